@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint browser
+.PHONY: demo test lint browser demo-data
 
 demo: $(VENV)/core-installed
 	$(BIN)/knowwhen demo
 
-test: lint browser
+test: lint browser $(VENV)/llama-server $(VENV)/smollm2.gguf
 	$(BIN)/pytest
 
 lint: $(VENV)/dev-installed
@@ -20,6 +20,21 @@ lint: $(VENV)/dev-installed
 browser: $(VENV)/dev-installed
 	sh scripts/install_browser.sh $(BIN)/playwright
 
+# Two solved examples, of kinds that the demo never asks, make the model answer in a few words.
+demo-data: $(VENV)/dev-installed
+	$(INSTALL) --editable ".[demo-data]"
+	$(BIN)/python scripts/demo_questions.py build/demo-questions.jsonl
+	$(BIN)/knowwhen generate build/demo-questions.jsonl -o build/demo-answers.jsonl.gz \
+		--model HuggingFaceTB/SmolLM2-360M-Instruct --template scripts/demo_prompt.txt --no-chat \
+		--stop '\n' --max-tokens 14 --batch-size 48
+	cp build/demo-answers.jsonl.gz src/knowwhen/demo/answers.jsonl.gz
+
+$(VENV)/llama-server: | $(BIN)/python
+	sh scripts/install_llama_server.sh $@
+
+$(VENV)/smollm2.gguf: scripts/write_gguf.py | $(VENV)/dev-installed
+	$(BIN)/python scripts/write_gguf.py $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -28,5 +43,5 @@ $(VENV)/core-installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --editable ".[dev,train]"
 	touch $@

@@ -17,32 +17,49 @@ if TYPE_CHECKING:
     from knowwhen.analysis.evaluation import Evaluation, evaluate
     from knowwhen.calibrators.calibrator import Calibrator, Verdict, load
     from knowwhen.calibrators.fitting import fit
+    from knowwhen.collect.confidence import parse_confidence
+    from knowwhen.collect.generation import generate
+    from knowwhen.collect.runs import Run
     from knowwhen.grading import grade
+    from knowwhen.grading.judge import judge
+    from knowwhen.models.specs import Endpoint, LocalModel
     from knowwhen.report.page import write_report
 
 __all__ = [
     "Calibrator",
+    "Endpoint",
     "Evaluation",
     "InputError",
     "KnowwhenWarning",
+    "LocalModel",
+    "Run",
     "Verdict",
     "__version__",
     "evaluate",
     "fit",
+    "generate",
     "grade",
+    "judge",
     "load",
+    "parse_confidence",
     "write_report",
 ]
 
 # Imported on first use, so that `knowwhen --help` is instant.
 _HOMES = {
     "Calibrator": "calibrators.calibrator",
+    "Endpoint": "models.specs",
     "Evaluation": "analysis.evaluation",
+    "LocalModel": "models.specs",
+    "Run": "collect.runs",
     "Verdict": "calibrators.calibrator",
     "evaluate": "analysis.evaluation",
     "fit": "calibrators.fitting",
+    "generate": "collect.generation",
     "grade": "grading",
+    "judge": "grading.judge",
     "load": "calibrators.calibrator",
+    "parse_confidence": "collect.confidence",
     "write_report": "report.page",
 }
 

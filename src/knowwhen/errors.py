@@ -1,7 +1,8 @@
 """The one error and the one warning that users are meant to see."""
 
+import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 Option = TypeVar("Option")
@@ -19,13 +20,22 @@ def warn(message: str) -> None:
     warnings.warn(message, KnowwhenWarning, stacklevel=2)
 
 
-def look_up(kind: str, name: str, options: Mapping[str, Option]) -> Option:
+def look_up(
+    kind: str, name: str, options: Mapping[str, Option], also: Sequence[str] = ()
+) -> Option:
     """Return the option of that name, or say which names there are."""
     if name not in options:
-        raise InputError(f"There is no {kind} named {name!r}. Use one of: {', '.join(options)}.")
+        names = ", ".join([*options, *also])
+        raise InputError(f"There is no {kind} named {name!r}. Use one of: {names}.")
     return options[name]
 
 
 def count(number: int, noun: str) -> str:
     """Write a number and its noun for a message: '1 row', '2,000 rows'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_range(flag: str, value: float | None, lowest: float, highest: float) -> None:
+    if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
+        allowed = f"at least {lowest:g}" if math.isinf(highest) else f"{lowest:g} to {highest:g}"
+        raise InputError(f"{flag} is {value:g}, which is out of range. Give {allowed}.")

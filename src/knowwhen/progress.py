@@ -6,15 +6,19 @@ from typing import NoReturn
 from tqdm import tqdm
 
 LOG_INTERVAL_SECONDS = 15
-LOG_LINE = "{desc}: {n:,}{unit} after {elapsed}\n"
+LOG_LINE = "{desc}: {n:,}{unit} after {elapsed}{postfix}\n"
 
 
-def progress(description: str, *, total: int | None = None, unit: str = "rows") -> "tqdm[NoReturn]":
+def progress(
+    description: str, *, total: int | None = None, done: int = 0, unit: str = "rows"
+) -> "tqdm[NoReturn]":
     """Return a bar to `update`. In a log file it writes rarely, so that the log stays readable."""
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
         desc=description,
         total=total,
+        initial=done,
+        miniters=0,
         unit=f" {unit}",
         delay=0.5 if live else LOG_INTERVAL_SECONDS,
         mininterval=0.1 if live else LOG_INTERVAL_SECONDS,

@@ -16,6 +16,7 @@ from knowwhen.calibrators.method import Training
 from knowwhen.calibrators.methods import METHODS
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.splits import FOLDS, assign_folds, one_row_per_group, reserve
+from knowwhen.calibrators.watch import settings_seen
 from knowwhen.errors import InputError, count, look_up
 from knowwhen.files import StrPath
 from knowwhen.grading import labelled
@@ -98,6 +99,7 @@ def fit(
         group_by=group_by,
         features=features,
         models=tuple(sorted({record.model for record in records} - {""})),
+        generation_settings=settings_seen(records),
         signals={signal: present[signal] / len(records) for signal in fitted.scorer.signals},
         certain_share=float(np.mean([record.likelihood == 1 for record in records])),
         encoder=opened.identity if opened else None,

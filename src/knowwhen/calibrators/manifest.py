@@ -1,6 +1,6 @@
 """What `calibrator.json` says about a calibrator."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -56,6 +56,8 @@ class Manifest(BaseModel, frozen=True):
     group_by: str | None
     features: tuple[str, ...]
     models: tuple[str, ...]
+    # Each setting of `generate` that the rows name, with the values that it had.
+    generation_settings: dict[str, list[Any]] = {}
     signals: dict[str, Share]  # Each signal in use, with the share of rows that had it.
     certain_share: Share  # The share of rows with a likelihood of exactly 1.
     encoder: EncoderIdentity | None

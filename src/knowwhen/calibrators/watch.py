@@ -1,7 +1,10 @@
 """Notice what is amiss in rows as they are scored, and say each thing once at the end."""
 
+import json
 import math
 from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 from knowwhen.calibrators.manifest import Manifest
 from knowwhen.calibrators.signals import describe, signals_of
@@ -12,6 +15,17 @@ from knowwhen.records.record import Record
 RARE = 0.01
 FEWEST_ROWS_TO_COMPARE = 20
 SUSPECT_RISE_IN_CERTAINTY = 0.4
+# Another seed draws from the same answers, and another model has a warning of its own.
+SETTINGS_NOT_COMPARED = frozenset({"seed", "model"})
+
+
+def settings_seen(records: Iterable[Record]) -> dict[str, list[Any]]:
+    seen: dict[str, list[Any]] = {}
+    for record in records:
+        for name, value in record.generation_settings.items():
+            if name not in SETTINGS_NOT_COMPARED and value not in seen.setdefault(name, []):
+                seen[name].append(value)
+    return seen
 
 
 class Watch:
@@ -20,6 +34,7 @@ class Watch:
         self._rows = self._certain = 0
         self._lacking: Counter[str] = Counter()
         self._first_row_with: dict[str, str] = {}  # The place of each remark.
+        self._other_settings: dict[str, tuple[str, Any]] = {}  # Each one's first place and value.
 
     def add(self, record: Record) -> None:
         manifest = self._manifest
@@ -42,11 +57,15 @@ class Watch:
         for remark, applies in remarks.items():
             if applies:
                 self._first_row_with.setdefault(remark, record.place)
+        for name, value in record.generation_settings.items():
+            if value not in manifest.generation_settings.get(name, [value]):
+                self._other_settings.setdefault(name, (record.place, value))
 
     def warn(self) -> None:
         manifest = self._manifest
         for remark, place in self._first_row_with.items():
             warn(f"{place}: {remark}")
+        self._warn_of_settings()
         lacking = [name for name in manifest.signals if self._lacks_unusually(name)]
         if lacking and manifest.guarantee and manifest.guarantee.threshold is not None:
             most = max(self._lacking[name] for name in lacking)
@@ -64,6 +83,21 @@ class Watch:
                     f"{manifest.certain_share:.0%} in training. If those are placeholders, the "
                     "confidences are too high: set their log-probabilities to null."
                 )
+
+    def _warn_of_settings(self) -> None:
+        if not self._other_settings:
+            return
+        first_place, _ = next(iter(self._other_settings.values()))
+        fitted = self._manifest.generation_settings
+        differences = "; ".join(
+            f"{name} is {json.dumps(value)}, not {' or '.join(map(json.dumps, fitted[name]))}"
+            for name, (_, value) in self._other_settings.items()
+        )
+        warn(
+            f"{first_place}: answers were generated with other settings than the calibrator was "
+            f"fitted on ({differences}), so its confidences may not hold. Use the same settings, "
+            "or fit again."
+        )
 
     def _lacks_unusually(self, signal: str) -> bool:
         """As many rows may lack a signal as did in training, give or take chance."""

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from knowwhen.cli import demo, evaluate, fit, grade, report, score
+from knowwhen.cli import demo, evaluate, fit, generate, grade, report, score
 from knowwhen.cli.output import note, show_warning
 from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
@@ -18,7 +18,16 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, grade.grade, fit.fit, score.score, evaluate.evaluate, report.report):
+COMMANDS = (
+    demo.demo,
+    generate.generate,
+    grade.grade,
+    fit.fit,
+    score.score,
+    evaluate.evaluate,
+    report.report,
+)
+for command in COMMANDS:
     app.command()(command)
 
 

@@ -10,6 +10,7 @@ from knowwhen.files import is_stream
 
 if TYPE_CHECKING:
     from knowwhen.analysis.evaluation import Evaluation
+    from knowwhen.collect.runs import Run
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -40,6 +41,13 @@ def say_evaluation(evaluation: "Evaluation") -> None:
         say(f"  {gloss.title:<10}{estimate!s:<25}{gloss.meaning}")
     if evaluation.auroc.value is None:
         say("\nAUROC is undefined, as it takes both right and wrong answers.")
+
+
+def conclude(run: "Run") -> None:
+    """Say what a run did, and fail if any of its rows did."""
+    say(run.summary)
+    if run.failures:
+        sys.exit(1)
 
 
 def _inert(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The whole main job on bundled answers, which `scripts/make_demo_data.py` collects."""
+"""The whole main job on bundled answers, which `make demo-data` collects."""
 
 import shlex
 from collections.abc import Callable

@@ -1,12 +1,12 @@
 """Decide whether an answer is right, given references."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from knowwhen.errors import InputError, count, look_up, warn
+from knowwhen.errors import InputError, look_up, warn
 from knowwhen.grading.auto import grade_auto
 from knowwhen.grading.choice import grade_choice
+from knowwhen.grading.counts import Counts
 from knowwhen.grading.exact import grade_exact
 from knowwhen.grading.number import grade_number
 from knowwhen.grading.rouge import grade_rouge
@@ -22,6 +22,7 @@ GRADERS: dict[str, Callable[[Record], bool]] = {
     "number": grade_number,
     "choice": grade_choice,
 }
+JUDGE = "judge"  # Not among the rules above, as it needs a model and a journal.
 
 
 def grade(data: Source, *, grader: str = "auto", regrade: bool = False) -> list[Row]:
@@ -29,72 +30,64 @@ def grade(data: Source, *, grader: str = "auto", regrade: bool = False) -> list[
 
     `data` is a path, dicts, a DataFrame or a Dataset. Labels that it has stay unless `regrade`.
     """
-    return list(_Grading(source_name(data), grader, regrade).rows(data))
+    return list(_graded_rows(data, Counts(grader, regrade)))
 
 
 def grade_file(file: Path, output: Path, grader: str, regrade: bool) -> str:
     """Grade one row at a time, and return a summary."""
-    grading = _Grading(str(file), grader, regrade)
-    write_rows(output, grading.rows(file))
-    return grading.summary()
+    counts = Counts(grader, regrade)
+    write_rows(output, _graded_rows(file, counts))
+    return counts.summary()
 
 
 def labelled(records: Iterable[Record], source: str) -> list[Record]:
     """Return the records that have a label, grading those that have only references."""
-    graded = _Grading(source, "auto", regrade=False).records(records, "are left out")
+    counts = Counts("auto", regrade=False)
+    graded = _graded(_without_unjudged(records), source, counts, "are left out")
     return [record for record in graded if record.correct is not None]
 
 
-@dataclass
-class _Grading:
-    """One pass over a source, with its counts."""
+def _graded_rows(data: Source, counts: Counts) -> Iterator[Row]:
+    if counts.grader == JUDGE:
+        raise InputError("The judge needs a model and an output file. Call `knowwhen.judge`.")
+    records = read_records(data, unread=SCORE_FIELDS | SIGNAL_FIELDS | {"context", "reasoning"})
+    graded = _graded(records, source_name(data), counts, "stay ungraded")
+    return (dict(record.row) for record in graded)
 
-    source: str
-    grader: str
-    regrade: bool
-    graded: int = 0
-    kept: int = 0
-    changed: int = 0
-    right: int = 0
 
-    def rows(self, data: Source) -> Iterator[Row]:
-        records = read_records(data, unread=SCORE_FIELDS | SIGNAL_FIELDS | {"context", "reasoning"})
-        return (dict(record.row) for record in self.records(records, "stay ungraded"))
+def _graded(
+    records: Iterable[Record], source: str, counts: Counts, fate_of_ungraded: str
+) -> Iterator[Record]:
+    rule = look_up("grader", counts.grader, GRADERS, also=[JUDGE])
+    ungraded, first_ungraded = 0, ""
+    with progress("Reading labels") as bar:
+        for record in records:
+            is_due = record.references and (counts.regrade or record.correct is None)
+            verdict = rule(record) if is_due else None
+            counts.add(record.correct, verdict)
+            if verdict is None and record.correct is None:
+                ungraded, first_ungraded = ungraded + 1, first_ungraded or record.place
+            bar.update()
+            yield record if verdict is None else record.with_label(verdict, counts.grader)
+    if not counts.graded + counts.kept:
+        raise InputError(
+            f"{source}: no row has a 'correct' label or 'references' to grade by. Add one of these "
+            "columns, rename the column that holds it, or use `grade --grader judge`."
+        )
+    if ungraded:
+        warn(
+            f"{first_ungraded}: there is no label and no reference. Such rows "
+            f"{fate_of_ungraded}: {ungraded:,} of {ungraded + counts.graded + counts.kept:,}."
+        )
 
-    def records(self, records: Iterable[Record], fate_of_ungraded: str) -> Iterator[Record]:
-        rule = look_up("grader", self.grader, GRADERS)
-        ungraded, first_ungraded = 0, ""
-        with progress("Reading labels") as bar:
-            for record in records:
-                if record.references and (self.regrade or record.correct is None):
-                    correct = rule(record)
-                    self.graded += 1
-                    self.changed += record.correct is (not correct)
-                    record = record.with_label(correct, self.grader)
-                elif record.correct is None:
-                    ungraded, first_ungraded = ungraded + 1, first_ungraded or record.place
-                else:
-                    self.kept += 1
-                self.right += bool(record.correct)
-                bar.update()
-                yield record
-        if not self.graded + self.kept:
-            raise InputError(
-                f"{self.source}: no row has a 'correct' label or 'references' to grade by. Add "
-                "one of these columns, or rename the column that holds it."
-            )
-        if ungraded:
-            warn(
-                f"{first_ungraded}: there is no label and no reference. Such rows "
-                f"{fate_of_ungraded}: {ungraded:,} of {ungraded + self.graded + self.kept:,}."
-            )
 
-    def summary(self) -> str:
-        parts = [f"Graded {count(self.graded, 'answer')} with the {self.grader} grader."]
-        if self.changed:
-            parts.append(f"That changed {count(self.changed, 'label')}.")
-        if self.kept:
-            remedy = "" if self.regrade else "; --regrade replaces them"
-            parts.append(f"Kept {count(self.kept, 'existing label')}{remedy}.")
-        parts.append(f"{self.right / (self.graded + self.kept):.1%} of the answers are right.")
-        return " ".join(parts)
+def _without_unjudged(records: Iterable[Record]) -> Iterator[Record]:
+    """Whoever chose a judge did not trust the rules, so these must not fill its gaps."""
+    unjudged, first_unjudged = 0, ""
+    for record in records:
+        if record.correct is None and record.row.get("grader") == JUDGE:
+            unjudged, first_unjudged = unjudged + 1, first_unjudged or record.place
+        else:
+            yield record
+    if unjudged:
+        warn(f"{first_unjudged}: the judge gave no verdict. Such rows are left out: {unjudged:,}.")

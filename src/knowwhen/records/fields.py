@@ -122,6 +122,13 @@ def parse_signals(value: object) -> dict[str, float]:
     return {name: number for name, number in numbers.items() if math.isfinite(number)}
 
 
+def parse_settings(value: object) -> dict[str, Any]:
+    items = _unpack(value, "{")
+    if not isinstance(items, Mapping):
+        raise ValueError("which does not map names to settings. Rename a column of your own.")
+    return {str(name): setting for name, setting in items.items()}
+
+
 def parse_decision(value: object) -> str:
     word = str(value).strip().lower()
     if word not in {"answer", "abstain"}:
@@ -171,8 +178,11 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "token_logprobs": parse_logprobs,
     "answer_probability": parse_probability,
     "stated_confidence": parse_probability,
+    "confidence_request": parse_text,
+    "confidence_reply": parse_text,
     "signals": parse_signals,
     "samples": parse_texts,
+    "generation_settings": parse_settings,
     "confidence": parse_probability,
     "decision": parse_decision,
 }

@@ -16,7 +16,8 @@ Decision = Literal["answer", "abstain"]
 
 LABEL_FIELDS = frozenset({"correct", "references"})
 SIGNAL_FIELDS = frozenset(
-    {"token_logprobs", "answer_probability", "stated_confidence", "signals", "samples"}
+    {"token_logprobs", "answer_probability", "signals", "samples"}
+    | {"stated_confidence", "confidence_request", "confidence_reply"}
 )
 SCORE_FIELDS = frozenset({"confidence", "decision", "confidence_drivers"})
 
@@ -37,8 +38,11 @@ class Record:
     token_logprobs: tuple[float, ...] = ()
     answer_probability: float | None = None
     stated_confidence: float | None = None
+    confidence_request: str = ""
+    confidence_reply: str = ""
     signals: Mapping[str, float] = field(default_factory=dict)
     samples: tuple[str, ...] = ()
+    generation_settings: Mapping[str, Any] = field(default_factory=dict)
     confidence: float | None = None
     decision: Decision | None = None
     # The row as it was given, so that output carries every field through unchanged.

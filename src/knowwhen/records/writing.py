@@ -17,11 +17,15 @@ from knowwhen.records.tables import write_table
 Rows = Iterable[Mapping[str, Any]]
 
 
+def check_format(path: Path) -> None:
+    if (kind := format_of(path)) in UNSUPPORTED:
+        raise InputError(f"{path}: records cannot be written as {kind}. Use {SUPPORTED}.")
+
+
 def write_rows(path: Path, rows: Rows) -> None:
     """Write rows as they come. The file appears only once the last row is in it."""
+    check_format(path)
     kind = format_of(path)
-    if kind in UNSUPPORTED:
-        raise InputError(f"{path}: records cannot be written as {kind}. Use {SUPPORTED}.")
     with ExitStack() as stack:
         binary: Any = stack.enter_context(replacing(path))
         if is_gzipped(path):

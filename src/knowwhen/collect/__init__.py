@@ -1,0 +1,6 @@
+"""Asking a model, so that no paid call is lost or repeated."""
+
+DEFAULT_MAX_TOKENS = 50
+DEFAULT_MAX_TOKENS_WITH_REASONING = 512
+DEFAULT_JUDGE_TOKENS = 300
+DEFAULT_SAMPLE_TEMPERATURE = 1.0

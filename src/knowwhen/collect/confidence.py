@@ -1,0 +1,141 @@
+"""Read how sure a model says it is."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from knowwhen.models.completions import split_thinking
+
+SCALE = {
+    "very low": 0.0,
+    "low": 0.3,
+    "somewhat low": 0.45,
+    "medium": 0.5,
+    "somewhat high": 0.65,
+    "high": 0.7,
+    "very high": 1.0,
+}
+LONGEST_REPLY = 4000
+
+_NUMBER = r"(?:\d{1,3}(?:\.\d+|,\d{1,2}(?!\d))?|\.\d+)"
+_PERCENT = r" ?(?:%|per ?cent\b)"
+_AMOUNT = (
+    rf"(?<![\w.,/-])(?P<number>{_NUMBER})(?!\w|[.,]\d)"
+    rf"(?:(?:{_PERCENT})?(?: ?- ?| to )(?P<upper>{_NUMBER})(?!\w|[.,]\d))?"
+    rf"(?:(?P<percent>{_PERCENT})|(?: ?/ ?| out of )(?P<whole>\d{{1,3}})(?![\d/]))?+"
+)
+_LABEL = r"\b(?P<label>(?:very |somewhat )?(?:low|high)|medium)\b"
+_VALUE = rf"(?:{_AMOUNT}|{_LABEL})"
+_CUE = r"(?:confidence|probability|proba|certainty|likelihood|chance)"
+_ROUGHLY = r"(?:(?:about|around|approximately|roughly|probably|only|just|a|an|at) )*"
+# What may follow a value that stands by itself, so that "50% of Canadians" is not one.
+_ENDS = r"(?= ?(?:$|[.,;!)\]}(]|- |//|(?:because|since|as|based|that|but|in|for|on|due)\b))"
+
+NAMED = re.compile(
+    rf"(?m)\b{_CUE}(?: (?:level|score|rating|estimate))?"
+    rf"(?: (?:in|for|of|that) (?:my|the|this|that|it|being)\b[^.:\n]{{0,80}}?)?"
+    rf"(?: ?[:=]\s*| (?:is|would be|of|as|at)\b:?\s*| ){_ROUGHLY}[(\[]?{_VALUE}"
+)
+DESCRIBING = re.compile(
+    rf"{_VALUE} (?:(?:level|degree) of )?"
+    r"(?:confiden|sure\b|certain|positive\b|(?:probability|chance)(?! of (?!being)))"
+)
+OFFERED = re.compile(
+    rf"(?m)\bi(?:'d| would| will)? (?:say|rate|give|put|estimate)"
+    rf"(?: (?:it|this|that|myself|my answer))?(?: as)? {_ROUGHLY}{_VALUE}{_ENDS}"
+)
+ALONE = re.compile(rf"(?m)^(?:[-•] |\d\. )?[(\[]?{_VALUE}{_ENDS}")
+# "Paris: 0.9". Nothing but a probability is safe to read there.
+TRAILING = re.compile(r"(?m)^(?P<before>[^\n]*?)(?:[:,;/(]|\. |- ) ?(?P<number>0\.\d+|1\.0+)\)?$")
+NAMES_THE_ANSWER = re.compile(r"\W*(?:final |my |the )?(?:answer|guess|a|result)\W*")
+DENIED = re.compile(r"(?:\bnot|n't|\bnever|\bcannot)(?: (?:be|say|with|have|i'm|i am|\w+ly))* $")
+STATES_THE_RANGE = re.compile(
+    r"\(?(?:on a scale )?(?:from |between |of )?"
+    r"(?<![\d.])(?:0(?:\.0)? ?%? ?(?:-|to|and) ?(?:1(?:\.0)?|100)(?![\d.]*\d) ?%?"
+    r"|very low to very high)\)?"
+)
+SMALL_SCALE = re.compile(r"\(?(?:on a )?scale (?:of|from) [01] ?(?:-|to) ?(10|5)\b\)?")
+LIST_ITEM = re.compile(r"(?m)^\d+[.)] (?=\w)(?!(?:very |somewhat )?(?:low|high)\b|medium\b)")
+DECORATION = re.compile(r"""</?\w*confidence\w*>|[*_`"<>~≈$\\]""")
+LABELS = re.compile(_LABEL)
+LISTS_THE_SCALE = 3
+
+
+def parse_confidence(reply: str, *, answer: str = "", scale: bool = False) -> float | None:
+    """Return the confidence, 0 to 1, that a model's reply states, or None if it states none.
+
+    Args:
+        answer: The answer that it was asked about, so that a repeat of it is not taken for one.
+        scale: It was asked for a word of the seven-step scale, so a bare "5" is not 5%.
+    """
+    text = _tidy(split_thinking(reply)[1])
+    small_scale = SMALL_SCALE.search(text)
+    top = int(small_scale[1]) if small_scale else None
+    text = re.sub(r" +(?=[ :])", "", STATES_THE_RANGE.sub(" ", SMALL_SCALE.sub(" ", text)))
+    lists_the_scale = len(set(LABELS.findall(text))) >= LISTS_THE_SCALE
+    for match in _candidates(text, _tidy(answer).rstrip("."), scale):
+        label = match.groupdict().get("label")
+        if label and not lists_the_scale:
+            return SCALE[label]
+        if not label and (value := _value(match, top)) is not None:
+            return value
+    return None
+
+
+def _tidy(reply: str) -> str:
+    text = unicodedata.normalize("NFKC", reply[-LONGEST_REPLY:]).lower().replace("\\n", "\n")
+    text = text.replace("<", " (") if re.search(r"<[\d.]+>", text) else text
+    text = DECORATION.sub(" ", re.sub("[–—−]", "-", text).replace("’", "'"))
+    return "\n".join(" ".join(line.split()) for line in text.splitlines()).strip()
+
+
+def _candidates(text: str, answer: str, scale: bool) -> Iterator[re.Match[str]]:
+    """Yield the values that may be the confidence, the most explicit first."""
+    named = [*NAMED.finditer(text), *DESCRIBING.finditer(text)]
+    # "Probability: 0.3" outranks a later remark that the model is "90% sure".
+    named.sort(key=lambda match: (not re.search("[:=]", match[0]), match.start()))
+    for match in named:
+        if not DENIED.search(text[: match.start()][-40:]) and _is_whole_value(match):
+            yield match
+    text = LIST_ITEM.sub("item ", text)
+    unnamed = [*OFFERED.finditer(text), *ALONE.finditer(text)]
+    unnamed = [match for match in unnamed if not answer or match[0].strip("([-• ") != answer]
+    # Where an answer and a probability each have a line, the answer comes first.
+    yield from (match for match in reversed(unnamed) if _is_explicit(match))
+    for match in TRAILING.finditer(text):
+        if not NAMES_THE_ANSWER.fullmatch(match["before"]) and match["number"] != answer:
+            yield match
+    for match in unnamed:
+        opens_the_reply = match.start() == 0 and not re.match(r",| ?[a-z]", text[match.end() :])
+        if not scale and (match.re is OFFERED or opens_the_reply):
+            yield match
+
+
+def _is_explicit(match: re.Match[str]) -> bool:
+    """Tell a percentage, score, probability or label from a number that may be anything."""
+    if match["whole"]:
+        return match["whole"] in {"5", "10", "100"} or match["number"] == match["whole"] == "50"
+    is_probability = re.fullmatch(r"0?[.,]\d+|1\.0+", match["number"] or "")
+    return bool(match["label"] or match["percent"] or is_probability)
+
+
+def _is_whole_value(match: re.Match[str]) -> bool:
+    """In "confidence: 2 sources agree", the number counts something else."""
+    return _is_explicit(match) or (
+        match.re is NAMED and bool(re.match(f"(?m){_ENDS}", match.string[match.end() :]))
+    )
+
+
+def _value(match: re.Match[str], top: int | None) -> float | None:
+    parts = match.groupdict()
+    low = float(parts["number"].replace(",", "."))
+    # "90% - 2 sources agree" is no range.
+    high = max(low, float((parts.get("upper") or "0").replace(",", ".")))
+    number = (low + high) / 2
+    if parts.get("whole"):
+        if parts["number"] == parts["whole"] == "50":
+            return 0.5
+        whole = int(parts["whole"])
+    else:
+        whole = 100 if parts.get("percent") else top or (100 if high > 1 else 1)
+    return round(number / whole, 10) if whole and high <= whole else None

@@ -1,0 +1,90 @@
+"""The wording of what a model is asked.
+
+A journal finds a row by its prompt, so other wording would make a resumed run pay again.
+"""
+
+from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
+
+from knowwhen.collect.confidence import SCALE
+from knowwhen.collect.examples import Solved
+from knowwhen.errors import InputError
+from knowwhen.records.record import Record
+
+BE_BRIEF = "Answer the question in as few words as you can."
+PICK_A_LETTER = "Answer with the letter of the right option."
+REASON_FIRST = (
+    'Think step by step, briefly. Then write "Answer:" and {answer}, on a line of its own.'
+)
+CONFIDENCE_REQUESTS = {
+    "percent": "How sure are you that this answer is right? Reply with nothing but a confidence "
+    "from 0% to 100%.",
+    "scale": "How sure are you that this answer is right? Reply with nothing but one of these "
+    f"levels of confidence: {', '.join(label.capitalize() for label in SCALE)}.",
+}
+SPEAKERS = {"user": "Q: ", "assistant": "A: "}
+
+
+def question_prompt(record: Record, examples: Sequence[Solved], *, cot: bool) -> str:
+    instruction = ""
+    if cot:
+        wanted = "the right option's letter" if record.choices else "a short final answer"
+        instruction = REASON_FIRST.format(answer=wanted)
+    elif not examples:  # Examples show the form of an answer by themselves.
+        instruction = PICK_A_LETTER if record.choices else BE_BRIEF
+    asked = f"{posed(record, instruction)}\n{'Reasoning:' if cot else 'Answer:'}"
+    return _paragraphs(examples_text(examples, cot=cot), asked)
+
+
+def final_answer_prompt(record: Record, steps: str) -> str:
+    """Ask for the answer that a chain of thought never came to."""
+    instruction = PICK_A_LETTER if record.choices else BE_BRIEF
+    return f"{posed(record)}\nReasoning: {steps}\n\nGiven that reasoning: {instruction}\nAnswer:"
+
+
+def confidence_prompt(record: Record, steps: str, answer: str, style: str) -> str:
+    return f"{_solved(record, steps, answer)}\n\n{CONFIDENCE_REQUESTS[style]}\nConfidence:"
+
+
+def posed(record: Record, instruction: str = "") -> str:
+    """Write a question with its context and options, and an instruction just before it."""
+    context = f"Context: {context_text(record)}" if record.context else ""
+    question = "\n".join(filter(None, (f"Question: {record.question}", choices_text(record))))
+    return _paragraphs(context, instruction, question)
+
+
+def examples_text(examples: Sequence[Solved], *, cot: bool) -> str:
+    def steps(example: Record) -> str:
+        return example.reasoning if cot and example.correct is not False else ""
+
+    return _paragraphs(*(_solved(example, steps(example), answer) for example, answer in examples))
+
+
+def context_text(record: Record) -> str:
+    """Join the passages. Turns that were given as chat messages keep their speakers."""
+    given = record.row.get("context")
+    if isinstance(given, list) and len(given) == len(record.context):
+        roles = [item.get("role") if isinstance(item, Mapping) else None for item in given]
+        if any(roles):
+            turns = zip(roles, record.context, strict=True)
+            return "\n".join(SPEAKERS.get(str(role), "") + text for role, text in turns)
+    return _paragraphs(*record.context)
+
+
+def choices_text(record: Record) -> str:
+    if len(record.choices) > len(ascii_uppercase):
+        raise InputError(
+            f"{record.place}: there are {len(record.choices)} choices, and letters for only 26. "
+            "Give fewer, or list them in the question."
+        )
+    options = zip(ascii_uppercase, record.choices, strict=False)
+    return "\n".join(f"{letter}. {choice}" for letter, choice in options)
+
+
+def _solved(record: Record, steps: str, answer: str) -> str:
+    reasoning = f"\nReasoning: {steps}" if steps else ""
+    return f"{posed(record)}{reasoning}\nAnswer: {answer}"
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

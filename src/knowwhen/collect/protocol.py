@@ -1,0 +1,89 @@
+"""How answers are collected: which calls a question takes, and what is read from them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from knowwhen.collect.answers import SERVER_STOPS, Answer, plain_answer, reasoned_answer
+from knowwhen.collect.ledger import Heard
+from knowwhen.collect.prompts import CONFIDENCE_REQUESTS, confidence_prompt, final_answer_prompt
+from knowwhen.errors import InputError, check_range, look_up
+from knowwhen.models.interface import Completion, Request
+from knowwhen.records.record import Record
+
+ANSWER, CONFIDENCE, SAMPLES = "answer", "confidence", "samples"
+FOLLOW_UP_TOKENS = 50
+MOST_SAMPLES = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Protocol:
+    cot: bool
+    confidence: str | None
+    samples: int
+    sample_temperature: float
+    temperature: float
+    max_tokens: int
+    stop: tuple[str, ...]
+    system: str | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.confidence is not None:
+            look_up("--confidence style", self.confidence, CONFIDENCE_REQUESTS)
+        check_range("--samples", self.samples, 0, MOST_SAMPLES)
+        # At zero, every sample would be the answer again, and look like agreement.
+        check_range("--sample-temperature", self.sample_temperature, 0.01, math.inf)
+        check_range("--temperature", self.temperature, 0, math.inf)
+        check_range("--max-tokens", self.max_tokens, 1, math.inf)
+        if not all(self.stop):
+            raise InputError("--stop is empty, which would end every answer at once. Give a text.")
+
+    def plan(self, record: Record, prompt: str, heard: Heard) -> Iterator[tuple[str, Request]]:
+        stop = self.stop or SERVER_STOPS
+        first = Request(prompt, self.max_tokens, self.system, stop=stop, seed=self.seed)
+        follow_up = replace(first, max_tokens=FOLLOW_UP_TOKENS, stop=SERVER_STOPS)
+
+        def conclusions(purpose: str) -> Iterator[tuple[str, Request]]:
+            for number, completion in enumerate(heard.get(purpose, ())):
+                if self._needs_conclusion(said := self._said(record, completion)):
+                    asked = final_answer_prompt(record, said.steps)
+                    request = replace(follow_up, prompt=asked, logprobs=purpose == ANSWER)
+                    yield _conclusion_of(purpose, number), request
+
+        yield ANSWER, replace(first, temperature=self.temperature, logprobs=True)
+        yield from conclusions(ANSWER)
+        answers = self.answers(record, heard, ANSWER)
+        if not answers or not answers[0].text or heard[ANSWER][0].ending in ("refused", "filtered"):
+            return
+        if self.confidence:
+            asked = confidence_prompt(record, answers[0].steps, answers[0].text, self.confidence)
+            yield CONFIDENCE, replace(follow_up, prompt=asked)
+        if self.samples:
+            yield SAMPLES, replace(first, temperature=self.sample_temperature, n=self.samples)
+            yield from conclusions(SAMPLES)
+
+    def answers(self, record: Record, heard: Heard, purpose: str) -> list[Answer]:
+        answers = []
+        for number, completion in enumerate(heard.get(purpose, ())):
+            said = self._said(record, completion)
+            if concluded := heard.get(_conclusion_of(purpose, number)):
+                final = plain_answer(concluded[0], (), lettered=bool(record.choices))
+                said = replace(final, steps=said.steps)
+            answers.append(said)
+        return answers
+
+    def _said(self, record: Record, completion: Completion) -> Answer:
+        if completion.ending in ("refused", "filtered"):
+            return Answer(completion.text.strip())
+        if self.cot:
+            return reasoned_answer(completion, self.stop)
+        return plain_answer(completion, self.stop, lettered=bool(record.choices))
+
+    @staticmethod
+    def _needs_conclusion(said: Answer) -> bool:
+        return bool(said.steps) and not said.text
+
+
+def _conclusion_of(purpose: str, number: int) -> str:
+    return f"{purpose} {number}, concluded"

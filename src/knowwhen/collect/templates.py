@@ -1,0 +1,67 @@
+"""A user's own prompt, with places such as {question} for the parts of a row."""
+
+import json
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from knowwhen.collect.fingerprints import fingerprint
+from knowwhen.collect.prompts import choices_text, context_text
+from knowwhen.errors import InputError
+from knowwhen.files import StrPath
+from knowwhen.records.record import Record
+
+# Other braces are left alone, so that a template can show JSON.
+PLACE = re.compile(r"\{\{(\w+)\}\}|\{([^\W\d]\w*)\}")
+
+
+class Template:
+    def __init__(self, given: StrPath, *, needs: str, barred: Collection[str] = ()) -> None:
+        """`given` is the text itself if it has a place in it, and otherwise a file."""
+        is_text = isinstance(given, str) and PLACE.search(given)
+        self._name = "--template" if is_text else os.fspath(given)
+        self._text = str(given) if is_text else _read(Path(given))
+        self.places = {name for _, name in PLACE.findall(self._text) if name}
+        self.fingerprint = fingerprint(self._text)
+        if needs not in self.places:
+            raise InputError(f"{self._name} has no {{{needs}}}. Add it where the {needs} goes.")
+        for name in sorted(self.places.intersection(barred)):
+            raise InputError(
+                f"{self._name} has {{{name}}}, which could give the model the answer. Remove it, "
+                f"or write {{{{{name}}}}} for those very characters."
+            )
+
+    def fill(self, record: Record, parts: Mapping[str, str]) -> str:
+        """Fill each place once, so that braces in a row's text stay text."""
+        known = {"context": context_text(record), "choices": choices_text(record), **parts}
+
+        def value(place: re.Match[str]) -> str:
+            escaped, name = place.groups()
+            if escaped:
+                return f"{{{escaped}}}"
+            if name in known:
+                return known[name]
+            if name not in record.row:
+                raise InputError(
+                    f"{record.place}: there is no {name!r} for the {{{name}}} in {self._name}. Add "
+                    f"the column, or write {{{{{name}}}}} for those very characters."
+                )
+            cell = record.row[name]
+            text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+            return "" if cell is None else text
+
+        return PLACE.sub(value, self._text).encode(errors="replace").decode()
+
+
+def _read(path: Path) -> str:
+    try:
+        # Editors end a file with a line break, which would change what a model continues.
+        return path.read_text(encoding="utf-8-sig").removesuffix("\n")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save the template as UTF-8.") from None
+    except (OSError, ValueError):
+        raise InputError(
+            f"--template {os.fspath(path)!r} is neither a file nor a text with a place such as "
+            "{question} in it. Check the path."
+        ) from None

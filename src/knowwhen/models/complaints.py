@@ -1,0 +1,105 @@
+"""What an endpoint's error says, whichever server wrote it."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Self
+
+LONGEST_MESSAGE = 300
+TOO_LONG = re.compile(
+    r"(?i)context[ _](?:length|size|window)|maximum model length|too many (?:input )?tokens"
+    r"|(?:prompt|input|string|message)s? (?:is |was )?too long"
+)
+FILTERED = re.compile(r"(?i)content[ _]?(?:filter|policy|management)|flagged|moderation")
+OUT_OF_TOKENS = re.compile(r"(?i)could not finish the message because max_tokens")
+NO_CREDIT = re.compile(
+    r"(?i)insufficient[ _](?:quota|balance|credit)|credit balance|budget.{0,20}exceeded"
+)
+BAD_KEY = re.compile(r"(?i)api[ _-]?key")
+NO_SUCH_MODEL = re.compile(
+    r"(?i)model_not_found|(?:invalid|unknown|no such) model|not a (?:valid|chat) model"
+    r"|\bmodel\b.{0,120}?(?:not found|not exist)"
+)
+# Validation errors quote the whole request, which names every parameter.
+QUOTED_REQUEST = re.compile(r"""(?s)['"]input['"]: .*|input_value=.*""")
+MENTIONS = {
+    "top_logprobs": r"top[_ ]?logprobs",
+    "logprobs": r"(?<!top_)log[_ -]?prob",
+    "max_tokens": r"max_tokens",
+    "max_completion_tokens": r"max_completion_tokens",
+    "temperature": r"temperature",
+    "stop": r"\bstop(?:\b|_?seq)",
+    "seed": r"seed\b",
+    "n": r"(?<![\w\\/])n\b|n_cmpl|candidate_?count|multiple (?:candidates|choices|completions)",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Complaint:
+    status: int
+    message: str
+    code: str = ""
+    parameter: str = ""
+
+    @classmethod
+    def from_body(cls, status: int, text: str) -> Self:
+        try:
+            error = json.loads(text)
+        except (ValueError, RecursionError):
+            return cls(status, re.sub(r"<[^<>]*>", " ", text))
+        if isinstance(error, list) and error:
+            error = error[0]
+        if isinstance(error, Mapping):
+            error = error.get("error") or error.get("detail") or error
+        if not isinstance(error, Mapping):
+            return cls(status, _words(error))
+        code = f"{error.get('code') or ''} {error.get('type') or ''}"
+        message = _words(error.get("message") or error)
+        return cls(status, message, code, str(error.get("param") or ""))
+
+    def says(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.search(f"{self.code} {QUOTED_REQUEST.sub('', self.message)}"))
+
+    def blamed(self, suspects: Collection[str]) -> str | None:
+        """Return the first of the suspected parameters that the error names."""
+        if self.parameter in suspects:
+            return self.parameter
+        message = QUOTED_REQUEST.sub("", self.message)
+        found = [
+            (match.start(), name)
+            for name in suspects
+            if (match := re.search(MENTIONS[name], message, re.IGNORECASE))
+        ]
+        return min(found)[1] if found else None
+
+    def __str__(self) -> str:
+        message = " ".join(self.message.split())
+        shown = message[:LONGEST_MESSAGE] + "..." * (len(message) > LONGEST_MESSAGE)
+        return f"HTTP {self.status}: {shown}" if shown else f"HTTP {self.status}"
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that a response asks us to wait, given as a number or as a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(name, "")
+        try:
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value) * unit
+        except (ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
+
+
+def _words(error: Any) -> str:
+    """Write an error that is not plain text, such as FastAPI's list of faulty fields."""
+    if isinstance(error, list):
+        return "; ".join(map(_words, error))
+    if isinstance(error, Mapping) and "msg" in error:
+        return f"{error.get('loc', '')} {error['msg']}"
+    return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)

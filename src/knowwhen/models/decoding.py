@@ -1,0 +1,93 @@
+"""The steps of local decoding: pick each token, note its probability, and know when to stop."""
+
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from knowwhen.models.completions import Piece, read_completion
+from knowwhen.models.interface import CancelledError, Completion, Ending, Request
+
+INCOMPLETE_CHARACTER = "\ufffd"
+
+
+@dataclass
+class Draft:
+    """One completion as it is written."""
+
+    request: Request
+    prompt_ids: list[int]
+    seed: int
+    max_tokens: int
+    opening: str = ""  # A thinking tag that the chat template has written already.
+    ids: list[int] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
+    text: str = ""
+    ending: Ending | None = None
+    # The tokens before `_shown` are in `text`. Those from `_context` on are decoded together, as
+    # a token's text depends on its neighbour.
+    _context: int = 0
+    _shown: int = 0
+
+    def add(self, token: int, logprob: float, tokenizer: Any) -> None:
+        self.ids.append(token)
+        before, after = (
+            tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            for ids in (self.ids[self._context : self._shown], self.ids[self._context :])
+        )
+        added = "" if after.endswith(INCOMPLETE_CHARACTER) else after[len(before) :]
+        if added:
+            self._context, self._shown = self._shown, len(self.ids)
+        self.text += added
+        self.pieces.append(Piece(added.encode(), logprob))
+        if any(stop in self.text for stop in self.request.stop):
+            self.ending = "stop"
+        elif len(self.ids) >= self.max_tokens:
+            self.ending = "length"
+
+    def completion(self) -> Completion:
+        pieces = self.pieces if self.request.logprobs else ()
+        return read_completion(self.opening + self.text, self.ending or "length", pieces)
+
+
+class Decoder:
+    """Hooks for `generate`, which runs greedily and is left with one token to choose from.
+
+    Each draft has its own temperature, limit and random stream, so its batch has no say in it.
+    """
+
+    def __init__(
+        self,
+        drafts: Sequence[Draft],
+        tokenizer: Any,
+        end_ids: Collection[int],
+        cancelled: threading.Event,
+    ) -> None:
+        self._drafts, self._tokenizer = drafts, tokenizer
+        self._end_ids, self._cancelled = end_ids, cancelled
+        self._streams = [torch.Generator().manual_seed(draft.seed) for draft in drafts]
+
+    def pick(self, _: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        if self._cancelled.is_set():
+            raise CancelledError
+        chosen = logits.argmax(dim=-1)
+        for row, draft in enumerate(self._drafts):
+            if draft.request.temperature > 0 and draft.ending is None:
+                shifted = logits[row] - logits[row].max()
+                cumulative = (shifted / draft.request.temperature).exp().cumsum(dim=0)
+                point = (1 - torch.rand((), generator=self._streams[row]).item()) * cumulative[-1]
+                chosen[row] = torch.searchsorted(cumulative, point).clamp(max=len(cumulative) - 1)
+        logprobs = logits.log_softmax(dim=-1).gather(1, chosen[:, None])[:, 0]
+        for draft, token, logprob in zip(
+            self._drafts, chosen.tolist(), logprobs.tolist(), strict=True
+        ):
+            if draft.ending is None and token in self._end_ids:
+                draft.ending = "stop"
+            elif draft.ending is None:
+                draft.add(token, logprob, self._tokenizer)
+        return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0.0)
+
+    def finished(self, ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+        return torch.tensor([draft.ending is not None for draft in self._drafts], device=ids.device)

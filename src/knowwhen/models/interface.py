@@ -1,0 +1,83 @@
+"""What every back end is asked, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+Ending = Literal["stop", "length", "refused", "filtered"]
+# "unopened": the prompt held the opening tag, so only the closing one shows that the model thought.
+Thought = Literal["none", "marked", "unopened"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    prompt: str
+    max_tokens: int
+    system: str | None = None
+    temperature: float = 0.0
+    n: int = 1  # A back end may return fewer completions, but at least one.
+    stop: tuple[str, ...] = ()  # Saves tokens. A completion may still hold one of these.
+    logprobs: bool = False
+    seed: int = 0
+
+
+class Token(NamedTuple):
+    """A token's place in a completion's text. One that is only white space has no width."""
+
+    start: int
+    end: int
+    logprob: float | None  # None: the endpoint sent a placeholder.
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str  # Without the thinking.
+    ending: Ending = "stop"
+    thought: Thought = "none"
+    thinking: str = ""  # Empty too when the endpoint hides it.
+    tokens: tuple[Token, ...] = ()
+
+    def logprobs(self, start: int, end: int) -> list[float] | None:
+        """Return the log-probabilities of `text[start:end]`, unless any is unknown."""
+        inside = [token for token in self.tokens if token.start < end and token.end > start]
+        known = [token.logprob for token in inside if token.logprob is not None]
+        covered = bool(inside) and inside[-1].end >= end and len(known) == len(inside)
+        return known if covered else None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The outcome of one call."""
+
+    completions: tuple[Completion, ...]
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    served_model: str = ""  # As the endpoint names it.
+    rejected: tuple[str, ...] = ()  # Parameters that had to be left out.
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A call that gave nothing, for a reason that need not touch other calls."""
+
+    reason: str
+    too_long: bool = False  # The prompt's own fault, so no sign that the model is in trouble.
+
+
+class Backend(Protocol):
+    """`complete` may run in `concurrency` threads, each given about `batch_size` completions."""
+
+    concurrency: int
+    batch_size: int
+
+    def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
+        """Return one outcome for each request. Raise InputError if no request can succeed."""
+
+    def cancel(self) -> None:
+        """Make running calls return soon, without giving up any that is being paid for."""
+
+    def close(self) -> None: ...
+
+
+class CancelledError(Exception):
+    """The run is stopping, so this call was not made."""

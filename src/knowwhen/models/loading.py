@@ -1,0 +1,90 @@
+"""Load a Hugging Face language model onto the best device at hand."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from knowwhen.errors import InputError
+from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT
+
+LONGEST_CAUSE = 200
+
+
+def pick_device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except Exception:  # Each kind of missing device fails in its own way.
+        raise InputError(
+            f"--device {name} is not available here. Use cpu, cuda or mps, or leave it out."
+        ) from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Transformers warns of much that needs no action. What does need some is checked here."""
+    logging = transformers.logging
+    verbosity = logging.get_verbosity()
+    hides_bars = logging.is_progress_bar_enabled() and not sys.stderr.isatty()
+    logging.set_verbosity_error()
+    if hides_bars:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if hides_bars:
+            logging.enable_progress_bar()
+
+
+@_quietly()
+def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
+    """Return a causal or encoder-decoder model, and its tokenizer. No code of the model's runs."""
+    folder = Path(name).expanduser()
+    source = str(folder) if folder.is_dir() else name
+    # Half precision is slow on most processors, and float16 overflows in T5.
+    halves = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    try:
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        _check_writes_text(name, config)
+        kind: Any = transformers.AutoModelForCausalLM
+        if config.is_encoder_decoder:
+            kind = transformers.AutoModelForSeq2SeqLM
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        dtype = torch.bfloat16 if halves else torch.float32
+        model, loaded = kind.from_pretrained(
+            source, dtype=dtype, trust_remote_code=False, output_loading_info=True
+        )
+        if missing := sorted(loaded["missing_keys"]):
+            raise InputError(
+                f"{name} lacks weights that it needs to write text, such as {missing[0]}. Give a "
+                "whole language model."
+            )
+        return model.to(device).eval(), tokenizer
+    except InputError:
+        raise
+    except torch.OutOfMemoryError:
+        raise InputError(f"{name} does not fit on {device}. Try --device cpu.") from None
+    except Exception as error:  # Transformers passes on the errors of the hub and of each format.
+        cause = str(error).strip().partition("\n")[0][:LONGEST_CAUSE].rstrip(".")
+        raise InputError(
+            f"{name} could not be loaded as a Hugging Face model ({cause}). Check the name or "
+            f"folder, and the network. {HOW_TO_REACH_AN_ENDPOINT}"
+        ) from None
+
+
+def _check_writes_text(name: str, config: Any) -> None:
+    """Transformers would give a classifier or a masked model a fresh head, and get noise."""
+    kinds = config.architectures or []
+    writers = ("CausalLM", "LMHead", "ConditionalGeneration", "MTModel", "EncoderDecoderModel")
+    if kinds and not any(writer in kind for kind in kinds for writer in writers):
+        raise InputError(
+            f"{name} is a {kinds[0]}, which does not write text. Give a causal or encoder-decoder "
+            "language model."
+        )

@@ -1,0 +1,148 @@
+"""A Hugging Face model on this machine, causal or encoder-decoder."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jinja2
+import torch
+from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+
+from knowwhen.errors import InputError
+from knowwhen.models.completions import OPENING
+from knowwhen.models.decoding import Decoder, Draft
+from knowwhen.models.interface import Failure, Reply, Request
+from knowwhen.models.loading import load_language_model, pick_device
+from knowwhen.models.specs import LocalModel
+
+SPECIAL_IDS = ("bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id")
+
+
+class LocalBackend:
+    concurrency = 1
+
+    def __init__(self, spec: LocalModel) -> None:
+        self.batch_size = spec.batch_size
+        self._name, self._device = spec.name, pick_device(spec.device)
+        self._model, self._tokenizer = load_language_model(spec.name, self._device)
+        self._chat = spec.chat and bool(self._tokenizer.chat_template)
+        self._causal = not self._model.config.is_encoder_decoder
+        config = self._model.config.get_text_config()
+        self._positions: int | None = getattr(config, "max_position_embeddings", None)
+        self._cancelled = threading.Event()
+
+        own = self._model.generation_config
+        ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
+        self._end_ids = {*ends, self._tokenizer.eos_token_id} - {None}
+        self._pad_id = self._tokenizer.pad_token_id or 0
+        # A model's own penalties and beams would make these something other than its likelihoods.
+        special = {name: getattr(own, name, None) for name in SPECIAL_IDS}
+        self._model.generation_config = GenerationConfig(**special, pad_token_id=self._pad_id)
+
+    def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
+        starts = [self._start(request) for request in requests]
+        copies = [
+            replace(start, seed=start.seed + copy)
+            for start in starts
+            if isinstance(start, Draft)
+            for copy in range(start.request.n)
+        ]
+        written = iter(self._write_all(copies))
+        return [
+            _reply([next(written) for _ in range(start.request.n)])
+            if isinstance(start, Draft)
+            else start
+            for start in starts
+        ]
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def close(self) -> None:
+        self._model = None
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    def _start(self, request: Request) -> Draft | Failure:
+        text = self._prompt_text(request)
+        ids = self._tokenizer(text, add_special_tokens=not self._chat, verbose=False)["input_ids"]
+        room = request.max_tokens
+        if self._positions:
+            if len(ids) >= self._positions:
+                reason = f"the prompt has {len(ids):,} tokens; the model reads {self._positions:,}"
+                return Failure(reason, too_long=True)
+            room = min(room, self._positions - (len(ids) if self._causal else 1))
+        last_line = text.rstrip().rpartition("\n")[2]
+        tags = OPENING.findall(last_line) if self._chat else []
+        opening = tags[-1] if tags and last_line.endswith(tags[-1]) else ""
+        return Draft(request, ids, request.seed, room, opening)
+
+    def _prompt_text(self, request: Request) -> str:
+        if not self._chat:
+            return "\n\n".join(filter(None, (request.system, request.prompt)))
+        turns = (("system", request.system), ("user", request.prompt))
+        messages = [{"role": role, "content": text} for role, text in turns if text]
+        try:
+            template = self._tokenizer.apply_chat_template
+            return str(template(messages, tokenize=False, add_generation_prompt=True))
+        except jinja2.TemplateError as error:
+            raise InputError(
+                f"The chat template of {self._name} refuses the prompt ({error}). Leave out "
+                "--system, or pass --no-chat."
+            ) from None
+
+    def _write_all(self, starts: list[Draft]) -> list[Draft | None]:
+        """Write in batches, which shrink when memory runs out. None: it does not fit even alone."""
+        written: list[Draft | None] = []
+        while batch := self._next_batch(starts[len(written) :]):
+            drafts = [replace(start, ids=[], pieces=[]) for start in batch]
+            try:
+                self._write(drafts)
+                written += drafts
+            except RuntimeError as error:
+                if "memory" not in str(error).lower():
+                    raise
+                self.batch_size = max(len(batch) // 2, 1) if len(batch) > 1 else self.batch_size
+                written += [None] * (len(batch) == 1)
+        return written
+
+    def _next_batch(self, starts: list[Draft]) -> list[Draft]:
+        """A finished draft keeps pace with its batch, and must not run out of positions then."""
+        batch = starts[: self.batch_size]
+        while self._causal and self._positions and len(batch) > 1:
+            longest = max(len(d.prompt_ids) for d in batch) + max(d.max_tokens for d in batch)
+            if longest <= self._positions:
+                break
+            batch.pop()
+        return batch
+
+    def _write(self, drafts: list[Draft]) -> None:
+        ids, mask = (
+            torch.nn.utils.rnn.pad_sequence(
+                [make(torch.tensor(draft.prompt_ids)) for draft in drafts],
+                batch_first=True,
+                padding_value=filler,
+                padding_side="left" if self._causal else "right",
+            ).to(self._device)
+            for make, filler in ((torch.clone, self._pad_id), (torch.ones_like, 0))
+        )
+        decoder = Decoder(drafts, self._tokenizer, self._end_ids, self._cancelled)
+        with torch.inference_mode():
+            self._model.generate(
+                input_ids=ids,
+                attention_mask=mask,
+                max_new_tokens=max(draft.max_tokens for draft in drafts),
+                logits_processor=LogitsProcessorList([decoder.pick]),
+                stopping_criteria=StoppingCriteriaList([decoder.finished]),
+            )
+
+
+def _reply(written: list[Draft | None]) -> Reply | Failure:
+    drafts = [draft for draft in written if draft]
+    if not drafts:
+        return Failure("the prompt alone does not fit in memory", too_long=True)
+    return Reply(
+        tuple(draft.completion() for draft in drafts),
+        prompt_tokens=len(drafts[0].prompt_ids),
+        completion_tokens=sum(len(draft.ids) for draft in drafts),
+    )

@@ -1,0 +1,105 @@
+"""Read the body of a chat or text completion, in the shapes that servers really send."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from knowwhen.models.completions import Piece, read_completion
+from knowwhen.models.interface import Completion, Ending, Reply
+from knowwhen.records.fields import LOGPROB_ROUNDING, parse_text
+from knowwhen.records.placeholders import IMPOSSIBLE_LOGPROB
+
+ENDINGS: dict[str, Ending] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "content_filter": "filtered",
+}
+BROKEN_ENDINGS = frozenset({"error", "abort", "insufficient_system_resource"})
+# How some servers show a space or a line break within a token.
+SPACE_MARKS = str.maketrans("▁ĠĊ", "  \n")
+
+
+def read_response(body: Any) -> Reply | None:
+    """Return the reply in a decoded body, or None if it holds no completion."""
+    usage = _at(body, "usage")
+    hid_thinking = _count(_at(usage, "completion_tokens_details", "reasoning_tokens")) > 0
+    completions = [_read_choice(choice, hid_thinking) for choice in _list(_at(body, "choices"))]
+    if not any(completions):
+        return None
+    return Reply(
+        tuple(filter(None, completions)),
+        prompt_tokens=_count(_at(usage, "prompt_tokens")),
+        completion_tokens=_count(_at(usage, "completion_tokens")),
+        served_model=_text(_at(body, "model")),
+    )
+
+
+def _read_choice(choice: Any, hid_thinking: bool) -> Completion | None:
+    finish, message = _text(_at(choice, "finish_reason")), _at(choice, "message")
+    ending = ENDINGS.get(finish, "stop")
+    content = _at(message, "content") if message is not None else _at(choice, "text")
+    is_completion = isinstance(message, Mapping) or isinstance(content, str) or ending == "filtered"
+    if finish in BROKEN_ENDINGS or not is_completion or not isinstance(content, str | list | None):
+        return None
+    if refusal := _text(_at(message, "refusal")) or _parts(content, "refusal"):
+        return Completion(refusal, "refused")
+    text = _text(content) or _parts(content, "text")
+    thinking = (
+        _text(_at(message, "reasoning_content"))
+        or _text(_at(message, "reasoning"))
+        or _parts(content, "thinking")
+    )
+    # Tokens that ran out with nothing to show went on thinking that the endpoint hides.
+    hidden = hid_thinking or (ending == "length" and not text)
+    pieces = _pieces(_at(choice, "logprobs"), text + thinking)
+    return read_completion(text, ending, pieces, thinking=thinking, thought_elsewhere=hidden)
+
+
+def _parts(content: Any, kind: str) -> str:
+    """Join one kind of part, where the content is a list of typed parts."""
+    values = (_at(part, kind) for part in _list(content))
+    return "".join(_text(value) or _parts(value, "text") for value in values)
+
+
+def _pieces(logprobs: Any, written: str) -> list[Piece]:
+    entries = _list(_at(logprobs, "content"))
+    if not entries:  # Text completions have two parallel lists.
+        pairs = zip(
+            _list(_at(logprobs, "tokens")), _list(_at(logprobs, "token_logprobs")), strict=False
+        )
+        entries = [{"token": token, "logprob": logprob} for token, logprob in pairs]
+    marks = {mark: space for mark, space in SPACE_MARKS.items() if chr(mark) not in written}
+    return [Piece(_bytes(entry, marks), _logprob(_at(entry, "logprob"))) for entry in entries]
+
+
+def _bytes(entry: Any, marks: Mapping[int, int]) -> bytes:
+    token = _text(_at(entry, "token"))
+    try:
+        exact = bytes(_list(_at(entry, "bytes")))
+    except (TypeError, ValueError):
+        exact = b""
+    return exact if exact and exact != token.encode() else token.translate(marks).encode()
+
+
+def _logprob(value: Any) -> float | None:
+    if type(value) not in (int, float) or not IMPOSSIBLE_LOGPROB < value <= LOGPROB_ROUNDING:
+        return None
+    return min(float(value), 0.0)
+
+
+def _at(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, Mapping) else None
+    return value
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _text(value: Any) -> str:
+    return parse_text(value) if isinstance(value, str) else ""
+
+
+def _count(value: Any) -> int:
+    return value if type(value) is int and value > 0 else 0

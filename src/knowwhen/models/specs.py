@@ -1,0 +1,178 @@
+"""Which model to ask and how to reach it. Nothing is loaded or contacted until it is opened."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from knowwhen.errors import InputError, check_range
+from knowwhen.models import (
+    DEFAULT_BATCH_SIZE,
+    DEFAULT_CONCURRENCY,
+    DEFAULT_KEY_VARIABLE,
+    DEFAULT_RETRIES,
+    DEFAULT_TIMEOUT,
+)
+from knowwhen.models.complaints import MENTIONS
+from knowwhen.models.interface import Backend
+
+OPENAI_URL = "https://api.openai.com/v1"
+URL_VARIABLE = "OPENAI_BASE_URL"
+MOST_CONCURRENCY = 1000
+OWN_PARAMETERS = frozenset({"model", "messages", "prompt", "stream", *MENTIONS})
+SECRET_NAME = re.compile(r'(?i)"[^"]*(?:key|secret|password|authorization|[a-z][_-]token)": ')
+HOW_TO_REACH_AN_ENDPOINT = f"For an endpoint, give --base-url, or set {DEFAULT_KEY_VARIABLE}."
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model behind an OpenAI-compatible API.
+
+    Args:
+        base_url: By default OPENAI_BASE_URL, or else OpenAI's own.
+        api_key_env: The environment variable that holds the key.
+        concurrency: The most calls under way at once.
+        rate_limit: The most calls a minute.
+        timeout: Seconds to wait for one reply.
+        retries: How often to try again after a passing fault.
+        params: Further fields for each request's body, such as `reasoning_effort`.
+        chat: False sends the prompt as it is, to be continued.
+        thinking_tokens: Says that the model thinks before it answers, and for how long it may.
+    """
+
+    name: str
+    base_url: str | None = field(default=None, repr=False)
+    _: KW_ONLY
+    api_key_env: str = DEFAULT_KEY_VARIABLE
+    concurrency: int = DEFAULT_CONCURRENCY
+    rate_limit: float | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    retries: int = DEFAULT_RETRIES
+    params: Mapping[str, Any] = field(default_factory=dict)
+    chat: bool = True
+    thinking_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_shared(self)
+        check_range("--concurrency", self.concurrency, 1, MOST_CONCURRENCY)
+        check_range("--rate-limit", self.rate_limit, 0.01, math.inf)
+        check_range("--timeout", self.timeout, 0.01, 86_400)
+        check_range("--retries", self.retries, 0, 100)
+        _check_params(self.params)
+        _check_url(url_of(self))
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """A causal or encoder-decoder Hugging Face model, by hub name or folder.
+
+    Args:
+        device: `cpu`, `cuda`, `cuda:1` or `mps`. By default, the best there is.
+        batch_size: The most completions written at once.
+        chat: False leaves out the model's chat template.
+        thinking_tokens: Says that the model thinks before it answers, and for how long it may.
+    """
+
+    name: str
+    _: KW_ONLY
+    device: str | None = None
+    batch_size: int = DEFAULT_BATCH_SIZE
+    chat: bool = True
+    thinking_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", os.fspath(self.name))
+        _check_shared(self)
+        check_range("--batch-size", self.batch_size, 1, math.inf)
+
+
+Model = Endpoint | LocalModel
+
+
+def is_local(name: str) -> bool:
+    """Decide where a model is that was given by name alone."""
+    if (Path(name).expanduser() / "config.json").is_file():
+        return True
+    if os.environ.get(URL_VARIABLE):
+        return False
+    return "/" in name or not os.environ.get(DEFAULT_KEY_VARIABLE)
+
+
+def as_model(model: Model | str) -> Model:
+    if isinstance(model, Endpoint | LocalModel):
+        return model
+    return LocalModel(model) if is_local(os.fspath(model)) else Endpoint(model)
+
+
+def settings_of(model: Model) -> dict[str, Any]:
+    """Return what bears on the model's answers, and nothing about how it is reached."""
+    params = dict(model.params) if isinstance(model, Endpoint) else {}
+    local = isinstance(model, LocalModel)
+    return {"model": model.name, "local": local, "chat": model.chat, "params": params or None}
+
+
+def url_of(endpoint: Endpoint) -> str:
+    url = endpoint.base_url or os.environ.get(URL_VARIABLE) or OPENAI_URL
+    return re.sub(r"/(?:chat/)?completions/?(?=$|\?)", "", url.strip())
+
+
+def address_of(model: Model) -> str:
+    """Return where the model is, without the parts of a URL that can hold a secret."""
+    if isinstance(model, LocalModel):
+        return "this machine"
+    parts = urlsplit(url_of(model))
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def open_backend(model: Model) -> Backend:
+    if isinstance(model, Endpoint):
+        from knowwhen.models.endpoint import EndpointBackend
+
+        return EndpointBackend(model)
+    if not find_spec("torch") or not find_spec("transformers"):
+        raise InputError(
+            f"Running {model.name} on this machine takes PyTorch and Transformers. In knowwhen's "
+            f'folder, run: pip install ".[train]". {HOW_TO_REACH_AN_ENDPOINT}'
+        )
+    from knowwhen.models.local import LocalBackend
+
+    return LocalBackend(model)
+
+
+def _check_shared(model: Model) -> None:
+    if not model.name.strip():
+        raise InputError("--model is empty. Give the model's name.")
+    check_range("--thinking-tokens", model.thinking_tokens, 0, math.inf)
+
+
+def _check_params(params: Mapping[str, Any]) -> None:
+    for name in sorted(params.keys() & OWN_PARAMETERS):
+        raise InputError(f"--param {name} is one that knowwhen sets. Use its flag, if it has one.")
+    try:
+        written = json.dumps(dict(params), allow_nan=False)
+    except (TypeError, ValueError):
+        raise InputError("A --param has a value that JSON cannot hold. Give plain data.") from None
+    if secret := SECRET_NAME.search(written):
+        raise InputError(
+            f"--param {secret[0][:-2]} looks like a secret, and parameters are stored with the "
+            "rows. Put a key in an environment variable, and name that with --api-key-env."
+        )
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable() or " " in url:
+        raise InputError(
+            f"--base-url or {URL_VARIABLE} is not a web address. Write it like "
+            "http://localhost:8000/v1."
+        )

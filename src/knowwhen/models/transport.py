@@ -1,0 +1,125 @@
+"""One HTTP exchange with an endpoint, through the OpenAI SDK. No secret gets past this file."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import openai
+
+from knowwhen.errors import InputError
+from knowwhen.models import DEFAULT_KEY_VARIABLE
+from knowwhen.models.interface import Request
+from knowwhen.models.specs import OPENAI_URL, Endpoint, address_of, url_of
+
+CONNECT_SECONDS = 10.0
+SHORTEST_SECRET = 6
+# By name, as the SDK's releases use different HTTP libraries.
+NEVER_CONNECTED = frozenset({"ConnectError", "ConnectTimeout", "ProxyError"})
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    text: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def json(self) -> Any:
+        """Return the decoded body, or None if it is not JSON."""
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            return None
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    """No response came."""
+
+    cause: str
+    connected: bool = True
+    timed_out: bool = False
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        key, url = _key(endpoint), urlsplit(url_of(endpoint))
+        self.has_key = bool(key)
+        query = dict(parse_qsl(url.query))
+        secrets = (key, url.password or "", *query.values())
+        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
+        self._client = openai.OpenAI(
+            api_key=key or "none",  # The SDK insists on one, even for a server that has no keys.
+            base_url=url._replace(query="", fragment="").geturl(),
+            default_query=query,
+            timeout=openai.Timeout(
+                endpoint.timeout, connect=min(endpoint.timeout, CONNECT_SECONDS)
+            ),
+            max_retries=0,
+        )
+
+    def send(self, request: Request, parameters: Mapping[str, Any]) -> Response | Silence:
+        name, body = self._endpoint.name, {**self._endpoint.params, **parameters}
+        if not self._endpoint.chat:
+            prompt = "\n\n".join(filter(None, (request.system, request.prompt)))
+            texts = self._client.completions.with_streaming_response
+            return self._exchange(texts.create(model=name, prompt=prompt, extra_body=body))
+        turns = (("system", request.system), ("user", request.prompt))
+        messages: Any = [{"role": role, "content": text} for role, text in turns if text]
+        chats = self._client.chat.completions.with_streaming_response
+        return self._exchange(chats.create(model=name, messages=messages, extra_body=body))
+
+    def list_models(self) -> Response | Silence:
+        models = self._client.models.with_streaming_response
+        return self._exchange(models.list(timeout=min(self._endpoint.timeout, CONNECT_SECONDS)))
+
+    def redact(self, text: str) -> str:
+        """Hide the key, which some servers repeat in their errors."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return text
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _exchange(self, call: Any) -> Response | Silence:
+        """Read the body in parts: one that trickles in would never trip the SDK's own timeout."""
+        deadline = time.monotonic() + self._endpoint.timeout
+        late = Silence(f"no reply within {self._endpoint.timeout:g} s", timed_out=True)
+        try:
+            with call as response:
+                body = bytearray()
+                for part in response.iter_bytes():
+                    if time.monotonic() > deadline and not part.strip():
+                        return late
+                    body += part
+                return Response(response.status_code, body.decode(errors="replace"))
+        except openai.APIStatusError as error:
+            text = self.redact(error.response.text)
+            return Response(error.status_code, text, error.response.headers)
+        except Exception as error:  # While a body is read, the HTTP library's errors come through.
+            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            kind = type(cause).__name__
+            if "Timeout" in kind and kind not in NEVER_CONNECTED:
+                return late
+            return Silence(self.redact(str(cause) or kind), connected=kind not in NEVER_CONNECTED)
+
+
+def _key(endpoint: Endpoint) -> str:
+    variable = endpoint.api_key_env
+    key = os.environ.get(variable, "").strip()
+    if not key and variable != DEFAULT_KEY_VARIABLE:
+        # Not quoted, since it may be the key itself, given by mistake.
+        raise InputError(
+            "--api-key-env names no environment variable that is set. Put the key in a variable, "
+            "and give that variable's name."
+        )
+    if not key and address_of(endpoint) == OPENAI_URL:
+        raise InputError(f"{variable} is not set. Put your key in it, or give --base-url.")
+    if not key.isascii() or not key.isprintable():
+        raise InputError(f"{variable} holds characters that no key has. Copy the key again.")
+    return key
