@@ -1,11 +1,40 @@
 import pytest
+from fake_endpoint import FakeEndpoint
 from hypothesis import settings
+from llama_server import serving
 
 import knowwhen
 from knowwhen.demo import graded_answers
+from knowwhen.models import endpoint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_account(monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """A server that does as a test tells it. Backoff is cut short."""
+    monkeypatch.setattr(endpoint, "LONGEST_BACKOFF_SECONDS", 0.01)
+    with FakeEndpoint() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    """The address of a real llama.cpp server."""
+    with serving(tmp_path_factory.mktemp("llama") / "server.log") as url:
+        yield url
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "answers.jsonl"
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import warnings
+from contextlib import contextmanager
 
 import numpy as np
 
+from knowwhen import KnowwhenWarning
 from knowwhen.records.record import Record
 
 
@@ -48,10 +51,30 @@ def noise_rows(size, seed, accuracy=0.5):
     ]
 
 
+def questions(size):
+    return [{"id": f"q{number}", "question": f"What is item {number}?"} for number in range(size)]
+
+
+@contextmanager
+def warned():
+    """Collect the messages of knowwhen's warnings, so that a test can count them."""
+    messages = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", KnowwhenWarning)
+        warnings.showwarning = lambda message, kind, *_: (
+            kind is KnowwhenWarning and messages.append(str(message))
+        )
+        yield messages
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "knowwhen", *map(str, arguments)]
+
+
 def run(*arguments, cwd=None, **environment):
     """Run the real command in its own process."""
     return subprocess.run(
-        [sys.executable, "-m", "knowwhen", *map(str, arguments)],
+        command(*arguments),
         capture_output=True,
         text=True,
         cwd=cwd,

@@ -6,7 +6,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 LOG_INTERVAL_SECONDS = 15
-LOG_LINE = "{desc}: {n:,}{unit} after {elapsed}{postfix}\n"
+LOG_LINE = "{desc}: {n:,}{of_total}{unit} after {elapsed}{postfix}\n"
 
 
 def progress(
@@ -24,5 +24,7 @@ def progress(
         mininterval=0.1 if live else LOG_INTERVAL_SECONDS,
         maxinterval=2 * LOG_INTERVAL_SECONDS,
         leave=not live,
-        bar_format=None if live else LOG_LINE,
+        bar_format=None
+        if live
+        else LOG_LINE.replace("{of_total}", f" of {total:,}" if total else ""),
     )

@@ -44,7 +44,9 @@ OFFERED = re.compile(
     rf"(?m)\bi(?:'d| would| will)? (?:say|rate|give|put|estimate)"
     rf"(?: (?:it|this|that|myself|my answer))?(?: as)? {_ROUGHLY}{_VALUE}{_ENDS}"
 )
-ALONE = re.compile(rf"(?m)^(?:[-•] |\d\. )?[(\[]?{_VALUE}{_ENDS}")
+ALONE = re.compile(rf"(?m)^(?:[-•] |\d\. )?{_ROUGHLY}[(\[]?{_VALUE}{_ENDS}")
+# In "high (85%)", the figure says more than the word.
+LABEL_BEFORE_A_FIGURE = re.compile(rf"{_LABEL} ?[,:(-] ?(?={_ROUGHLY}{_NUMBER}{_PERCENT})")
 # "Paris: 0.9". Nothing but a probability is safe to read there.
 TRAILING = re.compile(r"(?m)^(?P<before>[^\n]*?)(?:[:,;/(]|\. |- ) ?(?P<number>0\.\d+|1\.0+)\)?$")
 NAMES_THE_ANSWER = re.compile(r"\W*(?:final |my |the )?(?:answer|guess|a|result)\W*")
@@ -72,6 +74,7 @@ def parse_confidence(reply: str, *, answer: str = "", scale: bool = False) -> fl
     small_scale = SMALL_SCALE.search(text)
     top = int(small_scale[1]) if small_scale else None
     text = re.sub(r" +(?=[ :])", "", STATES_THE_RANGE.sub(" ", SMALL_SCALE.sub(" ", text)))
+    text = LABEL_BEFORE_A_FIGURE.sub("", text)
     lists_the_scale = len(set(LABELS.findall(text))) >= LISTS_THE_SCALE
     for match in _candidates(text, _tidy(answer).rstrip("."), scale):
         label = match.groupdict().get("label")
@@ -95,7 +98,8 @@ def _candidates(text: str, answer: str, scale: bool) -> Iterator[re.Match[str]]:
     # "Probability: 0.3" outranks a later remark that the model is "90% sure".
     named.sort(key=lambda match: (not re.search("[:=]", match[0]), match.start()))
     for match in named:
-        if not DENIED.search(text[: match.start()][-40:]) and _is_whole_value(match):
+        is_value = _is_explicit(match) or (not scale and _stands_free(match))
+        if is_value and not DENIED.search(text[: match.start()][-40:]):
             yield match
     text = LIST_ITEM.sub("item ", text)
     unnamed = [*OFFERED.finditer(text), *ALONE.finditer(text)]
@@ -119,11 +123,9 @@ def _is_explicit(match: re.Match[str]) -> bool:
     return bool(match["label"] or match["percent"] or is_probability)
 
 
-def _is_whole_value(match: re.Match[str]) -> bool:
+def _stands_free(match: re.Match[str]) -> bool:
     """In "confidence: 2 sources agree", the number counts something else."""
-    return _is_explicit(match) or (
-        match.re is NAMED and bool(re.match(f"(?m){_ENDS}", match.string[match.end() :]))
-    )
+    return match.re is NAMED and bool(re.match(f"(?m){_ENDS}", match.string[match.end() :]))
 
 
 def _value(match: re.Match[str], top: int | None) -> float | None:

@@ -30,7 +30,7 @@ from knowwhen.records.sources import Source, read_records
 
 
 def generate(
-    questions: Source,
+    data: Source,
     output: StrPath,
     *,
     model: Model | str,
@@ -78,14 +78,14 @@ def generate(
         seed=seed,
     )
     check_output(output, limit)
-    given = (questions, examples, template)
+    given = (data, examples, template)
     check_distinct((Path(path) for path in given if _is_file(path)), [output])
     own = None
     if template is not None:
         own = Template(template, needs="question", barred=LABEL_FIELDS | OF_THE_ANSWER)
     pool = _examples(shots, examples, own)
     unread = (OF_THE_ANSWER | LABEL_FIELDS) - {"answer"}
-    records = list(islice(read_records(questions, columns=["question"], unread=unread), limit))
+    records = list(islice(read_records(data, columns=["question"], unread=unread), limit))
     _warn_of_losses(records, own)
 
     def prompt(record: Record) -> str:
@@ -106,7 +106,7 @@ def generate(
     }
     job = Job(
         activity="Asking",
-        settings={"command": "generate", **settings},
+        settings=settings,
         tasks=tasks_for((record, prompt(record)) for record in records),
         plan=protocol.plan,
         finish=partial(answered_rows, protocol, settings),

@@ -21,7 +21,7 @@ from knowwhen.models.interface import Reply
 FORMAT_VERSION = 1
 FORMAT_KEY = "knowwhen_journal"
 SYNC_SECONDS = 1.0
-FLAGS = {"chat": "--no-chat", "params": "--param", "local": "--local", "command": "the command"}
+FLAGS = {"chat": "--no-chat", "params": "--param"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +44,6 @@ class _Written:
 
 Event = Call | _Failed | _Written
 EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
-
-
-def journal_path(output: Path) -> Path:
-    return output.with_name(f"{output.name}.journal")
 
 
 class Journal:
@@ -170,7 +166,6 @@ class Journal:
     def _compare(self, header: Mapping[str, Any]) -> None:
         before, now = header["settings"], self._settings
         changed = [name for name in now | before if before.get(name) != now.get(name)]
-        changed = ["command"] if "command" in changed else changed
         if changed:
             differences = "; ".join(
                 _difference(name, before.get(name), now.get(name)) for name in changed

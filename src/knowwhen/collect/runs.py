@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from knowwhen.collect.journal import Journal, journal_path
+from knowwhen.collect.journal import Journal
 from knowwhen.collect.ledger import Heard, Ledger, Plan, Task
 from knowwhen.collect.remarks import Remarks
 from knowwhen.collect.runner import Runner, Tally
@@ -52,6 +52,8 @@ class Job:
     # Turns the finished tasks into rows, and into sentences about them.
     finish: Callable[[Sequence[Task], Ledger, Remarks], tuple[list[Row], list[str]]]
     drops_failed_rows: bool
+    # Goes into the names of its files, so that two jobs can have the same output.
+    infix: str = ""
     more_calls_if: str = ""  # When a run would take more calls than a dry run counts.
 
 
@@ -60,12 +62,15 @@ def check_output(output: Path, limit: int | None) -> None:
     if is_stream(output):
         raise InputError(f"-o {output} leaves no place for a journal. Give a file's name.")
     check_format(output)
-    for path in (output, journal_path(output)):
-        check_writable(path)
+    check_writable(output)
 
 
 def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
-    journal = Journal(journal_path(output), job.settings, address_of(model))
+    journal_path, failures_path = (
+        output.with_name(f"{output.name}{job.infix}.{kind}") for kind in ("journal", "failures")
+    )
+    check_writable(journal_path)
+    journal = Journal(journal_path, job.settings, address_of(model))
     if dry_run:
         journal.read()
         ledger = Ledger(journal, job.plan, model.thinking_tokens)
@@ -85,7 +90,7 @@ def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
             write_rows(output, rows)
             journal.add_output()
             ending = f"Wrote {output}"
-        _list_failures(failures, output)
+        _list_failures(failures, failures_path)
     summary = "\n".join([" ".join(sentences), _cost(tally, earlier), ending])
     return Run(rows, failures, tally.calls, tally.prompt_tokens, tally.completion_tokens, summary)
 
@@ -99,8 +104,7 @@ def _failed_rows(tasks: Sequence[Task], tally: Tally) -> list[FailedRow]:
     ]
 
 
-def _list_failures(failures: Sequence[FailedRow], output: Path) -> None:
-    path = output.with_name(f"{output.name}.failures")
+def _list_failures(failures: Sequence[FailedRow], path: Path) -> None:
     if not failures:
         path.unlink(missing_ok=True)
         return

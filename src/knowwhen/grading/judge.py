@@ -75,11 +75,12 @@ def judge(
 
     job = Job(
         activity="Judging",
-        settings={"command": "grade", **settings},
+        settings=settings,
         tasks=tasks_for((record, _prompt(record, own)) for record in chosen if record.answer),
         plan=plan,
         finish=finish,
         drops_failed_rows=False,
+        infix=".judge",
     )
     return carry_out(job, model, output, dry_run=dry_run)
 

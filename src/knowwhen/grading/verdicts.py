@@ -16,13 +16,14 @@ STATED = re.compile(
     rf"(?m)(?:^|[.:] |\b(?:so|thus|therefore|hence),? )(?:the|this) "
     rf"(?:(?:given|proposed|candidate|provided) )?answer is {_WORD}{_ENDS}"
 )
+REPEATS_THE_REQUEST = re.compile(r"verdict: correct or verdict: incorrect")
 DECORATION = re.compile(r"""[*_`"'#]""")
 
 
 def parse_verdict(reply: str) -> bool | None:
     """Return the last labelled verdict, or else one that the reply gives without wavering."""
     lines = DECORATION.sub("", reply).lower().splitlines()
-    text = "\n".join(" ".join(line.split()) for line in lines)
+    text = REPEATS_THE_REQUEST.sub("", "\n".join(" ".join(line.split()) for line in lines))
     if labelled := list(LABELLED.finditer(text)):
         last = labelled[-1]
         return not last["wrong"] if re.search(rf"\b{_WORD}$", last[0]) else None

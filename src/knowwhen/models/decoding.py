@@ -1,5 +1,6 @@
 """The steps of local decoding: pick each token, note its probability, and know when to stop."""
 
+import random
 import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -67,18 +68,14 @@ class Decoder:
     ) -> None:
         self._drafts, self._tokenizer = drafts, tokenizer
         self._end_ids, self._cancelled = end_ids, cancelled
-        self._streams = [torch.Generator().manual_seed(draft.seed) for draft in drafts]
+        self._streams = [random.Random(draft.seed) for draft in drafts]
 
     def pick(self, _: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         if self._cancelled.is_set():
             raise CancelledError
         chosen = logits.argmax(dim=-1)
-        for row, draft in enumerate(self._drafts):
-            if draft.request.temperature > 0 and draft.ending is None:
-                shifted = logits[row] - logits[row].max()
-                cumulative = (shifted / draft.request.temperature).exp().cumsum(dim=0)
-                point = (1 - torch.rand((), generator=self._streams[row]).item()) * cumulative[-1]
-                chosen[row] = torch.searchsorted(cumulative, point).clamp(max=len(cumulative) - 1)
+        if rows := [row for row, draft in enumerate(self._drafts) if draft.request.temperature]:
+            chosen[rows] = self._sample(logits[rows], rows)
         logprobs = logits.log_softmax(dim=-1).gather(1, chosen[:, None])[:, 0]
         for draft, token, logprob in zip(
             self._drafts, chosen.tolist(), logprobs.tolist(), strict=True
@@ -91,3 +88,10 @@ class Decoder:
 
     def finished(self, ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
         return torch.tensor([draft.ending is not None for draft in self._drafts], device=ids.device)
+
+    def _sample(self, logits: torch.Tensor, rows: list[int]) -> torch.Tensor:
+        """Unlike `multinomial`, a search of the cumulative weights takes a draw for each row."""
+        temperatures = logits.new_tensor([[self._drafts[row].request.temperature] for row in rows])
+        draws = logits.new_tensor([[1 - self._streams[row].random()] for row in rows])
+        cumulative = (logits / temperatures).softmax(dim=-1).cumsum(dim=-1)
+        return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]

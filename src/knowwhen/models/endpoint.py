@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
 from knowwhen.errors import InputError
 from knowwhen.models import complaints
@@ -171,16 +172,18 @@ class EndpointBackend:
                 f"{address} {problem} ({complaint}). Set {variable} to a valid key, or name "
                 "another variable with --api-key-env."
             )
-        if untried and (status in (404, 405, 501) or self._is_a_web_site(response)):
+        if untried and (status in (404, 405, 501) or self._is_something_else(response)):
             raise InputError(
                 f"{address} does not offer {endpoint.name!r} over an OpenAI-compatible API "
                 f"({complaint}). Check --base-url, which usually ends in /v1, and --model."
             )
 
-    def _is_a_web_site(self, response: Response) -> bool:
-        """One page in place of JSON may be a passing fault. A page at every address is not."""
-        if response.status != 200 or response.json() is not None:
+    def _is_something_else(self, response: Response) -> bool:
+        """Tell a web site or another API from an endpoint that has garbled one reply."""
+        if response.status != 200:
             return False
+        if isinstance(body := response.json(), dict):
+            return "choices" not in body and not urlsplit(self._address).path
         other = self._transport.list_models()
         return isinstance(other, Response) and other.status == 200 and other.json() is None
 

@@ -48,8 +48,7 @@ def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
     """Return a causal or encoder-decoder model, and its tokenizer. No code of the model's runs."""
     folder = Path(name).expanduser()
     source = str(folder) if folder.is_dir() else name
-    # Half precision is slow on most processors, and float16 overflows in T5.
-    halves = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    dtype = torch.float32 if device.type == "cpu" else "auto"  # Halves are slow on most CPUs.
     try:
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
         _check_writes_text(name, config)
@@ -57,7 +56,6 @@ def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
         if config.is_encoder_decoder:
             kind = transformers.AutoModelForSeq2SeqLM
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        dtype = torch.bfloat16 if halves else torch.float32
         model, loaded = kind.from_pretrained(
             source, dtype=dtype, trust_remote_code=False, output_loading_info=True
         )
