@@ -8,9 +8,11 @@ import venv
 from collections import defaultdict
 from pathlib import Path
 
+from fake_endpoint import choice, reply
 from helpers import run, without, write_jsonl
 
 import knowwhen
+from knowwhen.records.writing import write_rows
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,7 +23,7 @@ def call(*command, cwd=None):
     return done.stdout
 
 
-def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path):
+def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, fake):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")
     venv.create(tmp_path / "env", with_pip=True)
@@ -32,6 +34,14 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path):
     for phrase in ("with the encoder Xenova", "It beats a constant", "Guarantee:", "are honest"):
         assert phrase in output
     assert Path(output.split("Open the report: ")[1]).is_file()
+
+    ask = [programs / "knowwhen", "generate", tmp_path / "knowwhen-demo" / "new.jsonl", "--limit=2"]
+    ask += ["-o", tmp_path / "answers.jsonl"]
+    local = subprocess.run([*ask, "--model", "gpt2"], capture_output=True, text=True, check=False)
+    assert local.returncode == 2
+    assert 'pip install ".[train]"' in local.stderr
+    fake.script = lambda _: reply(choice("Paris"))
+    assert "answered 2 questions" in call(*ask, *fake.flags())
 
 
 def test_every_public_name_exists_and_is_documented():
@@ -46,7 +56,7 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     text_only = ("correct", "grader", "token_logprobs", "answer_probability")
     write_jsonl(tmp_path / "answers.jsonl", without(train[:300], *text_only))
     write_jsonl(tmp_path / "new.jsonl", without(new[:100], *text_only))
-    commands = re.findall(r"(?m)^knowwhen (?!demo)(.*)", readme)
+    commands = re.findall(r"(?m)^knowwhen (?!demo|generate)(.*)", readme)
     assert len(commands) == 5
     for command in commands:
         assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0
@@ -54,6 +64,24 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     names = {}
     exec(re.search(r"(?s)```python\n(.*?)```", readme)[1], names)
     assert 0 < names["verdict"].confidence < 1
+
+
+def test_the_walkthrough_runs_on_a_smaller_model_and_fewer_questions(tmp_path):
+    colours = ["red", "green", "blue", "yellow"]
+    rows = [
+        {"question": f"What colour has thing {n}?", "choices": colours, "references": colours[n % 4]}
+        for n in range(150)
+    ]
+    write_rows(tmp_path / "arc-easy-train.jsonl.gz", rows[:120])
+    write_rows(tmp_path / "arc-easy-test.jsonl.gz", rows[120:])
+    page = (ROOT / "docs" / "walkthrough.md").read_text().replace("t5-base", "t5-small")
+    commands = re.findall(r"(?m)^knowwhen (.*)", page)
+    assert {line.split()[0] for line in commands} >= {"generate", "grade", "fit", "report"}
+    for line in commands:
+        result = run(*shlex.split(line, comments=True), cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+    assert "flan-t5-small" in (tmp_path / "scored.jsonl").read_text()
+    assert (tmp_path / "report.html").is_file()
 
 
 def test_the_demo_has_many_kinds_of_question_each_with_both_outcomes(answers):

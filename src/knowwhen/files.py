@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeGuard
 
 from knowwhen.errors import InputError
 
@@ -67,6 +67,11 @@ def check_distinct(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
 def write_whole(path: Path, content: bytes) -> None:
     with replacing(path) as stream:
         stream.write(content)
+
+
+def is_file(given: object) -> TypeGuard[StrPath]:
+    """Tell a file's path from data, or from a text that would be too long for a path."""
+    return isinstance(given, str | os.PathLike) and os.path.isfile(given)  # noqa: PTH113
 
 
 def is_stream(path: Path) -> bool:

@@ -113,7 +113,7 @@ def test_help_imports_nothing_heavy(command):
     done = succeed(*command, "--help", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "scipy", "sklearn", "onnxruntime", "lightgbm", "jinja2"}
+    assert not imported & {"numpy", "scipy", "sklearn", "onnxruntime", "lightgbm", "jinja2", "openai"}
     if command == ["grade"]:
         assert all(name in done.stdout for name in GRADERS)
 

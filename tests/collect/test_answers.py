@@ -39,6 +39,8 @@ def test_a_plain_answer_and_its_own_tokens(text, answer, places):
 
 def test_an_option_keeps_its_letter():
     assert plain_answer(completion("A: Paris"), (), lettered=True).text == "A: Paris"
+    repeated = completion("Question: Which?\nA. x\nB. y\nAnswer: B")
+    assert plain_answer(repeated, (), lettered=True).text == "B"
 
 
 def test_stop_sequences_replace_the_default_marks():
@@ -65,6 +67,16 @@ def test_an_answer_is_truncated_only_if_the_limit_cut_the_answer_itself():
         ("Answer: Let's think step by step.\nAdd them.\nThe answer is 4", "4"),
         ("Answer: Paris\nIt is the capital.", "Paris"),
         ("Add.\nAnswer: 4\n\nQuestion: And 3 + 3?\nAnswer: 6", "4"),
+        ("9*2=18.\n\n**Final Answer:**\n\\[\n\\boxed{18}\n\\]", "18"),
+        ("Add.\nAnswer:\n$$\n18\n$$", "18"),
+        ("Add.\nAnswer:\n```text\n18\n```", "18"),
+        ("Add.\n### Final Answer:\nShe makes:\n\n\\[ \\boxed{18} \\]", "18"),
+        ("Answer: The correct option is:\nB", "B"),
+        ("So.\nAnswer: Warner Bros. Pictures", "Warner Bros. Pictures"),
+        ("So.\n**Answer: B** (Paris)", "B"),
+        ("Add them.\nA: 4", "4"),
+        ("Go through them.\nA: Wrong, as it is cold.\nB: This fits the question.", ""),
+        ("It is 55%. The answer is not among the choices.", ""),
         ("Paris", "Paris"),
         ("Answer: Let's think step by step.\nAdd them.", ""),
         ("France has many cities, and the largest of them is on the Seine.", ""),
@@ -74,7 +86,21 @@ def test_an_answer_is_truncated_only_if_the_limit_cut_the_answer_itself():
 def test_the_final_answer_of_a_chain_of_thought(text, answer):
     found = reasoned_answer(completion(text), ())
     assert found.text == answer
-    assert found.steps or text == answer
+    assert answer or found.steps == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#### Step 2: Money",
+        "To find the answer: subtract.\nThen",
+        "The answer is 4 or",
+        "Answer: Pa",
+    ],
+)
+def test_reasoning_that_was_cut_off_gives_no_answer(text):
+    found = reasoned_answer(completion(text, "length"), ())
+    assert (found.text, found.steps) == ("", text)
 
 
 def test_reasoning_and_its_tokens_stay_out_of_the_answer():

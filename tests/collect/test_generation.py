@@ -95,6 +95,16 @@ def test_the_wording_of_each_kind_of_prompt(fake, out):
     ]
 
 
+def test_an_example_shows_its_reasoning_only_if_that_is_known_to_be_right(fake, out):
+    def shown(**fields):
+        example = {"question": "Sum?", "references": ["4"], "reasoning": "Add them.", **fields}
+        asked = prompts(fake, out, questions(1), cot=True, shots=1, examples=[example])
+        return "Reasoning: Add them.\nAnswer: 4" in asked[0]
+
+    assert (shown(), shown(answer="4", correct=True)) == (True, True)
+    assert (shown(answer="5"), shown(answer="5", correct=False)) == (False, False)
+
+
 def test_the_confidence_request_shows_no_examples(fake, out):
     asked = prompts(fake, out, SOLVED[:1], shots=2, examples=SOLVED, confidence="percent")
     assert [prompt.count("gold") for prompt in asked] == [2, 0]
@@ -140,7 +150,7 @@ def test_nothing_about_an_earlier_answer_sticks_to_the_new_one(fake, out):
 
 def test_answers_cut_short_are_marked_and_warned_of(fake, out):
     fake.script = lambda _: reply(choice("It is the", "length"))
-    with pytest.warns(knowwhen.KnowwhenWarning, match="2 of 2 answers ran into --max-tokens 3"):
+    with pytest.warns(knowwhen.KnowwhenWarning, match="2 of 2 answers ran out of tokens"):
         run = generate(questions(2), out, model=fake.model(), max_tokens=3)
     assert run.rows[0]["answer_status"] == "truncated"
 

@@ -16,7 +16,17 @@ VERDICTS = {
     'It says "Verdict: correct", but names another city.\nVerdict: incorrect': False,
     "The correct answer is Lima. Verdict: incorrect": False,
     "Correct": True,
-    "No, it names another city.": False,
+    "No. It names another city.": False,
+    "Yes, the answer is incorrect.": False,
+    "**Verdict:** Correct ✅": True,
+    "Verdict: ❌ Incorrect — another city": False,
+    "Verdict: “correct”": True,
+    "Verdict: \\boxed{\\text{incorrect}}": False,
+    "Verdict: incorrect\n\nThe grade is based on the reference.": False,
+    "Right, let me compare them.": None,
+    "True, the answer names Paris, but the reference is Lyon.": None,
+    "No, the answer does not contradict the reference.": None,
+    "The answer is correct as far as the year goes.": None,
     "Lima is the capital, so the answer is correct.": True,
     "Incorrect. The correct answer is Lima.": False,
     "Verdict: correct or incorrect": None,
@@ -42,6 +52,11 @@ def saying(*verdicts):
 @pytest.mark.parametrize("text", VERDICTS)
 def test_a_verdict_is_read_only_where_it_is_plain(text):
     assert parse_verdict(text) is VERDICTS[text]
+
+
+def test_a_reply_that_was_cut_off_counts_only_with_a_label():
+    assert parse_verdict("The answer is correct. But the name", cut_off=True) is None
+    assert parse_verdict("Verdict: correct. The name", cut_off=True) is True
 
 
 @given(st.text(), st.booleans())
@@ -103,6 +118,14 @@ def test_answers_can_be_judged_in_the_file_that_generate_wrote(fake, out):
     fake.script = saying("Correct", "Incorrect")
     assert [row["correct"] for row in judge(out, out, model=fake.model()).rows] == [True, False]
     assert generate(questions(2), out, model=fake.model()).calls == 0
+
+
+def test_a_failed_run_does_not_replace_another_file(fake, out):
+    out.write_text("earlier")
+    fake.script = lambda _: error(400, "No")
+    with warned():
+        judge(answered(2), out, model=fake.model())
+    assert out.read_text() == "earlier"
 
 
 def test_another_judge_cannot_resume(fake, out):

@@ -81,6 +81,20 @@ def test_retry_after_holds_back_every_call(fake, out):
     assert min(asked.time for asked in fake.asked[1:]) >= fake.asked[0].time + 2.5
 
 
+def test_a_long_wait_is_announced(fake, out, monkeypatch):
+    monkeypatch.setattr("knowwhen.models.endpoint.WAIT_WORTH_A_WORD_SECONDS", 0.5)
+    fake.script = lambda _: len(fake.asked) == 1 and error(429, "Slow", {"Retry-After": "1"})
+    with warned() as messages:
+        generate(questions(1), out, model=fake.model())
+    assert messages == [f"Waiting 1 s, as {fake.url} asks (HTTP 429: Slow)."]
+
+
+def test_filtered_samples_are_no_samples(fake, out):
+    fake.script = lambda asked: "n" in asked.body and error(400, "No", code="content_filter")
+    run = generate(questions(1), out, model=fake.model(), samples=5)
+    assert ("samples" in run.rows[0], run.calls) == (False, 2)
+
+
 def test_retry_after_is_read_in_each_of_its_forms():
     in_a_minute = formatdate(time.time() + 60, usegmt=True)
     assert retry_after({"retry-after": in_a_minute}) == pytest.approx(60, abs=10)
@@ -123,7 +137,7 @@ def test_calls_overlap_up_to_the_concurrency_and_no_further(fake, out):
     ("outcome", "message"),
     [
         (error(401, "Incorrect API key provided: sk-secret-1"), "refused the key in OPENAI_API"),
-        (error(403, "Forbidden"), "refused the key"),
+        (error(403, "Your account has been flagged."), "refused the key"),
         (error(400, "API key not valid. Please pass a valid API key."), "refused the key"),
         (error(404, "The model `x` does not exist."), r"no model 'fake'.* It offers: fake\."),
         (error(400, "Invalid model name passed in model=fake"), "Check --model"),

@@ -34,7 +34,7 @@ def test_the_command_collects_every_signal_and_then_has_nothing_left_to_ask(llam
 @pytest.mark.parametrize("chat", [True, False])
 def test_the_server_and_the_local_model_give_the_same_answers_and_likelihoods(served, out, chat):
     examples = [{"question": "What is the capital of Peru?", "references": ["Lima"]}]
-    settings = {"shots": 1, "examples": examples, "max_tokens": 12}
+    settings = {"shots": 1, "examples": examples}
     models = Endpoint(NAME, served.base_url, chat=chat), LocalModel(SAME_MODEL, chat=chat)
     there, here = (
         generate(CAPITALS, out.with_stem(str(number)), model=model, **settings).rows

@@ -82,9 +82,10 @@ def test_each_request_of_a_batch_stops_by_its_own_rule(backend):
         r.completions[0] for r in backend.complete([Request(prompt, n) for n in (8, 2)])
     )
     assert (short.ending, whole.text.startswith(short.text)) == ("length", True)
-    stop = short.text.strip()
-    stopped, _ = backend.complete([Request(prompt, 8, stop=(stop,)), Request(prompt, 8)])
-    assert (stopped.completions[0].ending, stopped.completion_tokens) == ("stop", 2)
+    requests = [Request(prompt, 8, stop=(whole.text[:-1],)), Request(prompt, 9)]
+    stopped, unstopped = (reply.completions[0] for reply in backend.complete(requests))
+    assert (stopped.ending, unstopped.ending) == ("stop", "length")
+    assert len(stopped.text) < len(unstopped.text)
 
 
 def test_characters_of_several_tokens_keep_all_of_them(backend):

@@ -6,7 +6,7 @@ import pytest
 from fake_endpoint import Raw, choice, error, reply
 from helpers import questions, warned
 
-from knowwhen import generate
+from knowwhen import InputError, generate
 
 REJECTIONS = {
     "OpenAI": lambda name: error(
@@ -189,6 +189,16 @@ def test_params_and_the_system_message_reach_the_endpoint(fake, out):
     assert fake.asked[0].body["reasoning_effort"] == "low"
     assert fake.asked[0].body["messages"][0] == {"role": "system", "content": "Be exact."}
     assert row["generation_settings"]["params"] == {"reasoning_effort": "low"}
+
+
+def test_a_rejected_param_or_system_message_stops_the_run_at_once(fake, out):
+    fake.script = rejecting("reasoning_effort")
+    with pytest.raises(InputError, match="rejects --param reasoning_effort"):
+        generate(questions(9), out, model=fake.model(params={"reasoning_effort": "low"}))
+    fake.script = lambda _: error(400, "System role not supported")
+    with pytest.raises(InputError, match="rejects --system"):
+        generate(questions(9), out, model=fake.model(), system="Be exact.")
+    assert len(fake.asked) == 2
 
 
 def test_a_text_completion_has_its_own_route_and_form_of_logprobs(fake, out):

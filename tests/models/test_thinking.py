@@ -102,9 +102,43 @@ def test_samples_and_the_confidence_reply_lose_their_thinking_too(fake, out):
     assert (row["samples"], row["stated_confidence"]) == (["Paris", "Paris"], 0.7)
 
 
-def test_an_answer_about_the_tags_is_no_thinking():
-    completion = read_completion("Wrap it in <think> and </think>.", "stop")
-    assert (completion.text, completion.thought) == ("Wrap it in <think> and </think>.", "none")
+@pytest.mark.parametrize(
+    "text", ["Wrap it in <think> and </think>.", "It ends with </think> in R1.", "`</think>`"]
+)
+def test_an_answer_about_the_tags_is_no_thinking(text):
+    completion = read_completion(text, "stop")
+    assert (completion.text, completion.thought) == (text, "none")
+
+
+def test_an_empty_block_is_no_thinking():
+    completion = read_completion("<think>\n\n</think>Paris", "stop")
+    assert (completion.text, completion.thought) == ("Paris", "none")
+
+
+def test_an_answer_that_is_asked_again_loses_the_follow_ups_of_the_old_one(fake, out):
+    def script(asked):
+        if asked.prompt.endswith("Confidence:"):
+            return reply(choice("99%" if "Answer: Paris" in asked.prompt else "5%"))
+        if "Given that reasoning" in asked.prompt:
+            return reply(choice("a guess"))
+        if asked.body["max_tokens"] == 512:
+            return reply(choice("Okay, the user asks", "length"))
+        return reply(choice("Hm.</think>It is in France.\nAnswer: Paris"))
+
+    fake.script = script
+    settings = {"cot": True, "confidence": "percent"}
+    (before,) = generate(questions(1), out, model=fake.model(), **settings).rows
+    (after,) = generate(questions(1), out, model=fake.model(thinking_tokens=900), **settings).rows
+    assert (before["answer"], before["stated_confidence"]) == ("a guess", 0.05)
+    assert (after["answer"], after["stated_confidence"]) == ("Paris", 0.99)
+    assert after["generation_settings"]["thinking_tokens"] == 900
+
+
+def test_room_beyond_the_context_gives_way_to_what_is_left_of_it(fake, out):
+    message = "This model's maximum context length is 4096 tokens. However, you requested 4166."
+    fake.script = lambda a: error(400, message) if "max_tokens" in a.body else reply(FORMS["tags"])
+    run = generate(questions(2), out, model=fake.model(thinking_tokens=4096))
+    assert [row["answer"] for row in run.rows] == ["Paris", "Paris"]
 
 
 def test_tokens_that_end_before_the_answer_does_give_no_likelihood():

@@ -15,8 +15,8 @@ from knowwhen.records.record import Record
 RARE = 0.01
 FEWEST_ROWS_TO_COMPARE = 20
 SUSPECT_RISE_IN_CERTAINTY = 0.4
-# Another seed draws from the same answers, and another model has a warning of its own.
-SETTINGS_NOT_COMPARED = frozenset({"seed", "model"})
+# Another model has a warning of its own, and the others leave the kind of answer as it is.
+SETTINGS_NOT_COMPARED = frozenset({"model", "seed", "thinking_tokens"})
 
 
 def settings_seen(records: Iterable[Record]) -> dict[str, list[Any]]:

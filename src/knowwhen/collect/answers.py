@@ -3,22 +3,17 @@
 import re
 from dataclasses import dataclass
 
+from knowwhen.collect.conclusions import LABEL, find_conclusion
 from knowwhen.models.interface import Completion
-from knowwhen.text.conclusions import MARK
 
 # A server would cut "Answer: Paris" to nothing, so it is given only the marks of a new question.
 SERVER_STOPS = ("\nQuestion:", "\nQ:")
 NEXT_QUESTION = re.compile(r"(?<!\S)(?:Question|Q):")
 NEXT_ANSWER = re.compile(r"(?:\n|(?<=[.!?]) )[ \t]*(?:Answer|A):")
-_LABEL = r"(?i:(?:final )?answer)[*_]*:[*_]*"
+_QUESTION = r"Question:[^\n]*(?:\n[A-Z]\. [^\n]*)*"
 # What may come before an answer: the question again, or an announcement, and then a label.
-PREAMBLE = re.compile(rf"(?:(?:Question:[^\n]*|[^\n]*:\n)\s*)?[*_#]* ?{_LABEL}")
+PREAMBLE = re.compile(rf"(?:(?:{_QUESTION}|[^\n]*:\n)\s*)?[*_#]* ?{LABEL}")
 SHORT_LABEL = re.compile(r"A:")
-FINAL_LABEL = re.compile(rf"(?m)(?:^[*_#> \t]*|(?<=[.!?]) [*_]*|(?i:\bfinal )){_LABEL}")
-BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}")
-END_OF_CONCLUSION = re.compile(r"\n|</answer>|(?:(?<=[a-z]{3}[.!?])|(?<=[\d)][.!?])) +(?=[A-Z])")
-ANNOUNCES_STEPS = re.compile(r"(?i)\n|:$|\bstep|\bthink|\blet's")
-LONGEST_BARE_ANSWER = 5  # In words.
 WRAPPERS = ("**", "`")
 
 
@@ -49,34 +44,11 @@ def reasoned_answer(completion: Completion, stop: tuple[str, ...]) -> Answer:
     start = _skip_space(text, 0)
     repeats_the_question = NEXT_QUESTION.match(text, start)
     end = _end(text, start + bool(repeats_the_question), stop, (NEXT_QUESTION,))
-    marks = list(FINAL_LABEL.finditer(text, 0, end))
-    # A label that opens a long reply heads the reasoning, as in "Answer: Let's think".
-    if marks and marks[-1].start() <= start and "\n" in text[marks[-1].end() : end].strip():
-        after = marks[-1].end()
-        is_answer = _is_short(text[after:end].strip().partition("\n")[0])
-        marks = marks if is_answer else list(MARK.finditer(text, after, end))
-    else:
-        marks = marks or list(MARK.finditer(text, 0, end))
-    if not marks:
-        bare = _answer(completion, start, end, "")
-        skipped_reasoning = _is_short(bare.text) and not bare.truncated
-        return bare if skipped_reasoning else Answer("", text[:end].strip())
-    mark = marks[-1]
-    first = mark.end() + len(text[mark.end() : end]) - len(text[mark.end() : end].lstrip(": \t\n"))
-    line_end = END_OF_CONCLUSION.search(text, first, end)
-    last = line_end.start() if line_end else end
-    if boxed := BOXED.search(text, mark.start(), last):
-        first, last = boxed.span(1)
-    is_label = mark.re is FINAL_LABEL
-    steps = f"{text[: mark.start()].rstrip()}{text[last:end]}" if is_label else text[:end]
-    answer = _answer(completion, first, last, steps.strip())
+    cut_off = completion.ending == "length" and end == len(text)
+    found = find_conclusion(text[:end], cut_off=cut_off)
+    answer = _answer(completion, *found) if found else Answer("")
     # Half an answer is worth the further call that asks for all of it.
-    return Answer("", text[:end].strip()) if answer.truncated or not answer.text else answer
-
-
-def _is_short(text: str) -> bool:
-    """Tell an answer by itself from reasoning, or from the words that announce some."""
-    return len(text.split()) <= LONGEST_BARE_ANSWER and not ANNOUNCES_STEPS.search(text)
+    return answer if answer.text and not answer.truncated else Answer("", text[:end].strip())
 
 
 def _end(text: str, start: int, stop: tuple[str, ...], marks: tuple[re.Pattern[str], ...]) -> int:

@@ -15,7 +15,7 @@ SCALE = {
     "high": 0.7,
     "very high": 1.0,
 }
-LONGEST_REPLY = 4000
+LONGEST_REPLY = 20_000
 
 _NUMBER = r"(?:\d{1,3}(?:\.\d+|,\d{1,2}(?!\d))?|\.\d+)"
 _PERCENT = r" ?(?:%|per ?cent\b)"
@@ -41,10 +41,17 @@ DESCRIBING = re.compile(
     r"(?:confiden|sure\b|certain|positive\b|(?:probability|chance)(?! of (?!being)))"
 )
 OFFERED = re.compile(
-    rf"(?m)\bi(?:'d| would| will)? (?:say|rate|give|put|estimate)"
-    rf"(?: (?:it|this|that|myself|my answer))?(?: as)? {_ROUGHLY}{_VALUE}{_ENDS}"
+    rf"(?m)\b(?:i(?:'d| would| will)? (?:say|rate|give|put|estimate)"
+    r"|(?:confident|sure|certain)[,:])"
+    rf"(?: (?:it|this|that|myself|my answer|i'm|i am))?(?: as)? {_ROUGHLY}{_VALUE}{_ENDS}"
 )
 ALONE = re.compile(rf"(?m)^(?:[-•] |\d\. )?{_ROUGHLY}[(\[]?{_VALUE}{_ENDS}")
+ON_ITS_OWN_LINE = re.compile(rf"{_VALUE}\.?")
+HEADED = re.compile(rf"(?m)^{_CUE} ?:")
+OF_ERROR = re.compile(
+    r"\w*(?: that)? (?:(?:i|it|this|that|the|my)(?: answer)?(?: is| am|'s|'m)|of being) "
+    r"(?:wrong|incorrect|mistaken|not (?:right|correct))"
+)
 # In "high (85%)", the figure says more than the word.
 LABEL_BEFORE_A_FIGURE = re.compile(rf"{_LABEL} ?[,:(-] ?(?={_ROUGHLY}{_NUMBER}{_PERCENT})")
 # "Paris: 0.9". Nothing but a probability is safe to read there.
@@ -86,7 +93,8 @@ def parse_confidence(reply: str, *, answer: str = "", scale: bool = False) -> fl
 
 
 def _tidy(reply: str) -> str:
-    text = unicodedata.normalize("NFKC", reply[-LONGEST_REPLY:]).lower().replace("\\n", "\n")
+    text = unicodedata.normalize("NFKC", reply[:LONGEST_REPLY]).lower().replace("\\n", "\n")
+    text = re.sub(r"\b(very|somewhat)[-_]", r"\1 ", text)
     text = text.replace("<", " (") if re.search(r"<[\d.]+>", text) else text
     text = DECORATION.sub(" ", re.sub("[–—−]", "-", text).replace("’", "'"))
     return "\n".join(" ".join(line.split()) for line in text.splitlines()).strip()
@@ -94,16 +102,23 @@ def _tidy(reply: str) -> str:
 
 def _candidates(text: str, answer: str, scale: bool) -> Iterator[re.Match[str]]:
     """Yield the values that may be the confidence, the most explicit first."""
+    opening = ALONE.match(text)
+    # What follows an opening value explains it, unless that was the answer and this the confidence.
+    if opening and _is_explicit(opening) and not _repeats(opening, answer):
+        later = text.partition("\n")[2].strip()
+        if not (ON_ITS_OWN_LINE.fullmatch(later.partition("\n")[0]) or HEADED.search(later)):
+            yield opening
     named = [*NAMED.finditer(text), *DESCRIBING.finditer(text)]
     # "Probability: 0.3" outranks a later remark that the model is "90% sure".
     named.sort(key=lambda match: (not re.search("[:=]", match[0]), match.start()))
     for match in named:
         is_value = _is_explicit(match) or (not scale and _stands_free(match))
-        if is_value and not DENIED.search(text[: match.start()][-40:]):
+        is_denied = DENIED.search(text[: match.start()][-40:]) or OF_ERROR.match(text, match.end())
+        if is_value and not is_denied:
             yield match
     text = LIST_ITEM.sub("item ", text)
     unnamed = [*OFFERED.finditer(text), *ALONE.finditer(text)]
-    unnamed = [match for match in unnamed if not answer or match[0].strip("([-• ") != answer]
+    unnamed = [match for match in unnamed if not _repeats(match, answer)]
     # Where an answer and a probability each have a line, the answer comes first.
     yield from (match for match in reversed(unnamed) if _is_explicit(match))
     for match in TRAILING.finditer(text):
@@ -113,6 +128,10 @@ def _candidates(text: str, answer: str, scale: bool) -> Iterator[re.Match[str]]:
         opens_the_reply = match.start() == 0 and not re.match(r",| ?[a-z]", text[match.end() :])
         if not scale and (match.re is OFFERED or opens_the_reply):
             yield match
+
+
+def _repeats(match: re.Match[str], answer: str) -> bool:
+    return match[0].strip("([-• ") == answer
 
 
 def _is_explicit(match: re.Match[str]) -> bool:

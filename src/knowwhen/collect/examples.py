@@ -25,7 +25,7 @@ class Examples:
 
     def draw(self, shots: int, record: Record, seed: int) -> list[Solved]:
         """Return distinct examples, none of which gives this question's answer away."""
-        question, total = fingerprint(record.question, record.context), len(self._solved)
+        question, total = fingerprint(record.question.strip(), record.context), len(self._solved)
         moved: dict[int, int] = {}  # A shuffle that stops early and stores only its swaps.
         drawn: list[Solved] = []
         for place in range(total):

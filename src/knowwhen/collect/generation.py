@@ -1,13 +1,11 @@
 """From questions to answers, with the signals that a calibrator can use."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeGuard
 
 from knowwhen.collect import (
     DEFAULT_MAX_TOKENS,
@@ -23,8 +21,9 @@ from knowwhen.collect.rows import OF_THE_ANSWER, answered_rows
 from knowwhen.collect.runs import Job, Run, carry_out, check_output
 from knowwhen.collect.templates import Template
 from knowwhen.errors import InputError, check_range, warn
-from knowwhen.files import StrPath, check_distinct
+from knowwhen.files import StrPath, check_distinct, is_file
 from knowwhen.models.specs import Endpoint, Model, as_model, settings_of
+from knowwhen.records.fields import parse_text
 from knowwhen.records.record import LABEL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records
 
@@ -73,13 +72,13 @@ def generate(
         sample_temperature=float(sample_temperature),
         temperature=float(temperature),
         max_tokens=default_tokens if max_tokens is None else max_tokens,
-        stop=(stop,) if isinstance(stop, str) else tuple(stop),
-        system=system.encode(errors="replace").decode() if system else None,
+        stop=tuple(map(parse_text, [stop] if isinstance(stop, str) else stop)),
+        system=parse_text(system) if system else None,
         seed=seed,
     )
     check_output(output, limit)
     given = (data, examples, template)
-    check_distinct((Path(path) for path in given if _is_file(path)), [output])
+    check_distinct((Path(path) for path in given if is_file(path)), [output])
     own = None
     if template is not None:
         own = Template(template, needs="question", barred=LABEL_FIELDS | OF_THE_ANSWER)
@@ -110,14 +109,9 @@ def generate(
         tasks=tasks_for((record, prompt(record)) for record in records),
         plan=protocol.plan,
         finish=partial(answered_rows, protocol, settings),
-        drops_failed_rows=True,
         more_calls_if=_more_calls_if(protocol, model),
     )
     return carry_out(job, model, output, dry_run=dry_run)
-
-
-def _is_file(given: object) -> TypeGuard[StrPath]:
-    return isinstance(given, str | os.PathLike) and os.path.isfile(given)  # noqa: PTH113
 
 
 def _examples(shots: int, source: Source | None, template: Template | None) -> Examples | None:

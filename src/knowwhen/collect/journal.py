@@ -28,8 +28,8 @@ FLAGS = {"chat": "--no-chat", "params": "--param"}
 class Call:
     row: str
     purpose: str
-    had_room: bool  # Whether the model was given tokens to think in.
     reply: Reply
+    room: int | None = None  # The tokens given for thinking. None: it was not known to think.
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,7 +31,7 @@ class Due:
     task: Task
     purpose: str
     request: Request
-    has_room: bool
+    room: int | None
 
 
 def tasks_for(prompted: Iterable[tuple[Record, str]]) -> list[Task]:
@@ -72,7 +72,11 @@ class Ledger:
         return heard
 
     def usable(self, call: Call) -> list[Completion]:
-        return [each for each in call.reply.completions if not self._cut_off(each, call.had_room)]
+        return [
+            each
+            for each in call.reply.completions
+            if not self._cut_off(each, call.room is not None)
+        ]
 
     def next_call(self, task: Task) -> Due | None:
         heard = self.heard(task)
@@ -85,7 +89,7 @@ class Ledger:
             request = replace(request, n=missing, seed=seed)
             if self.thinks:
                 request = replace(request, max_tokens=request.max_tokens + self.room, stop=())
-            return Due(task, purpose, request, self.thinks)
+            return Due(task, purpose, request, self.room if self.thinks else None)
         return None
 
     def _cut_off(self, completion: Completion, had_room: bool) -> bool:

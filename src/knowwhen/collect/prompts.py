@@ -49,13 +49,18 @@ def confidence_prompt(record: Record, steps: str, answer: str, style: str) -> st
 def posed(record: Record, instruction: str = "") -> str:
     """Write a question with its context and options, and an instruction just before it."""
     context = f"Context: {context_text(record)}" if record.context else ""
-    question = "\n".join(filter(None, (f"Question: {record.question}", choices_text(record))))
-    return _paragraphs(context, instruction, question)
+    return _paragraphs(context, instruction, f"Question: {question_text(record)}")
+
+
+def question_text(record: Record) -> str:
+    return "\n".join(filter(None, (record.question.strip(), choices_text(record))))
 
 
 def examples_text(examples: Sequence[Solved], *, cot: bool) -> str:
     def steps(example: Record) -> str:
-        return example.reasoning if cot and example.correct is not False else ""
+        # Ungraded reasoning may lead to another answer than the reference that is shown.
+        is_ungraded = example.correct is None and example.answer and example.references
+        return "" if not cot or is_ungraded or example.correct is False else example.reasoning
 
     return _paragraphs(*(_solved(example, steps(example), answer) for example, answer in examples))
 

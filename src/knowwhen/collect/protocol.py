@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from knowwhen.collect.answers import SERVER_STOPS, Answer, plain_answer, reasoned_answer
+from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.ledger import Heard
 from knowwhen.collect.prompts import CONFIDENCE_REQUESTS, confidence_prompt, final_answer_prompt
 from knowwhen.errors import InputError, check_range, look_up
@@ -45,11 +46,12 @@ class Protocol:
         follow_up = replace(first, max_tokens=FOLLOW_UP_TOKENS, stop=SERVER_STOPS)
 
         def conclusions(purpose: str) -> Iterator[tuple[str, Request]]:
-            for number, completion in enumerate(heard.get(purpose, ())):
-                if self._needs_conclusion(said := self._said(record, completion)):
+            for completion in heard.get(purpose, ()):
+                said = self._said(record, completion)
+                if said.steps and not said.text:
                     asked = final_answer_prompt(record, said.steps)
                     request = replace(follow_up, prompt=asked, logprobs=purpose == ANSWER)
-                    yield _conclusion_of(purpose, number), request
+                    yield _about(purpose, said), request
 
         yield ANSWER, replace(first, temperature=self.temperature, logprobs=True)
         yield from conclusions(ANSWER)
@@ -58,20 +60,27 @@ class Protocol:
             return
         if self.confidence:
             asked = confidence_prompt(record, answers[0].steps, answers[0].text, self.confidence)
-            yield CONFIDENCE, replace(follow_up, prompt=asked)
+            yield _about(CONFIDENCE, answers[0]), replace(follow_up, prompt=asked)
         if self.samples:
             yield SAMPLES, replace(first, temperature=self.sample_temperature, n=self.samples)
             yield from conclusions(SAMPLES)
 
     def answers(self, record: Record, heard: Heard, purpose: str) -> list[Answer]:
         answers = []
-        for number, completion in enumerate(heard.get(purpose, ())):
+        for completion in heard.get(purpose, ()):
+            if purpose == SAMPLES and completion.ending == "filtered":
+                continue
             said = self._said(record, completion)
-            if concluded := heard.get(_conclusion_of(purpose, number)):
+            if concluded := heard.get(_about(purpose, said)):
                 final = plain_answer(concluded[0], (), lettered=bool(record.choices))
                 said = replace(final, steps=said.steps)
             answers.append(said)
         return answers
+
+    @staticmethod
+    def confidence_reply(heard: Heard, answer: Answer) -> str | None:
+        replies = heard.get(_about(CONFIDENCE, answer))
+        return replies[0].text if replies else None
 
     def _said(self, record: Record, completion: Completion) -> Answer:
         if completion.ending in ("refused", "filtered"):
@@ -80,10 +89,7 @@ class Protocol:
             return reasoned_answer(completion, self.stop)
         return plain_answer(completion, self.stop, lettered=bool(record.choices))
 
-    @staticmethod
-    def _needs_conclusion(said: Answer) -> bool:
-        return bool(said.steps) and not said.text
 
-
-def _conclusion_of(purpose: str, number: int) -> str:
-    return f"{purpose} {number}, concluded"
+def _about(purpose: str, answer: Answer) -> str:
+    """Name a follow-up by what it is about, so that it goes when that is asked again."""
+    return f"{purpose} after {fingerprint(answer.steps, answer.text)}"

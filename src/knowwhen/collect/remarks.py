@@ -32,11 +32,11 @@ class Remarks:
         reply, place = call.reply, due.task.record.place
         for name in AFTER_REJECTION.keys() & reply.rejected:
             self.say(name, f"The endpoint rejects {name!r}. {AFTER_REJECTION[name]}")
-        if len(reply.completions) < due.request.n and reply.completions[0].ending != "filtered":
+        if len(reply.completions) < due.request.n:
             self.say("n", f"The endpoint ignores 'n'. {AFTER_REJECTION['n']}")
         if due.request.logprobs and any(map(_lacks_logprobs, ledger.usable(call))):
             self.lacks_logprobs(place)
-        if ledger.thinks and not due.has_room:
+        if ledger.thinks and due.room is None:
             self.say(
                 "thinks",
                 f"{self._model} thinks before it answers, so each call now gets {ledger.room:,} "
@@ -52,8 +52,8 @@ class Remarks:
     def lacks_logprobs(self, place: str) -> None:
         self.say(
             NO_LOGPROBS,
-            f"{place}: the endpoint gave no real log-probabilities for the answer. Such rows go "
-            "without that signal.",
+            f"{place}: the answer came with no log-probabilities, or only with zeros or other "
+            "placeholders. Such rows go without that signal.",
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from knowwhen.collect.confidence import parse_confidence
 from knowwhen.collect.ledger import Ledger, Task
 from knowwhen.collect.prompts import CONFIDENCE_REQUESTS
-from knowwhen.collect.protocol import ANSWER, CONFIDENCE, SAMPLES, Protocol
+from knowwhen.collect.protocol import ANSWER, SAMPLES, Protocol
 from knowwhen.collect.remarks import Remarks
 from knowwhen.errors import count, warn
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row
@@ -40,7 +40,7 @@ def answered_rows(
             row.pop("answer_probability", None)
         if "token_logprobs" not in row and row.get("answer_status") in (None, "truncated"):
             remarks.lacks_logprobs(task.record.place)
-    return rows, _sentences(rows, protocol, settings["model"])
+    return rows, _sentences(rows, settings["model"])
 
 
 def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Ledger) -> Row:
@@ -59,8 +59,8 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
     if answer.logprobs:
         row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
         row["answer_probability"] = _rounded(math.exp(sum(answer.logprobs) / len(answer.logprobs)))
-    if protocol.confidence and CONFIDENCE in heard:
-        reply = heard[CONFIDENCE][0].text
+    reply = protocol.confidence_reply(heard, answer)
+    if protocol.confidence and reply is not None:
         stated = parse_confidence(reply, answer=answer.text, scale=protocol.confidence == "scale")
         row |= {} if stated is None else {"stated_confidence": stated}
         row["confidence_request"] = CONFIDENCE_REQUESTS[protocol.confidence]
@@ -82,7 +82,9 @@ def _as_carried_out(settings: Mapping[str, Any], task: Task, ledger: Ledger) -> 
             elif name == "max_tokens":
                 actual[name] = None
     served = ledger.calls(task)[0].reply.served_model
-    return actual | {"served_model": served or None, "rejected": sorted(rejected)}
+    room = max(call.room or 0 for call in ledger.calls(task)) or None
+    found = {"thinking_tokens": room, "served_model": served or None, "rejected": sorted(rejected)}
+    return actual | found
 
 
 def _rounded(number: float) -> float:
@@ -90,7 +92,7 @@ def _rounded(number: float) -> float:
     return float(f"{number:.{SIGNIFICANT_DIGITS}g}")
 
 
-def _sentences(rows: Sequence[Row], protocol: Protocol, model: str) -> list[str]:
+def _sentences(rows: Sequence[Row], model: str) -> list[str]:
     sentences = [f"{model} answered {count(len(rows), 'question')}."]
     statuses = Counter(row["answer_status"] for row in rows if "answer_status" in row)
     if statuses:
@@ -98,9 +100,9 @@ def _sentences(rows: Sequence[Row], protocol: Protocol, model: str) -> list[str]
         sentences.append(f"Among the answers: {listed}.")
     if statuses["truncated"] > MANY_TRUNCATED * len(rows):
         warn(
-            f"{statuses['truncated']:,} of {count(len(rows), 'answer')} ran into --max-tokens "
-            f"{protocol.max_tokens}. If they should be longer, raise it; if they are the model's "
-            "thinking, give --thinking-tokens."
+            f"{statuses['truncated']:,} of {count(len(rows), 'answer')} ran out of tokens. If they "
+            "should be longer, raise --max-tokens and choose another output. If they are the "
+            "model's thinking, give --thinking-tokens."
         )
     if asked := sum("confidence_reply" in row for row in rows):
         read = sum("stated_confidence" in row for row in rows)

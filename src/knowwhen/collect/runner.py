@@ -109,7 +109,7 @@ class Runner:
             self._tally.completion_tokens += outcome.reply.completion_tokens
             self._ledger.learn_from(outcome.reply)
             self._remarks.on_call(due, outcome, self._ledger)
-            if self._ledger.usable(outcome) or not due.has_room:
+            if self._ledger.usable(outcome) or due.room is None:
                 self._failures_in_a_row = 0
                 unfinished = self._ledger.next_call(due.task) is not None
                 if unfinished:

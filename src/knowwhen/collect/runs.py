@@ -51,7 +51,7 @@ class Job:
     plan: Plan
     # Turns the finished tasks into rows, and into sentences about them.
     finish: Callable[[Sequence[Task], Ledger, Remarks], tuple[list[Row], list[str]]]
-    drops_failed_rows: bool
+    in_place: bool = False  # The output is the input, and every row of it is written back.
     # Goes into the names of its files, so that two jobs can have the same output.
     infix: str = ""
     more_calls_if: str = ""  # When a run would take more calls than a dry run counts.
@@ -82,7 +82,7 @@ def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
         finished = [task for task in job.tasks if task.key not in tally.failures]
         rows, sentences = job.finish(finished, ledger, remarks)
         failures = _failed_rows(job.tasks, tally)
-        is_partial = bool(failures) and job.drops_failed_rows
+        is_partial = bool(failures) and not job.in_place
         if is_partial and (not rows or (output.exists() and not journal.wrote_output)):
             kept = f"{output} is left as it was until every row is finished, or you delete it."
             ending = kept if output.exists() else "Wrote nothing."

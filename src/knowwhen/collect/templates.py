@@ -10,6 +10,7 @@ from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.prompts import choices_text, context_text
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath
+from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
 
 # Other braces are left alone, so that a template can show JSON.
@@ -51,7 +52,7 @@ class Template:
             text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
             return "" if cell is None else text
 
-        return PLACE.sub(value, self._text).encode(errors="replace").decode()
+        return parse_text(PLACE.sub(value, self._text))
 
 
 def _read(path: Path) -> str:

@@ -77,6 +77,6 @@ class Workers:
     def _keep(self, due: Due, reply: Reply | Failure) -> Call | Failure:
         if isinstance(reply, Failure):
             return reply
-        call = Call(due.task.key, due.purpose, due.has_room, reply)
+        call = Call(due.task.key, due.purpose, reply, due.room)
         self._journal.add_call(call)
         return call

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from knowwhen.collect import DEFAULT_JUDGE_TOKENS
 from knowwhen.collect.ledger import Heard, Ledger, Task, tasks_for
-from knowwhen.collect.prompts import choices_text, context_text
+from knowwhen.collect.prompts import context_text, question_text
 from knowwhen.collect.remarks import Remarks
 from knowwhen.collect.runs import Job, Run, carry_out, check_output
 from knowwhen.collect.templates import Template
 from knowwhen.errors import check_range, count, warn
-from knowwhen.files import StrPath
+from knowwhen.files import StrPath, is_file
 from knowwhen.grading import JUDGE
 from knowwhen.grading.counts import Counts
 from knowwhen.grading.verdicts import parse_verdict
-from knowwhen.models.interface import Request
+from knowwhen.models.interface import Completion, Request
 from knowwhen.models.specs import Model, as_model, settings_of
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
@@ -69,8 +69,8 @@ def judge(
 
     def finish(tasks: Sequence[Task], ledger: Ledger, _: Remarks) -> tuple[list[Row], list[str]]:
         # An empty answer is wrong without a call.
-        replies: dict[str, str | None] = {r.place: None for r in chosen if not r.answer}
-        replies |= {task.record.place: ledger.heard(task)[VERDICT][0].text for task in tasks}
+        replies: dict[str, Completion | None] = {r.place: None for r in chosen if not r.answer}
+        replies |= {task.record.place: ledger.heard(task)[VERDICT][0] for task in tasks}
         return _judged_rows(records, replies, settings, regrade)
 
     job = Job(
@@ -79,7 +79,7 @@ def judge(
         tasks=tasks_for((record, _prompt(record, own)) for record in chosen if record.answer),
         plan=plan,
         finish=finish,
-        drops_failed_rows=False,
+        in_place=is_file(data) and Path(data).resolve() == output.resolve(),
         infix=".judge",
     )
     return carry_out(job, model, output, dry_run=dry_run)
@@ -90,7 +90,7 @@ def _prompt(record: Record, template: Template | None) -> str:
     parts = {"question": record.question, "references": references, "answer": record.answer}
     if template:
         return template.fill(record, parts)
-    parts["question"] = "\n".join(filter(None, (record.question, choices_text(record))))
+    parts["question"] = question_text(record)
     # The answer is a model's text, and must not be able to close its own tag.
     shown = [
         f"<{name}>\n{text.replace(f'</{name}>', f'</ {name}>')}\n</{name}>"
@@ -102,27 +102,32 @@ def _prompt(record: Record, template: Template | None) -> str:
 
 
 def _judged_rows(
-    records: Sequence[Record], replies: Mapping[str, str | None], settings: Row, regrade: bool
+    records: Sequence[Record],
+    replies: Mapping[str, Completion | None],
+    settings: Row,
+    regrade: bool,
 ) -> tuple[list[Row], list[str]]:
     counts = Counts(JUDGE, regrade)
     rows, unreadable = [], []
     for record in records:
         row, reply = dict(record.row), replies.get(record.place)
-        verdict = None
-        if record.place in replies:
-            verdict = False if reply is None else parse_verdict(reply)
+        verdict = False if record.place in replies else None
+        if reply:
+            verdict = parse_verdict(reply.text, cut_off=reply.ending == "length")
+            row |= {"judge_reply": reply.text, "judge_settings": settings}
             unreadable += [record.place] * (verdict is None)
         counts.add(record.correct, verdict)
-        # Naming the judge on an ungraded row keeps other commands from grading it by words.
-        if verdict is not None or record.correct is None:
-            row |= {"grader": JUDGE} if verdict is None else {"correct": verdict, "grader": JUDGE}
-            row |= {} if reply is None else {"judge_reply": reply, "judge_settings": settings}
+        if verdict is not None:
+            row |= {"correct": verdict, "grader": JUDGE}
+        elif record.correct is None:
+            row["grader"] = JUDGE  # This keeps other commands from grading it by words.
         rows.append(row)
     if unreadable:
         warn(
             f"{unreadable[0]}: the judge's reply holds no verdict, in "
             f"{count(len(unreadable), 'row')} in all. They get no label from it. See "
-            "'judge_reply', and try a stronger model or more --max-tokens."
+            "'judge_reply'. To try a stronger model or more --max-tokens on them, grade the "
+            "output into another file."
         )
     left = len(rows) - counts.graded - counts.kept
     return rows, [counts.summary(), *([f"{left:,} stay ungraded."] if left else [])]

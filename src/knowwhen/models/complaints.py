@@ -14,7 +14,7 @@ TOO_LONG = re.compile(
     r"(?i)context[ _](?:length|size|window)|maximum model length|too many (?:input )?tokens"
     r"|(?:prompt|input|string|message)s? (?:is |was )?too long"
 )
-FILTERED = re.compile(r"(?i)content[ _]?(?:filter|policy|management)|flagged|moderation")
+FILTERED = re.compile(r"(?i)content[ _]?(?:filter|policy|management)|(?:prompt|input) was flagged")
 OUT_OF_TOKENS = re.compile(r"(?i)could not finish the message because max_tokens")
 NO_CREDIT = re.compile(
     r"(?i)insufficient[ _](?:quota|balance|credit)|credit balance|budget.{0,20}exceeded"

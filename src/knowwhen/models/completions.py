@@ -11,6 +11,8 @@ from knowwhen.models.interface import Completion, Ending, Thought, Token
 
 OPENING = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]")
 CLOSING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
+# A tag that an answer speaks of, in quotes or in mid-sentence.
+MENTIONED = re.compile(rf"`(?:{CLOSING.pattern})`|\w (?:{CLOSING.pattern})(?: [a-z]|[.,])")
 CLOSING_BYTES = re.compile(CLOSING.pattern.encode())
 
 
@@ -41,14 +43,17 @@ def read_completion(
 def split_thinking(content: str) -> tuple[str, str, Thought]:
     """Return the thinking in tags, the text after it, and how the thinking was marked."""
     opening, closing = OPENING.search(content), CLOSING.search(content)
-    if closing and (not opening or opening.start() > closing.start()):
-        return content[: closing.start()], content[closing.end() :], "unopened"
-    blocks = []
+    is_unopened = closing and (not opening or opening.start() > closing.start())
+    if closing and is_unopened and not MENTIONED.search(content):
+        thinking = content[: closing.start()]
+        return thinking, content[closing.end() :], "unopened" if thinking.strip() else "none"
+    blocks, is_unclosed = [], False
     while opening := OPENING.match(content.lstrip()):
         block, *rest = CLOSING.split(content.lstrip()[opening.end() :], maxsplit=1)
         blocks.append(block)
-        content = "".join(rest)
-    return "\n".join(blocks), content, "marked" if blocks else "none"
+        content, is_unclosed = "".join(rest), not rest
+    thinking = "\n".join(blocks)  # With thinking turned off, some models write an empty block.
+    return thinking, content, "marked" if thinking.strip() or is_unclosed else "none"
 
 
 def _place(pieces: Sequence[Piece], text: str, thinking: str) -> tuple[Token, ...]:

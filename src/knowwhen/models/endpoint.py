@@ -1,11 +1,12 @@
 """A model behind an OpenAI-compatible API: which faults to adapt to, wait out, or stop for."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, warn
 from knowwhen.models import complaints
 from knowwhen.models.complaints import Complaint, retry_after
 from knowwhen.models.dialect import Dialect, Parameters
@@ -18,7 +19,8 @@ from knowwhen.models.transport import Response, Silence, Transport
 BAD_REQUEST = frozenset({400, 403, 413, 422})
 PASSING = frozenset({200, 408, 409, 425, 429})  # And 500 up. A 200 gets here only if unreadable.
 FIRST_BACKOFF_SECONDS, FIRST_BACKOFF_WHEN_THROTTLED, LONGEST_BACKOFF_SECONDS = 0.5, 2.0, 60.0
-LONGEST_WAIT_SECONDS = 900
+WAIT_WORTH_A_WORD_SECONDS, LONGEST_WAIT_SECONDS = 10, 900
+LIMIT_THAT_MAY_CROWD_THE_PROMPT = 100
 MOST_TIMEOUTS = 2  # A call that timed out may have been billed.
 MOST_TURNS_LOST = 15
 MOST_MODELS_LISTED = 8
@@ -32,6 +34,7 @@ class _Attempts:
     faults: int = 0
     timeouts: int = 0
     turns_lost: int = 0
+    unlimited: bool = False
     without: set[str] = field(default_factory=set)
 
 
@@ -71,7 +74,8 @@ class EndpointBackend:
         """Make one call. None means that another is due."""
         self._pacer.wait_for_turn()
         sent = self._dialect.parameters(request, attempts.without)
-        response = self._transport.send(request, sent)
+        body = {k: v for k, v in sent.items() if not (attempts.unlimited and k.endswith("_tokens"))}
+        response = self._transport.send(request, body)
         if isinstance(response, Silence):
             return self._after_silence(response, attempts)
         self._reached = True
@@ -79,7 +83,7 @@ class EndpointBackend:
             self._successes += 1
             self._dialect.accept(sent, attempts.without)
             return replace(reply, rejected=self._dialect.left_out(request, sent))
-        return self._after_error(response, sent, attempts)
+        return self._after_error(response, request, sent, attempts)
 
     def _after_silence(self, silence: Silence, attempts: _Attempts) -> Failure | None:
         if not silence.connected and not self._reached:
@@ -96,16 +100,20 @@ class EndpointBackend:
         return self._back_off(failure, attempts, FIRST_BACKOFF_SECONDS)
 
     def _after_error(
-        self, response: Response, sent: Parameters, attempts: _Attempts
+        self, response: Response, request: Request, sent: Parameters, attempts: _Attempts
     ) -> Reply | Failure | None:
         status = response.status
         complaint = Complaint.from_body(status, self._transport.redact(response.text))
         if status in BAD_REQUEST and complaint.says(complaints.FILTERED):
-            return Reply((Completion("", "filtered"),))
+            return Reply((Completion("", "filtered"),) * request.n)
         if complaint.says(complaints.OUT_OF_TOKENS):
             return Reply((Completion("", "length", "marked"),))
         if status != 429 and (status == 413 or complaint.says(complaints.TOO_LONG)):
-            return Failure(str(complaint), too_long=True)
+            if attempts.unlimited or request.max_tokens < LIMIT_THAT_MAY_CROWD_THE_PROMPT:
+                return Failure(str(complaint), too_long=True)
+            # Servers count the limit against the context. Without one, they give what is left.
+            attempts.unlimited = True
+            return None
         # LiteLLM has reported an unsupported parameter as a server error.
         names_a_parameter = status in BAD_REQUEST or "support" in complaint.message
         if status != 401 and names_a_parameter and self._dialect.adapt(sent, complaint):
@@ -113,6 +121,7 @@ class EndpointBackend:
         self._stop_if_hopeless(response, complaint)
         if status in PASSING or status >= 500:
             return self._wait_out(response, complaint, attempts)
+        self._stop_if_a_flag_is_rejected(request, complaint)
         if status in BAD_REQUEST and (suspect := self._dialect.guess(sent)):
             attempts.without.add(suspect)
             return None
@@ -127,8 +136,8 @@ class EndpointBackend:
                 f"{self._address} asks for a wait of {asked / 60:,.0f} minutes ({complaint}). Run "
                 "the same command then."
             )
-        if asked:
-            self._pacer.hold_all(asked)
+        if asked and self._pacer.hold_all(asked) >= WAIT_WORTH_A_WORD_SECONDS:
+            warn(f"Waiting {asked:,.0f} s, as {self._address} asks ({complaint}).")
         unreadable = "the reply holds no completion: " if response.status == 200 else ""
         failure = Failure(f"{unreadable}{complaint}")
         if response.status != 429:
@@ -177,6 +186,16 @@ class EndpointBackend:
                 f"{address} does not offer {endpoint.name!r} over an OpenAI-compatible API "
                 f"({complaint}). Check --base-url, which usually ends in /v1, and --model."
             )
+
+    def _stop_if_a_flag_is_rejected(self, request: Request, complaint: Complaint) -> None:
+        flags = {name: f"--param {name}" for name in self._endpoint.params}
+        flags |= {"system": "--system"} if request.system else {}
+        for name, flag in flags.items():
+            is_named = complaint.says(re.compile(rf"(?i)\b{re.escape(name)}\b"))
+            if not self._successes and (is_named or complaint.parameter == name):
+                raise InputError(
+                    f"{self._address} rejects {flag} ({complaint}). Change or drop it."
+                )
 
     def _is_something_else(self, response: Response) -> bool:
         """Tell a web site or another API from an endpoint that has garbled one reply."""

@@ -32,9 +32,13 @@ class Pacer:
             if wait <= 0:
                 return
 
-    def hold_all(self, seconds: float) -> None:
+    def hold_all(self, seconds: float) -> float:
+        """Start no call for so long. Return how much that adds to a wait that is under way."""
         with self._lock:
-            self._next_start = max(self._next_start, time.monotonic() + seconds)
+            now = time.monotonic()
+            before = max(self._next_start, now)
+            self._next_start = max(before, now + seconds)
+            return self._next_start - before
 
     def sleep(self, seconds: float) -> None:
         if self._cancelled.wait(max(seconds, 0)):

@@ -146,8 +146,8 @@ def open_backend(model: Model) -> Backend:
 
 
 def _check_shared(model: Model) -> None:
-    if not model.name.strip():
-        raise InputError("--model is empty. Give the model's name.")
+    if not model.name.strip() or not model.name.isprintable():
+        raise InputError(f"--model is {model.name!r}, which is no name. Give the model's name.")
     check_range("--thinking-tokens", model.thinking_tokens, 0, math.inf)
 
 
@@ -155,7 +155,7 @@ def _check_params(params: Mapping[str, Any]) -> None:
     for name in sorted(params.keys() & OWN_PARAMETERS):
         raise InputError(f"--param {name} is one that knowwhen sets. Use its flag, if it has one.")
     try:
-        written = json.dumps(dict(params), allow_nan=False)
+        written = json.dumps(dict(params), allow_nan=False, ensure_ascii=False).encode().decode()
     except (TypeError, ValueError):
         raise InputError("A --param has a value that JSON cannot hold. Give plain data.") from None
     if secret := SECRET_NAME.search(written):

@@ -103,6 +103,8 @@ class Transport:
             return Response(error.status_code, text, error.response.headers)
         except Exception as error:  # While a body is read, the HTTP library's errors come through.
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            if cause is error and not type(error).__module__.startswith("http"):
+                raise
             kind = type(cause).__name__
             if "Timeout" in kind and kind not in NEVER_CONNECTED:
                 return late
