@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import MutableSequence
+from functools import partial
 from pathlib import Path
 
 from common import data_parser, print_header, print_row
@@ -26,27 +28,35 @@ CHOICE = {
 BODY = json.dumps({"model": "fake", "choices": [CHOICE]}).encode()
 HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(BODY)}\r\n\r\n"
 
+Span = MutableSequence[float]  # When the first request came, and when the last reply left.
 
-async def answer_slowly(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+
+async def answer_slowly(
+    span: Span, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     try:
         while head := (await reader.readuntil(b"\r\n\r\n")).lower():
             await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+            span[0] = span[0] or time.perf_counter()
             await asyncio.sleep(LATENCY)
             writer.write(HEAD.encode() + BODY)
+            span[1] = time.perf_counter()
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()
 
 
-def serve(listener: socket.socket) -> None:
+def serve(listener: socket.socket, span: Span) -> None:
     async def forever() -> None:
-        await (await asyncio.start_server(answer_slowly, sock=listener)).serve_forever()
+        server = await asyncio.start_server(partial(answer_slowly, span), sock=listener)
+        await server.serve_forever()
 
     asyncio.run(forever())
 
 
 def measure_throughput() -> None:
     listener = socket.create_server(("127.0.0.1", 0), backlog=2 * CONCURRENCY)
-    multiprocessing.Process(target=serve, args=[listener], daemon=True).start()
+    span = multiprocessing.RawArray("d", 2)
+    multiprocessing.Process(target=serve, args=[listener, span], daemon=True).start()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "questions.jsonl"), Path(folder, "answers.jsonl")
@@ -55,9 +65,13 @@ def measure_throughput() -> None:
         start = time.perf_counter()
         command = [sys.executable, "-m", "knowwhen", "generate", source, "-o", output, *flags]
         subprocess.run(command, check=True, capture_output=True)
-        rate = CALLS / (time.perf_counter() - start)
-    print_header("Calls", "Calls a second", "Share of concurrency / latency")
-    print_row(CALLS, round(rate), rate / (CONCURRENCY / LATENCY))
+        whole_command = time.perf_counter() - start
+    print_header("Timed", "Calls a second", "Share of concurrency / latency")
+    for timed, seconds in (
+        ("From the first request to the last reply", span[1] - span[0]),
+        ("The whole command, start-up included", whole_command),
+    ):
+        print_row(timed, round(CALLS / seconds), CALLS / seconds / (CONCURRENCY / LATENCY))
 
 
 def measure_parser(path: Path) -> None:

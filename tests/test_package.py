@@ -69,7 +69,11 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
 def test_the_walkthrough_runs_on_a_smaller_model_and_fewer_questions(tmp_path):
     colours = ["red", "green", "blue", "yellow"]
     rows = [
-        {"question": f"What colour has thing {n}?", "choices": colours, "references": colours[n % 4]}
+        {
+            "question": f"What colour has thing {n}?",
+            "choices": colours,
+            "references": colours[n % 4],
+        }
         for n in range(150)
     ]
     write_rows(tmp_path / "arc-easy-train.jsonl.gz", rows[:120])

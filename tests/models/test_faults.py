@@ -139,6 +139,7 @@ def test_calls_overlap_up_to_the_concurrency_and_no_further(fake, out):
         (error(401, "Incorrect API key provided: sk-secret-1"), "refused the key in OPENAI_API"),
         (error(403, "Your account has been flagged."), "refused the key"),
         (error(400, "API key not valid. Please pass a valid API key."), "refused the key"),
+        (error(400, "No connected db."), "refused the key"),
         (error(404, "The model `x` does not exist."), r"no model 'fake'.* It offers: fake\."),
         (error(400, "Invalid model name passed in model=fake"), "Check --model"),
         (Raw("404 page not found", 404), "usually ends in /v1"),

@@ -19,7 +19,8 @@ OUT_OF_TOKENS = re.compile(r"(?i)could not finish the message because max_tokens
 NO_CREDIT = re.compile(
     r"(?i)insufficient[ _](?:quota|balance|credit)|credit balance|budget.{0,20}exceeded"
 )
-BAD_KEY = re.compile(r"(?i)api[ _-]?key")
+# A LiteLLM gateway looks for an unknown key in its database, and complains if it has none.
+BAD_KEY = re.compile(r"(?i)api[ _-]?key|no connected db")
 NO_SUCH_MODEL = re.compile(
     r"(?i)model_not_found|(?:invalid|unknown|no such) model|not a (?:valid|chat) model"
     r"|\bmodel\b.{0,120}?(?:not found|not exist)"
