@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import knowwhen
 from knowwhen import InputError, LocalModel, generate, judge
+from knowwhen.grading.judge import FORM
 from knowwhen.grading.verdicts import parse_verdict
 
 VERDICTS = {
@@ -31,6 +32,7 @@ VERDICTS = {
     "Incorrect. The correct answer is Lima.": False,
     "Verdict: correct or incorrect": None,
     'End with "Verdict: correct" or "Verdict: incorrect".': None,
+    FORM: None,
     "Verdict: partially correct": None,
     "Verdict: correct\nVerdict: unsure": None,
     "Correct answer: Lima": None,
@@ -96,7 +98,7 @@ def test_it_goes_by_references_or_else_the_context_or_else_what_it_knows(fake, o
     first, second, third = (asked.prompt for asked in fake.asked)
     assert "<references>\ngold\ngolden\n</references>" in first
     assert "A passage." in second
-    assert "the context supports" in second
+    assert "the context support" in second
     assert ("reference" in third, third.count("</answer>")) == (False, 1)
     assert "0.123" not in first + second + third
     assert "That changed 3 labels" in run.summary

@@ -109,7 +109,7 @@ def _spelled_out(text: str, record: Record) -> str:
         or record.choices[option] == text
     ):
         return text
-    return f"{text}: {record.choices[option]}"
+    return f"{text.rstrip('.:')}: {record.choices[option]}"
 
 
 def _shorten(text: str) -> str:
