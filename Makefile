@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo test lint browser demo-data
 
@@ -9,7 +9,7 @@ demo: $(VENV)/core-installed
 	$(BIN)/knowwhen demo
 
 test: lint browser $(VENV)/llama-server $(VENV)/smollm2.gguf
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .

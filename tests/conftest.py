@@ -5,7 +5,7 @@ from llama_server import serving
 
 import knowwhen
 from knowwhen.demo import graded_answers
-from knowwhen.models import endpoint
+from knowwhen.models import endpoint, pacing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,7 +19,8 @@ def _no_real_account(monkeypatch):
 
 @pytest.fixture
 def fake(monkeypatch):
-    """A server that does as a test tells it. Backoff is cut short."""
+    """A server that does as a test tells it. Backoff is short, and trials outlast a busy CPU."""
+    monkeypatch.setattr(pacing, "LONGEST_TRIAL_SECONDS", 60)
     monkeypatch.setattr(endpoint, "LONGEST_BACKOFF_SECONDS", 0.01)
     with FakeEndpoint() as server:
         yield server

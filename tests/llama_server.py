@@ -23,6 +23,7 @@ def serving(log):
     assert PROGRAM.exists(), "Run `make test`, which installs llama-server."
     port = free_port()
     flags = f"--host 127.0.0.1 --port {port} --alias {NAME} --api-key {KEY} --parallel {SLOTS}"
+    flags += " --threads 1"  # More would spin, waiting for a core that another test has.
     with log.open("w") as stream:
         server = subprocess.Popen(
             [PROGRAM, "-m", WEIGHTS, "--ctx-size", str(SLOTS * TOKENS_A_SLOT), *flags.split()],

@@ -74,6 +74,13 @@ def test_a_non_answer_is_kept_as_one_and_costs_no_further_call(fake, out, outcom
     assert (second["stated_confidence"], second.get("answer_status")) == (0.8, None)
 
 
+def test_a_slow_first_call_does_not_hold_up_the_rest(fake, out, monkeypatch):
+    monkeypatch.setattr("knowwhen.models.pacing.LONGEST_TRIAL_SECONDS", 0.1)
+    both = threading.Barrier(2, timeout=30)
+    fake.script = lambda _: both.wait() < 0
+    assert len(generate(questions(2), out, model=fake.model(retries=0)).rows) == 2
+
+
 def test_retry_after_holds_back_every_call(fake, out):
     fake.script = lambda _: len(fake.asked) == 1 and error(429, "Slow", {"Retry-After": "2.5"})
     generate(questions(3), out, model=fake.model())

@@ -20,6 +20,13 @@ class Request:
     logprobs: bool = False
     seed: int = 0
 
+    def as_text(self) -> str:
+        return "\n\n".join(filter(None, (self.system, self.prompt)))
+
+    def as_messages(self) -> list[dict[str, str]]:
+        turns = (("system", self.system), ("user", self.prompt))
+        return [{"role": role, "content": text} for role, text in turns if text]
+
 
 class Token(NamedTuple):
     """A token's place in a completion's text. One that is only white space has no width."""

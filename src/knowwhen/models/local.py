@@ -79,12 +79,10 @@ class LocalBackend:
 
     def _prompt_text(self, request: Request) -> str:
         if not self._chat:
-            return "\n\n".join(filter(None, (request.system, request.prompt)))
-        turns = (("system", request.system), ("user", request.prompt))
-        messages = [{"role": role, "content": text} for role, text in turns if text]
+            return request.as_text()
         try:
             template = self._tokenizer.apply_chat_template
-            return str(template(messages, tokenize=False, add_generation_prompt=True))
+            return str(template(request.as_messages(), tokenize=False, add_generation_prompt=True))
         except jinja2.TemplateError as error:
             raise InputError(
                 f"The chat template of {self._name} refuses the prompt ({error}). Leave out "

@@ -61,17 +61,14 @@ class Transport:
             ),
             max_retries=0,
         )
+        # The SDK imports a route on first use, which would slow the first call.
+        route = self._client.chat.completions if endpoint.chat else self._client.completions
+        self._create: Any = route.with_streaming_response.create
 
     def send(self, request: Request, parameters: Mapping[str, Any]) -> Response | Silence:
-        name, body = self._endpoint.name, {**self._endpoint.params, **parameters}
-        if not self._endpoint.chat:
-            prompt = "\n\n".join(filter(None, (request.system, request.prompt)))
-            texts = self._client.completions.with_streaming_response
-            return self._exchange(texts.create(model=name, prompt=prompt, extra_body=body))
-        turns = (("system", request.system), ("user", request.prompt))
-        messages: Any = [{"role": role, "content": text} for role, text in turns if text]
-        chats = self._client.chat.completions.with_streaming_response
-        return self._exchange(chats.create(model=name, messages=messages, extra_body=body))
+        chat, body = self._endpoint.chat, {**self._endpoint.params, **parameters}
+        asked = {"messages": request.as_messages()} if chat else {"prompt": request.as_text()}
+        return self._exchange(self._create(model=self._endpoint.name, extra_body=body, **asked))
 
     def list_models(self) -> Response | Silence:
         models = self._client.models.with_streaming_response
