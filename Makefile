@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# Compiling modules as they are used is much faster than compiling all, if the result is kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint browser demo-data
 
@@ -9,7 +11,7 @@ demo: $(VENV)/core-installed
 	$(BIN)/knowwhen demo
 
 test: lint browser $(VENV)/llama-server $(VENV)/smollm2.gguf
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
