@@ -35,6 +35,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def flag_name(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def check_range(flag: str, value: float | None, lowest: float, highest: float) -> None:
     if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
         allowed = f"at least {lowest:g}" if math.isinf(highest) else f"{lowest:g} to {highest:g}"

@@ -7,7 +7,7 @@ from knowwhen.cli.model_options import option
 from knowwhen.cli.options import RecordsFile, RecordsOutput
 from knowwhen.cli.output import conclude, say_beside
 from knowwhen.collect import DEFAULT_JUDGE_TOKENS
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, flag_name
 
 RULE_FLAGS = ("file", "output", "grader", "regrade")
 
@@ -57,7 +57,7 @@ def grade(
 
     if grader != JUDGE:
         for name in flags.given(context.params, tuple(context.params.keys() - RULE_FLAGS)):
-            raise InputError(f"{flags.flag_name(name)} is for the judge. Add --grader judge.")
+            raise InputError(f"{flag_name(name)} is for the judge. Add --grader judge.")
         summary = grade_file(file, output, grader, regrade)
         say_beside([output], f"{summary}\nWrote {output}")
         return

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from knowwhen import models
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, flag_name
 
 if TYPE_CHECKING:
     from knowwhen.models.specs import Model
@@ -90,10 +90,6 @@ def given(flags: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     """Return those of the named flags that are on the command line."""
     present = {name: flags[name] for name in names if flags[name] is not False}  # 0 is a value.
     return {name: value for name, value in present.items() if value not in (None, (), [])}
-
-
-def flag_name(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def model_from(flags: dict[str, Any]) -> "Model":

@@ -31,7 +31,7 @@ def plain_answer(completion: Completion, stop: tuple[str, ...], *, lettered: boo
     `lettered` says that the question has options, so that "A:" may be the answer.
     """
     text = completion.text
-    start = len(text) - len(text.lstrip())
+    start = _skip_space(text, 0)
     label = PREAMBLE.match(text, start) or (None if lettered else SHORT_LABEL.match(text, start))
     start = _skip_space(text, label.end()) if label else start
     end = _end(text, start, stop, (NEXT_QUESTION, NEXT_ANSWER))

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, flag_name, warn
 from knowwhen.files import write_whole
 from knowwhen.models.interface import Reply
 
@@ -182,7 +182,7 @@ class Journal:
 
 
 def _difference(name: str, before: object, now: object) -> str:
-    flag = FLAGS.get(name, f"--{name.replace('_', '-')}")
+    flag = FLAGS.get(name, flag_name(name))
     if name == "local":
         return "it used a local model" if before else "it used an endpoint"
     if isinstance(before, bool):

@@ -94,7 +94,7 @@ class Ledger:
 
     def _cut_off(self, completion: Completion, had_room: bool) -> bool:
         """Tell whether thinking took the place of the answer, or of its end."""
-        if completion.ending in ("refused", "filtered"):
+        if completion.is_withheld:
             return False
         ran_out = completion.ending == "length"
         if completion.thought == "none":

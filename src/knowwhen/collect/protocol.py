@@ -56,7 +56,7 @@ class Protocol:
         yield ANSWER, replace(first, temperature=self.temperature, logprobs=True)
         yield from conclusions(ANSWER)
         answers = self.answers(record, heard, ANSWER)
-        if not answers or not answers[0].text or heard[ANSWER][0].ending in ("refused", "filtered"):
+        if not answers or not answers[0].text or heard[ANSWER][0].is_withheld:
             return
         if self.confidence:
             asked = confidence_prompt(record, answers[0].steps, answers[0].text, self.confidence)
@@ -83,7 +83,7 @@ class Protocol:
         return replies[0].text if replies else None
 
     def _said(self, record: Record, completion: Completion) -> Answer:
-        if completion.ending in ("refused", "filtered"):
+        if completion.is_withheld:
             return Answer(completion.text.strip())
         if self.cot:
             return reasoned_answer(completion, self.stop)

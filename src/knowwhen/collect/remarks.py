@@ -58,7 +58,7 @@ class Remarks:
 
 
 def _lacks_logprobs(completion: Completion) -> bool:
-    is_answer = completion.text.strip() and completion.ending in ("stop", "length")
+    is_answer = completion.text.strip() and not completion.is_withheld
     return bool(is_answer) and all(token.logprob is None for token in completion.tokens)
 
 

@@ -1,6 +1,5 @@
 """From what a model said to the rows that `generate` writes."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from knowwhen.collect.prompts import CONFIDENCE_REQUESTS
 from knowwhen.collect.protocol import ANSWER, SAMPLES, Protocol
 from knowwhen.collect.remarks import Remarks
 from knowwhen.errors import count, warn
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row
+from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
 
 # These describe an earlier answer, and would be wrong beside a new one.
 OF_THE_ANSWER = (
@@ -50,7 +49,7 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
     if record.answer:
         row["earlier_answer"] = record.row["answer"]
     row |= {"answer": answer.text, "model": settings["model"]}
-    if completion.ending in ("refused", "filtered"):
+    if completion.is_withheld:
         row["answer_status"] = completion.ending
     elif answer.truncated or not answer.text:
         row["answer_status"] = "truncated" if answer.text else "empty"
@@ -58,7 +57,7 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
         row["reasoning"] = reasoning
     if answer.logprobs:
         row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
-        row["answer_probability"] = _rounded(math.exp(sum(answer.logprobs) / len(answer.logprobs)))
+        row["answer_probability"] = _rounded(mean_probability(answer.logprobs))
     reply = protocol.confidence_reply(heard, answer)
     if protocol.confidence and reply is not None:
         stated = parse_confidence(reply, answer=answer.text, scale=protocol.confidence == "scale")

@@ -34,14 +34,15 @@ class Runner:
         self._failures_in_a_row = 0
 
     def run(self, tasks: Sequence[Task], description: str) -> Tally:
-        if not self._unfinished(tasks):
+        if not (todo := self._unfinished(tasks)):
             return self._tally
         backend = open_backend(self._model)
         workers = Workers(backend, self._journal)
         try:
-            # Finding that the model thinks can undo rows that seemed finished.
-            while (todo := self._unfinished(tasks)) and not self._has_given_up():
+            while todo and not self._has_given_up():
                 self._pass(todo, len(tasks), description, backend, workers)
+                # Finding that the model thinks can undo rows that seemed finished.
+                todo = self._unfinished(tasks)
         except BaseException:
             workers.stop()
             if kept := sum(map(len, self._journal.calls.values())):

@@ -44,6 +44,10 @@ class Completion:
     thinking: str = ""  # Empty too when the endpoint hides it.
     tokens: tuple[Token, ...] = ()
 
+    @property
+    def is_withheld(self) -> bool:
+        return self.ending in ("refused", "filtered")
+
     def logprobs(self, start: int, end: int) -> list[float] | None:
         """Return the log-probabilities of `text[start:end]`, unless any is unknown."""
         inside = [token for token in self.tokens if token.start < end and token.end > start]

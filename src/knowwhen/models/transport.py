@@ -1,4 +1,4 @@
-"""One HTTP exchange with an endpoint, through the OpenAI SDK. No secret gets past this file."""
+"""One HTTP exchange with an endpoint, through the OpenAI SDK."""
 
 import json
 import os
@@ -75,7 +75,7 @@ class Transport:
         return self._exchange(models.list(timeout=min(self._endpoint.timeout, CONNECT_SECONDS)))
 
     def redact(self, text: str) -> str:
-        """Hide the key, which some servers repeat in their errors."""
+        """Hide the key, which some servers repeat. Any body that is shown must pass here."""
         for secret in self._secrets:
             text = text.replace(secret, "[hidden]")
         return text
@@ -96,8 +96,7 @@ class Transport:
                     body += part
                 return Response(response.status_code, body.decode(errors="replace"))
         except openai.APIStatusError as error:
-            text = self.redact(error.response.text)
-            return Response(error.status_code, text, error.response.headers)
+            return Response(error.status_code, error.response.text, error.response.headers)
         except Exception as error:  # While a body is read, the HTTP library's errors come through.
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
             if cause is error and not type(error).__module__.startswith("http"):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import reprlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -20,6 +20,11 @@ SIGNAL_FIELDS = frozenset(
     | {"stated_confidence", "confidence_request", "confidence_reply"}
 )
 SCORE_FIELDS = frozenset({"confidence", "decision", "confidence_drivers"})
+
+
+def mean_probability(logprobs: Sequence[float]) -> float:
+    """Return the geometric mean of the probabilities."""
+    return math.exp(sum(logprobs) / len(logprobs))
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +84,7 @@ class Record:
     def likelihood(self) -> float | None:
         """The answer's probability, or else the geometric mean of its tokens' probabilities."""
         if self.answer_probability is None and self.token_logprobs:
-            return math.exp(sum(self.token_logprobs) / len(self.token_logprobs))
+            return mean_probability(self.token_logprobs)
         return self.answer_probability
 
     def with_label(self, correct: bool, grader: str) -> Self:
