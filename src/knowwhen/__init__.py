@@ -14,7 +14,10 @@ from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
 
 if TYPE_CHECKING:
+    from knowwhen.analysis.comparison.comparing import compare
+    from knowwhen.analysis.comparison.results import Comparison
     from knowwhen.analysis.evaluation import Evaluation, evaluate
+    from knowwhen.calibrators.apricot.settings import FineTuning
     from knowwhen.calibrators.calibrator import Calibrator, Verdict, load
     from knowwhen.calibrators.fitting import fit
     from knowwhen.collect.confidence import parse_confidence
@@ -23,18 +26,22 @@ if TYPE_CHECKING:
     from knowwhen.grading import grade
     from knowwhen.grading.judge import judge
     from knowwhen.models.specs import Endpoint, LocalModel
+    from knowwhen.report.comparison import write_comparison
     from knowwhen.report.page import write_report
 
 __all__ = [
     "Calibrator",
+    "Comparison",
     "Endpoint",
     "Evaluation",
+    "FineTuning",
     "InputError",
     "KnowwhenWarning",
     "LocalModel",
     "Run",
     "Verdict",
     "__version__",
+    "compare",
     "evaluate",
     "fit",
     "generate",
@@ -42,17 +49,21 @@ __all__ = [
     "judge",
     "load",
     "parse_confidence",
+    "write_comparison",
     "write_report",
 ]
 
 # Imported on first use, so that `knowwhen --help` is instant.
 _HOMES = {
     "Calibrator": "calibrators.calibrator",
+    "Comparison": "analysis.comparison.results",
     "Endpoint": "models.specs",
     "Evaluation": "analysis.evaluation",
+    "FineTuning": "calibrators.apricot.settings",
     "LocalModel": "models.specs",
     "Run": "collect.runs",
     "Verdict": "calibrators.calibrator",
+    "compare": "analysis.comparison.comparing",
     "evaluate": "analysis.evaluation",
     "fit": "calibrators.fitting",
     "generate": "collect.generation",
@@ -60,6 +71,7 @@ _HOMES = {
     "judge": "grading.judge",
     "load": "calibrators.calibrator",
     "parse_confidence": "collect.confidence",
+    "write_comparison": "report.comparison",
     "write_report": "report.page",
 }
 

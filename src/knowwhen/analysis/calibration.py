@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knowwhen.analysis.clusters import ClusterAnalysis, Embedder, analyse_clusters
 from knowwhen.analysis.evaluation import Evaluation, evaluate_scored
 from knowwhen.analysis.scored import Scored
 from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import BINS, answered_and_errors, bin_numbers
 
@@ -51,9 +53,10 @@ class SystemAnalysis:
     cuts: list[Cut]
     threshold: float | None  # The lowest confidence that a decision answered.
     mistakes: list[Record]  # The most confident wrong answers, surest first.
+    clusters: ClusterAnalysis | None
 
 
-def analyse(name: str, scored: Scored) -> SystemAnalysis:
+def analyse(name: str, scored: Scored, embedder: Embedder) -> SystemAnalysis:
     answered = scored.confidence[[record.decision == "answer" for record in scored.records]]
     threshold = float(answered.min()) if len(answered) else None
     surest_first = np.argsort(-scored.confidence, kind="stable")
@@ -62,23 +65,24 @@ def analyse(name: str, scored: Scored) -> SystemAnalysis:
         name=name,
         evaluation=evaluate_scored(scored),
         mean_confidence=float(scored.confidence.mean()),
-        reliability=_reliability(scored),
+        reliability=reliability(scored.confidence, scored.correct, scored.groups),
         histogram=_histogram(scored),
         cuts=_cuts(scored, threshold),
         threshold=threshold,
         mistakes=[scored.records[row] for row in wrong[:MOST_MISTAKES]],
+        clusters=analyse_clusters(scored, embedder),
     )
 
 
-def _reliability(scored: Scored) -> list[ReliabilityBin]:
-    numbers = bin_numbers(scored.confidence)
+def reliability(confidence: Floats, correct: Bools, groups: Ints) -> list[ReliabilityBin]:
+    numbers = bin_numbers(confidence)
     return [
         ReliabilityBin(
             low=number / BINS,
             high=(number + 1) / BINS,
             rows=int(inside.sum()),
-            confidence=float(scored.confidence[inside].mean()),
-            accuracy=proportion(scored.correct[inside], scored.groups[inside]),
+            confidence=float(confidence[inside].mean()),
+            accuracy=proportion(correct[inside], groups[inside]),
         )
         for number in range(BINS)
         if (inside := numbers == number).any()

@@ -1,7 +1,8 @@
 """Answers that have both a confidence and a label."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -20,22 +21,32 @@ class Scored:
     correct: Bools
     groups: Ints
 
+    def take(self, rows: Ints) -> Self:
+        records = [self.records[row] for row in rows]
+        return type(self)(records, self.confidence[rows], self.correct[rows], self.groups[rows])
+
 
 def read_scored(data: Source, group_by: str | None = None) -> Scored:
     name = source_name(data)
     columns = ["confidence", *([group_by] if group_by else [])]
     records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
     graded = labelled(_with_confidence(records, name), name)
-    groups = group_numbers(graded, group_by)
-    if len(graded) > 1 and not groups.any():
-        warn(f"{name}: all rows share one question or group. Intervals treat them as independent.")
-        groups = np.arange(len(graded))
     return Scored(
         records=graded,
         confidence=np.array([record.confidence for record in graded], dtype=np.float64),
         correct=np.array([record.correct for record in graded], dtype=bool),
-        groups=groups,
+        groups=groups_for_intervals(graded, group_by, name),
     )
+
+
+def groups_for_intervals(records: Sequence[Record], group_by: str | None, source: str) -> Ints:
+    groups = group_numbers(records, group_by)
+    if len(records) > 1 and not groups.any():
+        warn(
+            f"{source}: all rows share one question or group. Intervals treat them as independent."
+        )
+        return np.arange(len(records))
+    return groups
 
 
 def _with_confidence(records: Iterable[Record], source: str) -> Iterator[Record]:

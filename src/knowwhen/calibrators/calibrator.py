@@ -150,10 +150,10 @@ def score_file(calibrator: Calibrator, file: Path, output: Path, *, explain: boo
     return f"{summary} Answer {answered:,} ({answered / rows:.0%}); abstain on {rows - answered:,}."
 
 
-def confidences(scorer: Scorer, records: Sequence[Record]) -> Floats:
+def confidences(scorer: Scorer, records: Sequence[Record], kind: str) -> Floats:
     """Score a list of records in batches, exactly as a calibrator would."""
     batches = []
-    with progress("Scoring reserved rows", total=len(records)) as bar:
+    with progress(f"Scoring {kind} rows", total=len(records)) as bar:
         for start in range(0, len(records), BATCH_ROWS):
             batches.append(rounded(scorer.predict(records[start : start + BATCH_ROWS])))
             bar.update(len(batches[-1]))

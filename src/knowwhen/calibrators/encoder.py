@@ -1,9 +1,7 @@
 """Sentence embeddings through ONNX Runtime."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,17 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from knowwhen.calibrators.batches import Tokens, batches_by_length, both_ends, padded
 from knowwhen.calibrators.encoder_files import EncoderFiles, find_encoder
+from knowwhen.calibrators.runtime import open_session, thread_pool
 from knowwhen.errors import InputError
+from knowwhen.progress import progress
 from knowwhen.text.words import without_middle
 
 Vectors = NDArray[np.float32]
 
 WINDOW_TOKENS = 128
 MOST_CHARACTERS = 16 * WINDOW_TOKENS
-# Small batches stay in the processor's cache, and bound the memory that ONNX Runtime keeps.
-BATCH_TOKENS = 512
-MOST_THREADS = 16
+CHUNK_TEXTS = 512
 
 
 class EncoderIdentity(BaseModel, frozen=True):
@@ -58,14 +57,23 @@ class Encoder:
         with self.embedding(texts) as finished:
             return finished()
 
+    def embed_many(self, texts: Sequence[str], kind: str) -> Vectors:
+        """Embed, showing progress."""
+        parts = []
+        with progress(f"Embedding {kind}", total=len(texts)) as bar:
+            for start in range(0, len(texts), CHUNK_TEXTS):
+                parts.append(self.embed(texts[start : start + CHUNK_TEXTS]))
+                bar.update(len(parts[-1]))
+        return np.concatenate(parts)
+
     @contextmanager
     def embedding(self, texts: Sequence[str]) -> Iterator[Callable[[], Vectors]]:
         """Embed in the background. Yields a function that waits for the vectors."""
         distinct = list(dict.fromkeys(filter(None, texts)))
         encodings = self._tokenizer.encode_batch([_both_ends_of(text) for text in distinct])
-        tokens = [_both_ends(encoding.ids) for encoding in encodings]
-        batches = list(_batches_by_length(tokens))
-        pool = ThreadPoolExecutor(_usable_cores())
+        tokens = [both_ends(encoding.ids, WINDOW_TOKENS) for encoding in encodings]
+        batches = list(batches_by_length(tokens))
+        pool = thread_pool()
 
         def finished() -> Vectors:
             vectors = np.zeros((len(distinct) + 1, self.width), dtype=np.float32)
@@ -85,26 +93,15 @@ class Encoder:
         return ids
 
     def _open(self, files: EncoderFiles) -> None:
-        import onnxruntime
         from tokenizers import Tokenizer
 
         self._tokenizer = Tokenizer.from_file(str(files.tokenizer))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.enable_mem_pattern = False  # It caches a plan for every batch shape.
-        options.intra_op_num_threads = 1  # A batch to each core beats all cores on each batch.
-        self._session = onnxruntime.InferenceSession(
-            str(files.model), options, providers=["CPUExecutionProvider"]
-        )
+        self._session = open_session(str(files.model))
 
-    def _run(self, tokens: list[list[int]]) -> Vectors:
-        ids = np.zeros((len(tokens), max(1, *map(len, tokens))), dtype=np.int64)
-        mask = np.zeros_like(ids)
-        for row, text in enumerate(tokens):
-            ids[row, : len(text)] = text
-            mask[row, : len(text)] = 1
+    def _run(self, tokens: list[Tokens]) -> Vectors:
+        ids, mask = padded(tokens)
         known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         feed = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
         states = self._session.run(None, feed)[0]
@@ -114,30 +111,8 @@ class Encoder:
         return np.asarray(states / np.maximum(lengths, 1e-9), dtype=np.float32)
 
 
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
-
-
-def _both_ends(ids: list[int]) -> list[int]:
-    """Cut the middle out of a long text, since conclusions come last."""
-    half = WINDOW_TOKENS // 2
-    return ids if len(ids) <= WINDOW_TOKENS else ids[:half] + ids[-half:]
-
-
 def _both_ends_of(text: str) -> str:
     return without_middle(text, MOST_CHARACTERS, " ")
-
-
-def _batches_by_length(tokens: list[list[int]]) -> Iterator[list[int]]:
-    batch: list[int] = []
-    for number in sorted(range(len(tokens)), key=lambda number: len(tokens[number])):
-        if batch and (len(batch) + 1) * len(tokens[number]) > BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(number)
-    if batch:
-        yield batch
 
 
 def _sha256(path: Path) -> str:

@@ -1,32 +1,19 @@
 """Judge a new calibrator beside what the user had without it."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
-from knowwhen.calibrators.features.agreement import agreement
-from knowwhen.calibrators.features.reading import Reading
+from knowwhen.calibrators.log import Log
 from knowwhen.calibrators.manifest import Figures, HeldOut
-from knowwhen.records.record import Record
+from knowwhen.calibrators.raw_signals import RAW_SIGNALS
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import UNDEFINED
 from knowwhen.stats.summary import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 
-RAW_SIGNALS: dict[str, Callable[[Record], float | None]] = {
-    "likelihood": lambda record: record.likelihood,
-    "stated confidence": lambda record: record.stated_confidence,
-    "agreement with samples": lambda record: agreement(Reading(record)) if record.samples else None,
-}
 
-
-def judge(
-    records: Sequence[Record], confidence: Floats, constant: Floats, correct: Bools, groups: Ints
-) -> HeldOut:
+def judge(log: Log, confidence: Floats, constant: Floats) -> HeldOut:
     """Compare held-out confidences with the held-out base rate and with each raw signal."""
-    values = {
-        name: np.array([read(record) for record in records], dtype=np.float64)
-        for name, read in RAW_SIGNALS.items()
-    }
+    records, correct, groups = log.records, log.correct, log.groups
+    values = {signal.title: signal.values(records) for signal in RAW_SIGNALS}
     for name in sorted({name for record in records for name in record.signals}):
         values[name] = np.array([record.signals.get(name, np.nan) for record in records])
     raw_signals = {

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from knowwhen.calibrators.apricot.settings import Recipe
 from knowwhen.calibrators.encoder import EncoderIdentity
 from knowwhen.stats.intervals import Estimate
 
@@ -46,6 +47,22 @@ class HeldOut(BaseModel, frozen=True):
     brier_gain: Estimate  # Over the constant, with a paired interval.
 
 
+class Clusters(BaseModel, frozen=True):
+    count: int
+    noise_share: Share
+
+
+class FineTuned(BaseModel, frozen=True):
+    """How a model was fine-tuned."""
+
+    recipe: Recipe  # With the learning rate and weight decay that a search found, if there was one.
+    trials: int
+    training_rows: int
+    validation_rows: int
+    best_step: int
+    clusters: Clusters | None
+
+
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     package_version: str
@@ -58,8 +75,11 @@ class Manifest(BaseModel, frozen=True):
     models: tuple[str, ...]
     # Each setting of `generate` that the rows name, with the values that it had.
     generation_settings: dict[str, list[Any]] = {}
+    texts: tuple[str, ...] = ("question", "answer")  # Those of the two that it reads.
     signals: dict[str, Share]  # Each signal in use, with the share of rows that had it.
     certain_share: Share  # The share of rows with a likelihood of exactly 1.
+    success_rate: Share | None = None  # Of `verbalized`: the share of replies that could be read.
     encoder: EncoderIdentity | None
+    fine_tuned: FineTuned | None = None
     guarantee: Guarantee | None
     held_out: HeldOut

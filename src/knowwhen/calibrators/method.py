@@ -4,9 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+from scipy.special import logit
+
+from knowwhen.calibrators.apricot.settings import Plan
 from knowwhen.calibrators.encoder import Encoder
+from knowwhen.calibrators.manifest import FineTuned
+from knowwhen.calibrators.raw_signals import RawSignal
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats, Ints
+
+FARTHEST_LOGIT = 9.0  # No log of a few thousand rows can justify certainty.
+MOST_DRIVERS = 5
+SMALLEST_EFFECT = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +46,52 @@ class Scorer(Protocol):
 class Training:
     records: Sequence[Record]
     correct: Bools
-    folds: Ints  # Rows that belong together share a fold.
+    groups: Ints
+    folds: Ints  # The rows of a group share a fold.
+    validating: Bools  # The rows that a fine-tuned model is checked on: some or all of one fold.
     features: tuple[str, ...]  # Metadata columns that the user named.
     encoder: Encoder | None
+    plan: Plan | None  # How to fine-tune.
     seed: int
 
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
     scorer: Scorer
-    # For each training row, the confidence from a fit that saw no label of its fold. On a large
-    # log some folds are enough, and the other rows hold NaN.
+    # For each training row, a confidence in which the labels of its group played no part. Where
+    # that would cost too much, some rows are enough, and the others hold NaN.
     held_out: Floats
+    texts: tuple[str, ...] = ("question", "answer")  # Those of the two that it reads.
+    fine_tuned: FineTuned | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Method:
     fit: Callable[[Training], Fitted]
     load: Callable[[Mapping[str, bytes], Encoder | None], Scorer]
+    signal: RawSignal | None = None  # The one that it cannot do without.
+    stacks: bool = False  # It scores with the encoder, and learns from the user's columns.
+    fine_tunes: bool = False
+    clusters: bool = False  # It fine-tunes on clusters' accuracy, not on the labels.
+
+    @property
+    def is_random(self) -> bool:
+        return self.stacks or self.fine_tunes
+
+
+def log_odds(confidence: Floats) -> Floats:
+    return np.asarray(logit(confidence).clip(-FARTHEST_LOGIT, FARTHEST_LOGIT))
+
+
+def strongest(effects: Mapping[str, float]) -> tuple[Driver, ...]:
+    ranked = sorted(effects.items(), key=lambda item: -abs(item[1]))[:MOST_DRIVERS]
+    return tuple(
+        Driver(label, round(float(effect), 2))
+        for label, effect in ranked
+        if abs(effect) >= SMALLEST_EFFECT
+    )
+
+
+def sole_driver(evidence: str, confidence: Floats, typical: float) -> list[tuple[Driver, ...]]:
+    """Explain the scores of a method that has one kind of evidence."""
+    return [strongest({evidence: effect}) for effect in log_odds(confidence) - logit(typical)]

@@ -1,7 +1,23 @@
 """The calibration methods, by the name that `--method` takes."""
 
+from knowwhen.calibrators.apricot.member import JointScorer, fit_joint
+from knowwhen.calibrators.apricot.scorer import ApricotScorer
+from knowwhen.calibrators.apricot.training import fit_apricot
+from knowwhen.calibrators.baselines import baseline, isotonic, platt
 from knowwhen.calibrators.method import Method
+from knowwhen.calibrators.raw_signals import AGREEMENT, LIKELIHOOD, STATED
 from knowwhen.calibrators.stacked.scorer import StackedScorer
 from knowwhen.calibrators.stacked.training import fit_stacked
 
-METHODS = {"stacked": Method(fit_stacked, StackedScorer.from_files)}
+METHODS = {
+    "constant": baseline(None),
+    "likelihood": baseline(LIKELIHOOD),
+    "platt": baseline(LIKELIHOOD, platt),
+    "isotonic": baseline(LIKELIHOOD, isotonic),
+    "verbalized": baseline(STATED),
+    "agreement": baseline(AGREEMENT),
+    "apricot-binary": Method(fit_apricot, ApricotScorer.from_files, fine_tunes=True),
+    "apricot": Method(fit_apricot, ApricotScorer.from_files, fine_tunes=True, clusters=True),
+    "stacked": Method(fit_stacked, StackedScorer.from_files, stacks=True),
+    "stacked-apricot": Method(fit_joint, JointScorer.from_files, stacks=True, fine_tunes=True),
+}

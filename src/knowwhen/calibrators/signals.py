@@ -7,6 +7,7 @@ from knowwhen.records.record import Record
 
 NAMED_SIGNAL = "signals."
 COLUMN = "column."
+FEWEST_ROWS_WITH_A_SIGNAL = 10
 
 
 def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:

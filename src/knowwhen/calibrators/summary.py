@@ -2,8 +2,10 @@
 
 import math
 import textwrap
+from collections.abc import Iterator
 
-from knowwhen.calibrators.manifest import Figures, Guarantee, HeldOut, Manifest
+from knowwhen.calibrators.manifest import Figures, FineTuned, Guarantee, HeldOut, Manifest
+from knowwhen.calibrators.methods import METHODS
 from knowwhen.calibrators.signals import describe
 from knowwhen.errors import count
 from knowwhen.stats.intervals import Estimate
@@ -23,11 +25,42 @@ def summarise_fit(manifest: Manifest) -> str:
 
 def _inputs(manifest: Manifest) -> str:
     encoder = f"the encoder {manifest.encoder.name}" if manifest.encoder else "no encoder"
-    return (
-        f"Fitted a {manifest.method} calibrator on {count(manifest.rows, 'answer')}, "
-        f"{manifest.accuracy:.1%} of them right, with {encoder}. It reads: "
-        f"{describe(['question', 'answer', *manifest.signals])}."
+    article = "an" if manifest.method[0] in "aeiou" else "a"
+    sentences = [
+        f"Fitted {article} {manifest.method} calibrator on {count(manifest.rows, 'answer')}, "
+        f"{manifest.accuracy:.1%} of them right"
+        f"{f', with {encoder}' if METHODS[manifest.method].stacks else ''}.",
+        f"It reads: {describe([*manifest.texts, *manifest.signals]) or 'nothing'}.",
+    ]
+    if manifest.success_rate is not None:
+        sentences.append(
+            f"Success rate: {manifest.success_rate:.1%} of replies state a confidence. The other "
+            "rows get the base rate."
+        )
+    if manifest.fine_tuned:
+        sentences += _fine_tuning(manifest.fine_tuned)
+    return " ".join(sentences)
+
+
+def _fine_tuning(tuned: FineTuned) -> Iterator[str]:
+    recipe = tuned.recipe
+    yield (
+        f"{recipe.backbone} was fine-tuned on {count(tuned.training_rows, 'row')}, and step "
+        f"{tuned.best_step:,} of {recipe.steps:,} did best on the {tuned.validation_rows:,} "
+        "validation rows."
     )
+    if tuned.trials:
+        yield (
+            f"A search of {count(tuned.trials, 'trial')} chose a learning rate of "
+            f"{recipe.learning_rate:.3g} and a weight decay of {recipe.weight_decay:.3g}."
+        )
+    if tuned.clusters and tuned.clusters.count:
+        yield (
+            f"Its targets came from {count(tuned.clusters.count, 'cluster')} of questions; "
+            f"{tuned.clusters.noise_share:.0%} of rows are in none and kept their own label."
+        )
+    elif tuned.clusters:
+        yield "No clusters were found, so its targets were the labels."
 
 
 def _table(held_out: HeldOut) -> str:
@@ -55,6 +88,12 @@ def _against_constant(held_out: HeldOut) -> str:
     if gain.value and gain.low and gain.low > 0 and held_out.constant.brier.value:
         share = gain.value / held_out.constant.brier.value
         return f"It beats a constant: its squared error (Brier) is {share:.0%} lower."
+    if (held_out.calibrator.auroc.low or 0) > 0.5:
+        return (
+            "It ranks right answers above wrong ones, but in squared error (Brier) it is no better "
+            "than a constant, as far as these rows can show. Take its confidences as an order, "
+            "not as probabilities."
+        )
     return (
         "It is no better than a constant, as far as these rows can show. Do not rely on it to tell "
         "right answers from wrong. More rows may help; token_logprobs or samples often help more."

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from knowwhen.cli import demo, evaluate, fit, generate, grade, report, score
+from knowwhen.cli import compare, demo, evaluate, fit, generate, grade, report, score
 from knowwhen.cli.output import note, show_warning
 from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
@@ -26,6 +26,7 @@ COMMANDS = (
     score.score,
     evaluate.evaluate,
     report.report,
+    compare.compare,
 )
 for command in COMMANDS:
     app.command()(command)

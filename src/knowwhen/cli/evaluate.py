@@ -1,15 +1,12 @@
 import json
-from typing import Annotated
 
-import typer
-
-from knowwhen.cli.options import GroupBy, RecordsFile
+from knowwhen.cli.options import AsJson, GroupBy, RecordsFile
 from knowwhen.cli.output import say, say_evaluation
 
 
 def evaluate(
     file: RecordsFile,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: AsJson = False,
     group_by: GroupBy = None,
 ) -> None:
     """Measure how honest and how useful the confidences in a file are.

@@ -4,12 +4,19 @@ from typing import Annotated
 import typer
 
 from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD
-from knowwhen.cli.options import EncoderName, GroupBy, RecordsFile
+from knowwhen.cli import fine_tuning_options as tuning
+from knowwhen.cli.options import EncoderName, Features, GroupBy, RecordsFile
 from knowwhen.cli.output import say
 from knowwhen.files import check_writable
 
+METHOD_HELP = (
+    "`stacked`, `apricot`, `apricot-binary`, `stacked-apricot`, or a baseline: `constant`, "
+    "`likelihood`, `platt`, `isotonic`, `verbalized`, `agreement`."
+)
+
 
 def fit(
+    context: typer.Context,
     file: RecordsFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to save it in.")],
     max_risk: Annotated[
@@ -19,26 +26,34 @@ def fit(
     delta: Annotated[
         float, typer.Option(metavar="D", help="The chance allowed that this guarantee fails.")
     ] = DEFAULT_DELTA,
-    method: Annotated[
-        str, typer.Option(metavar="NAME", help="The kind of calibrator.")
-    ] = DEFAULT_METHOD,
+    method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
     encoder: EncoderName = DEFAULT_ENCODER,
     group_by: GroupBy = None,
-    feature: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Also learn from this column. May be repeated."),
-    ] = None,
+    feature: Features = None,
     seed: Annotated[
         int, typer.Option(metavar="N", help="The same seed gives the same calibrator.")
     ] = 0,
+    validation: tuning.Validation = None,
+    preset: tuning.Preset = None,
+    backbone: tuning.Backbone = None,
+    inputs: tuning.Inputs = None,
+    steps: tuning.Steps = None,
+    learning_rate: tuning.LearningRate = None,
+    weight_decay: tuning.WeightDecay = None,
+    batch_size: tuning.BatchSize = None,
+    max_tokens: tuning.MaxTokens = None,
+    class_weights: tuning.ClassWeights = None,
+    tune: tuning.Tune = None,
+    device: tuning.Device = None,
 ) -> None:
     """Train a calibrator on graded answers, with whichever signals they have.
 
     Example: `knowwhen fit graded.jsonl -o calibrator --max-risk 0.1`
     """
     check_writable(output, folder=True)
-    from knowwhen.calibrators import fitting
+    from knowwhen.calibrators import checkpoints, fitting
 
+    progress = checkpoints.beside(output)
     calibrator = fitting.fit(
         file,
         method=method,
@@ -47,8 +62,11 @@ def fit(
         encoder=encoder,
         group_by=group_by,
         features=feature or (),
+        validation=validation,
+        fine_tuning=tuning.fine_tuning_from(context.params, progress),
         seed=seed,
     )
     calibrator.save(output)
+    checkpoints.clear(progress)
     say(calibrator.summary())
     say(f"\nSaved the calibrator in {output}")

@@ -5,8 +5,7 @@ import typer
 
 from knowwhen import collect
 from knowwhen.cli import model_options as flags
-from knowwhen.cli.model_options import option, switch
-from knowwhen.cli.options import RecordsOutput
+from knowwhen.cli.options import RecordsOutput, option, switch
 from knowwhen.cli.output import conclude
 
 PROMPT, SIGNALS = "The prompt and the answer", "Further signals"

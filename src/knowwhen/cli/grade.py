@@ -3,8 +3,7 @@ from typing import Annotated
 import typer
 
 from knowwhen.cli import model_options as flags
-from knowwhen.cli.model_options import option
-from knowwhen.cli.options import RecordsFile, RecordsOutput
+from knowwhen.cli.options import RecordsFile, RecordsOutput, given, option
 from knowwhen.cli.output import conclude, say_beside
 from knowwhen.collect import DEFAULT_JUDGE_TOKENS
 from knowwhen.errors import InputError, flag_name
@@ -56,7 +55,7 @@ def grade(
     from knowwhen.grading import JUDGE, grade_file
 
     if grader != JUDGE:
-        for name in flags.given(context.params, tuple(context.params.keys() - RULE_FLAGS)):
+        for name in given(context.params, tuple(context.params.keys() - RULE_FLAGS)):
             raise InputError(f"{flag_name(name)} is for the judge. Add --grader judge.")
         summary = grade_file(file, output, grader, regrade)
         say_beside([output], f"{summary}\nWrote {output}")

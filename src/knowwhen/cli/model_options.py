@@ -6,22 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from knowwhen import models
+from knowwhen.cli.options import given, option, switch
 from knowwhen.errors import InputError, flag_name
 
 if TYPE_CHECKING:
     from knowwhen.models.specs import Model
 
 MODEL, ENDPOINT, LOCAL = "The model", "An endpoint", "A local model"
-
-
-def option(panel: str, text: str, metavar: str, default: object = None) -> Any:
-    """These default to None, so that a flag for the other kind of model can be noticed."""
-    shown = False if default is None else f"{default:g}" if type(default) is float else str(default)
-    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=shown)
-
-
-def switch(panel: str, flag: str, text: str) -> Any:
-    return typer.Option(flag, help=text, rich_help_panel=panel)
 
 
 MODEL_HELP = "An endpoint's name for it, or a Hugging Face name or folder."
@@ -84,12 +75,6 @@ ENDPOINT_FLAGS = (
     "param",
 )
 LOCAL_FLAGS = ("local", "device", "batch_size")
-
-
-def given(flags: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    """Return those of the named flags that are on the command line."""
-    present = {name: flags[name] for name in names if flags[name] is not False}  # 0 is a value.
-    return {name: value for name, value in present.items() if value not in (None, (), [])}
 
 
 def model_from(flags: dict[str, Any]) -> "Model":

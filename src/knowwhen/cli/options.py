@@ -1,7 +1,7 @@
 """Arguments that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,3 +24,24 @@ EncoderName = Annotated[
         metavar="NAME", help="A sentence encoder in ONNX: a hub name, a local folder, or `none`."
     ),
 ]
+Features = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Also learn from this column. May be repeated."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+
+
+def option(panel: str, text: str, metavar: str, default: object = None) -> Any:
+    """These default to None, so that a flag for the other kind of model can be noticed."""
+    shown = False if default is None else f"{default:g}" if type(default) is float else str(default)
+    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=shown)
+
+
+def switch(panel: str, flag: str, text: str) -> Any:
+    return typer.Option(flag, help=text, rich_help_panel=panel)
+
+
+def given(flags: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """Return those of the named flags that are on the command line."""
+    present = {name: flags[name] for name in names if flags[name] is not False}  # 0 is a value.
+    return {name: value for name, value in present.items() if value not in (None, (), [])}

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.cli.options import GroupBy
+from knowwhen.calibrators import DEFAULT_ENCODER
+from knowwhen.cli.options import EncoderName, GroupBy
 from knowwhen.cli.output import say_beside
 
 
@@ -16,6 +17,7 @@ def report(
         Path | None, typer.Option("--json", help="Also write the page's figures to this file.")
     ] = None,
     group_by: GroupBy = None,
+    encoder: EncoderName = DEFAULT_ENCODER,
 ) -> None:
     """Show on one offline page whether to trust the confidences, and where they fail.
 
@@ -24,6 +26,6 @@ def report(
     from knowwhen.report.page import report_files
     from knowwhen.report.verdict import plain_verdict
 
-    systems = report_files(files, output, json_path, group_by)
+    systems = report_files(files, output, json_path, group_by, encoder)
     lines = [f"{system.name}: {plain_verdict(system).headline}" for system in systems]
     say_beside([output, json_path or output], "\n".join([*lines, f"Wrote {output}"]))

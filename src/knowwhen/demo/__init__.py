@@ -60,10 +60,10 @@ def run_demo(
     step("score", saved, new, "-o", scored)
     say(score_file(calibrator, new, scored, explain=False))
 
-    (system,) = report_files([scored], page, None, None)
+    (system,) = report_files([scored], page, None, None, encoder)
     step("evaluate", scored)
     say_evaluation(system.evaluation)
-    step("report", scored, "-o", page)
+    step("report", scored, "-o", page, *flags)
     say(f"{plain_verdict(system).headline}\nOpen the report: {page.resolve()}")
 
 

@@ -26,8 +26,12 @@ def pick_device(name: str | None) -> torch.device:
         ) from None
 
 
+def cause_of(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:LONGEST_CAUSE].rstrip(".")
+
+
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Transformers warns of much that needs no action. What does need some is checked here."""
     logging = transformers.logging
     verbosity = logging.get_verbosity()
@@ -43,7 +47,7 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-@_quietly()
+@quietly()
 def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
     """Return a causal or encoder-decoder model, and its tokenizer. No code of the model's runs."""
     folder = Path(name).expanduser()
@@ -70,10 +74,9 @@ def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
     except torch.OutOfMemoryError:
         raise InputError(f"{name} does not fit on {device}. Try --device cpu.") from None
     except Exception as error:  # Transformers passes on the errors of the hub and of each format.
-        cause = str(error).strip().partition("\n")[0][:LONGEST_CAUSE].rstrip(".")
         raise InputError(
-            f"{name} could not be loaded as a Hugging Face model ({cause}). Check the name or "
-            f"folder, and the network. {HOW_TO_REACH_AN_ENDPOINT}"
+            f"{name} could not be loaded as a Hugging Face model ({cause_of(error)}). Check the "
+            f"name or folder, and the network. {HOW_TO_REACH_AN_ENDPOINT}"
         ) from None
 
 

@@ -19,8 +19,8 @@ ROWS_THAT_SHOW_THE_COLUMNS = 1000
 REMEDIES = {"confidence": "Add it with `knowwhen score`, or rename the column that holds it."}
 
 
-def source_name(source: Source) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The data"
+def source_name(source: Source, in_memory: str = "The data") -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else in_memory
 
 
 def read_records(

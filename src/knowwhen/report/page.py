@@ -3,51 +3,66 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
-from importlib.resources import files
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
-from plotly.offline import get_plotlyjs
-
 from knowwhen.analysis.calibration import SystemAnalysis, analyse
+from knowwhen.analysis.clusters import ClusterAnalysis, Embedder
 from knowwhen.analysis.evaluation import glossed
 from knowwhen.analysis.scored import read_scored
+from knowwhen.calibrators import DEFAULT_ENCODER
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath, check_distinct, check_writable, write_whole
 from knowwhen.records.record import Record
 from knowwhen.records.sources import Source
+from knowwhen.report.rendering import write_page
 from knowwhen.report.verdict import plain_verdict
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.words import without_middle
-from knowwhen.version import __version__
 
 LONGEST_SHOWN = 600
+GAP_AT_DEEPEST_COLOUR = 0.35
+DEEPEST_COLOUR = 0.6  # Dark text stays readable on it.
 
 
 def write_report(
-    data: Source | Mapping[str, Source], path: StrPath, *, group_by: str | None = None
+    data: Source | Mapping[str, Source],
+    path: StrPath,
+    *,
+    group_by: str | None = None,
+    encoder: StrPath | None = DEFAULT_ENCODER,
 ) -> None:
-    """Write the report on scored, graded rows. A dict of sources by name compares several."""
+    """Write the report on scored, graded rows. A dict of sources by name compares several.
+
+    The `encoder` finds topics. With None they are found by shared words, with no download.
+    """
     if isinstance(data, Mapping):
         sources = data
     else:
         sources = {Path(data).name if isinstance(data, str | os.PathLike) else "Answers": data}
-    _report(sources, Path(path), None, group_by)
+    _report(sources, Path(path), None, group_by, None if encoder is None else str(encoder))
 
 
 def report_files(
-    paths: list[Path], output: Path, json_path: Path | None, group_by: str | None
+    paths: list[Path],
+    output: Path,
+    json_path: Path | None,
+    group_by: str | None,
+    encoder: str | None,
 ) -> list[SystemAnalysis]:
     """Report on files, each under its name, or its whole path where names are alike."""
     distinct = len({path.name for path in paths}) == len(paths)
     sources = {path.name if distinct else str(path): path for path in paths}
-    return _report(sources, output, json_path, group_by)
+    return _report(sources, output, json_path, group_by, encoder)
 
 
 def _report(
-    sources: Mapping[str, Source], output: Path, json_path: Path | None, group_by: str | None
+    sources: Mapping[str, Source],
+    output: Path,
+    json_path: Path | None,
+    group_by: str | None,
+    encoder: str | None,
 ) -> list[SystemAnalysis]:
     if not sources:
         raise InputError("There is nothing to report on. Give at least one set of scored rows.")
@@ -55,7 +70,9 @@ def _report(
     check_distinct([Path(s) for s in sources.values() if isinstance(s, str | os.PathLike)], outputs)
     for path in outputs:
         check_writable(path)
-    systems = [analyse(name, read_scored(source, group_by)) for name, source in sources.items()]
+    scored = {name: read_scored(source, group_by) for name, source in sources.items()}
+    embedder = Embedder(encoder)
+    systems = [analyse(name, rows, embedder) for name, rows in scored.items()]
     _write_page(systems, output)
     if json_path:
         _write_json(systems, json_path)
@@ -63,22 +80,15 @@ def _report(
 
 
 def _write_page(systems: list[SystemAnalysis], path: Path) -> None:
-    assets = files("knowwhen.report") / "assets"
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(spelled_out=_spelled_out, shorten=_shorten)
-    page = environment.from_string((assets / "page.html").read_text("utf-8")).render(
+    write_page(
+        "report",
+        path,
+        {"spelled_out": _spelled_out, "shorten": _shorten, "tile_colour": _tile_colour},
         systems=systems,
         verdicts=[plain_verdict(system) for system in systems],
         figures=[glossed(system.evaluation) for system in systems],
         charts=[_chart_data(system) for system in systems],
-        style=(assets / "page.css").read_text("utf-8"),
-        script=(assets / "page.js").read_text("utf-8"),
-        plotly=get_plotlyjs(),
-        version=__version__,
     )
-    write_whole(path, page.encode(errors="replace"))
 
 
 def _write_json(systems: list[SystemAnalysis], path: Path) -> None:
@@ -97,7 +107,25 @@ def _chart_data(system: SystemAnalysis) -> dict[str, Any]:
         "histogram": [asdict(part) for part in system.histogram],
         "cuts": [asdict(cut) for cut in system.cuts],
         "threshold": system.threshold,
+        "clusters": system.clusters and _cluster_data(system.clusters),
     }
+
+
+def _cluster_data(clusters: ClusterAnalysis) -> dict[str, Any]:
+    """Examples are given by their ids."""
+    topics = [
+        asdict(replace(topic, examples=[])) | {"examples": [row.key for row in topic.examples]}
+        for topic in clusters.topics
+    ]
+    return asdict(replace(clusters, topics=[])) | {"topics": topics}
+
+
+def _tile_colour(accuracy: float, overall: float) -> str:
+    """White at the file's accuracy, deepening to orange below it and to blue above."""
+    depth = min(abs(accuracy - overall) / GAP_AT_DEEPEST_COLOUR, 1) * DEEPEST_COLOUR
+    return (
+        f"color-mix(in srgb, var(--{'wrong' if accuracy < overall else 'right'}) {depth:.0%}, #fff)"
+    )
 
 
 def _spelled_out(text: str, record: Record) -> str:

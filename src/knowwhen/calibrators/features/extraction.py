@@ -15,13 +15,12 @@ from knowwhen.calibrators.features.evidence import Evidence
 from knowwhen.calibrators.features.meaning import closeness_cues, rarity_cues
 from knowwhen.calibrators.features.reading import Cues, Reading
 from knowwhen.calibrators.features.wording import BAGS, count_bags
-from knowwhen.calibrators.signals import COLUMN, describe, signals_of
+from knowwhen.calibrators.signals import COLUMN, FEWEST_ROWS_WITH_A_SIGNAL, describe, signals_of
 from knowwhen.errors import warn
 from knowwhen.progress import progress
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 
-FEWEST_ROWS_WITH_A_SIGNAL = 10
 CHUNK_ROWS = 256
 
 CueName = tuple[str, str]  # Its set, and its name within the set.

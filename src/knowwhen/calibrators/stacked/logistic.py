@@ -25,12 +25,13 @@ def fit_logistic(
     spreads: Floats | float,
     prior: Floats | float = 0.0,
     lowest: float | None = None,
+    intercept_prior: float = 0.0,
     intercept_spread: float = 10.0,
 ) -> tuple[Floats, float]:
     """Return the likeliest weights and intercept, given normal priors with these spreads."""
     edges = np.cumsum([block.shape[1] for block in blocks])
     scale = np.append(np.broadcast_to(spreads, edges[-1]), min(intercept_spread, 0.2))
-    centre = np.append(np.broadcast_to(prior, edges[-1]), 0.0)
+    centre = np.append(np.broadcast_to(prior, edges[-1]), intercept_prior)
     # The search runs in units of `scale`, which keeps it well conditioned.
     stiffness = np.append(np.ones(edges[-1]), (scale[-1] / intercept_spread) ** 2)
 

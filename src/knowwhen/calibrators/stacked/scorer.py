@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from knowwhen.calibrators.encoder import Encoder
 from knowwhen.calibrators.features.extraction import Layout, extract
 from knowwhen.calibrators.method import Driver
+from knowwhen.calibrators.non_answers import NonAnswers, answer_kinds
 from knowwhen.calibrators.stacked.blend import Blend
 from knowwhen.calibrators.stacked.learners import Learners
-from knowwhen.calibrators.stacked.non_answers import NonAnswers, answer_kinds
 from knowwhen.calibrators.stacked.stack import Stack
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats

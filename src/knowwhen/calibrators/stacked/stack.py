@@ -8,15 +8,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from knowwhen.calibrators.features.evidence import Evidence
-from knowwhen.calibrators.method import Driver
+from knowwhen.calibrators.method import FARTHEST_LOGIT, Driver, strongest
+from knowwhen.calibrators.non_answers import ANSWERED, EMPTY, NonAnswers
 from knowwhen.calibrators.stacked.blend import Blend
 from knowwhen.calibrators.stacked.learners import Learners
-from knowwhen.calibrators.stacked.non_answers import ANSWERED, EMPTY, NonAnswers
 from knowwhen.stats.arrays import Floats, Ints
-
-FARTHEST_LOGIT = 9.0  # No log of a few thousand rows can justify certainty.
-MOST_DRIVERS = 5
-SMALLEST_EFFECT = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +42,7 @@ class Stack:
             for row, drop in zip(rows, drops, strict=True):
                 if kinds[row] != ANSWERED:
                     effects[row]["an empty answer" if kinds[row] == EMPTY else "a refusal"] = drop
-        return [_strongest(row) for row in effects]
+        return [strongest(row) for row in effects]
 
     def _by_blend(self, evidence: Evidence) -> Iterator[tuple[Blend, Ints, Evidence]]:
         """Give each row the first blend whose signals it has, hiding its other signals."""
@@ -68,12 +64,3 @@ def _stretch(blend: Blend, weighed: Floats, moved: Floats) -> Floats:
     """Return the factor by which calibration scales each row's move from the typical score."""
     moved = np.where(np.abs(moved) < 1e-6, 1e-6, moved)
     return (blend.calibrate(weighed) - blend.calibrate(weighed - moved)) / moved
-
-
-def _strongest(effects: dict[str, float]) -> tuple[Driver, ...]:
-    ranked = sorted(effects.items(), key=lambda item: -abs(item[1]))[:MOST_DRIVERS]
-    return tuple(
-        Driver(label, round(float(effect), 2))
-        for label, effect in ranked
-        if abs(effect) >= SMALLEST_EFFECT
-    )

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 from knowwhen.calibrators.features.evidence import Evidence
 from knowwhen.calibrators.features.extraction import plan_and_extract
 from knowwhen.calibrators.method import Fitted, Training
+from knowwhen.calibrators.non_answers import ANSWERED, NonAnswers, answer_kinds
 from knowwhen.calibrators.stacked.blend import Blend
 from knowwhen.calibrators.stacked.learners import Learners
-from knowwhen.calibrators.stacked.non_answers import ANSWERED, NonAnswers, answer_kinds
 from knowwhen.calibrators.stacked.scorer import StackedScorer
 from knowwhen.calibrators.stacked.stack import Stack, first_fitting, to_confidence
 from knowwhen.progress import progress

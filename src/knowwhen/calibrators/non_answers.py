@@ -28,6 +28,15 @@ def _kind(answer: str) -> int:
     return REFUSED if is_refusal(answer) else ANSWERED
 
 
+def ceilings(kinds: Ints, correct: Bools) -> tuple[float, float, float]:
+    """Return the highest confidence that the labels support for each kind of answer."""
+
+    def highest(rows: Bools) -> float:
+        return max(float(correct[rows].sum() / (rows.sum() + PRIOR_FAILURES)), LOW_CONFIDENCE)
+
+    return 1.0, highest(kinds == EMPTY), highest(kinds == REFUSED)
+
+
 class NonAnswers(BaseModel, frozen=True):
     """How much of the learners' confidence each kind of non-answer keeps, from 0 to 1."""
 

@@ -1,62 +1,3 @@
-"use strict";
-
-const style = getComputedStyle(document.body);
-const colour = (name) => style.getPropertyValue(`--${name}`).trim();
-const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
-const count = (number) => number.toLocaleString("en");
-const range = (bin) => `Confidence ${percent(bin.low)} to ${percent(bin.high)}`;
-
-function axis(text, settings = {}) {
-  return {
-    title: { text, standoff: 8 },
-    tickformat: ".0%",
-    ticklabelstandoff: 5,
-    gridcolor: colour("line"),
-    zeroline: false,
-    fixedrange: true,
-    ...settings,
-  };
-}
-
-function draw(element, traces, layout) {
-  const common = {
-    margin: { l: 62, r: 18, t: 14, b: 50 },
-    font: { family: style.fontFamily, size: 12, color: colour("muted") },
-    showlegend: false,
-    hovermode: "closest",
-  };
-  const settings = { displayModeBar: false, responsive: true };
-  return Plotly.newPlot(element, traces, { ...common, ...layout }, settings);
-}
-
-function drawReliability(element, bins) {
-  const largest = Math.max(...bins.map((bin) => bin.rows));
-  const diagonal = {
-    x: [0, 1],
-    y: [0, 1],
-    mode: "lines",
-    line: { color: colour("muted"), dash: "dot", width: 1 },
-    hoverinfo: "skip",
-  };
-  const observed = {
-    x: bins.map((bin) => bin.confidence),
-    y: bins.map((bin) => bin.accuracy.value),
-    error_y: {
-      array: bins.map((bin) => bin.accuracy.high - bin.accuracy.value),
-      arrayminus: bins.map((bin) => bin.accuracy.value - bin.accuracy.low),
-      color: `${colour("right")}66`,
-      width: 0,
-    },
-    mode: "lines+markers",
-    line: { color: colour("right"), width: 1.5 },
-    marker: { size: bins.map((bin) => 6 + 10 * Math.sqrt(bin.rows / largest)), opacity: 1 },
-    text: bins.map((bin) => `${range(bin)}<br>${percent(bin.accuracy.value)} of ${count(bin.rows)} are right`),
-    hoverinfo: "text",
-  };
-  const whole = { range: [-0.03, 1.03] };
-  draw(element, [diagonal, observed], { xaxis: axis("Confidence", whole), yaxis: axis("Share right", whole) });
-}
-
 function drawHistogram(element, bins) {
   const bars = (outcome) => ({
     type: "bar",
@@ -120,13 +61,44 @@ async function drawCoverage(article, { cuts, threshold }) {
 
   slider.addEventListener("input", () => show(slider.valueAsNumber));
   element.on("plotly_click", (click) => show(drawn[click.points[0].pointIndex].threshold));
-  article.querySelector("button")?.addEventListener("click", () => show(threshold));
+  article.querySelector(".controls button")?.addEventListener("click", () => show(threshold));
   show(threshold ?? 0.5);
 }
 
-JSON.parse(document.getElementById("charts").textContent).forEach((system, number) => {
+function drawBars(element, x, y, xaxis, counted) {
+  const bars = { type: "bar", x, y, marker: { color: colour("muted") }, hovertemplate: "%{y:,}<extra></extra>" };
+  draw(element, [bars], { xaxis, yaxis: axis(counted, { tickformat: "," }) });
+}
+
+function drawClusters(article, { sizes, targets }) {
+  const bySize = axis("Questions in the cluster", { type: "category", tickformat: "" });
+  drawBars(article.querySelector(".sizes"), Object.keys(sizes), Object.values(sizes), bySize, "Clusters");
+  const middles = targets.map((_, bin) => (bin + 0.5) / targets.length);
+  const byTarget = axis("Target: the cluster's accuracy", { range: [0, 1] });
+  drawBars(article.querySelector(".targets"), middles, targets, byTarget, "Questions");
+}
+
+function connectTopics(article) {
+  const tiles = [...article.querySelectorAll(".tile")];
+  const show = (chosen) => {
+    for (const tile of tiles) {
+      tile.setAttribute("aria-pressed", tile === chosen);
+      document.getElementById(tile.getAttribute("aria-controls")).hidden = tile !== chosen;
+    }
+  };
+  for (const tile of tiles) {
+    tile.addEventListener("click", () => {
+      show(tile);
+      article.querySelector(".topic:not([hidden]) h3").scrollIntoView({ block: "nearest" });
+    });
+  }
+}
+
+charts.forEach((system, number) => {
   const article = document.querySelectorAll("article")[number];
   drawReliability(article.querySelector(".reliability"), system.reliability);
   drawHistogram(article.querySelector(".histogram"), system.histogram);
   drawCoverage(article, system);
+  if (system.clusters?.count) drawClusters(article, system.clusters);
+  connectTopics(article);
 });

@@ -1,0 +1,175 @@
+"""Fit methods on one log, and measure them on another."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from knowwhen.analysis.comparison.ranking import Entry, rank
+from knowwhen.analysis.comparison.results import Comparison
+from knowwhen.analysis.comparison.trials import Bench
+from knowwhen.analysis.scored import groups_for_intervals
+from knowwhen.calibrators import DEFAULT_ENCODER
+from knowwhen.calibrators.approach import Approach, check_all_is_used, check_seed, checked_features
+from knowwhen.calibrators.apricot.inputs import rows_with, usual_inputs
+from knowwhen.calibrators.apricot.settings import FineTuning
+from knowwhen.calibrators.log import (
+    Log,
+    check_outcomes,
+    labels_of,
+    read_graded,
+    read_log,
+    with_validation,
+)
+from knowwhen.calibrators.methods import METHODS
+from knowwhen.errors import InputError, check_range, count, warn
+from knowwhen.files import StrPath
+from knowwhen.records.grouping import group_numbers
+from knowwhen.records.sources import Source, source_name
+
+# The joint method repeats the work of two others, so it runs only when named.
+USUAL_METHODS = tuple(name for name in METHODS if name != "stacked-apricot")
+ABLATED_METHODS = ("apricot", "apricot-binary")
+ABLATION = (
+    ("question",),
+    ("question", "answer"),
+    ("question", "answer", "confidence"),
+    ("question", "reasoning", "answer"),
+    ("question", "reasoning", "answer", "confidence"),
+)
+
+
+def compare(
+    train: Source,
+    test: Source,
+    *,
+    methods: Sequence[str] | None = None,
+    ablate: bool = False,
+    seeds: int = 1,
+    seed: int = 0,
+    encoder: StrPath | None = DEFAULT_ENCODER,
+    group_by: str | None = None,
+    features: Sequence[str] = (),
+    validation: Source | None = None,
+    fine_tuning: FineTuning | None = None,
+) -> Comparison:
+    """Fit each method on `train` as `fit` would, and measure it on `test`.
+
+    A method that lacks its signal, or the `train` extra, is skipped with the reason.
+
+    Args:
+        methods: Names as for `fit`. By default, all but "stacked-apricot".
+        ablate: Also fine-tune on each set of inputs that the rows allow.
+        seeds: Fit the methods that involve chance this many times, from `seed` on.
+    """
+    features, names = checked_features(features), _names(methods)
+    wanted = {name: Approach.of(name, encoder, features, fine_tuning) for name in names}
+    check_all_is_used(names, features, fine_tuning, validation is not None)
+    check_seed(seed)
+    check_range("--seeds", seeds, 1, math.inf)
+    if ablate and not set(ABLATED_METHODS) & set(names):
+        raise InputError("--ablate varies the inputs of apricot. Add that to --methods.")
+    log = validated = read_log(train, features, group_by)
+    if validation is not None:
+        validated = with_validation(log, validation, features, group_by)
+    check_outcomes(validated.take(~validated.from_validation), has_reserve=False)
+    tested = _read_test(test, features, group_by)
+    shared = _warn_of_shared_questions(validated, tested, group_by)
+
+    skipped: dict[str, str] = {}
+
+    def possible(approaches: Mapping[str, Approach]) -> dict[str, Approach]:
+        for name, approach in approaches.items():
+            if lack := approach.lack_here() or approach.lack_in(log) or _lack_in(tested, approach):
+                skipped[name] = lack
+        return {
+            name: _spelled_out(approaches[name], log) for name in approaches if name not in skipped
+        }
+
+    fitting = possible(wanted)
+    if not fitting:
+        reasons = " ".join(f"{name}: {lack}." for name, lack in skipped.items())
+        raise InputError(f"No method can be compared. {reasons} Name others with --methods.")
+    ablated = next((name for name in ABLATED_METHODS if ablate and name in fitting), None)
+    grid = possible(
+        {"+".join(i): _reading(fitting[ablated], i) for i in ABLATION} if ablated else {}
+    )
+    bench = Bench(tested.records, fine_tuning.checkpoints if fine_tuning else None)
+    all_seeds = list(range(seed, seed + seeds))
+
+    def entry(name: str, approach: Approach) -> Entry:
+        trials = []
+        for own_seed in all_seeds if approach.method.is_random else [seed]:
+            if approach.method.is_random:
+                print(f"Fitting {name}{f', seed {own_seed}' if seeds > 1 else ''}", file=sys.stderr)
+            trials.append(bench.trial(approach, validated if approach.plan else log, own_seed))
+        return Entry(trials, approach.method.signal)
+
+    entries = {name: entry(name, approach) for name, approach in fitting.items()}
+    by_inputs = {name: entry(f"{ablated} on {name}", approach) for name, approach in grid.items()}
+    (results, best), (ablation, best_inputs) = rank(entries, tested), rank(by_inputs, tested)
+    return Comparison(
+        train=source_name(train, "the training data"),
+        test=source_name(test, "the test data"),
+        training_rows=len(log.records),
+        n=len(tested.records),
+        seeds=all_seeds,
+        shared_questions=shared,
+        methods=results,
+        best=best,
+        skipped=skipped,
+        ablated_method=ablated,
+        ablation=ablation,
+        best_inputs=best_inputs,
+    )
+
+
+def _names(methods: Sequence[str] | None) -> Sequence[str]:
+    if methods is None:
+        return USUAL_METHODS
+    names = (name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods))
+    return list(dict.fromkeys(filter(None, names))) or [""]
+
+
+def _read_test(test: Source, features: Sequence[str], group_by: str | None) -> Log:
+    name = source_name(test, "the test data")
+    records = read_graded(test, [*features, group_by], name)
+    groups = groups_for_intervals(records, group_by, name)
+    return Log(name, records, labels_of(records), groups, np.zeros(len(records), dtype=bool))
+
+
+def _warn_of_shared_questions(log: Log, test: Log, group_by: str | None) -> int:
+    groups = group_numbers([*log.records, *test.records], group_by)
+    shared = np.isin(groups[len(log.records) :], groups[: len(log.records)])
+    if shared.any():
+        warn(
+            f"{test.records[int(shared.argmax())].place}: this question or its group occurs in the "
+            f"training rows too, as do {int(shared.sum()):,} of {count(len(shared), 'test row')} "
+            "in all. That flatters the methods that read text. Split the files by question."
+        )
+    return int(shared.sum())
+
+
+def _lack_in(test: Log, approach: Approach) -> str | None:
+    signal = approach.method.signal
+    if signal and not signal.rows_with(test.records):
+        return f"it needs rows with {signal.source}, and {test.name} has none"
+    for name in approach.plan.recipe.inputs if approach.plan else ():
+        if name != "answer" and not rows_with(name, test.records):
+            return f"its inputs include {name}, which no row of {test.name} has"
+    return None
+
+
+def _spelled_out(approach: Approach, log: Log) -> Approach:
+    """Name the usual inputs, so that the ablation finds that fit done already."""
+    if approach.plan and not approach.plan.recipe.inputs:
+        return _reading(approach, usual_inputs(log.records))
+    return approach
+
+
+def _reading(approach: Approach, inputs: tuple[str, ...]) -> Approach:
+    assert approach.plan is not None
+    recipe = approach.plan.recipe.model_copy(update={"inputs": inputs})
+    return replace(approach, plan=replace(approach.plan, recipe=recipe))

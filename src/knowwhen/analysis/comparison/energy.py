@@ -1,0 +1,54 @@
+"""The energy that a fit takes, as CodeCarbon estimates it, where that is installed."""
+
+import logging
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from knowwhen.errors import warn
+
+Result = TypeVar("Result")
+
+
+class EnergyMeter:
+    def __init__(self) -> None:
+        self._works = find_spec("codecarbon") is not None
+
+    def measure(self, work: Callable[[], Result]) -> tuple[Result, float | None]:
+        """Do the work, and return its result and kilowatt-hours."""
+        tracker = self._attempt(_started_tracker)
+        try:
+            result = work()
+        finally:
+            energy = self._attempt(lambda: _energy_on_stopping(tracker))
+        return result, energy
+
+    def _attempt(self, step: Callable[[], Result]) -> Result | None:
+        try:
+            return step() if self._works else None
+        except Exception as error:  # It reads hardware in many ways, and none may cost a fit.
+            self._works = False
+            warn(f"CodeCarbon failed ({error}), so energy is not measured.")
+            return None
+
+
+def _started_tracker() -> Any:
+    from codecarbon import OfflineEmissionsTracker
+
+    logging.getLogger("codecarbon").setLevel(logging.CRITICAL)
+    # The offline tracker calls no service. The country sets only emissions, which go unused.
+    tracker = OfflineEmissionsTracker(
+        country_iso_code="USA",
+        output_methods=[],
+        emissions_endpoint=None,
+        electricitymaps_api_token=None,
+        tracking_mode="process",
+        log_level="critical",
+    )
+    tracker.start()
+    return tracker
+
+
+def _energy_on_stopping(tracker: Any) -> float:
+    tracker.stop()
+    return float(tracker.final_emissions_data.energy_consumed)

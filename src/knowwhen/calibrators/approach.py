@@ -1,0 +1,113 @@
+"""A method with its settings, checked before any row is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from knowwhen.calibrators import NO_ENCODER
+from knowwhen.calibrators.apricot.inputs import unmet_input
+from knowwhen.calibrators.apricot.settings import FineTuning, Plan, can_fine_tune, plan_for
+from knowwhen.calibrators.encoder import Encoder
+from knowwhen.calibrators.log import Log
+from knowwhen.calibrators.method import Method, Training
+from knowwhen.calibrators.methods import METHODS
+from knowwhen.calibrators.signals import FEWEST_ROWS_WITH_A_SIGNAL
+from knowwhen.calibrators.splits import divide
+from knowwhen.errors import InputError, look_up
+from knowwhen.files import StrPath
+from knowwhen.records.fields import PARSERS
+from knowwhen.records.record import SCORE_FIELDS
+
+
+@dataclass(frozen=True, slots=True)
+class Approach:
+    name: str
+    method: Method
+    encoder: str | None  # The one that it scores with.
+    features: tuple[str, ...]
+    plan: Plan | None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        encoder: StrPath | None,
+        features: tuple[str, ...],
+        fine_tuning: FineTuning | None,
+    ) -> Self:
+        """Keep the settings that the method has a use for."""
+        method = look_up("method", name, METHODS)
+        named = None if encoder is None or encoder == NO_ENCODER else str(encoder)
+        plan = None
+        if method.fine_tunes:
+            plan = plan_for(fine_tuning or FineTuning(), named, clusters=method.clusters)
+        return cls(name, method, *((named, features) if method.stacks else (None, ())), plan)
+
+    def lack_here(self) -> str | None:
+        """Say what the method needs and this machine, or these settings, do not have."""
+        if self.plan and not can_fine_tune():
+            return 'it needs PyTorch and more. In knowwhen\'s folder, run: pip install ".[train]"'
+        if self.plan and self.method.clusters and self.plan.recipe.cluster_encoder is None:
+            return "it clusters with an encoder. Leave out `--encoder none`, or use apricot-binary"
+        return None
+
+    def lack_in(self, log: Log) -> str | None:
+        """Say what the method needs and the log does not have."""
+        signal = self.method.signal
+        if signal and (found := signal.rows_with(log.records)) < FEWEST_ROWS_WITH_A_SIGNAL:
+            some = f"only {found}" if found else "none"
+            return f"it needs rows with {signal.source}, and {log.name} has {some}"
+        if self.plan and (unmet := unmet_input(self.plan.recipe.inputs, log.records)):
+            return f"its inputs include {unmet}, which too few rows of {log.name} have"
+        return None
+
+    def training(self, log: Log, seed: int, rng: np.random.Generator) -> Training:
+        folds, validating = divide(log.groups, log.correct, log.from_validation, rng)
+        return Training(
+            records=log.records,
+            correct=log.correct,
+            groups=log.groups,
+            folds=folds,
+            validating=validating,
+            features=self.features,
+            encoder=Encoder(self.encoder) if self.encoder else None,
+            plan=self.plan,
+            seed=seed,
+        )
+
+
+def checked_features(features: Sequence[str]) -> tuple[str, ...]:
+    names = (features,) if isinstance(features, str) else tuple(features)
+    for name in names:
+        if name in PARSERS or name in SCORE_FIELDS:
+            raise InputError(
+                f"--feature {name} names a field of the record. Signals are used without asking, "
+                "and labels and scores never are. Name only columns of your own."
+            )
+    return names
+
+
+def check_seed(seed: int) -> None:
+    if seed < 0:
+        raise InputError(f"--seed is {seed}, but must not be negative. Give 0 or more.")
+
+
+def check_all_is_used(
+    names: Sequence[str], features: Sequence[str], fine_tuning: FineTuning | None, validated: bool
+) -> None:
+    """Refuse a setting that none of the methods would heed."""
+    stacking = [name for name, method in METHODS.items() if method.stacks]
+    tuning = [name for name, method in METHODS.items() if method.fine_tunes]
+    given = dict.fromkeys((fine_tuning or FineTuning()).flags(), tuning)
+    if "--class-weights" in given:
+        given["--class-weights"] = [name for name in tuning if not METHODS[name].clusters]
+    given |= {"--validation": tuning} if validated else {}
+    given |= {"--feature": stacking} if features else {}
+    for flag, users in given.items():
+        if not set(users) & set(names):
+            raise InputError(
+                f"{flag} has no effect on {', '.join(names)}. Leave it out, or use one of the "
+                f"methods {', '.join(users)}."
+            )

@@ -1,0 +1,23 @@
+"""ONNX Runtime, set up to run one batch on each core."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+MOST_THREADS = 16
+
+
+def open_session(model: str | bytes) -> Any:
+    """Open a model from its path or its content."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.enable_mem_pattern = False  # It caches a plan for every batch shape.
+    options.intra_op_num_threads = 1  # A batch to each core beats all cores on each batch.
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ThreadPoolExecutor(min(cores or 1, MOST_THREADS))

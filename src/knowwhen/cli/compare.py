@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from knowwhen.calibrators import DEFAULT_ENCODER
+from knowwhen.cli import fine_tuning_options as tuning
+from knowwhen.cli.options import AsJson, EncoderName, Features, GroupBy
+from knowwhen.cli.output import note, say
+from knowwhen.files import check_distinct
+
+
+def compare(
+    context: typer.Context,
+    train: Annotated[Path, typer.Argument(metavar="TRAIN", help="Graded answers to fit on.")],
+    test: Annotated[Path, typer.Argument(metavar="TEST", help="Graded answers to measure on.")],
+    methods: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B",
+            help="Names as for `fit --method`.",
+            show_default="all but stacked-apricot",
+        ),
+    ] = None,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output", "-o", help="Also write .html, .md, .tex or .json. May be repeated."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    ablate: Annotated[
+        bool, typer.Option("--ablate", help="Also fine-tune on each set of inputs.")
+    ] = False,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", help="Fit with this many seeds. From 3, add the ASO test.")
+    ] = 1,
+    seed: Annotated[int, typer.Option(metavar="N", help="The first of those seeds.")] = 0,
+    encoder: EncoderName = DEFAULT_ENCODER,
+    group_by: GroupBy = None,
+    feature: Features = None,
+    validation: tuning.Validation = None,
+    preset: tuning.Preset = None,
+    backbone: tuning.Backbone = None,
+    inputs: tuning.Inputs = None,
+    steps: tuning.Steps = None,
+    learning_rate: tuning.LearningRate = None,
+    weight_decay: tuning.WeightDecay = None,
+    batch_size: tuning.BatchSize = None,
+    max_tokens: tuning.MaxTokens = None,
+    class_weights: tuning.ClassWeights = None,
+    tune: tuning.Tune = None,
+    device: tuning.Device = None,
+) -> None:
+    """Fit several methods on one file, and measure them side by side on another.
+
+    Example: `knowwhen compare train.jsonl test.jsonl -o comparison.html`
+    """
+    from knowwhen.analysis.comparison import comparing
+    from knowwhen.calibrators import checkpoints
+    from knowwhen.report.comparison import check_output, write_comparison
+
+    outputs = output or []
+    check_distinct(filter(None, (train, test, validation)), outputs)
+    for path in outputs:
+        check_output(path)
+    progress = checkpoints.beside(outputs[0]) if outputs else None
+    comparison = comparing.compare(
+        train,
+        test,
+        methods=methods,
+        ablate=ablate,
+        seeds=seeds,
+        seed=seed,
+        encoder=encoder,
+        group_by=group_by,
+        features=feature or (),
+        validation=validation,
+        fine_tuning=tuning.fine_tuning_from(context.params, progress),
+    )
+    for path in outputs:
+        write_comparison(comparison, path)
+    if progress:
+        checkpoints.clear(progress)
+    say(json.dumps(comparison.to_dict(), indent=1) if as_json else comparison.summary())
+    for path in outputs:
+        note(f"Wrote {path}")

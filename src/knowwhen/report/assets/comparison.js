@@ -1,0 +1,1 @@
+document.querySelectorAll(".reliability").forEach((element, number) => drawReliability(element, charts[number]));

@@ -1,0 +1,38 @@
+"""Whether one set of scores is better than another."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from knowwhen.stats.arrays import Floats
+
+ASO_ALPHA = 0.1
+ASO_THRESHOLD = 0.35  # A is taken to beat B below this.
+ASO_RESAMPLES = 1000
+QUANTILES = 200
+
+
+def violation_ratio(a: Floats, b: Floats) -> float:
+    """Return the part of the distance between two distributions in which B is the higher."""
+    gaps = _quantiles(b) - _quantiles(a)
+    distance = float((gaps**2).sum())
+    return float((gaps.clip(min=0) ** 2).sum()) / distance if distance else 0.5
+
+
+def aso(a: Floats, b: Floats, comparisons: int = 1) -> float:
+    """The test of almost stochastic order (Dror et al. 2019), on scores where higher is better.
+
+    It returns an upper bound on the violation ratio: near 0 if A beats B. The scores must come
+    from independent runs.
+    """
+    rng = np.random.default_rng(0)
+    resampled = [
+        violation_ratio(rng.choice(a, len(a)), rng.choice(b, len(b))) for _ in range(ASO_RESAMPLES)
+    ]
+    margin = ndtri(1 - ASO_ALPHA / comparisons) * np.std(resampled)
+    return float(np.clip(violation_ratio(a, b) + margin, 0, 1))
+
+
+def _quantiles(scores: Floats) -> Floats:
+    """The ⌈n·t⌉-th smallest score, in whole numbers so that no rounding moves a step."""
+    ranks = -(-len(scores) * np.arange(1, QUANTILES) // QUANTILES)
+    return np.sort(scores)[ranks - 1]
