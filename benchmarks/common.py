@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from knowwhen.analysis.comparison.results import MethodResult
 from knowwhen.records.record import Row
 from knowwhen.records.sources import read_records
 
@@ -17,6 +18,14 @@ def data_parser(description: str | None) -> argparse.ArgumentParser:
 
 def read(path: Path) -> list[Row]:
     return [dict(record.row) for record in read_records(path)]
+
+
+def figures(result: MethodResult | None) -> str:
+    """Write Brier, ECE and AUROC in one cell."""
+    if result is None:
+        return "-"
+    values = result.brier.value, result.ece.value, result.auroc.value
+    return " / ".join("-" if value is None else f"{value:.3f}".lstrip("0") for value in values)
 
 
 def print_header(*titles: str) -> None:

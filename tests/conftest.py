@@ -1,4 +1,5 @@
 import pytest
+from backbones import save_tiny_bert
 from fake_endpoint import FakeEndpoint
 from hypothesis import settings
 from llama_server import serving
@@ -69,3 +70,8 @@ def saved(calibrator, tmp_path_factory):
 @pytest.fixture(scope="session")
 def scored(calibrator, new):
     return list(calibrator.score_rows(new))
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return save_tiny_bert(tmp_path_factory.mktemp("tiny-bert"))

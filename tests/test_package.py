@@ -8,8 +8,9 @@ import venv
 from collections import defaultdict
 from pathlib import Path
 
+from backbones import learnable_rows
 from fake_endpoint import choice, reply
-from helpers import run, without, write_jsonl
+from helpers import read_jsonl, run, without, write_jsonl
 
 import knowwhen
 from knowwhen.records.writing import write_rows
@@ -23,7 +24,7 @@ def call(*command, cwd=None):
     return done.stdout
 
 
-def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, fake):
+def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, fake, tiny_bert):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")
     venv.create(tmp_path / "env", with_pip=True)
@@ -42,6 +43,18 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     assert 'pip install ".[train]"' in local.stderr
     fake.script = lambda _: reply(choice("Paris"))
     assert "answered 2 questions" in call(*ask, *fake.flags())
+
+    rows = learnable_rows(100, seed=0)
+    log, tuned = write_jsonl(tmp_path / "log.jsonl", rows), tmp_path / "tuned"
+    fit = [programs / "knowwhen", "fit", log, "-o", tuned, "--method", "apricot"]
+    refused = subprocess.run(fit, capture_output=True, text=True, check=False)
+    assert (refused.returncode, tuned.exists()) == (2, False)
+    assert 'pip install ".[train]"' in refused.stderr
+    tuning = knowwhen.FineTuning(backbone=tiny_bert, steps=2)
+    calibrator = knowwhen.fit(rows, method="apricot-binary", fine_tuning=tuning)
+    calibrator.save(tuned)
+    call(programs / "knowwhen", "score", tuned, log, "-o", tmp_path / "scored.jsonl")
+    assert read_jsonl(tmp_path / "scored.jsonl") == list(calibrator.score_rows(rows))
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -6,7 +6,7 @@ from helpers import confidences, noise_rows, without
 from scipy.special import logit
 
 import knowwhen
-from knowwhen.calibrators.stacked import stack
+from knowwhen.calibrators import method
 
 SURE = {"question": "What is the capital of France?", "token_logprobs": [-0.01]}
 
@@ -78,7 +78,7 @@ def test_the_strongest_driver_is_what_changed(calibrator):
 
 
 def test_drivers_add_up_to_the_distance_from_one_typical_score(calibrator, new, monkeypatch):
-    monkeypatch.setattr(stack, "MOST_DRIVERS", 100)
+    monkeypatch.setattr(method, "MOST_DRIVERS", 100)
     rows = list(calibrator.score_rows([row for row in new[:100] if row["answer"]], explain=True))
     logits = logit([row["confidence"] for row in rows])
     typical = logits - [

@@ -108,7 +108,7 @@ def test_an_interrupted_run_leaves_no_trace(tmp_path, saved, stop):
     assert (tmp_path / "out").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("command", [[], ["fit"], ["generate"], ["grade"]])
+@pytest.mark.parametrize("command", [[], ["fit"], ["compare"], ["generate"], ["grade"]])
 def test_help_imports_nothing_heavy(command):
     done = succeed(*command, "--help", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}

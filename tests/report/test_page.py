@@ -1,6 +1,8 @@
-"""The report in a real browser."""
+"""The pages in a real browser."""
 
 import shutil
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -18,22 +20,31 @@ def browser():
 
 
 @pytest.fixture
-def open_report(browser, tmp_path):
-    """Open a report, and fail the test on any console error or request beyond the page itself."""
+def open_page(browser, tmp_path):
+    """Write and open a page. Any console error, or request beyond the page, fails the test."""
     page, path, trouble = browser.new_page(), tmp_path / "report.html", []
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(str(error)))
     page.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))
 
-    def open_it(data):
-        knowwhen.write_report(data, path)
+    def open_it(write):
+        write(path)
         page.goto(path.as_uri())
-        expect(page.locator(".answered").last).not_to_be_empty()
         return page
 
     yield open_it
     page.close()
     assert trouble == []
+
+
+@pytest.fixture
+def open_report(open_page):
+    def open_it(data):
+        page = open_page(lambda path: knowwhen.write_report(data, path, encoder=None))
+        expect(page.locator(".answered").last).not_to_be_empty()
+        return page
+
+    return open_it
 
 
 def counts_at(rows, threshold):
@@ -73,7 +84,7 @@ def test_the_threshold_moves_by_slider_keyboard_and_click(open_report, scored, c
     plot = page.locator(".coverage .nsewdrag")
     plot.click(position={"x": 0.8 * plot.bounding_box()["width"], "y": 50}, force=True)
     expect(page.locator(".answered")).to_have_text("80%")
-    page.get_by_role("button").click()
+    page.get_by_role("button", name="Back to").click()
     expect(counts).to_have_text(counts_at(scored, calibrator.guarantee.threshold))
 
 
@@ -108,6 +119,44 @@ def test_an_options_letter_is_shown_with_its_text(open_report):
     row = {"question": "q", "choices": ["Venus", "Mars"], "answer": "A", "references": ["B"]}
     cells = open_report([row | {"confidence": 0.9}]).locator(".mistakes td")
     assert cells.all_inner_texts()[2:] == ["A: Venus", "B: Mars"]
+
+
+def test_the_map_opens_on_the_weakest_topic_and_a_tile_shows_its_examples(open_report, scored):
+    page = open_report([row | {"question": f"{row['question']} {ATTACK}"} for row in scored[:700]])
+    tiles, shown = page.locator(".tile"), page.locator(".topic:visible")
+    accuracies = [int(text.rstrip("%")) for text in tiles.locator("b").all_inner_texts()]
+    assert accuracies == sorted(accuracies)
+    assert len({tuple(tile.bounding_box().values()) for tile in tiles.all()}) == 24
+    expect(shown.locator("h3")).to_have_text(tiles.first.locator("span").first.inner_text())
+    colours = [
+        t.evaluate("e => getComputedStyle(e).backgroundColor") for t in (tiles.first, tiles.last)
+    ]
+    (red, _, blue), (other_red, _, other_blue) = (map(float, c[11:-1].split()) for c in colours)
+    assert red > blue
+    assert other_red < other_blue
+
+    tiles.last.click()
+    expect(shown.locator("h3")).to_have_text(tiles.last.locator("span").first.inner_text())
+    expect(shown.locator("td.right").first).to_be_visible()
+    expect(shown).to_contain_text(ATTACK)
+    expect(page.locator("img")).to_have_count(0)
+    drawn = page.locator(".sizes").evaluate("chart => chart.data[0].y.reduce((a, b) => a + b)")
+    expect(page.locator(".clusters")).to_contain_text(f"There are {drawn} clusters")
+
+
+def test_a_comparison_has_a_diagram_for_each_method_side_by_side(open_page, train, new):
+    comparison = knowwhen.compare(train[:200], new[:200], methods=["constant", "likelihood"])
+    page = open_page(partial(knowwhen.write_comparison, replace(comparison, test=ATTACK)))
+    first, second = page.locator(".reliability").all()
+    expect(first.locator(".point")).to_have_count(1)
+    expect(second.locator(".point")).to_have_count(
+        len(comparison.methods["likelihood"].reliability)
+    )
+    assert first.bounding_box()["y"] == second.bounding_box()["y"]
+    expect(page.locator("header")).to_contain_text(ATTACK)
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.reload()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
 def test_it_fits_a_phone(open_report, scored):

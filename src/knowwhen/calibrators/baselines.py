@@ -50,7 +50,11 @@ def platt(values: Floats, correct: Bools) -> Curve:
     centre, spread = values.mean(), values.std()
     spread = spread if spread > 1e-9 else 1.0
     scaled = (values - centre) / spread  # Likelihoods often crowd just below 1.
-    slope, intercept = least_squares(lambda w: expit(w[0] * scaled + w[1]) - correct, [0, 0]).x
+
+    def errors(weights: Floats) -> Floats:
+        return np.asarray(expit(weights[0] * scaled + weights[1]) - correct)
+
+    slope, intercept = least_squares(errors, np.zeros(2)).x
     return Sigmoid(slope=slope / spread, intercept=intercept - slope * centre / spread)
 
 

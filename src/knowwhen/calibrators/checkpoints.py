@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from knowwhen.errors import InputError, warn
-from knowwhen.files import write_whole
+from knowwhen.files import StrPath, write_whole
 
 OWN_FILE = re.compile(r"[a-z]+-[0-9a-f]{20}\.(json|safetensors)|\.knowwhen-\w+\.tmp")
 
@@ -16,8 +16,8 @@ OWN_FILE = re.compile(r"[a-z]+-[0-9a-f]{20}\.(json|safetensors)|\.knowwhen-\w+\.
 class Checkpoints:
     """Without a folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self, folder: StrPath | None) -> None:
+        self.folder = None if folder is None else Path(folder)
 
     def read(self, name: str) -> bytes | None:
         if self.folder and (self.folder / name).is_file():

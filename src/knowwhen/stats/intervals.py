@@ -89,5 +89,28 @@ def total_gap(gaps_of: Callable[[Ints], Floats], groups: Ints) -> Estimate:
     return Estimate(value, max(float(low), 0.0), min(float(high), 1.0))
 
 
+def gap_difference(
+    first: Callable[[Ints], Floats], second: Callable[[Ints], Floats], groups: Ints
+) -> Estimate:
+    """Return one calibration error less another on the same rows, with a paired interval.
+
+    Noise inflates the two unequally: confidences that fill more bins gather more of it. So each
+    end also allows for what noise typically adds to one of them.
+    """
+    gaps = [gaps_of(np.arange(len(groups))) for gaps_of in (first, second)]
+    errors = [float(np.abs(own).sum()) for own in gaps]
+    value = errors[0] - errors[1]
+    if _is_one_group(groups):
+        return Estimate(value, None, None)
+    differences, noise = [], []
+    for rows in resamples(groups):
+        drawn = first(rows), second(rows)
+        differences.append(np.abs(drawn[0]).sum() - np.abs(drawn[1]).sum())
+        noise.append([np.abs(own - whole).sum() for own, whole in zip(drawn, gaps, strict=True)])
+    added = np.minimum(np.mean(noise, axis=0), errors)
+    low, high = np.quantile(differences, [0.025, 0.975])
+    return Estimate(value, float(min(low, value) - added[0]), float(max(high, value) + added[1]))
+
+
 def _is_one_group(groups: Ints) -> bool:
     return bool((groups == groups[0]).all())

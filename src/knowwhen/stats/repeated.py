@@ -9,9 +9,10 @@ import numpy as np
 
 from knowwhen.stats import metrics
 from knowwhen.stats.arrays import Bools, Floats, Ints
-from knowwhen.stats.intervals import Estimate, bootstrap, total_gap
+from knowwhen.stats.intervals import Estimate, bootstrap, gap_difference, total_gap
 
 METRICS = ("brier", "ece", "smece", "auroc")
+CALIBRATION_ERRORS = ("ece", "smece")
 
 
 def goodness(metric: str, value: float) -> float:
@@ -34,21 +35,25 @@ class Runs:
         return self._values(metric, np.arange(len(self.correct)))
 
     def estimate(self, metric: str) -> Estimate:
-        if metric in ("ece", "smece"):
-            runs = len(self.confidences)
-            return total_gap(lambda rows: self._gaps(metric, rows).ravel() / runs, self.groups)
+        if metric in CALIBRATION_ERRORS:
+            return total_gap(self._mean_gaps(metric), self.groups)
         return bootstrap(self._mean(metric), self.groups)
 
     def minus(self, other: Self, metric: str) -> Estimate:
         """Return the difference on the same rows, with both measured on each resample."""
+        if metric in CALIBRATION_ERRORS:
+            return gap_difference(self._mean_gaps(metric), other._mean_gaps(metric), self.groups)
         own, others = self._mean(metric), other._mean(metric)
         return bootstrap(lambda rows: own(rows) - others(rows), self.groups)
+
+    def _mean_gaps(self, metric: str) -> Callable[[Ints], Floats]:
+        return lambda rows: self._gaps(metric, rows).ravel() / len(self.confidences)
 
     def _mean(self, metric: str) -> Callable[[Ints], float]:
         return lambda rows: float(self._values(metric, rows).mean())
 
     def _values(self, metric: str, rows: Ints) -> Floats:
-        if metric in ("ece", "smece"):
+        if metric in CALIBRATION_ERRORS:
             return np.asarray(np.abs(self._gaps(metric, rows)).sum(axis=1))
         measure = metrics.brier if metric == "brier" else metrics.auroc
         return np.array([measure(run[rows], self.correct[rows]) for run in self.confidences])

@@ -11,11 +11,16 @@ ASO_RESAMPLES = 1000
 QUANTILES = 200
 
 
-def violation_ratio(a: Floats, b: Floats) -> float:
-    """Return the part of the distance between two distributions in which B is the higher."""
+def violation_ratio(a: Floats, b: Floats) -> Floats:
+    """Return the part of the distance between two distributions in which B is the higher.
+
+    Scores run along the last axis.
+    """
     gaps = _quantiles(b) - _quantiles(a)
-    distance = float((gaps**2).sum())
-    return float((gaps.clip(min=0) ** 2).sum()) / distance if distance else 0.5
+    violation, distance = (gaps.clip(min=0) ** 2).sum(axis=-1), (gaps**2).sum(axis=-1)
+    return np.asarray(
+        np.divide(violation, distance, np.full_like(distance, 0.5), where=distance > 0)
+    )
 
 
 def aso(a: Floats, b: Floats, comparisons: int = 1) -> float:
@@ -25,14 +30,12 @@ def aso(a: Floats, b: Floats, comparisons: int = 1) -> float:
     from independent runs.
     """
     rng = np.random.default_rng(0)
-    resampled = [
-        violation_ratio(rng.choice(a, len(a)), rng.choice(b, len(b))) for _ in range(ASO_RESAMPLES)
-    ]
-    margin = ndtri(1 - ASO_ALPHA / comparisons) * np.std(resampled)
+    resampled = violation_ratio(*(rng.choice(own, (ASO_RESAMPLES, len(own))) for own in (a, b)))
+    margin = ndtri(1 - ASO_ALPHA / comparisons) * resampled.std()
     return float(np.clip(violation_ratio(a, b) + margin, 0, 1))
 
 
 def _quantiles(scores: Floats) -> Floats:
     """The ⌈n·t⌉-th smallest score, in whole numbers so that no rounding moves a step."""
-    ranks = -(-len(scores) * np.arange(1, QUANTILES) // QUANTILES)
-    return np.sort(scores)[ranks - 1]
+    ranks = -(-scores.shape[-1] * np.arange(1, QUANTILES) // QUANTILES)
+    return np.sort(scores)[..., ranks - 1]

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -111,8 +112,8 @@ def compare(
     by_inputs = {name: entry(f"{ablated} on {name}", approach) for name, approach in grid.items()}
     (results, best), (ablation, best_inputs) = rank(entries, tested), rank(by_inputs, tested)
     return Comparison(
-        train=source_name(train, "the training data"),
-        test=source_name(test, "the test data"),
+        train=_short_name(train, test, "the training data"),
+        test=_short_name(test, train, "the test data"),
         training_rows=len(log.records),
         n=len(tested.records),
         seeds=all_seeds,
@@ -131,6 +132,12 @@ def _names(methods: Sequence[str] | None) -> Sequence[str]:
         return USUAL_METHODS
     names = (name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods))
     return list(dict.fromkeys(filter(None, names))) or [""]
+
+
+def _short_name(source: Source, other: Source, in_memory: str) -> str:
+    """Tables get pasted and sent on, so name a file without its folders where that is enough."""
+    name = source_name(source, in_memory)
+    return name if Path(name).name == Path(source_name(other)).name else Path(name).name
 
 
 def _read_test(test: Source, features: Sequence[str], group_by: str | None) -> Log:

@@ -38,10 +38,13 @@ def headline(methods: Results, best: Mapping[str, str]) -> str:
     leader = best["brier"]
     if len(methods) == 1:
         return f"{leader} has a Brier score of {methods[leader].brier.value:.3f}."
-    close = [n for n, r in methods.items() if n != leader and not _is_behind(r, "brier")]
-    if not close:
+    unbeaten = [n for n, r in methods.items() if n != leader and not _is_behind(r, "brier")]
+    if not unbeaten:
         return f"{leader} is best, with a Brier score clearly below every other."
-    return f"{leader} is best by Brier score, but not clearly ahead of {', '.join(close)}."
+    close = [name for name in unbeaten if not _is_ahead(methods[name])]
+    but = f", but not clearly ahead of {', '.join(close)}" if close else ""
+    ahead = (f" On its own rows, {name} is better." for name in unbeaten if name not in close)
+    return f"{leader} is best by Brier score{but}.{''.join(ahead)}"
 
 
 def _ranking(
@@ -80,7 +83,7 @@ def _ranking(
     if any(result.aso for result in results.values()):
         scope = (
             "ε is near 0 where the best wins whatever the seed. This speaks of chance in training, "
-            "not in the draw of the test rows."
+            "not in the draw of the test rows, so it leaves out pairs that involve no such chance."
         )
         beaten = f"beaten (ε below {ASO_THRESHOLD})"
         remarks = [scope, *_significant(results, best)]
@@ -89,8 +92,8 @@ def _ranking(
 
 def _significant(results: Results, best: Mapping[str, str]) -> Iterator[str]:
     for metric, leader in best.items():
-        bounds = [result.aso[metric] for result in results.values() if metric in result.aso]
-        if bounds and max(bounds) < ASO_THRESHOLD:
+        others = (result for name, result in results.items() if name != leader)
+        if all(result.aso.get(metric, 1) < ASO_THRESHOLD for result in others):
             yield f"In {GLOSSARY[metric].title}, {leader} beats every other."
 
 
@@ -137,16 +140,21 @@ def _is_behind(result: MethodResult, metric: str) -> bool:
     return gap.high < 0 if metric == "auroc" else gap.low > 0
 
 
+def _is_ahead(result: MethodResult) -> bool:
+    """Only a method that covers too few rows to count as the best can be."""
+    return (result.minus_best["brier"].high or 0) < 0
+
+
 def _cell(estimate: Estimate, sign: str, *, strong: bool) -> Cell:
-    def short(value: float) -> str:
-        return f"{value:z.3f}".replace("0.", ".", 1)
+    def short(value: float, sign: str = "") -> str:
+        return f"{value:{sign}z.3f}".replace("0.", ".", 1)
 
     if estimate.value is None:
         return Cell("-")
     if estimate.low is None or estimate.high is None:
-        return Cell(f"{estimate.value:{sign}z.3f}", strong=strong)
+        return Cell(short(estimate.value, sign), strong=strong)
     interval = f"({short(estimate.low)}, {short(estimate.high)})"
-    return Cell(f"{estimate.value:{sign}z.3f}", interval, strong)
+    return Cell(short(estimate.value, sign), interval, strong)
 
 
 def _duration(seconds: float) -> str:

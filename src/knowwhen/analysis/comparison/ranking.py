@@ -43,12 +43,10 @@ def rank(entries: Mapping[str, Entry], test: Log) -> tuple[dict[str, MethodResul
     measured = {name: _measure(entry, test) for name, entry in entries.items()}
     best = {metric: name for metric in METRICS if (name := _best(measured, metric))}
     leaders = {metric: measured[name] for metric, name in best.items()}
-    repeated = any(len(entry.trials) >= FEWEST_SEEDS_FOR_ASO for entry in entries.values())
     results = {}
     with progress("Measuring", total=len(entries), unit="methods") as bar:
         for name, entry in entries.items():
-            comparisons = len(entries) - 1 if repeated else 0
-            results[name] = _result(entry, measured[name], leaders, comparisons, test)
+            results[name] = _result(entry, measured[name], leaders, len(entries) - 1, test)
             bar.update()
     return results, best
 
@@ -88,7 +86,7 @@ def _result(
         aso={
             metric: aso(np.array(leader.scores(metric)), np.array(own.scores(metric)), comparisons)
             for metric, leader in behind.items()
-            if comparisons
+            if max(len(leader.runs.confidences), len(trials)) >= FEWEST_SEEDS_FOR_ASO
         },
         fit_seconds=fmean(trial.seconds for trial in trials),
         energy_kwh=fmean(energies) if energies else None,

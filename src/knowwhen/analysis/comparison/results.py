@@ -20,7 +20,7 @@ class MethodResult:
     # The next three are by metric. This one's figure minus the best method's, on the same rows:
     minus_best: dict[str, Estimate]
     by_seed: dict[str, list[float]]
-    aso: dict[str, float]  # The best method's ε against this one. Empty with too few seeds.
+    aso: dict[str, float]  # The best method's ε against this one. Empty unless either had 3 seeds.
     fit_seconds: float
     energy_kwh: float | None  # None without CodeCarbon.
     extra_llm_calls: float  # For each answer.

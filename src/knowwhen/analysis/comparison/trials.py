@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -17,6 +16,7 @@ from knowwhen.calibrators.log import Log
 from knowwhen.calibrators.method import Fitted
 from knowwhen.calibrators.raw_signals import was_asked_how_sure
 from knowwhen.collect.fingerprints import fingerprint
+from knowwhen.files import StrPath
 from knowwhen.records.record import LABEL_FIELDS, Record
 from knowwhen.version import __version__
 
@@ -31,7 +31,7 @@ class Trial(BaseModel, frozen=True):
 class Bench:
     """Finished trials are kept, and none resumes in its middle, so each one's time is whole."""
 
-    def __init__(self, test: Sequence[Record], checkpoints: Path | None) -> None:
+    def __init__(self, test: Sequence[Record], checkpoints: StrPath | None) -> None:
         self._test = [_without_labels(record) for record in test]
         self._checkpoints, self._meter = Checkpoints(checkpoints), EnergyMeter()
         self._done: dict[str, Trial] = {}

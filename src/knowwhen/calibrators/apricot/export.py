@@ -51,8 +51,8 @@ class Graph:
 
     def with_weights_of(self, network: Network) -> bytes:
         known = self._program.model.graph.initializers
-        weights = {name: weight for name, weight in network.snapshot().items() if name in known}
-        self._program.apply_weights(weights)
+        state = network.state_dict()
+        self._program.apply_weights({name: state[name].cpu() for name in state if name in known})
         model = self._program.model_proto
         # The exporter's notes hold stack traces, and so the paths of this machine.
         graph = model.graph

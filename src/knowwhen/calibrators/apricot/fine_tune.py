@@ -32,7 +32,7 @@ from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.version import __version__
 
 PASSES = 2
-FEWEST_STEPS, ENOUGH_STEPS = 40, 300
+FEWEST_STEPS, ENOUGH_STEPS = 40, 200
 CHECKS = 5
 EXPORT_TOLERANCE = 0.001
 ROWS_TO_COMPARE = 16
@@ -81,7 +81,7 @@ def _fine_tune(training: Training, plan: Plan, device: torch.device) -> Outcome:
     if recipe.caps_non_answers and "answer" in recipe.inputs:
         priors = priors.model_copy(update={"ceilings": ceilings(answer_kinds(records), correct)})
     with seeded(device, seed):
-        network, reader = open_network(recipe, 0.5 if recipe.class_weights else priors.base_rate)
+        network, reader = open_network(recipe)
     graph = Graph(network, recipe.backbone)
     targets, clusters = _targets(records, correct, recipe.cluster_encoder, device)
     examples = Examples(
@@ -92,7 +92,7 @@ def _fine_tune(training: Training, plan: Plan, device: torch.device) -> Outcome:
         loss=Loss.of(recipe, correct),
     )
     checkpoints, start = Checkpoints(plan.checkpoints), _fingerprint(network, examples, seed)
-    network.to(device)
+    network.to(device).start_head(examples.tokens, targets, balanced=recipe.class_weights)
 
     half = first_half(training.groups[validating])
     halves = [(half, ~half), (~half, half)]

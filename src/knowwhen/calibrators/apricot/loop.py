@@ -104,7 +104,7 @@ class Loop:
         examples, size = self.examples, self.recipe.batch_size
         rows = rows_of_step(self.step, len(examples.tokens), size, self._seed)
         tokens = [examples.tokens[row] for row in rows]
-        self.network.train()
+        self.network.start_training()
         self.optimiser.zero_grad()
         with seeded(self._device, self._seed, self.step):
             for piece in batches_by_length(tokens, self._batch_tokens):

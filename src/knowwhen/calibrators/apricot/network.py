@@ -10,14 +10,17 @@ import numpy as np
 import torch
 import transformers
 
+from knowwhen.calibrators.apricot.head import LayerHead
 from knowwhen.calibrators.apricot.inputs import Format, Reader
 from knowwhen.calibrators.apricot.settings import Recipe
 from knowwhen.calibrators.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
 from knowwhen.errors import InputError, warn
 from knowwhen.models.loading import cause_of, quietly
+from knowwhen.progress import progress
 from knowwhen.stats.arrays import Floats
 
 ACCELERATOR_BATCH_TOKENS = 16_384
+ROWS_TO_START_A_HEAD = 4000
 # Weights that may be new: the head, and the layer that some backbones put before it.
 HEAD_WORDS = ("pooler", "classifier", "classification", "score", "summary", "logits_proj")
 
@@ -25,19 +28,33 @@ HEAD_WORDS = ("pooler", "classifier", "classification", "score", "summary", "log
 class Network(torch.nn.Module):
     """Token ids in, log-odds out: the second logit less the first, which is all softmax sees."""
 
-    def __init__(self, model: Any, head: torch.nn.Linear | None) -> None:
+    def __init__(self, model: Any, head: LayerHead | None) -> None:
         super().__init__()
         self.model, self.head = model, head
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        output: torch.Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
-        if self.head is not None:
-            output = self.head(mean_of_tokens(output, attention_mask))
-        return output[:, 1].float() - output[:, 0].float()
+        if self.head is None:
+            logits: torch.Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
+        else:
+            logits = self.head(self.layer_means(input_ids, attention_mask))
+        return logits[:, 1].float() - logits[:, 0].float()
+
+    def layer_means(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        """Return each layer's mean token vector: rows by layers by width."""
+        output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        return torch.stack([mean_of_tokens(layer, mask) for layer in output.hidden_states[1:]], 1)
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def start_training(self) -> None:
+        """Frozen parts do without dropout, which is slow on a CPU and would only add noise."""
+        self.train()
+        for part in self.modules():
+            frozen = [not weight.requires_grad for weight in part.parameters()]
+            if frozen and all(frozen):
+                part.eval()
 
     def trained(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
@@ -47,6 +64,22 @@ class Network(torch.nn.Module):
 
     def restore(self, snapshot: dict[str, torch.Tensor]) -> None:
         self.load_state_dict(snapshot, strict=False)
+
+    @torch.no_grad()
+    def start_head(self, tokens: Sequence[Tokens], targets: Floats, *, balanced: bool) -> None:
+        if self.head is None:
+            return
+        self.eval()
+        rows = np.random.default_rng(0).permutation(len(tokens))[:ROWS_TO_START_A_HEAD]
+        drawn = [tokens[row] for row in rows]
+        means = np.empty((len(rows), *self.head.centre.shape), dtype=np.float32)
+        with progress("Reading answers", total=len(rows)) as bar:
+            for batch in batches_by_length(drawn, batch_tokens(self.device)):
+                means[batch] = (
+                    self.layer_means(*as_tensors(drawn, batch, self.device)).cpu().numpy()
+                )
+                bar.update(len(batch))
+        self.head.start_from(means, targets[rows], balanced=balanced)
 
     @torch.no_grad()
     def logits(self, tokens: Sequence[Tokens], most_tokens: int) -> Floats:
@@ -74,20 +107,19 @@ def mean_of_tokens(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     return (states * weights).sum(1) / weights.sum(1).clamp(min=1)
 
 
-def open_network(recipe: Recipe, base_rate: float) -> tuple[Network, Reader]:
+def open_network(recipe: Recipe) -> tuple[Network, Reader]:
     """Load the backbone, and give it a fresh head."""
     model, tokenizer = load_encoder(recipe.backbone, "--backbone", classify=recipe.head == "own")
-    head = None
-    if recipe.head == "mean":
-        head = torch.nn.Linear(model.config.hidden_size, 2)
-        # Starting as the constant, a few steps need not undo the noise of a random head.
-        torch.nn.init.zeros_(head.weight)
-        head.bias.data = torch.tensor([0.0, math.log(base_rate / (1 - base_rate))])
+    network = Network(model, None)
+    if recipe.head == "layers":
+        with _loading(recipe.backbone, "--backbone"), torch.no_grad():
+            example = network.layer_means(*as_tensors([[1] * 7], [0], network.device))
+        network.head = LayerHead(*example.shape[1:])
         _freeze_lower_half(model)
     most = most_tokens_of(model, tokenizer)
     if most < recipe.max_tokens:
         warn(f"{recipe.backbone} reads at most {most} tokens, so rows are cut to that.")
-    return Network(model, head), reader_for(tokenizer, recipe.inputs, min(most, recipe.max_tokens))
+    return network, reader_for(tokenizer, recipe.inputs, min(most, recipe.max_tokens))
 
 
 def load_encoder(name: str, flag: str, *, classify: bool = False) -> tuple[Any, Any]:

@@ -26,7 +26,8 @@ class Priors(BaseModel, frozen=True):
     ceilings: tuple[float, float, float] = (1, 1, 1)  # By `answer_kinds`.
 
     def confidence(self, logits: Floats, records: Sequence[Record]) -> Floats:
-        return np.minimum(to_confidence(logits), np.array(self.ceilings)[answer_kinds(records)])
+        ceilings: Floats = np.array(self.ceilings)[answer_kinds(records)]
+        return np.minimum(to_confidence(logits), ceilings)
 
 
 class _Description(BaseModel):

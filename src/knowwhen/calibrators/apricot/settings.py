@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -79,8 +78,7 @@ class Recipe(BaseModel, frozen=True):
     batch_size: int = 32
     max_tokens: int
     class_weights: bool
-    # The backbone's own classifier, or a linear layer on the mean of its token vectors.
-    head: Literal["own", "mean"]
+    head: Literal["own", "layers"]  # The backbone's own classifier, or a `LayerHead`.
     caps_non_answers: bool
 
 
@@ -89,7 +87,7 @@ class Plan:
     recipe: Recipe
     trials: int
     device: str | None
-    checkpoints: Path | None
+    checkpoints: StrPath | None
 
 
 def _laptop(clusters: bool) -> Recipe:
@@ -100,7 +98,7 @@ def _laptop(clusters: bool) -> Recipe:
         weight_decay=0.01,
         max_tokens=128,
         class_weights=False,
-        head="mean",
+        head="layers",
         caps_non_answers=True,
     )
 
@@ -141,8 +139,7 @@ def plan_for(settings: FineTuning, encoder: str | None, *, clusters: bool) -> Pl
         if encoder != DEFAULT_ENCODER:
             changes["cluster_encoder"] = encoder
     recipe = PRESETS[settings.preset](clusters).model_copy(update=changes)
-    folder = None if settings.checkpoints is None else Path(settings.checkpoints)
-    return Plan(recipe, settings.tune, settings.device, folder)
+    return Plan(recipe, settings.tune, settings.device, settings.checkpoints)
 
 
 def _in_order(inputs: Sequence[str]) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ TOLERANCE = 1e-7
 
 def fit_logistic(
     blocks: Sequence[Block],
-    correct: Bools,
+    correct: Bools | Floats,
     *,
     spreads: Floats | float,
     prior: Floats | float = 0.0,
@@ -40,7 +40,7 @@ def fit_logistic(
         logits = intercept + sum(b @ w.astype(b.dtype) for b, w in zip(blocks, parts, strict=True))
         errors = expit(logits) - correct
         slopes = np.concatenate([*(errors.astype(b.dtype) @ b for b in blocks), [errors.sum()]])
-        loss = np.logaddexp(0, logits).sum() - logits[correct].sum()
+        loss = np.logaddexp(0, logits).sum() - (logits * correct).sum()
         return float(loss + (stiffness * steps**2).sum() / 2), scale * slopes + stiffness * steps
 
     bounds = None
