@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -103,7 +104,7 @@ def test_seeds_give_the_aso_test_and_finished_fits_are_not_repeated(
     assert len(set(stacked.by_seed["brier"])) == 3
     assert stacked.brier.value == pytest.approx(np.mean(stacked.by_seed["brier"]))
     assert constant.aso["brier"] == 0
-    assert "In Brier, stacked beats every other." in comparison.summary()
+    assert "In Brier, stacked beats every other by both tests." in comparison.summary()
     monkeypatch.setitem(METHODS, "stacked", dataclasses.replace(METHODS["stacked"], fit=None))
     assert compare(train[:100]).methods["stacked"] == stacked
     with pytest.raises(TypeError, match="not callable"):
@@ -124,6 +125,49 @@ def test_the_ablation_shows_that_the_answer_adds_to_the_question(tiny_bert):
     assert reused == comparison.methods["apricot-binary"].fit_seconds
     assert "reasoning" in comparison.skipped["question+reasoning+answer"]
     assert "Inputs of apricot-binary" in comparison.summary()
+
+
+def test_aso_compares_on_the_rows_that_both_methods_cover():
+    def asked(rows):
+        """The text gives away the rows without a reply. On the others, only the reply helps."""
+        return [
+            row | {"answer": str(row["correct"])}
+            if n % 4
+            else row | {"stated_confidence": 0.3 + 0.4 * row["correct"]}
+            for n, row in enumerate(rows)
+        ]
+
+    train = without(asked(noise_rows(200, 0)), "stated_confidence")
+    train[:10] = [row | {"stated_confidence": 0.5} for row in train[:10]]
+    names = ["verbalized", "stacked"]
+    comparison = knowwhen.compare(
+        train, asked(noise_rows(200, 1)), methods=names, encoder=None, seeds=3
+    )
+    verbalized, stacked = comparison.methods.values()
+    assert stacked.brier.value < verbalized.brier.value
+    assert verbalized.aso["brier"] == 1
+
+
+def test_a_method_that_fails_or_lacks_an_input_costs_no_other_its_result(train, new, tmp_path):
+    reasoned = write_jsonl(tmp_path / "a.jsonl", [r | {"reasoning": "So."} for r in train[:50]])
+    test = write_jsonl(tmp_path / "b.jsonl", new[:20])
+    names = ["stacked", "apricot-binary", "constant"]
+    with pytest.warns(knowwhen.KnowwhenWarning, match="stacked failed, and is skipped"):
+        comparison = knowwhen.compare(reasoned, test, methods=names, encoder=tmp_path)
+    assert list(comparison.methods) == ["constant"]
+    assert "is not an encoder" in comparison.skipped["stacked"]
+    assert comparison.skipped["apricot-binary"].endswith("reasoning, which no row of b.jsonl has")
+
+
+def test_a_search_is_kept_and_a_fit_is_not_reused_once_its_backbone_changes(tiny_bert, tmp_path):
+    backbone, kept = shutil.copytree(tiny_bert, tmp_path / "bert"), tmp_path / "kept"
+    tuning = knowwhen.FineTuning(backbone=backbone, steps=2, tune=1, checkpoints=kept)
+    rows = learnable_rows(60, seed=0), learnable_rows(20, seed=1)
+    knowwhen.compare(*rows, methods=["apricot-binary"], fine_tuning=tuning)
+    assert sorted(path.name.split("-")[0] for path in kept.iterdir()) == ["search", "trial"]
+    (backbone / "config.json").write_text("{}")
+    with pytest.raises(knowwhen.InputError, match="could not be loaded"):
+        knowwhen.compare(*rows, methods=["apricot-binary"], fine_tuning=tuning)
 
 
 def test_questions_in_both_files_give_a_warning(train, new):

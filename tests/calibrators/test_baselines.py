@@ -71,11 +71,20 @@ def test_isotonic_is_judged_on_rows_that_it_was_not_fitted_on():
 
 
 def test_verbalized_reads_replies_and_gives_its_success_rate(tmp_path):
-    replies = ["80%", "Very High", "no idea what you mean", None]
-    rows = [row | {"confidence_reply": replies[n % 4]} for n, row in enumerate(ROWS[:100])]
+    replies = ["80%", "Very High", "no idea what you mean", "", None]
+    rows = [row | {"confidence_reply": replies[n % 5]} for n, row in enumerate(ROWS[:100])]
     calibrator = reloaded(rows, "verbalized", tmp_path)
     assert confidences(calibrator, rows[:3]) == pytest.approx([0.8, 1, labels(rows).mean()])
-    assert "Success rate: 66.7%" in " ".join(calibrator.summary().split())
+    assert "Success rate: 50.0%" in " ".join(calibrator.summary().split())
+
+
+@pytest.mark.parametrize("method", ["verbalized", "stacked"])
+def test_a_reply_is_a_stated_confidence_to_every_method_and_to_the_guarantee(method):
+    rows = [row | {"confidence_reply": f"{5 + 90 * row['correct']}%"} for row in noise_rows(300, 0)]
+    calibrator = knowwhen.fit(rows, method=method, encoder=None, max_risk=0.2)
+    assert calibrator.score("q", "a", confidence_reply="95%").confidence > 0.9
+    with pytest.warns(knowwhen.KnowwhenWarning, match="missing here: stated_confidence"):
+        calibrator.score("q", "a")
 
 
 def test_agreement_is_the_share_of_samples_that_agree(tmp_path):

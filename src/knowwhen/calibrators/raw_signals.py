@@ -7,7 +7,7 @@ import numpy as np
 
 from knowwhen.calibrators.features.agreement import agreement
 from knowwhen.calibrators.features.reading import Reading
-from knowwhen.collect.confidence import parse_confidence
+from knowwhen.calibrators.signals import stated_confidence
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 
@@ -27,13 +27,6 @@ class RawSignal:
         return sum(self.read(record) is not None for record in records)
 
 
-def _stated(record: Record) -> float | None:
-    if record.stated_confidence is None and record.confidence_reply:
-        on_a_scale = "very high" in record.confidence_request.lower()
-        return parse_confidence(record.confidence_reply, answer=record.answer, scale=on_a_scale)
-    return record.stated_confidence
-
-
 LIKELIHOOD = RawSignal(
     "likelihood",
     "likelihood",
@@ -44,7 +37,7 @@ STATED = RawSignal(
     "stated confidence",
     "stated_confidence",
     "'stated_confidence' or a 'confidence_reply' that gives one",
-    _stated,
+    stated_confidence,
 )
 AGREEMENT = RawSignal(
     "agreement with samples",
@@ -67,5 +60,5 @@ def success_rate(records: Sequence[Record]) -> float:
 
 
 def was_asked_how_sure(record: Record) -> bool:
-    stated = record.stated_confidence is not None
-    return bool(stated or record.confidence_request or record.confidence_reply)
+    has_reply = record.row.get("confidence_reply") is not None  # An empty one is a reply too.
+    return bool(has_reply or record.confidence_request or record.stated_confidence is not None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from knowwhen.collect.confidence import parse_confidence
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record
 
@@ -19,12 +20,20 @@ def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:
         "model": bool(record.model),
         "likelihood": record.likelihood is not None,
         "token_logprobs": bool(record.token_logprobs),
-        "stated_confidence": record.stated_confidence is not None,
+        "stated_confidence": stated_confidence(record) is not None,
         "samples": bool(record.samples),
         **{NAMED_SIGNAL + name: True for name in record.signals},
         **{COLUMN + name: not is_blank(record.row.get(name)) for name in features},
     }
     return frozenset(name for name, present in has.items() if present)
+
+
+def stated_confidence(record: Record) -> float | None:
+    """Return the row's figure, or else the one that its reply states."""
+    if record.stated_confidence is None and record.confidence_reply:
+        on_a_scale = "very high" in record.confidence_request.lower()
+        return parse_confidence(record.confidence_reply, answer=record.answer, scale=on_a_scale)
+    return record.stated_confidence
 
 
 def describe(signals: Iterable[str]) -> str:

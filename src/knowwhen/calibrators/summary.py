@@ -56,7 +56,8 @@ def _fine_tuning(tuned: FineTuned) -> Iterator[str]:
         )
     if tuned.clusters and tuned.clusters.count:
         yield (
-            f"Its targets came from {count(tuned.clusters.count, 'cluster')} of questions; "
+            f"Its targets came from {count(tuned.clusters.count, 'cluster')} of questions, by "
+            f"{recipe.cluster_encoder}; "
             f"{tuned.clusters.noise_share:.0%} of rows are in none and kept their own label."
         )
     elif tuned.clusters:

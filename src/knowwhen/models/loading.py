@@ -19,7 +19,9 @@ def pick_device(name: str | None) -> torch.device:
     if name is None:
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
-        return torch.zeros(1, device=name).device
+        probe = torch.zeros(1, device=name)
+        probe.item()  # The "meta" device takes tensors, but holds no numbers.
+        return probe.device
     except Exception:  # Each kind of missing device fails in its own way.
         raise InputError(
             f"--device {name} is not available here. Use cpu, cuda or mps, or leave it out."

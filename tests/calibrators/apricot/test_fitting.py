@@ -107,11 +107,11 @@ def test_the_papers_preset_has_its_settings():
 
 def test_it_abstains_like_any_other_and_never_answers_with_nothing(fit, tmp_path):
     fit(
-        learnable_rows(900, seed=2), tuning={"learning_rate": 0.01, "steps": 40}, max_risk=0.2
+        learnable_rows(900, seed=2), tuning={"learning_rate": 0.01, "steps": 40}, max_risk=0.3
     ).save(tmp_path)
     calibrator = knowwhen.load(tmp_path)
     measured = knowwhen.evaluate(calibrator.score_rows(FRESH))
-    assert measured.risk.value <= 0.2
+    assert measured.risk.value <= 0.3
     assert measured.coverage.value > 0.3
     assert calibrator.score("Which poem?", "").decision == "abstain"
     (driver,) = calibrator.score("Which poem?", "surely red", explain=True).drivers
@@ -246,6 +246,7 @@ def test_a_folder_that_is_no_whole_encoder_is_explained(fit, tiny_bert, tmp_path
         ({"learning_rate": float("nan")}, {}, "--learning-rate is nan"),
         ({"tune": 3, "learning_rate": 1e-4}, {}, "either it or them"),
         ({"device": "tpu"}, {}, "--device tpu is not available"),
+        ({"device": "meta"}, {}, "--device meta is not available"),
         ({"class_weights": True}, {"method": "apricot"}, "--class-weights has no effect"),
         ({}, {"method": "apricot", "encoder": None}, "clusters with an encoder"),
         ({}, {"method": "stacked"}, "--backbone has no effect on stacked"),

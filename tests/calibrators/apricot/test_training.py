@@ -158,7 +158,7 @@ def test_training_leaves_the_callers_random_state_alone(start):
 
 def test_the_search_prunes_picks_the_best_and_resumes_exactly(start, tmp_path, monkeypatch):
     def search(folder):
-        loop = start(learning_rate=1e-4)
+        loop = start(learning_rate=5e-3)
         before = loop.network.snapshot()
         found = tuning.search(
             loop.network, loop.examples, loop.recipe, 8, 0, Checkpoints(folder), "k"
@@ -167,7 +167,7 @@ def test_the_search_prunes_picks_the_best_and_resumes_exactly(start, tmp_path, m
         return found, tuning.TRIALS.validate_json((folder / "search-k.json").read_bytes())
 
     found, trials = search(tmp_path / "unbroken")
-    assert trials[0].settings == {"learning_rate": 1e-4, "weight_decay": 0.01}
+    assert trials[0].settings == {"learning_rate": 5e-3, "weight_decay": 0.01}
     assert len({trial.settings["learning_rate"] for trial in trials}) == 8
     assert any(0 < len(trial.losses) < 6 for trial in trials)
     best = min((t for t in trials if t.finished), key=lambda trial: min(trial.losses.values()))
@@ -178,3 +178,8 @@ def test_the_search_prunes_picks_the_best_and_resumes_exactly(start, tmp_path, m
         search(tmp_path / "killed")
     assert search(tmp_path / "killed") == (found, trials)
     assert made.count(0) == 9  # Only the trial that was under way began twice.
+
+
+def test_the_trials_of_a_long_run_are_checked_often_enough_to_be_pruned():
+    long = PRESETS["laptop"](True).model_copy(update={"steps": 5000, "check_every": 1000})
+    assert (tuning.shortened(long).steps, tuning.shortened(long).check_every) == (250, 50)

@@ -1,7 +1,6 @@
 """Fit methods on one log, and measure them on another."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -79,41 +78,43 @@ def compare(
     tested = _read_test(test, features, group_by)
     shared = _warn_of_shared_questions(validated, tested, group_by)
 
-    skipped: dict[str, str] = {}
-
-    def possible(approaches: Mapping[str, Approach]) -> dict[str, Approach]:
-        for name, approach in approaches.items():
-            if lack := approach.lack_here() or approach.lack_in(log) or _lack_in(tested, approach):
-                skipped[name] = lack
-        return {
-            name: _spelled_out(approaches[name], log) for name in approaches if name not in skipped
-        }
-
-    fitting = possible(wanted)
-    if not fitting:
-        reasons = " ".join(f"{name}: {lack}." for name, lack in skipped.items())
-        raise InputError(f"No method can be compared. {reasons} Name others with --methods.")
-    ablated = next((name for name in ABLATED_METHODS if ablate and name in fitting), None)
-    grid = possible(
-        {"+".join(i): _reading(fitting[ablated], i) for i in ABLATION} if ablated else {}
-    )
+    log = replace(log, name=_short_name(train, test, "the training data"))
+    tested = replace(tested, name=_short_name(test, train, "the test data"))
     bench = Bench(tested.records, fine_tuning.checkpoints if fine_tuning else None)
     all_seeds = list(range(seed, seed + seeds))
+    skipped: dict[str, str] = {}
 
-    def entry(name: str, approach: Approach) -> Entry:
-        trials = []
-        for own_seed in all_seeds if approach.method.is_random else [seed]:
-            if approach.method.is_random:
-                print(f"Fitting {name}{f', seed {own_seed}' if seeds > 1 else ''}", file=sys.stderr)
-            trials.append(bench.trial(approach, validated if approach.plan else log, own_seed))
-        return Entry(trials, approach.method.signal)
+    def tried(approaches: Mapping[str, Approach], prefix: str = "") -> dict[str, Entry]:
+        entries = {}
+        for name, given in approaches.items():
+            approach = _spelled_out(given, log)
+            if lack := approach.lack_here() or approach.lack_in(log) or _lack_in(tested, approach):
+                skipped[name] = lack
+                continue
+            rows = validated if approach.plan else log
+            own_seeds = all_seeds if approach.method.is_random else [seed]
+            try:
+                trials = [bench.trial(prefix + name, approach, rows, own) for own in own_seeds]
+            except InputError as error:  # One method's failure must not cost the others' results.
+                if len(wanted) == 1 and not prefix:
+                    raise
+                warn(f"{prefix}{name} failed, and is skipped. {error}")
+                skipped[name] = f"it failed. {str(error).rstrip('.')}"
+            else:
+                entries[name] = Entry(trials, approach.method.signal)
+        return entries
 
-    entries = {name: entry(name, approach) for name, approach in fitting.items()}
-    by_inputs = {name: entry(f"{ablated} on {name}", approach) for name, approach in grid.items()}
+    entries = tried(wanted)
+    if not entries:
+        reasons = " ".join(f"{name}: {lack}." for name, lack in skipped.items())
+        raise InputError(f"No method can be compared. {reasons} Name others with --methods.")
+    ablated = next((name for name in ABLATED_METHODS if ablate and name in entries), None)
+    grid = {"+".join(own): _reading(wanted[ablated], own) for own in ABLATION} if ablated else {}
+    by_inputs = tried(grid, f"{ablated} on ")
     (results, best), (ablation, best_inputs) = rank(entries, tested), rank(by_inputs, tested)
     return Comparison(
-        train=_short_name(train, test, "the training data"),
-        test=_short_name(test, train, "the test data"),
+        train=log.name,
+        test=tested.name,
         training_rows=len(log.records),
         n=len(tested.records),
         seeds=all_seeds,

@@ -33,15 +33,15 @@ class EnergyMeter:
 
 
 def _started_tracker() -> Any:
-    from codecarbon import OfflineEmissionsTracker
+    import codecarbon
 
     logging.getLogger("codecarbon").setLevel(logging.CRITICAL)
-    # The offline tracker calls no service. The country sets only emissions, which go unused.
-    tracker = OfflineEmissionsTracker(
+    is_recent = hasattr(codecarbon, "OutputMethod")
+    # The offline tracker looks up no location. The country sets only emissions, which go unused.
+    tracker = codecarbon.OfflineEmissionsTracker(
+        **({"output_methods": []} if is_recent else {"save_to_file": False}),
         country_iso_code="USA",
-        output_methods=[],
         emissions_endpoint=None,
-        electricitymaps_api_token=None,
         tracking_mode="process",
         log_level="critical",
     )

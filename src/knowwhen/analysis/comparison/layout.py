@@ -83,7 +83,8 @@ def _ranking(
     if any(result.aso for result in results.values()):
         scope = (
             "ε is near 0 where the best wins whatever the seed. This speaks of chance in training, "
-            "not in the draw of the test rows, so it leaves out pairs that involve no such chance."
+            "not in the draw of the test rows. With few seeds it often finds a winner between "
+            "equals, so trust it only where the paired difference agrees."
         )
         beaten = f"beaten (ε below {ASO_THRESHOLD})"
         remarks = [scope, *_significant(results, best)]
@@ -93,8 +94,8 @@ def _ranking(
 def _significant(results: Results, best: Mapping[str, str]) -> Iterator[str]:
     for metric, leader in best.items():
         others = (result for name, result in results.items() if name != leader)
-        if all(result.aso.get(metric, 1) < ASO_THRESHOLD for result in others):
-            yield f"In {GLOSSARY[metric].title}, {leader} beats every other."
+        if all(r.aso.get(metric, 1) < ASO_THRESHOLD and _is_behind(r, metric) for r in others):
+            yield f"In {GLOSSARY[metric].title}, {leader} beats every other by both tests."
 
 
 def _costs(methods: Results) -> Table:

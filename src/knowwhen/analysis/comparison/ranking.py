@@ -34,19 +34,17 @@ class _Measured:
     covered: Bools
     by_seed: dict[str, list[float]]
 
-    def scores(self, metric: str) -> list[float]:
-        return [goodness(metric, value) for value in self.by_seed[metric]]
-
 
 def rank(entries: Mapping[str, Entry], test: Log) -> tuple[dict[str, MethodResult], dict[str, str]]:
     """Return each entry's result, and the best entry by each metric."""
     measured = {name: _measure(entry, test) for name, entry in entries.items()}
     best = {metric: name for metric in METRICS if (name := _best(measured, metric))}
     leaders = {metric: measured[name] for metric, name in best.items()}
+    comparisons = 2 * (len(entries) - 1)  # The best is picked from the runs, so either might lead.
     results = {}
     with progress("Measuring", total=len(entries), unit="methods") as bar:
         for name, entry in entries.items():
-            results[name] = _result(entry, measured[name], leaders, len(entries) - 1, test)
+            results[name] = _result(entry, measured[name], leaders, comparisons, test)
             bar.update()
     return results, best
 
@@ -63,7 +61,9 @@ def _measure(entry: Entry, test: Log) -> _Measured:
 def _best(measured: Mapping[str, _Measured], metric: str) -> str | None:
     def merit(name: str) -> tuple[bool, float]:
         own = measured[name]
-        return bool(own.covered.mean() >= SHARE_TO_BE_BEST), fmean(own.scores(metric))
+        return bool(own.covered.mean() >= SHARE_TO_BE_BEST), goodness(
+            metric, fmean(own.by_seed[metric])
+        )
 
     return max(
         (name for name in measured if measured[name].by_seed[metric]), key=merit, default=None
@@ -84,9 +84,9 @@ def _result(
         minus_best={metric: _minus(own, leader, metric) for metric, leader in behind.items()},
         by_seed=own.by_seed,
         aso={
-            metric: aso(np.array(leader.scores(metric)), np.array(own.scores(metric)), comparisons)
+            metric: bound
             for metric, leader in behind.items()
-            if max(len(leader.runs.confidences), len(trials)) >= FEWEST_SEEDS_FOR_ASO
+            if (bound := _aso(leader, own, metric, comparisons)) is not None
         },
         fit_seconds=fmean(trial.seconds for trial in trials),
         energy_kwh=fmean(energies) if energies else None,
@@ -104,3 +104,11 @@ def _minus(own: _Measured, leader: _Measured, metric: str) -> Estimate:
     if not shared.any():
         return UNDEFINED
     return own.runs.take(shared).minus(leader.runs.take(shared), metric)
+
+
+def _aso(leader: _Measured, own: _Measured, metric: str, comparisons: int) -> float | None:
+    pair, shared = (leader.runs, own.runs), own.covered & leader.covered
+    if max(len(runs.confidences) for runs in pair) < FEWEST_SEEDS_FOR_ASO or not shared.any():
+        return None
+    a, b = (np.array([goodness(metric, v) for v in r.take(shared).by_run(metric)]) for r in pair)
+    return None if np.isnan(a).any() else aso(a, b, comparisons)

@@ -1,9 +1,11 @@
 """Fit one method with one seed, and score the test rows with it."""
 
 import hashlib
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -29,22 +31,26 @@ class Trial(BaseModel, frozen=True):
 
 
 class Bench:
-    """Finished trials are kept, and none resumes in its middle, so each one's time is whole."""
+    """Finished trials are kept. Training never resumes in its middle, so that its time is whole."""
 
     def __init__(self, test: Sequence[Record], checkpoints: StrPath | None) -> None:
         self._test = [_without_labels(record) for record in test]
         self._checkpoints, self._meter = Checkpoints(checkpoints), EnergyMeter()
         self._done: dict[str, Trial] = {}
 
-    def trial(self, approach: Approach, log: Log, seed: int) -> Trial:
+    def trial(self, title: str, approach: Approach, log: Log, seed: int) -> Trial:
         if approach.plan:
-            approach = replace(approach, plan=replace(approach.plan, checkpoints=None))
+            approach = replace(approach, plan=replace(approach.plan, keeps_steps=False))
         name = f"trial-{self._key(approach, log, seed)}.json"
-        if name not in self._done:
-            self._done[name] = self._earlier(name) or self._run(approach, log, seed)
+        trial = self._done.get(name) or self._earlier(name)
+        if approach.method.is_random:
+            verb = "Reusing the earlier fit of" if trial else "Fitting"
+            print(f"{verb} {title}, seed {seed}", file=sys.stderr)
+        if trial is None:
+            trial = self._run(approach, log, seed)
             if approach.method.is_random:
-                self._checkpoints.write(name, self._done[name].model_dump_json().encode())
-        return self._done[name]
+                self._checkpoints.write(name, trial.model_dump_json().encode())
+        return self._done.setdefault(name, trial)
 
     def _run(self, approach: Approach, log: Log, seed: int) -> Trial:
         def timed() -> tuple[Fitted, float]:
@@ -72,9 +78,25 @@ class Bench:
         rows = hashlib.sha256()
         for record in (*log.records, *self._test):
             rows.update(ascii(record.row).encode())
-        settings = approach.name, approach.encoder, approach.features, repr(approach.plan)
+        settings: list[object] = [approach.name, approach.features, _identity(approach.encoder)]
+        if plan := approach.plan:
+            models = plan.recipe.backbone, plan.recipe.cluster_encoder
+            settings += [
+                plan.recipe.model_dump(),
+                plan.trials,
+                plan.device,
+                *map(_identity, models),
+            ]
         split = log.groups.tolist(), log.from_validation.tolist()
         return fingerprint(__version__, *settings, rows.hexdigest(), *split, seed)
+
+
+def _identity(model: str | None) -> object:
+    """Tell a model from another, also where a folder's files have changed."""
+    if model is None or not (folder := Path(model).expanduser()).is_dir():
+        return model
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
 
 
 def _without_labels(record: Record) -> Record:

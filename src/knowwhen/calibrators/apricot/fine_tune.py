@@ -17,7 +17,7 @@ from knowwhen.calibrators.apricot.losses import Loss
 from knowwhen.calibrators.apricot.network import Network, open_network
 from knowwhen.calibrators.apricot.resuming import run_to_the_end
 from knowwhen.calibrators.apricot.scorer import ApricotScorer, Priors, to_confidence
-from knowwhen.calibrators.apricot.settings import Plan, Recipe
+from knowwhen.calibrators.apricot.settings import CHECKS, Plan, Recipe
 from knowwhen.calibrators.checkpoints import Checkpoints
 from knowwhen.calibrators.clusters import NOISE, cluster_targets, find_clusters
 from knowwhen.calibrators.manifest import Clusters, FineTuned
@@ -33,7 +33,6 @@ from knowwhen.version import __version__
 
 PASSES = 2
 FEWEST_STEPS, ENOUGH_STEPS = 40, 200
-CHECKS = 5
 EXPORT_TOLERANCE = 0.001
 ROWS_TO_COMPARE = 16
 SMALLEST_SPREAD = 1e-4
@@ -104,6 +103,8 @@ def _fine_tune(training: Training, plan: Plan, device: torch.device) -> Outcome:
         seen = _validated_on(examples, half)
         recipe = search(network, seen, recipe, plan.trials, seed, checkpoints, key)
 
+    if not plan.keeps_steps:
+        checkpoints = Checkpoints(None)
     loop = Loop(network, examples, recipe, seed)
     steps, logits = run_to_the_end(loop, checkpoints, fingerprint(start, recipe.model_dump()))
     losses = examples.loss.against(logits, examples.validation_correct)

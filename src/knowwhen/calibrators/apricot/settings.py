@@ -14,6 +14,7 @@ from knowwhen.errors import InputError, check_range, flag_name, look_up
 from knowwhen.files import StrPath
 
 FEWEST_TOKENS = 16
+CHECKS = 5  # On the validation rows, unless the preset says how often.
 LIBRARIES = ("torch", "transformers", "onnx", "onnxscript", "optuna")
 
 
@@ -88,6 +89,7 @@ class Plan:
     trials: int
     device: str | None
     checkpoints: StrPath | None
+    keeps_steps: bool = True  # False: of the progress, only a search's trials are kept.
 
 
 def _laptop(clusters: bool) -> Recipe:

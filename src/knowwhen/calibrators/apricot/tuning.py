@@ -1,5 +1,6 @@
 """The Bayesian search for a learning rate and a weight decay."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from knowwhen.calibrators.apricot.loop import DivergedError, Examples, Loop
 from knowwhen.calibrators.apricot.network import Network
-from knowwhen.calibrators.apricot.settings import Recipe
+from knowwhen.calibrators.apricot.settings import CHECKS, Recipe
 from knowwhen.calibrators.checkpoints import Checkpoints
 from knowwhen.errors import InputError, count
 from knowwhen.progress import progress
@@ -48,10 +49,10 @@ def search(
     done = _earlier_trials(checkpoints, name)[:trials]
     if done:
         print(f"Going on after {count(len(done), 'trial')} of {trials:,}.", file=sys.stderr)
-    brief = recipe.model_copy(update={"steps": min(recipe.steps, LONGEST_TRIAL)})
+    brief = shortened(recipe)
     with _quiet_optuna(), progress("Searching", total=trials, done=len(done), unit="trials") as bar:
         while len(done) < trials:
-            trial = _next_trial(done, recipe, seed)
+            trial = _next_trial(done, brief, seed)
             loop = Loop(network, examples, brief.model_copy(update=trial.params), seed)
             done.append(_run(trial, loop, lambda: bar.update(0)))
             network.restore(start)
@@ -64,6 +65,13 @@ def search(
             "--learning-rate below 1e-5 in its place."
         )
     return recipe.model_copy(update=min(finished, key=_lowest_loss).settings)
+
+
+def shortened(recipe: Recipe) -> Recipe:
+    """Return the recipe of a trial, which is checked often enough to be pruned."""
+    steps = min(recipe.steps, LONGEST_TRIAL)
+    check_every = min(recipe.check_every, math.ceil(steps / CHECKS))
+    return recipe.model_copy(update={"steps": steps, "check_every": check_every})
 
 
 def _next_trial(done: list[Trial], recipe: Recipe, seed: int) -> optuna.Trial:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
+from knowwhen.calibrators.signals import stated_confidence
 from knowwhen.records.record import Record
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.numbers import numbers
@@ -36,7 +37,7 @@ class Reading:
         self.samples = [self.spelled_out(tidied(sample)) for sample in record.samples]
         self.token_logprobs = record.token_logprobs
         self.likelihood = record.likelihood
-        self.stated_confidence = record.stated_confidence
+        self.stated_confidence = stated_confidence(record)
 
     def spelled_out(self, answer: str) -> str:
         """Replace an option's letter, which says nothing, by the option."""
