@@ -17,7 +17,7 @@ def data_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def read(path: Path) -> list[Row]:
-    return [dict(record.row) for record in read_records(path)]
+    return [dict(record.row) for record in read_records(path, columns=["question"])]
 
 
 def figures(result: MethodResult | None) -> str:
