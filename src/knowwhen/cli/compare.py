@@ -26,7 +26,10 @@ def compare(
     output: Annotated[
         list[Path] | None,
         typer.Option(
-            "--output", "-o", help="Also write .html, .md, .tex or .json. May be repeated."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Also write .html, .md, .tex or .json. May be repeated.",
         ),
     ] = None,
     as_json: AsJson = False,

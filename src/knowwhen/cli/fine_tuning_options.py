@@ -4,7 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from knowwhen.calibrators.apricot import DEFAULT_BACKBONE, INPUTS
+from knowwhen.calibrators.apricot import INPUTS
 from knowwhen.cli.options import option, switch
 
 if TYPE_CHECKING:
@@ -13,14 +13,15 @@ if TYPE_CHECKING:
 PANEL = "Fine-tuning, for the apricot methods"
 
 Validation = Annotated[
-    Path | None, option(PANEL, "Your own rows to pick the best step on.", "FILE", "a fifth of them")
+    Path | None,
+    option(PANEL, "Your own rows to pick the best step on.", "FILE", "a fifth of the log"),
 ]
 Preset = Annotated[
     str | None,
     option(PANEL, "`paper` sets what follows as published, and wants a GPU.", "NAME", "laptop"),
 ]
 Backbone = Annotated[
-    str | None, option(PANEL, "A Hugging Face encoder: a name or folder.", "NAME", DEFAULT_BACKBONE)
+    str | None, option(PANEL, "A Hugging Face encoder: a name or folder.", "NAME", "MiniLM-L6")
 ]
 Inputs = Annotated[
     str | None,

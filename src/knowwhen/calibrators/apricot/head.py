@@ -40,5 +40,5 @@ class LayerHead(torch.nn.Module):
         weights, intercept = fit_logistic([columns], targets, spreads=LOGIT_SPREAD)
         self.centre.copy_(torch.from_numpy(centre))
         self.scale.copy_(torch.from_numpy(scale))
-        self.linear.weight.copy_(torch.from_numpy(np.stack([-weights, weights]) / 2))
+        self.linear.weight.copy_(torch.from_numpy(np.stack([-weights, weights]) / 2).float())
         self.linear.bias.copy_(torch.tensor([0, 0 if balanced else intercept]))
