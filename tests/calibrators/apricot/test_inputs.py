@@ -1,12 +1,15 @@
 import pytest
+import torch
 from helpers import record
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from knowwhen.calibrators.apricot import DEFAULT_BACKBONE, INPUTS
-from knowwhen.calibrators.apricot.inputs import share_room, usual_inputs
+from knowwhen.calibrators.apricot.head import part_masks
+from knowwhen.calibrators.apricot.inputs import Format, share_room, usual_inputs
 from knowwhen.calibrators.apricot.network import reader_for
+from knowwhen.calibrators.batches import padded
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +83,14 @@ def test_room_is_used_in_full_and_never_exceeded(lengths, room, has_answer):
 def test_reasoning_is_read_where_enough_rows_have_it():
     assert usual_inputs([record(reasoning="so")] * 10) == ("question", "reasoning", "answer")
     assert usual_inputs([record(reasoning="so")] * 9 + [record()] * 50) == ("question", "answer")
+
+
+def test_the_head_tells_the_parts_apart_and_ignores_padding():
+    inputs = ("question", "reasoning", "answer")
+    form = Format(inputs=inputs, max_tokens=16, opening=(1,), separator=(2,), closing=(2,))
+    ids, mask = map(torch.from_numpy, padded([[1, 7, 2, 2, 8, 9, 2], [1] * 8]))
+    assert part_masks(ids, mask, form)[0].tolist() == [
+        [1, 1, 1, 0, 0, 0, 0, 0],
+        [0, 0, 0, 1, 0, 0, 0, 0],
+        [0, 0, 0, 0, 1, 1, 1, 0],
+    ]

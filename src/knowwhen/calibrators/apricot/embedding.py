@@ -34,7 +34,7 @@ def _with_transformers(records: Sequence[Record], name: str, device: torch.devic
     with progress("Embedding questions", total=len(tokens)) as bar:
         for batch in batches_by_length(tokens, network.batch_tokens(device)):
             ids, mask = network.as_tensors(tokens, batch, device)
-            means = network.mean_of_tokens(model(input_ids=ids, attention_mask=mask)[0], mask)
-            vectors[batch] = torch.nn.functional.normalize(means).cpu().numpy()
+            sums = (model(input_ids=ids, attention_mask=mask)[0] * mask.unsqueeze(-1)).sum(1)
+            vectors[batch] = torch.nn.functional.normalize(sums).cpu().numpy()
             bar.update(len(batch))
     return vectors

@@ -70,6 +70,10 @@ class Format(BaseModel, frozen=True):
     separator: tuple[int, ...]
     closing: tuple[int, ...]
 
+    @property
+    def parts(self) -> int:
+        return sum(len(TEXTS[name]) for name in self.inputs)
+
 
 class Reader:
     def __init__(self, form: Format, tokenizer: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import transformers
 
-from knowwhen.calibrators.apricot.head import LayerHead
+from knowwhen.calibrators.apricot.head import LayerHead, part_masks
 from knowwhen.calibrators.apricot.inputs import Format, Reader
 from knowwhen.calibrators.apricot.settings import Recipe
 from knowwhen.calibrators.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
@@ -28,9 +28,10 @@ HEAD_WORDS = ("pooler", "classifier", "classification", "score", "summary", "log
 class Network(torch.nn.Module):
     """Token ids in, log-odds out: the second logit less the first, which is all softmax sees."""
 
-    def __init__(self, model: Any, head: LayerHead | None) -> None:
+    def __init__(self, model: Any, form: Format) -> None:
         super().__init__()
-        self.model, self.head = model, head
+        self.model, self._form = model, form
+        self.head: LayerHead | None = None  # None: the model has a classifier of its own.
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         if self.head is None:
@@ -40,9 +41,11 @@ class Network(torch.nn.Module):
         return logits[:, 1].float() - logits[:, 0].float()
 
     def layer_means(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        """Return each layer's mean token vector: rows by layers by width."""
+        """Return the mean token vector of each part at each layer: rows by those by width."""
         output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
-        return torch.stack([mean_of_tokens(layer, mask) for layer in output.hidden_states[1:]], 1)
+        weights = part_masks(ids, mask, self._form).float()
+        weights = weights / weights.sum(2, keepdim=True).clamp(min=1)
+        return torch.cat([weights @ layer for layer in output.hidden_states[1:]], dim=1)
 
     @property
     def device(self) -> torch.device:
@@ -102,24 +105,20 @@ def as_tensors(
     return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
 
 
-def mean_of_tokens(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    weights = mask.unsqueeze(-1).to(states.dtype)
-    return (states * weights).sum(1) / weights.sum(1).clamp(min=1)
-
-
 def open_network(recipe: Recipe) -> tuple[Network, Reader]:
     """Load the backbone, and give it a fresh head."""
     model, tokenizer = load_encoder(recipe.backbone, "--backbone", classify=recipe.head == "own")
-    network = Network(model, None)
+    most = most_tokens_of(model, tokenizer)
+    if most < recipe.max_tokens:
+        warn(f"{recipe.backbone} reads at most {most} tokens, so rows are cut to that.")
+    reader = reader_for(tokenizer, recipe.inputs, min(most, recipe.max_tokens))
+    network = Network(model, reader.form)
     if recipe.head == "layers":
         with _loading(recipe.backbone, "--backbone"), torch.no_grad():
             example = network.layer_means(*as_tensors([[1] * 7], [0], network.device))
         network.head = LayerHead(*example.shape[1:])
         _freeze_lower_half(model)
-    most = most_tokens_of(model, tokenizer)
-    if most < recipe.max_tokens:
-        warn(f"{recipe.backbone} reads at most {most} tokens, so rows are cut to that.")
-    return network, reader_for(tokenizer, recipe.inputs, min(most, recipe.max_tokens))
+    return network, reader
 
 
 def load_encoder(name: str, flag: str, *, classify: bool = False) -> tuple[Any, Any]:
