@@ -37,9 +37,10 @@ def _started_tracker() -> Any:
 
     logging.getLogger("codecarbon").setLevel(logging.CRITICAL)
     is_recent = hasattr(codecarbon, "OutputMethod")
+    no_files: dict[str, Any] = {"output_methods": []} if is_recent else {"save_to_file": False}
     # The offline tracker looks up no location. The country sets only emissions, which go unused.
     tracker = codecarbon.OfflineEmissionsTracker(
-        **({"output_methods": []} if is_recent else {"save_to_file": False}),
+        **no_files,
         country_iso_code="USA",
         emissions_endpoint=None,
         tracking_mode="process",
