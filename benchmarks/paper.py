@@ -97,14 +97,17 @@ def measure(
     """Return one column of the main table, and one of the ablation."""
 
     def compare(splits: Splits, methods: list[str], inputs: str) -> dict:
-        return knowwhen.compare(
+        comparison = knowwhen.compare(
             splits["train"],
             splits["test"],
             methods=["constant", *methods],
             validation=splits["validation"],
             group_by="story_id" if "story_id" in splits["train"][0] else None,
             fine_tuning=replace(settings, inputs=inputs),
-        ).methods
+        )
+        for name, reason in comparison.skipped.items():
+            print(f"Skipped {name}: {reason}.", file=sys.stderr)
+        return comparison.methods
 
     alone = compare(answers[""]["percent"], ["apricot"], "question")
     table, ablation = {}, {"question": figures(alone["apricot"])}
