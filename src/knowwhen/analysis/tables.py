@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-WIDTH = 96
+from knowwhen.text.wrapping import wrap
+
 MARKDOWN_MARK = re.compile(r"[\\`*_\[\]<>|&~$#!]")
 LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -52,18 +53,16 @@ def as_text(document: Document) -> str:
     def shown(cell: Cell) -> str:
         return f"{cell.text}{'*' if cell.strong else ' '}{cell.detail}"
 
-    def wrapped(text: str, indent: str = "") -> str:
-        lines = textwrap.wrap(text, WIDTH, break_long_words=False, break_on_hyphens=False)
-        return "\n".join(indent + line for line in lines)
-
-    blocks = [wrapped(document.lead)]
+    blocks = [wrap(document.lead)]
     for table in document.tables:
         rows = [table.header, *([shown(cell) for cell in row] for row in table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         blocks.append("\n".join([table.title, *lines]))
-        blocks.append("\n".join(wrapped(note, "  ") for note in table.notes_with("*")))
-    return "\n\n".join([*blocks, wrapped(document.headline)])
+        blocks.append(
+            "\n".join(textwrap.indent(wrap(note), "  ") for note in table.notes_with("*"))
+        )
+    return "\n\n".join([*blocks, wrap(document.headline)])
 
 
 def as_markdown(document: Document) -> str:

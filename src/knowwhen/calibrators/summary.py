@@ -1,7 +1,6 @@
 """Tell in plain words what a calibrator uses, how well it does and what it guarantees."""
 
 import math
-import textwrap
 from collections.abc import Iterator
 
 from knowwhen.calibrators.manifest import Figures, FineTuned, Guarantee, HeldOut, Manifest
@@ -10,16 +9,15 @@ from knowwhen.calibrators.signals import describe
 from knowwhen.errors import count
 from knowwhen.stats.intervals import Estimate
 from knowwhen.stats.risk_control import fewest_answers
-
-WIDTH = 96
+from knowwhen.text.wrapping import wrap
 
 
 def summarise_fit(manifest: Manifest) -> str:
     held_out = manifest.held_out
-    paragraphs = [_wrap(_inputs(manifest)), _table(held_out), _wrap(_against_constant(held_out))]
+    paragraphs = [wrap(_inputs(manifest)), _table(held_out), wrap(_against_constant(held_out))]
     if guarantee := manifest.guarantee:
         tell = _not_certified if guarantee.threshold is None else _certified
-        paragraphs.append(_wrap(tell(guarantee)))
+        paragraphs.append(wrap(tell(guarantee)))
     return "\n\n".join(paragraphs)
 
 
@@ -145,7 +143,3 @@ def _percent(share: float) -> str:
 def _two_digits(number: int) -> int:
     step: int = 10 ** max(len(str(number)) - 2, 0)
     return math.ceil(number / step) * step
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, WIDTH, break_long_words=False, break_on_hyphens=False)

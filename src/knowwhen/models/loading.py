@@ -28,6 +28,12 @@ def pick_device(name: str | None) -> torch.device:
         ) from None
 
 
+def source_of(name: str) -> str:
+    """Return what Transformers should load: a folder, with `~` spelled out, or else a hub name."""
+    folder = Path(name).expanduser()
+    return str(folder) if folder.is_dir() else name
+
+
 def cause_of(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:LONGEST_CAUSE].rstrip(".")
 
@@ -52,8 +58,7 @@ def quietly() -> Iterator[None]:
 @quietly()
 def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
     """Return a causal or encoder-decoder model, and its tokenizer. No code of the model's runs."""
-    folder = Path(name).expanduser()
-    source = str(folder) if folder.is_dir() else name
+    source = source_of(name)
     dtype = torch.float32 if device.type == "cpu" else "auto"  # Halves are slow on most CPUs.
     try:
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from knowwhen.calibrators.apricot.inputs import Format, Reader
 from knowwhen.calibrators.apricot.settings import Recipe
 from knowwhen.calibrators.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
 from knowwhen.errors import InputError, warn
-from knowwhen.models.loading import cause_of, quietly
+from knowwhen.models.loading import cause_of, quietly, source_of
 from knowwhen.progress import progress
 from knowwhen.stats.arrays import Floats
 
@@ -123,8 +122,7 @@ def open_network(recipe: Recipe) -> tuple[Network, Reader]:
 
 def load_encoder(name: str, flag: str, *, classify: bool = False) -> tuple[Any, Any]:
     """Return a model and its tokenizer. No code of the model's runs."""
-    folder = Path(name).expanduser()
-    source = str(folder) if folder.is_dir() else name
+    source = source_of(name)
     kind = transformers.AutoModelForSequenceClassification if classify else transformers.AutoModel
     with _loading(name, flag):
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -135,7 +133,7 @@ def load_encoder(name: str, flag: str, *, classify: bool = False) -> tuple[Any, 
         # A folder without a tokenizer's files gives one that knows only its special tokens.
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
             raise InputError(f"{name} has no tokenizer. Save one beside it, or change {flag}.")
-        tokenizer.backend_tokenizer.to_str()
+        tokenizer.backend_tokenizer.to_str()  # One that cannot be stored fails here, with a remedy.
         model, loaded = kind.from_pretrained(
             source,
             config=config,
@@ -175,7 +173,7 @@ def reader_for(tokenizer: Any, inputs: tuple[str, ...], max_tokens: int) -> Read
 
 
 def _freeze_lower_half(model: Any) -> None:
-    """A few thousand labels gain nothing from moving these, and a step takes a third less time."""
+    """A few thousand labels gain little from moving these, and a step is faster without."""
     depth = getattr(model.config, "num_hidden_layers", 0)
     lists = (part for part in model.modules() if isinstance(part, torch.nn.ModuleList))
     layers = next((part for part in lists if len(part) == depth), None)
