@@ -45,5 +45,5 @@ $(VENV)/core-installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,train]"
+	$(INSTALL) --editable ".[dev,tasks,train]"
 	touch $@

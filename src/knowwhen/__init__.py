@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from knowwhen.grading.judge import judge
     from knowwhen.models.specs import Endpoint, LocalModel
     from knowwhen.report.comparison import write_comparison
-    from knowwhen.report.page import write_report
+    from knowwhen.report.reporting import Report, analyse
 
 __all__ = [
     "Calibrator",
@@ -38,9 +38,11 @@ __all__ = [
     "InputError",
     "KnowwhenWarning",
     "LocalModel",
+    "Report",
     "Run",
     "Verdict",
     "__version__",
+    "analyse",
     "compare",
     "evaluate",
     "fit",
@@ -50,7 +52,6 @@ __all__ = [
     "load",
     "parse_confidence",
     "write_comparison",
-    "write_report",
 ]
 
 # Imported on first use, so that `knowwhen --help` is instant.
@@ -61,8 +62,10 @@ _HOMES = {
     "Evaluation": "analysis.evaluation",
     "FineTuning": "calibrators.apricot.settings",
     "LocalModel": "models.specs",
+    "Report": "report.reporting",
     "Run": "collect.runs",
     "Verdict": "calibrators.calibrator",
+    "analyse": "report.reporting",
     "compare": "analysis.comparison.comparing",
     "evaluate": "analysis.evaluation",
     "fit": "calibrators.fitting",
@@ -72,7 +75,6 @@ _HOMES = {
     "load": "calibrators.calibrator",
     "parse_confidence": "collect.confidence",
     "write_comparison": "report.comparison",
-    "write_report": "report.page",
 }
 
 if not TYPE_CHECKING:  # A type checker should still flag a misspelled name.

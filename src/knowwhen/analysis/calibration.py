@@ -1,20 +1,17 @@
-"""Everything that the report shows of one system."""
+"""What the report shows of one system's confidences."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from knowwhen.analysis.clusters import ClusterAnalysis, Embedder, analyse_clusters
 from knowwhen.analysis.evaluation import Evaluation, evaluate_scored
 from knowwhen.analysis.scored import Scored
-from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import BINS, answered_and_errors, bin_numbers
 
 HISTOGRAM_BINS = 20
 CURVE_STEPS = 100
-MOST_MISTAKES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,33 +41,28 @@ class Cut:
 
 
 @dataclass(frozen=True, slots=True)
-class SystemAnalysis:
-    name: str
+class Calibration:
     evaluation: Evaluation
     mean_confidence: float
+    largest_gap: float  # Of any bin, between its confidence and its accuracy: the MCE.
     reliability: list[ReliabilityBin]
     histogram: list[HistogramBin]
     cuts: list[Cut]
     threshold: float | None  # The lowest confidence that a decision answered.
-    mistakes: list[Record]  # The most confident wrong answers, surest first.
-    clusters: ClusterAnalysis | None
 
 
-def analyse(name: str, scored: Scored, embedder: Embedder) -> SystemAnalysis:
-    answered = scored.confidence[[record.decision == "answer" for record in scored.records]]
+def analyse_calibration(scored: Scored) -> Calibration:
+    answered = scored.confidence[[decision == "answer" for decision in scored.decisions]]
     threshold = float(answered.min()) if len(answered) else None
-    surest_first = np.argsort(-scored.confidence, kind="stable")
-    wrong = surest_first[~scored.correct[surest_first]]
-    return SystemAnalysis(
-        name=name,
+    bins = reliability(scored.confidence, scored.correct, scored.groups)
+    return Calibration(
         evaluation=evaluate_scored(scored),
         mean_confidence=float(scored.confidence.mean()),
-        reliability=reliability(scored.confidence, scored.correct, scored.groups),
+        largest_gap=max(abs(part.confidence - (part.accuracy.value or 0)) for part in bins),
+        reliability=bins,
         histogram=_histogram(scored),
         cuts=_cuts(scored, threshold),
         threshold=threshold,
-        mistakes=[scored.records[row] for row in wrong[:MOST_MISTAKES]],
-        clusters=analyse_clusters(scored, embedder),
     )
 
 

@@ -1,7 +1,7 @@
 """How good a set of confidences and decisions is."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,16 +27,17 @@ class Evaluation(Metrics):
 class Gloss:
     title: str
     meaning: str
+    better: Literal["higher", "lower"] = "lower"
 
 
 GLOSSARY = {
-    "accuracy": Gloss("Accuracy", "share of answers that are right"),
+    "accuracy": Gloss("Accuracy", "share of answers that are right", "higher"),
     "brier": Gloss("Brier", "mean squared error; lower is better"),
     "ece": Gloss("ECE", "how far confidence is from accuracy"),
     "smece": Gloss("smECE", "the same gap, without bins"),
-    "auroc": Gloss("AUROC", "right outranks wrong; 0.5 is chance"),
+    "auroc": Gloss("AUROC", "right outranks wrong; 0.5 is chance", "higher"),
     "aurc": Gloss("AURC", "mean error rate over all thresholds"),
-    "coverage": Gloss("Coverage", "share of rows answered"),
+    "coverage": Gloss("Coverage", "share of rows answered", "higher"),
     "risk": Gloss("Risk", "share of those that are wrong"),
 }
 
@@ -51,10 +52,10 @@ def evaluate(data: Source, *, group_by: str | None = None) -> Evaluation:
 
 def evaluate_scored(scored: Scored) -> Evaluation:
     metrics = vars(summarise(scored.confidence, scored.correct, scored.groups))
-    decided = np.array([record.decision is not None for record in scored.records])
+    decided = np.array([decision is not None for decision in scored.decisions])
     if not decided.any():
         return Evaluation(**metrics)
-    answered = np.array([record.decision == "answer" for record in scored.records])
+    answered = np.array([decision == "answer" for decision in scored.decisions])
     return Evaluation(
         **metrics,
         coverage=proportion(answered[decided], scored.groups[decided]),

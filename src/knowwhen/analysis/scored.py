@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -16,14 +15,10 @@ from knowwhen.stats.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, slots=True)
 class Scored:
-    records: list[Record]
     confidence: Floats
     correct: Bools
     groups: Ints
-
-    def take(self, rows: Ints) -> Self:
-        records = [self.records[row] for row in rows]
-        return type(self)(records, self.confidence[rows], self.correct[rows], self.groups[rows])
+    decisions: Sequence[str | None]
 
 
 def read_scored(data: Source, group_by: str | None = None) -> Scored:
@@ -32,10 +27,10 @@ def read_scored(data: Source, group_by: str | None = None) -> Scored:
     records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
     graded = labelled(_with_confidence(records, name), name)
     return Scored(
-        records=graded,
         confidence=np.array([record.confidence for record in graded], dtype=np.float64),
         correct=np.array([record.correct for record in graded], dtype=bool),
         groups=groups_for_intervals(graded, group_by, name),
+        decisions=[record.decision for record in graded],
     )
 
 

@@ -49,16 +49,20 @@ class Document:
     tables: Sequence[Table]
 
 
-def as_text(document: Document) -> str:
+def table_as_text(table: Table) -> str:
     def shown(cell: Cell) -> str:
         return f"{cell.text}{'*' if cell.strong else ' '}{cell.detail}"
 
+    rows = [table.header, *([shown(cell) for cell in row] for row in table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join([table.title, *lines])
+
+
+def as_text(document: Document) -> str:
     blocks = [wrap(document.lead)]
     for table in document.tables:
-        rows = [table.header, *([shown(cell) for cell in row] for row in table.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        blocks.append("\n".join([table.title, *lines]))
+        blocks.append(table_as_text(table))
         blocks.append(
             "\n".join(textwrap.indent(wrap(note), "  ") for note in table.notes_with("*"))
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from knowwhen.analysis.evaluation import Evaluation
+from knowwhen.analysis.evaluation import Evaluation, evaluate
 from knowwhen.calibrators import DEFAULT_ENCODER, NO_ENCODER
 from knowwhen.calibrators.calibrator import score_file
 from knowwhen.calibrators.encoder_files import EncoderUnavailableError, find_encoder
@@ -15,8 +15,7 @@ from knowwhen.files import check_writable
 from knowwhen.grading import grade
 from knowwhen.records.record import Row
 from knowwhen.records.writing import write_rows
-from knowwhen.report.page import report_files
-from knowwhen.report.verdict import plain_verdict
+from knowwhen.report.reporting import analyse
 
 MAX_RISK = 0.2
 TRAINING_SHARE = 0.7
@@ -60,11 +59,13 @@ def run_demo(
     step("score", saved, new, "-o", scored)
     say(score_file(calibrator, new, scored, explain=False))
 
-    (system,) = report_files([scored], page, None, None, encoder)
     step("evaluate", scored)
-    say_evaluation(system.evaluation)
+    say_evaluation(evaluate(scored))
+
     step("report", scored, "-o", page, *flags)
-    say(f"{plain_verdict(system).headline}\nOpen the report: {page.resolve()}")
+    report = analyse(scored, encoder=encoder)
+    report.save(page)
+    say(f"{report.summary()}\n\nOpen the report: {page.resolve()}")
 
 
 def _within_reach(encoder: str) -> str:

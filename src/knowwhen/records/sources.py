@@ -30,7 +30,7 @@ def read_records(
     unread: Collection[str] = (),
 ) -> Iterator[Record]:
     """Yield records one at a time, having checked that the source has the `columns`."""
-    rows = _placed_rows(source)
+    rows = placed_rows(source)
     head = list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))
     _check_columns(source_name(source), [row for _, row in head], columns)
     for place, row in chain(head, rows):
@@ -40,15 +40,19 @@ def read_records(
         yield record
 
 
-def _placed_rows(source: Source) -> Iterator[tuple[str, Row]]:
+def checked_rows(rows: Iterable[tuple[str, object]]) -> Iterator[tuple[str, Row]]:
+    for place, row in rows:
+        if not isinstance(row, dict):
+            raise InputError(
+                f"{place}: {reprlib.repr(row)} is not a record. Write each row as an object, "
+                'like {"question": "...", "answer": "..."}, and name a JSON array .json.'
+            )
+        yield place, row
+
+
+def placed_rows(source: Source) -> Iterator[tuple[str, Row]]:
     if isinstance(source, str | os.PathLike):
-        for place, row in read_file(Path(source)):
-            if not isinstance(row, dict):
-                raise InputError(
-                    f"{place}: {reprlib.repr(row)} is not a record. Write each row as an object, "
-                    'like {"question": "...", "answer": "..."}, and name a JSON array .json.'
-                )
-            yield place, row
+        yield from checked_rows(read_file(Path(source)))
         return
     for number, row in enumerate(_rows_in_memory(source), start=1):
         if not isinstance(row, Mapping):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 
 from knowwhen.analysis.comparison.layout import lay_out
@@ -10,7 +9,7 @@ from knowwhen.analysis.comparison.results import Comparison
 from knowwhen.analysis.tables import as_latex, as_markdown
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath, check_writable, write_whole
-from knowwhen.report.rendering import write_page
+from knowwhen.report.rendering import render
 
 PAGES = (".html", ".htm")
 TEXTS: dict[str, Callable[[Comparison], str]] = {
@@ -27,14 +26,15 @@ def write_comparison(comparison: Comparison, path: StrPath) -> None:
     if as_text := TEXTS.get(path.suffix.lower()):
         write_whole(path, as_text(comparison).encode(errors="replace"))
         return
-    write_page(
+    page = render(
         "comparison",
-        path,
-        {},
+        data=[result.reliability for result in comparison.methods.values()],
+        scripts=("elements", "charts", "comparison"),
+        has_charts=True,
         comparison=comparison,
         document=lay_out(comparison),
-        charts=[list(map(asdict, result.reliability)) for result in comparison.methods.values()],
     )
+    write_whole(path, page.encode(errors="replace"))
 
 
 def check_output(path: Path) -> None:

@@ -1,144 +1,99 @@
-"""Draw analyses as one page that needs no network."""
+"""Draw an analysis as one page that needs no network."""
 
-import json
-import os
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from knowwhen.analysis.calibration import SystemAnalysis, analyse
-from knowwhen.analysis.clusters import ClusterAnalysis, Embedder
-from knowwhen.analysis.evaluation import glossed
-from knowwhen.analysis.scored import read_scored
-from knowwhen.calibrators import DEFAULT_ENCODER
-from knowwhen.errors import InputError
-from knowwhen.files import StrPath, check_distinct, check_writable, write_whole
-from knowwhen.records.record import Record
-from knowwhen.records.sources import Source
-from knowwhen.report.rendering import write_page
+from knowwhen.analysis.evaluation import GLOSSARY
+from knowwhen.analysis.systems.results import Analysis, Bucket, Confusion, Dataset, FeatureSummary
+from knowwhen.analysis.tasks.metrics import Metric
+from knowwhen.errors import count
+from knowwhen.report.rendering import render
+from knowwhen.report.summary import NO_FINDING, dataset_headline, headline, whose
 from knowwhen.report.verdict import plain_verdict
-from knowwhen.text.choices import chosen_option
-from knowwhen.text.words import without_middle
 
-LONGEST_SHOWN = 600
-GAP_AT_DEEPEST_COLOUR = 0.35
+SCRIPTS = ("elements", "charts", "calibration", "examples", "bars", "report")
+OF_CONFIDENCES = [
+    Metric(name, gloss.title, gloss.meaning, digits=3, better=gloss.better)
+    for name, gloss in GLOSSARY.items()
+    if name != "accuracy"
+]
+ON_THE_LEADERBOARD = ("brier", "ece", "auroc")
+COMBINATIONS = {
+    "vote": "Vote",
+    "weighted_vote": "Vote weighted by confidence",
+    "average": "Mean of the probabilities",
+    "oracle": "Oracle",
+}
+SMALLEST_GAP_AT_DEEPEST_COLOUR = 0.2  # As a share of the overall score.
 DEEPEST_COLOUR = 0.6  # Dark text stays readable on it.
+COMMONEST_CONFUSIONS = 5
 
 
-def write_report(
-    data: Source | Mapping[str, Source],
-    path: StrPath,
-    *,
-    group_by: str | None = None,
-    encoder: StrPath | None = DEFAULT_ENCODER,
-) -> None:
-    """Write the report on scored, graded rows. A dict of sources by name compares several.
-
-    The `encoder` finds topics. With None they are found by shared words, with no download.
-    """
-    if isinstance(data, Mapping):
-        sources = data
-    else:
-        sources = {Path(data).name if isinstance(data, str | os.PathLike) else "Answers": data}
-    _report(sources, Path(path), None, group_by, None if encoder is None else str(encoder))
+@dataclass(frozen=True, slots=True)
+class FeatureRow:
+    title: str
+    unit: str
+    cells: list[FeatureSummary | None]  # By dataset.
+    low: float
+    high: float
 
 
-def report_files(
-    paths: list[Path],
-    output: Path,
-    json_path: Path | None,
-    group_by: str | None,
-    encoder: str | None,
-) -> list[SystemAnalysis]:
-    """Report on files, each under its name, or its whole path where names are alike."""
-    distinct = len({path.name for path in paths}) == len(paths)
-    sources = {path.name if distinct else str(path): path for path in paths}
-    return _report(sources, output, json_path, group_by, encoder)
-
-
-def _report(
-    sources: Mapping[str, Source],
-    output: Path,
-    json_path: Path | None,
-    group_by: str | None,
-    encoder: str | None,
-) -> list[SystemAnalysis]:
-    if not sources:
-        raise InputError("There is nothing to report on. Give at least one set of scored rows.")
-    outputs = [output, *([json_path] if json_path else [])]
-    check_distinct([Path(s) for s in sources.values() if isinstance(s, str | os.PathLike)], outputs)
-    for path in outputs:
-        check_writable(path)
-    scored = {name: read_scored(source, group_by) for name, source in sources.items()}
-    embedder = Embedder(encoder)
-    systems = [analyse(name, rows, embedder) for name, rows in scored.items()]
-    _write_page(systems, output)
-    if json_path:
-        _write_json(systems, json_path)
-    return systems
-
-
-def _write_page(systems: list[SystemAnalysis], path: Path) -> None:
-    write_page(
+def render_report(analysis: Analysis) -> str:
+    return render(
         "report",
-        path,
-        {"spelled_out": _spelled_out, "shorten": _shorten, "tile_colour": _tile_colour},
-        systems=systems,
-        verdicts=[plain_verdict(system) for system in systems],
-        figures=[glossed(system.evaluation) for system in systems],
-        charts=[_chart_data(system) for system in systems],
+        data=analysis,
+        scripts=SCRIPTS,
+        has_charts=any(system.calibration for system in analysis.systems),
+        analysis=analysis,
+        headline=headline(analysis),
+        no_finding=NO_FINDING,
+        of_confidences=OF_CONFIDENCES,
+        on_the_leaderboard=[m for m in OF_CONFIDENCES if m.name in ON_THE_LEADERBOARD],
+        combinations=COMBINATIONS,
+        feature_rows=_feature_rows(analysis.datasets),
+        dataset_headline=dataset_headline,
+        whose=whose,
+        verdict_on=plain_verdict,
+        count=count,
+        tint=_tint,
+        tile_depths=_tile_depths,
+        commonest_confusions=_commonest_confusions,
     )
 
 
-def _write_json(systems: list[SystemAnalysis], path: Path) -> None:
-    described = []
-    for system in systems:
-        metrics = system.evaluation.to_dict()
-        described.append(
-            {"name": system.name, "n": metrics.pop("n"), "metrics": metrics, **_chart_data(system)}
-        )
-    write_whole(path, f"{json.dumps({'systems': described}, indent=1)}\n".encode())
+def _tint(depth: float) -> str:
+    """White at 0, deepening to orange at -1 and to blue at 1."""
+    colour, share = "wrong" if depth < 0 else "right", min(abs(depth), 1) * DEEPEST_COLOUR
+    return f"color-mix(in srgb, var(--{colour}) {share:.0%}, #fff)"
 
 
-def _chart_data(system: SystemAnalysis) -> dict[str, Any]:
-    return {
-        "reliability": [asdict(part) for part in system.reliability],
-        "histogram": [asdict(part) for part in system.histogram],
-        "cuts": [asdict(cut) for cut in system.cuts],
-        "threshold": system.threshold,
-        "clusters": system.clusters and _cluster_data(system.clusters),
-    }
+def _tile_depths(buckets: Sequence[Bucket], metric: Metric, overall: float | None) -> list[float]:
+    values = (bucket.metrics[metric.name].value for bucket in buckets)
+    gaps = [0 if value is None or overall is None else value - overall for value in values]
+    deepest = max(*map(abs, gaps), SMALLEST_GAP_AT_DEEPEST_COLOUR * abs(overall or 1))
+    return [gap / deepest * (-1 if metric.better == "lower" else 1) for gap in gaps]
 
 
-def _cluster_data(clusters: ClusterAnalysis) -> dict[str, Any]:
-    """Examples are given by their ids."""
-    topics = [
-        asdict(replace(topic, examples=[])) | {"examples": [row.key for row in topic.examples]}
-        for topic in clusters.topics
+def _commonest_confusions(confusion: Confusion) -> list[tuple[int, int, int]]:
+    cells = [
+        (times, row, column)
+        for row, own in enumerate(confusion.counts)
+        for column, times in enumerate(own)
+        if times and row != column
     ]
-    return asdict(replace(clusters, topics=[])) | {"topics": topics}
+    return sorted(cells, key=lambda cell: -cell[0])[:COMMONEST_CONFUSIONS]
 
 
-def _tile_colour(accuracy: float, overall: float) -> str:
-    """White at the file's accuracy, deepening to orange below it and to blue above."""
-    depth = min(abs(accuracy - overall) / GAP_AT_DEEPEST_COLOUR, 1) * DEEPEST_COLOUR
-    return (
-        f"color-mix(in srgb, var(--{'wrong' if accuracy < overall else 'right'}) {depth:.0%}, #fff)"
-    )
-
-
-def _spelled_out(text: str, record: Record) -> str:
-    """Follow an option's letter with the option, as the page does not list the choices."""
-    option = chosen_option(text, record.choices) if record.choices else None
-    if (
-        option is None
-        or record.choices[option] in text.strip()[1:]
-        or record.choices[option] == text
-    ):
-        return text
-    return f"{text.rstrip('.:')}: {record.choices[option]}"
-
-
-def _shorten(text: str) -> str:
-    return without_middle(text, LONGEST_SHOWN, " […] ")
+def _feature_rows(datasets: Sequence[Dataset]) -> list[FeatureRow]:
+    """The features that describe the data, and differ somewhere. Topics are each dataset's own."""
+    by_dataset = [{own.name: own for own in dataset.features} for dataset in datasets]
+    rows = []
+    for name in dict.fromkeys(name for features in by_dataset for name in features):
+        cells = [features.get(name) for features in by_dataset]
+        present = [cell for cell in cells if cell]
+        if name == "topic" or len({label for cell in present for label in cell.labels}) < 2:
+            continue
+        ends = [end for cell in present if cell.spread for end in cell.spread.quartiles[1:4]]
+        low, high = min([0, *ends]), max([0, *ends])
+        rows.append(FeatureRow(present[0].title, present[0].unit, cells, low, high))
+    return rows

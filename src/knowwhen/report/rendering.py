@@ -1,20 +1,18 @@
-"""Fill a template, and write it as one page that needs no network."""
+"""Fill a template, to make one page that needs no network."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 
 import jinja2
-from plotly.offline import get_plotlyjs
 
-from knowwhen.files import write_whole
+from knowwhen.analysis.systems.encoding import as_json
 from knowwhen.version import __version__
 
 
-def write_page(
-    name: str, path: Path, filters: Mapping[str, Callable[..., str]], **content: object
-) -> None:
-    """`name` is that of a template and of a script among the assets."""
+def render(
+    template: str, *, data: object, scripts: Sequence[str], has_charts: bool, **content: object
+) -> str:
+    """The `scripts` draw the `data`. The chart library is most of a page, so it comes if needed."""
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -22,15 +20,25 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(filters, percent=lambda share: f"{share:.0%}")
-    page = environment.get_template(f"{name}.html").render(
+    environment.filters.update(
+        percent=lambda share: f"{share:.0%}",
+        thousands=lambda number: f"{number:,}",
+        rounded=lambda number: f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}",
+    )
+    return environment.get_template(f"{template}.html").render(
         **content,
-        style=_asset("page.css"),
-        script=_asset("charts.js") + _asset(f"{name}.js"),
-        plotly=get_plotlyjs(),
+        data=as_json(data),
+        style=_asset("page.css") + _asset("report.css"),
+        script="\n".join(_asset(f"{name}.js") for name in scripts),
+        plotly=_plotly() if has_charts else "",
         version=__version__,
     )
-    write_whole(path, page.encode(errors="replace"))
+
+
+def _plotly() -> str:
+    from plotly.offline import get_plotlyjs
+
+    return str(get_plotlyjs())
 
 
 def _asset(name: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from knowwhen.analysis.calibration import SystemAnalysis
+from knowwhen.analysis.calibration import Calibration
 from knowwhen.errors import count
 
 NEGLIGIBLE_GAP, TOLERABLE_GAP = 0.02, 0.05
@@ -21,18 +21,18 @@ class PlainVerdict:
     details: list[str]
 
 
-def plain_verdict(system: SystemAnalysis) -> PlainVerdict:
-    tone, headline = _headline(system)
-    details = [_on_honesty(system), _on_ranking(system), _on_abstention(system)]
+def plain_verdict(calibration: Calibration) -> PlainVerdict:
+    tone, headline = _headline(calibration)
+    details = [_on_honesty(calibration), _on_ranking(calibration), _on_abstention(calibration)]
     return PlainVerdict(tone, headline, [detail for detail in details if detail])
 
 
-def _headline(system: SystemAnalysis) -> tuple[Tone, str]:
-    ece, auroc = system.evaluation.ece, system.evaluation.auroc
+def _headline(calibration: Calibration) -> tuple[Tone, str]:
+    ece, auroc = calibration.evaluation.ece, calibration.evaluation.auroc
     if auroc.high is not None and auroc.high < 0.5:
         return "bad", "These confidences point the wrong way: wrong answers get the higher ones."
     if (ece.low or 0) > NEGLIGIBLE_GAP and (ece.value or 0) > TOLERABLE_GAP:
-        lean = system.mean_confidence - (system.evaluation.accuracy.value or 0)
+        lean = calibration.mean_confidence - (calibration.evaluation.accuracy.value or 0)
         fault = "too high" if lean > 0 else "too low"
         fault = (
             fault if abs(lean) > (ece.value or 0) / 2 else "too high in places, too low in others"
@@ -49,18 +49,18 @@ def _headline(system: SystemAnalysis) -> tuple[Tone, str]:
     return tone, f"These confidences are honest, and tell right answers from wrong {strength}."
 
 
-def _on_honesty(system: SystemAnalysis) -> str:
-    figures = system.evaluation
+def _on_honesty(calibration: Calibration) -> str:
+    figures = calibration.evaluation
     return (
         f"The model is right on {figures.accuracy.value:.0%} of {count(figures.n, 'answer')}, at "
-        f"an average confidence of {system.mean_confidence:.0%}. A confidence is typically "
+        f"an average confidence of {calibration.mean_confidence:.0%}. A confidence is typically "
         f"{100 * (figures.ece.value or 0):.1f} points away from the share of such answers that "
         "are right."
     )
 
 
-def _on_ranking(system: SystemAnalysis) -> str:
-    auroc = system.evaluation.auroc.value
+def _on_ranking(calibration: Calibration) -> str:
+    auroc = calibration.evaluation.auroc.value
     if auroc is None:
         return "AUROC is undefined: it takes both right and wrong answers to rank them."
     return (
@@ -69,8 +69,8 @@ def _on_ranking(system: SystemAnalysis) -> str:
     )
 
 
-def _on_abstention(system: SystemAnalysis) -> str:
-    coverage, risk = system.evaluation.coverage, system.evaluation.risk
+def _on_abstention(calibration: Calibration) -> str:
+    coverage, risk = calibration.evaluation.coverage, calibration.evaluation.risk
     if coverage is None or risk is None:
         return ""
     if risk.value is None:

@@ -50,12 +50,17 @@ def proportion(hits: Bools, groups: Ints) -> Estimate:
 
 def resamples(groups: Ints) -> Iterator[Ints]:
     """Yield the row numbers of seeded bootstrap resamples, which draw whole groups."""
-    rng = np.random.default_rng(0)
     names, group_of_row = np.unique(groups, return_inverse=True)
     rows = np.arange(len(groups))
-    for _ in range(max(FEWEST_RESAMPLES, min(MOST_RESAMPLES, ROWS_TO_RESAMPLE // len(groups)))):
-        draws = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+    for draws in group_draws(len(names), len(rows)):
         yield np.repeat(rows, draws[group_of_row])
+
+
+def group_draws(groups: int, rows: int) -> Iterator[Ints]:
+    """Yield how often each resample draws each group. The more rows, the fewer resamples."""
+    rng = np.random.default_rng(0)
+    for _ in range(max(FEWEST_RESAMPLES, min(MOST_RESAMPLES, ROWS_TO_RESAMPLE // rows))):
+        yield np.bincount(rng.integers(groups, size=groups), minlength=groups)
 
 
 def bootstrap(statistic: Callable[[Ints], float], groups: Ints) -> Estimate:

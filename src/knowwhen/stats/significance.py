@@ -1,5 +1,7 @@
 """Whether one set of scores is better than another."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -39,3 +41,12 @@ def _quantiles(scores: Floats) -> Floats:
     """The ⌈n·t⌉-th smallest score, in whole numbers so that no rounding moves a step."""
     ranks = -(-scores.shape[-1] * np.arange(1, QUANTILES) // QUANTILES)
     return np.sort(scores)[..., ranks - 1]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct p-values so that, at any level, that is the chance of even one false claim."""
+    order = np.argsort(p_values)
+    corrected = np.empty(len(order))
+    steps = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    corrected[order] = np.minimum(np.maximum.accumulate(steps), 1)
+    return list(corrected.tolist())

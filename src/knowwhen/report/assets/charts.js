@@ -1,10 +1,5 @@
-"use strict";
-
-const charts = JSON.parse(document.getElementById("charts").textContent);
 const style = getComputedStyle(document.body);
 const colour = (name) => style.getPropertyValue(`--${name}`).trim();
-const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
-const count = (number) => number.toLocaleString("en");
 const range = (bin) => `Confidence ${percent(bin.low)} to ${percent(bin.high)}`;
 
 function axis(text, settings = {}) {

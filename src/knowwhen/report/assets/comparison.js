@@ -1,1 +1,1 @@
-document.querySelectorAll(".reliability").forEach((element, number) => drawReliability(element, charts[number]));
+document.querySelectorAll(".reliability").forEach((element, number) => drawReliability(element, data[number]));

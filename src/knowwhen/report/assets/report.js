@@ -1,104 +1,117 @@
-function drawHistogram(element, bins) {
-  const bars = (outcome) => ({
-    type: "bar",
-    name: outcome,
-    x: bins.map((bin) => (bin.low + bin.high) / 2),
-    y: bins.map((bin) => bin[outcome]),
-    marker: { color: colour(outcome) },
-    hovertext: bins.map((bin) => `${range(bin)}<br>${count(bin[outcome])} ${outcome}`),
-    hoverinfo: "text",
+// Connects the page's controls. A system is drawn when it is first shown.
+
+const MISTAKES_AT_FIRST = 5;
+const sections = [...document.querySelectorAll(".dataset")];
+const datasetSwitch = document.getElementById("dataset");
+const drawn = new Set();
+
+const numbersIn = (text) => text.split(" ").map(Number);
+const systemsOn = (dataset) => data.systems.filter((system) => system.dataset === dataset.name);
+const currentDataset = () => datasetSwitch?.selectedIndex ?? 0;
+const currentSystem = (number) => sections[number].querySelector(".system")?.selectedIndex ?? 0;
+
+function onClick(root, selector, act) {
+  for (const element of root.querySelectorAll(selector)) element.addEventListener("click", (event) => act(event, element.dataset));
+}
+
+function allExamples(dataset, system) {
+  const title = data.systems.length > 1 ? `Examples of ${dataset.systems[system]}` : "Examples";
+  return { title, dataset, systems: [system], holds: () => true };
+}
+
+function drawSystem(article, dataset, number) {
+  const system = systemsOn(dataset)[number];
+  if (system.calibration) drawCalibration(article, system.calibration);
+  const metric = article.querySelector(".metric");
+  const drawBars = () => drawBuckets(article.querySelector(".features"), dataset, system, dataset.metrics[Math.max(metric.selectedIndex, 0)]);
+  metric.addEventListener("change", drawBars);
+  drawBars();
+
+  const failures = inOrder({ ...allExamples(dataset, number), holds: (example) => example.outputs[number].failed });
+  const first = failures.slice(0, MISTAKES_AT_FIRST).map((example) => drawExample(dataset, example, [number]));
+  article.querySelector(".mistakes").append(...(first.length ? first : [make("li", {}, "There are none.")]));
+  onClick(article, ".browse", (event) => openExamples(event, allExamples(dataset, number)));
+  onClick(article, "[data-topic]", (event, { topic }) => {
+    const feature = dataset.features.find((own) => own.name === "topic");
+    openExamples(event, bucketView(dataset, feature, Number(topic), [number]));
   });
-  draw(element, [bars("wrong"), bars("right")], {
-    xaxis: axis("Confidence", { range: [0, 1] }),
-    yaxis: axis("Answers", { tickformat: "," }),
-    showlegend: true,
-    legend: { orientation: "h", x: 0.5, xanchor: "center", y: 1, yanchor: "bottom" },
+  onClick(article, "[data-cell]", (event, { cell }) => {
+    const [gold, said] = numbersIn(cell).map((at) => system.confusion.labels[at]);
+    const holds = (example) => example.outputs[number].cell?.join(" ") === cell;
+    openExamples(event, { title: `Gold: ${gold}. Predicted: ${said}`, dataset, systems: [number], holds });
   });
 }
 
-async function drawCoverage(article, { cuts, threshold }) {
-  const element = article.querySelector(".coverage");
-  const slider = article.querySelector("input");
-  const total = cuts[0].answered;
-  const drawn = cuts.filter((cut) => cut.answered);
-  const point = (some) => ({
-    x: some.map((cut) => cut.answered / total),
-    y: some.map((cut) => cut.errors / cut.answered),
+function connectSorting(table) {
+  const headers = [...table.tHead.rows[0].cells];
+  headers[0].ariaSort = "ascending";
+  headers.forEach((header, column) =>
+    onClick(header, "button", (_, { first }) => {
+      const opposite = { ascending: "descending", descending: "ascending" };
+      const order = opposite[header.ariaSort] ?? first;
+      for (const other of headers) other.ariaSort = other === header ? order : null;
+      const sign = order === "ascending" ? 1 : -1;
+      const key = (row) => sign * Number(row.cells[column].dataset.key ?? sign * Infinity);
+      table.tBodies[0].append(...[...table.tBodies[0].rows].sort((one, other) => key(one) - key(other) || 0));
+    }),
+  );
+}
+
+function drawComparison(section, dataset) {
+  connectSorting(section.querySelector(".leaderboard"));
+  const versus = section.querySelector(".versus");
+  const selects = [...versus.querySelectorAll("select")];
+  let chosen = selects.map((select) => select.selectedIndex);
+  const drawPair = () => drawGaps(versus, dataset, ...chosen.map((number) => systemsOn(dataset)[number]));
+  selects.forEach((select, side) =>
+    select.addEventListener("change", () => {
+      // Picking the other side's system swaps the two.
+      if (select.selectedIndex === chosen[1 - side]) selects[1 - side].selectedIndex = chosen[side];
+      chosen = selects.map((own) => own.selectedIndex);
+      drawPair();
+    }),
+  );
+  drawPair();
+  onClick(section, ".shared", (event) => {
+    const holds = (example) => example.outputs.every((output) => output.failed);
+    openExamples(event, { title: "Where every system fails", dataset, systems: [...dataset.systems.keys()], holds, isShared: true });
   });
-  const curve = {
-    ...point(drawn),
-    mode: "lines",
-    line: { color: colour("right"), width: 2 },
-    fill: "tozeroy",
-    fillcolor: `${colour("right")}14`,
-    hovertemplate: "%{x:.0%} answered, %{y:.1%} wrong<extra></extra>",
-  };
-  const marker = {
-    ...point([]),
-    mode: "markers",
-    marker: { size: 14, color: colour("wrong"), line: { color: "#fff", width: 2 } },
-    cliponaxis: false,
-    hoverinfo: "skip",
-  };
-  await draw(element, [curve, marker], {
-    xaxis: axis("Share of questions answered", { range: [0, 1] }),
-    yaxis: axis("Share wrong", { range: [0, Math.max(0.05, 1.1 * Math.max(...curve.y))] }),
-    hovermode: "x",
-  });
-
-  function show(wanted) {
-    const cut = cuts.find((other) => other.threshold >= wanted);
-    const write = (name, text) => (article.querySelector(`.${name}`).textContent = text);
-    slider.value = cut.threshold;
-    write("threshold", percent(cut.threshold, 1).replace(".0%", "%"));
-    write("answered", percent(cut.answered / total));
-    write("answered-count", `${count(cut.answered)} of ${count(total)}`);
-    write("risk", cut.answered ? percent(cut.errors / cut.answered, 1) : "None");
-    write("risk-count", `${count(cut.errors)} of ${count(cut.answered)}`);
-    const { x, y } = point(cut.answered ? [cut] : []);
-    Plotly.restyle(element, { x: [x], y: [y] }, 1);
-  }
-
-  slider.addEventListener("input", () => show(slider.valueAsNumber));
-  element.on("plotly_click", (click) => show(drawn[click.points[0].pointIndex].threshold));
-  article.querySelector(".controls button")?.addEventListener("click", () => show(threshold));
-  show(threshold ?? 0.5);
 }
 
-function drawBars(element, x, y, xaxis, counted) {
-  const bars = { type: "bar", x, y, marker: { color: colour("muted") }, hovertemplate: "%{y:,}<extra></extra>" };
-  draw(element, [bars], { xaxis, yaxis: axis(counted, { tickformat: "," }) });
+function once(element, draw) {
+  if (!drawn.has(element)) draw();
+  drawn.add(element);
 }
 
-function drawClusters(article, { sizes, targets }) {
-  const bySize = axis("Questions in the cluster", { type: "category", tickformat: "" });
-  drawBars(article.querySelector(".sizes"), Object.keys(sizes), Object.values(sizes), bySize, "Clusters");
-  const middles = targets.map((_, bin) => (bin + 0.5) / targets.length);
-  const byTarget = axis("Target: the cluster's accuracy", { range: [0, 1] });
-  drawBars(article.querySelector(".targets"), middles, targets, byTarget, "Questions");
+function show() {
+  const number = currentDataset();
+  const [dataset, section, system] = [data.datasets[number], sections[number], currentSystem(number)];
+  const articles = [...section.querySelectorAll("article")];
+  for (const other of sections) other.hidden = other !== section;
+  for (const other of articles) other.hidden = other !== articles[system];
+  if (articles.length > 1) once(section, () => drawComparison(section, dataset));
+  once(articles[system], () => drawSystem(articles[system], dataset, system));
+  window.dispatchEvent(new Event("resize")); // Hidden charts missed any change of width.
 }
 
-function connectTopics(article) {
-  const tiles = [...article.querySelectorAll(".tile")];
-  const show = (chosen) => {
-    for (const tile of tiles) {
-      tile.setAttribute("aria-pressed", tile === chosen);
-      document.getElementById(tile.getAttribute("aria-controls")).hidden = tile !== chosen;
-    }
-  };
-  for (const tile of tiles) {
-    tile.addEventListener("click", () => {
-      show(tile);
-      article.querySelector(".topic:not([hidden]) h3").scrollIntoView({ block: "nearest" });
-    });
-  }
-}
-
-charts.forEach((system, number) => {
-  const article = document.querySelectorAll("article")[number];
-  drawReliability(article.querySelector(".reliability"), system.reliability);
-  drawHistogram(article.querySelector(".histogram"), system.histogram);
-  drawCoverage(article, system);
-  if (system.clusters?.count) drawClusters(article, system.clusters);
-  connectTopics(article);
+for (const select of document.querySelectorAll(".switch select")) select.addEventListener("change", show);
+onClick(document, "[data-open]", (_, { open }) => {
+  const [dataset, system] = numbersIn(open);
+  const select = sections[dataset].querySelector(".system");
+  if (datasetSwitch) datasetSwitch.selectedIndex = dataset;
+  if (select) select.selectedIndex = system;
+  show();
+  (select ?? datasetSwitch).focus({ preventScroll: true });
+  (select ?? datasetSwitch).parentElement.scrollIntoView();
 });
+onClick(document, "[data-finding]", (event, { finding }) => {
+  const [system, number] = numbersIn(finding);
+  const { conditions, system: name, dataset: datasetName } = data.systems[system].findings[number];
+  const dataset = data.datasets.find((own) => own.name === datasetName);
+  const systems = [dataset.systems.indexOf(name)];
+  const tests = conditions.map(({ feature, buckets }) => inBuckets(dataset, feature, buckets, systems));
+  const title = `Where ${conditions.map((condition) => condition.phrase).join(" and ")}`;
+  openExamples(event, { title, dataset, systems, holds: (example) => tests.every((test) => test(example)) });
+});
+connectExamples(() => allExamples(data.datasets[currentDataset()], currentSystem(currentDataset())));
+show();

@@ -1,0 +1,69 @@
+"""One system's figures in every bucket."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+from scipy.stats import false_discovery_control
+
+from knowwhen.analysis.systems.bucketing import Bucketing
+from knowwhen.analysis.systems.results import Bucket, Standing
+from knowwhen.analysis.systems.scoring import Contestant, Scorer, Scores
+from knowwhen.stats.arrays import Ints
+from knowwhen.stats.contrasts import Dependence, HigherLoss
+
+FALSE_DISCOVERY_RATE = 0.05
+
+
+def score_buckets(
+    contestant: Contestant, system: int, bucketings: Sequence[Bucketing], scorer: Scorer
+) -> tuple[dict[str, list[Bucket]], dict[str, list[Scores]]]:
+    """Return the buckets by feature, and beside them the resamples that gaps are made from."""
+    members = {
+        own.summary.name: [
+            np.flatnonzero(own.buckets[system] == n) for n in range(len(own.summary.labels))
+        ]
+        for own in bucketings
+    }
+    scores = {name: scorer.score(contestant.outcome.counts, own) for name, own in members.items()}
+    flat = [pair for name in members for pair in zip(members[name], scores[name], strict=True)]
+    standings = iter(_standings(contestant, flat, scorer))
+
+    def described(label: str, rows: Ints, own: Scores) -> Bucket:
+        honesty = contestant.honesty(rows, scorer.groups)
+        return Bucket(label, int(scorer.in_gold[rows].sum()), own.metrics, next(standings), honesty)
+
+    buckets = {
+        name: list(map(described, own.summary.labels, members[name], scores[name]))
+        for name, own in zip(members, bucketings, strict=True)
+    }
+    return buckets, scores
+
+
+def _standings(
+    contestant: Contestant, buckets: Sequence[tuple[Ints, Scores]], scorer: Scorer
+) -> list[Standing]:
+    """Among many buckets some stand out by chance, so the false discovery rate is controlled."""
+    judged = ~np.isnan(contestant.losses)
+    overall = contestant.overall.main.value
+    if not buckets or not judged.any() or overall is None:
+        return ["usual"] * len(buckets)
+    tests: dict[Standing, HigherLoss] = {
+        "weak": HigherLoss(contestant.losses[judged]),
+        "strong": HigherLoss(-contestant.losses[judged]),
+    }
+    dependence = Dependence(tests["weak"].residuals, scorer.groups[judged])
+    leanings: list[Standing] = []
+    p_values: list[float] = []
+    for rows, scores in buckets:
+        inside = np.isin(scorer.everything, rows, kind="table")[judged]
+        is_weak = scores.main.value is not None and scorer.sign * (scores.main.value - overall) < 0
+        leanings.append("weak" if is_weak else "strong")
+        test = tests[leanings[-1]]
+        score = test.evidence(np.array([column[inside].sum() for column in test.columns]))
+        is_a_part = inside.any() and not inside.all()
+        p_values.append(float(2 * ndtr(-score / dependence.discount(inside))) if is_a_part else 1)
+    real = false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
+    return [
+        leaning if is_real else "usual" for leaning, is_real in zip(leanings, real, strict=True)
+    ]

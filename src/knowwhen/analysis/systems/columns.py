@@ -1,0 +1,116 @@
+"""The user's own columns, as features."""
+
+import json
+import math
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+
+from knowwhen.analysis.tasks.task import Feature
+from knowwhen.errors import InputError, warn
+from knowwhen.records.fields import PARSERS, is_blank, parse_number
+from knowwhen.records.system_files import Entry
+
+PREFIX = "column:"
+MISSING = "(none)"
+# What knowwhen and ExplainaBoard write for their own use.
+BOOKKEEPING = PARSERS.keys() - {"model"} | {
+    *("grader", "judge_reply", "judge_settings", "confidence_drivers", "earlier_answer"),
+    "example_id",
+}
+MOST_COLUMNS = 12
+LONGEST_NAME = 100
+
+
+def column_values(entries: Sequence[Entry], column: str, flag: str, source: str) -> list[object]:
+    values = [_value(entry.fields, column) for entry in entries]
+    if all(map(is_blank, values)):
+        found = dict.fromkeys(name for entry in entries for name in entry.fields)
+        raise InputError(
+            f"{source} has no {column!r} column for {flag}. Its columns are: "
+            f"{', '.join(map(reprlib.repr, islice(found, 12)))}. Name one of them."
+        )
+    return values
+
+
+def _value(fields: Mapping[str, object], column: str) -> object:
+    outer, _, inner = column.partition(".")
+    if column not in fields and isinstance(nested := fields.get(outer), dict):
+        return nested.get(inner)
+    return fields.get(column)
+
+
+def as_name(value: object) -> str | None:
+    """Write a value alike whether it came from JSON or from a table."""
+    if is_blank(value):
+        return None
+    text = (
+        value.strip()
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False, default=str)
+    )
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def column_features(
+    systems: Sequence[Sequence[Entry]], known: Collection[str], asked: Sequence[str], source: str
+) -> list[list[Feature]]:
+    """Return each system's features: the columns `asked` for, or else those that suit buckets."""
+    everything = [entry for entries in systems for entry in entries]
+    features = []
+    for column in asked or _unknown_columns(everything, known):
+        if asked:
+            values = column_values(everything, column, "--by", source)
+        else:
+            values = [_value(entry.fields, column) for entry in everything]
+        numbers, names = _numbers(values), list(map(as_name, values))
+        typed = numbers or names
+        if asked or _suits_buckets(values, typed, len(systems[0])):
+            features.append((column, typed))
+    if not asked and features[MOST_COLUMNS:]:
+        warn(
+            f"{source}: only the first {MOST_COLUMNS} of {len(features):,} columns are made into "
+            "buckets. Choose with --by."
+        )
+        del features[MOST_COLUMNS:]
+    size = len(systems[0])
+    return [
+        [_feature(column, typed[start : start + size]) for column, typed in features]
+        for start in range(0, len(everything), size)
+    ]
+
+
+def _unknown_columns(entries: Sequence[Entry], known: Collection[str]) -> list[str]:
+    columns: dict[str, None] = {}
+    for entry in entries:
+        for name, value in entry.fields.items():
+            if name == "model" or (name not in known and name not in BOOKKEEPING):
+                inner = (f"{name}.{key}" for key in value) if isinstance(value, dict) else [name]
+                columns.update(dict.fromkeys(inner))
+    return [name for name in columns if isinstance(name, str) and name]
+
+
+def _numbers(values: Sequence[object]) -> list[float] | None:
+    try:
+        numbers = [math.nan if is_blank(value) else parse_number(value) for value in values]
+    except ValueError:
+        return None
+    is_flag = any(isinstance(value, bool) for value in values)
+    return None if is_flag or any(map(math.isinf, numbers)) else numbers
+
+
+def _suits_buckets(values: Sequence[object], typed: Sequence[object], size: int) -> bool:
+    """Free text, lists and ids do not. Nor does what is constant in each file, like its model."""
+    if any(isinstance(value, list | tuple | dict) for value in values):
+        return False
+    if all(len(set(map(as_name, values[n : n + size]))) < 2 for n in range(0, len(values), size)):
+        return False
+    names = {name for name in typed[:size] if isinstance(name, str)}
+    return 2 * len(names) <= size and all(len(name) <= LONGEST_NAME for name in names)
+
+
+def _feature(column: str, typed: list[float] | list[str | None]) -> Feature:
+    names = [value for value in typed if not isinstance(value, float)]
+    return Feature(PREFIX + column, column, names or np.array(typed, np.float64), is_quoted=True)

@@ -1,0 +1,106 @@
+"""The worst slices of one system, in plain sentences."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from knowwhen.analysis.systems.bucketing import Bucketing
+from knowwhen.analysis.systems.results import Condition, Finding, Honesty
+from knowwhen.analysis.systems.scoring import Contestant, Scorer
+from knowwhen.analysis.tasks.metrics import Metric
+from knowwhen.errors import count
+from knowwhen.stats.contrasts import SMALLEST_OVERCONFIDENCE, HigherLoss, Overconfidence
+from knowwhen.stats.intervals import Estimate
+from knowwhen.stats.slices import Axis, Slice, find_slices
+
+Kind = Literal["weak", "overconfident"]
+
+MOST_OF_A_KIND = 3
+
+
+def find(
+    contestant: Contestant,
+    system: int,
+    bucketings: Sequence[Bucketing],
+    scorer: Scorer,
+    *,
+    level: float,
+    dataset: str,
+    item: str,
+) -> list[Finding]:
+    """Return the findings, the clearest first. A system with no weak spot has one at `level`."""
+    axes = [Axis(own.buckets[system], own.choices()) for own in bucketings]
+    findings: list[Finding] = []
+    told: list[Slice] = []
+    for kind, found in _search(contestant, axes, scorer, level):
+        rows, others = np.flatnonzero(found.inside), np.flatnonzero(~found.inside)
+        here, elsewhere = (s.main for s in scorer.score(contestant.outcome.counts, [rows, others]))
+        honesty, size = contestant.honesty(rows, scorer.groups), int(scorer.in_gold[rows].sum())
+        # The search saw ranks, and only the rows that earlier slices left. The figures must agree.
+        is_worse = scorer.sign * ((here.value or 0) - (elsewhere.value or 0)) < 0
+        holds = is_worse if kind == "weak" else _is_too_sure(honesty)
+        if not holds or not size or any(_mostly_the_same(found, other) for other in told):
+            continue
+        conditions = []
+        for axis, choice in found.conditions:
+            own, buckets = bucketings[axis], np.flatnonzero(axes[axis].choices[choice]).tolist()
+            conditions.append(Condition(own.summary.name, buckets, own.phrase(buckets)))
+        where = f"Where {' and '.join(own.phrase for own in conditions)} ({count(size, item)})"
+        sentence = f"{where}, {_what_happens(kind, scorer.main, here, elsewhere, honesty)}."
+        figures = size, here, elsewhere, honesty, math.exp(found.log_p)
+        findings.append(Finding(contestant.name, dataset, kind, conditions, *figures, sentence))
+        told.append(found)
+    return findings
+
+
+def _search(
+    contestant: Contestant, axes: Sequence[Axis], scorer: Scorer, level: float
+) -> list[tuple[Kind, Slice]]:
+    losses, confidence, right = contestant.losses, contestant.confidence, ~contestant.failed
+    judged, stated = np.flatnonzero(~np.isnan(losses)), np.flatnonzero(~np.isnan(confidence))
+    level /= 2 if len(stated) else 1
+    weak = find_slices(axes, lambda rows: HigherLoss(losses[rows]), judged, scorer.groups, level)
+    too_sure = find_slices(
+        axes,
+        lambda rows: Overconfidence(confidence[rows], right[rows]),
+        stated,
+        scorer.groups,
+        level,
+    )
+    found: list[tuple[Kind, Slice]] = [("weak", own) for own in islice(weak, MOST_OF_A_KIND)]
+    found += [("overconfident", own) for own in islice(too_sure, MOST_OF_A_KIND)]
+    return sorted(found, key=lambda pair: pair[1].log_p)
+
+
+def _mostly_the_same(one: Slice, other: Slice) -> bool:
+    return bool(2 * (one.inside & other.inside).sum() > (one.inside | other.inside).sum())
+
+
+def _is_too_sure(honesty: Honesty | None) -> bool:
+    if honesty is None or honesty.accuracy.high is None or honesty.accuracy.value is None:
+        return False
+    least = max(honesty.accuracy.high, honesty.accuracy.value + SMALLEST_OVERCONFIDENCE)
+    return honesty.confidence > least
+
+
+def _what_happens(
+    kind: Kind, metric: Metric, here: Estimate, elsewhere: Estimate, honesty: Honesty | None
+) -> str:
+    if kind == "overconfident" and honesty:
+        right = honesty.accuracy.value
+        return f"it says {honesty.confidence:.0%} and is right {right:.0%} of the time"
+    own, other = (metric.shown(estimate.value, 0) for estimate in (here, elsewhere))
+    if own == other:
+        own, other = metric.shown(here.value), metric.shown(elsewhere.value)
+    claim = (
+        f"it is right {own} of the time" if metric.name == "accuracy" else f"{metric.noun} is {own}"
+    )
+    claim += f", against {other} elsewhere"
+    if honesty is None:
+        return claim
+    if _is_too_sure(honesty):
+        return f"{claim}, yet it says {honesty.confidence:.0%}"
+    return f"{claim}, and it says {honesty.confidence:.0%}"

@@ -1,0 +1,33 @@
+"""Class labels and tags, as files write them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from knowwhen.errors import warn
+from knowwhen.records.fields import parse_text
+
+MOST_NAMED = 8
+
+
+def parse_class(value: object) -> str:
+    return parse_text(value).strip()
+
+
+def warn_of_unknown_labels(known: Collection[str], predicted: Iterable[tuple[str, str]]) -> None:
+    """`predicted` has the place and the label of each of one system's predictions."""
+    unknown = [(place, label) for place, label in predicted if label not in known]
+    if not unknown:
+        return
+    place, first = unknown[0]
+    others = [label for label, _ in Counter(label for _, label in unknown).most_common()]
+    others.remove(first)
+    warn(
+        f"{place}: the gold file never uses the label {_listed([first])}"
+        f"{f', nor {_listed(others)}' if others else ''}. Such predictions count as wrong: "
+        f"{len(unknown):,}. Its labels are {_listed(sorted(known))}. Check the spelling."
+    )
+
+
+def _listed(labels: list[str]) -> str:
+    named = ", ".join(repr(label[:40]) for label in labels[:MOST_NAMED]) or "none"
+    return f"{named} and {len(labels) - MOST_NAMED:,} more" if labels[MOST_NAMED:] else named

@@ -1,0 +1,180 @@
+"""Tags that mark spans: entities, chunks or words.
+
+The items are the gold spans and every span that some system found, so that systems share them.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from knowwhen.analysis.tasks.features import (
+    capitalisation,
+    numeric,
+    share,
+    training_frequency,
+    vocabulary_features,
+)
+from knowwhen.analysis.tasks.labels import warn_of_unknown_labels
+from knowwhen.analysis.tasks.metrics import Metric, ratio
+from knowwhen.analysis.tasks.tagging import POS_TAGGING, label_consistency
+from knowwhen.analysis.tasks.task import (
+    Feature,
+    Inputs,
+    Measured,
+    Outcome,
+    Passage,
+    Task,
+    from_extra,
+)
+from knowwhen.analysis.tasks.tokens import in_context, token_places
+from knowwhen.errors import InputError
+from knowwhen.records.system_files import Entry
+from knowwhen.stats.intervals import proportion
+from knowwhen.stats.totals import Formula
+
+TAG = re.compile(r"O|[BIESMLU](?:-.+)?")
+# seqeval knows the last three only by their other names.
+SAME_PREFIX = str.maketrans("MLU", "IES")
+NO_LABEL, NO_SPAN = "_", "(no span)"
+
+FOUND, PREDICTED, GOLD = range(3)
+FORMULAS: dict[Metric, Formula] = {
+    Metric("f1", "F1", "harmonic mean of precision and recall", "counts"): (
+        lambda totals: 2 * totals[..., FOUND] / (totals[..., PREDICTED] + totals[..., GOLD])
+    ),
+    Metric("precision", "Precision", "share of those found that are right", "share"): (
+        ratio(FOUND, PREDICTED)
+    ),
+    Metric("recall", "Recall", "share of the gold ones found", "share"): ratio(FOUND, GOLD),
+}
+TAG_ACCURACY = Metric("accuracy", "Tag accuracy", "share of tokens with the gold tag", "share")
+
+
+class Span(NamedTuple):
+    sentence: int
+    start: int
+    end: int
+    label: str
+
+
+def _spans(entries: Sequence[Entry], field: str) -> list[list[Span]]:
+    find = from_extra("seqeval.metrics.sequence_labeling").get_entities
+    renamed: dict[str, str] = {}
+    spans = []
+    for number, entry in enumerate(entries):
+        for tag in sorted(set(entry[field]) - renamed.keys()):
+            if not TAG.fullmatch(tag):
+                raise InputError(
+                    f"{entry.place_of_token(entry[field].index(tag))}: {tag!r} marks no part of a "
+                    "span. Use O and tags like B-PER and I-PER, or --task pos-tagging."
+                )
+            renamed[tag] = tag[0].translate(SAME_PREFIX) + tag[1:]
+        found = find([renamed[tag] for tag in entry[field]])
+        spans.append([Span(number, start, last + 1, label) for label, start, last in found])
+    return spans
+
+
+def _flat(spans: list[list[Span]]) -> list[Span]:
+    return [span for sentence in spans for span in sentence]
+
+
+def _text(entries: Sequence[Entry], span: Span, joint: str) -> str:
+    return joint.join(entries[span.sentence]["tokens"][span.start : span.end])
+
+
+def _measure(data: Inputs, joint: str) -> Measured:
+    gold = _spans(data.gold, "true_tags")
+    predicted = [_spans(entries, "predicted_tags") for entries in data.outputs]
+    gold_labels = {span[:3]: span.label for span in _flat(gold)}
+    items = sorted({span for spans in (gold, *predicted) for span in _flat(spans)})
+    in_gold = np.array([gold_labels.get(span[:3]) == span.label for span in items], dtype=bool)
+    features = _features(data, gold, items, joint)
+    has_labels = any(span.label != NO_LABEL for span in items)
+    sentences, _ = token_places([entry["tokens"] for entry in data.gold])
+
+    def overlapping(title: str, spans: list[list[Span]], item: int) -> Passage:
+        here = items[item]
+        names = [
+            f"“{_text(data.gold, span, joint)}”" + f" {span.label}" * (span.label != NO_LABEL)
+            for span in spans[here.sentence]
+            if span.start < here.end and here.start < span.end
+        ]
+        return Passage(title, ", ".join(names) or "nothing")
+
+    def outcome(entries: list[Entry], spans: list[list[Span]]) -> Outcome:
+        placed = ((entries[span.sentence].place, span.label) for span in _flat(spans))
+        warn_of_unknown_labels(set(gold_labels.values()), placed)
+        labels = {span[:3]: span.label for span in _flat(spans)}
+        found = np.array([labels.get(span[:3]) == span.label for span in items], dtype=bool)
+        tags = (zip(entry["true_tags"], entry["predicted_tags"], strict=True) for entry in entries)
+        same_tag = np.array([one == other for pairs in tags for one, other in pairs], dtype=bool)
+        return Outcome(
+            np.column_stack([found & in_gold, found, in_gold]).astype(np.float64),
+            features,
+            said=lambda item: [overlapping("Found", spans, item)],
+            right=found == in_gold,
+            votes=found.tolist(),
+            confusion=[_confused(s, gold_labels, labels) for s in items] if has_labels else None,
+            overall={TAG_ACCURACY: proportion(same_tag, data.groups[sentences])},
+        )
+
+    def shown(item: int) -> list[Passage]:
+        sentence, start, end, _ = items[item]
+        text = in_context(data.gold[sentence]["tokens"], start, end, joint)
+        return [text, overlapping("Gold", gold, item)]
+
+    return Measured(
+        FORMULAS,
+        list(map(outcome, data.outputs, predicted)),
+        shown,
+        texts=[joint.join(entry["tokens"]) for entry in data.gold],
+        owners=np.array([span.sentence for span in items], dtype=np.int64),
+        in_gold=in_gold,
+    )
+
+
+def _confused(
+    span: Span, gold: dict[tuple[int, int, int], str], predicted: dict[tuple[int, int, int], str]
+) -> tuple[str, str] | None:
+    """A span with the right bounds and the wrong label counts once, under the gold span."""
+    true, said = gold.get(span[:3], NO_SPAN), predicted.get(span[:3], NO_SPAN)
+    return (true, said) if span.label == (said if true == NO_SPAN else true) else None
+
+
+def _features(data: Inputs, gold: list[list[Span]], items: list[Span], joint: str) -> list[Feature]:
+    lengths = [len(entry["tokens"]) for entry in data.gold]
+    texts = [_text(data.gold, span, joint) for span in items]
+    unit = "tokens" if joint else "characters"
+    positions = (100 * span.start // lengths[span.sentence] for span in items)
+    features = [
+        Feature("label", "label", [span.label for span in items], of_items=True, is_quoted=True),
+        numeric(
+            "span_length", "span length", (s.end - s.start for s in items), unit, of_items=True
+        ),
+        capitalisation(texts),
+        numeric("span_position", "position in the sentence", positions, "%", of_items=True),
+        numeric("sentence_length", "sentence length", lengths, unit),
+        numeric("span_density", "number of spans per token", map(share, map(len, gold), lengths)),
+        *vocabulary_features((" ".join(e["tokens"]) for e in data.gold), data.train, "tokens"),
+    ]
+    if data.train is not None:
+        seen = [
+            (_text(data.train, s, joint), s.label) for s in _flat(_spans(data.train, "true_tags"))
+        ]
+        here = [(text, span.label) for text, span in zip(texts, items, strict=True)]
+        features.append(training_frequency("span", texts, (text for text, _ in seen)))
+        features.append(label_consistency(here, seen))
+    return features
+
+
+def _task(title: str, item: str, joint: str = " ") -> Task:
+    return replace(POS_TAGGING, title=title, item=item, measure=partial(_measure, joint=joint))
+
+
+NER = _task("Named entity recognition", "span")
+CHUNKING = _task("Chunking", "chunk")
+WORD_SEGMENTATION = _task("Word segmentation", "word", joint="")

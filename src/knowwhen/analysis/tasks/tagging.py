@@ -1,0 +1,80 @@
+"""A tag for each token, scored one by one."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from knowwhen.analysis.tasks.features import numeric, share
+from knowwhen.analysis.tasks.labels import warn_of_unknown_labels
+from knowwhen.analysis.tasks.metrics import ACCURACY, mean_of, with_ones
+from knowwhen.analysis.tasks.task import Feature, Inputs, Measured, Outcome, Passage, Task
+from knowwhen.analysis.tasks.tokens import in_context, parse_tokens, token_features, token_places
+from knowwhen.records.system_files import Entry
+
+FIELDS = ("tokens", "true_tags", "predicted_tags")
+
+
+def label_consistency(
+    labelled: Iterable[tuple[str, str]], in_training: Iterable[tuple[str, str]]
+) -> Feature:
+    """The share of a text's occurrences in training that carry the label that it has here."""
+    with_label = Counter(in_training)
+    uses = Counter(text for text, _ in with_label.elements())
+    shares = (share(with_label[pair], uses[pair[0]]) for pair in labelled)
+    return numeric("label_consistency", "label’s consistency in training", shares, of_items=True)
+
+
+def _tagged(entries: list[Entry]) -> list[tuple[str, str]]:
+    return [pair for e in entries for pair in zip(e["tokens"], e["true_tags"], strict=True)]
+
+
+def _measure(data: Inputs) -> Measured:
+    tagged = _tagged(data.gold)
+    truth = [tag for _, tag in tagged]
+    owners, positions = token_places([entry["tokens"] for entry in data.gold])
+    features = [Feature("label", "gold tag", [*truth], of_items=True, is_quoted=True)]
+    features += token_features(data, "tokens", "sentence")
+    if data.train is not None:
+        features.append(label_consistency(tagged, _tagged(data.train)))
+
+    def outcome(entries: list[Entry]) -> Outcome:
+        placed = [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
+        warn_of_unknown_labels(set(truth), placed)
+        predicted = [tag for _, tag in placed]
+        pairs = list(zip(truth, predicted, strict=True))
+        right = np.array([gold == said for gold, said in pairs], dtype=bool)
+        return Outcome(
+            with_ones(right),
+            features,
+            said=lambda item: [Passage("Tag", predicted[item])],
+            right=right,
+            votes=predicted,
+            confusion=pairs,
+        )
+
+    def shown(item: int) -> list[Passage]:
+        tokens, at = data.gold[owners[item]]["tokens"], positions[item]
+        return [in_context(tokens, at, at + 1), Passage("Gold", truth[item])]
+
+    return Measured(
+        {ACCURACY: mean_of(1)},
+        [outcome(entries) for entries in data.outputs],
+        shown,
+        texts=[" ".join(entry["tokens"]) for entry in data.gold],
+        owners=owners,
+    )
+
+
+POS_TAGGING = Task(
+    "Part-of-speech tagging",
+    inputs=("tokens",),
+    labels=("true_tags",),
+    outputs=("predicted_tags",),
+    parsers=dict.fromkeys(FIELDS, parse_tokens),
+    measure=_measure,
+    example="sentence",
+    item="token",
+    token_lines=True,
+    per_token=FIELDS,
+)

@@ -1,0 +1,110 @@
+"""What a task is: how its files are laid out, and what it measures in them.
+
+A task turns examples into *items*, the things that are scored: mostly the examples themselves, but
+spans or tokens where it looks inside them. Each system gets counts for each item, and a metric is
+a formula of summed counts. So any set of items can be scored, and resampled, in the same way.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from knowwhen.analysis.tasks.metrics import Metric
+from knowwhen.errors import InputError
+from knowwhen.records.record import Row
+from knowwhen.records.system_files import Entry, Parser
+from knowwhen.stats.arrays import Bools, Floats, Ints
+from knowwhen.stats.intervals import Estimate
+from knowwhen.stats.totals import Formula
+
+HOW_TO_INSTALL = 'In knowwhen\'s folder, run: pip install ".[tasks]"'
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    """Something to bucket by: numbers, or names. NaN or None marks an example that has none."""
+
+    name: str
+    title: str
+    values: Floats | list[str | None]
+    unit: str = ""
+    of_items: bool = False  # One value for each item, not for each example.
+    is_quoted: bool = False  # The names come from the data.
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A titled text to show. The part that an item is about is `marked`, and `after` follows it."""
+
+    title: str
+    text: str
+    marked: str = ""
+    after: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one system did. Each sequence has a value for each item."""
+
+    counts: Floats
+    features: list[Feature]
+    said: Callable[[int], list[Passage]]  # Its output for an item, then anything else of its own.
+    right: Bools | None = None  # None: outputs are better or worse, not right or wrong.
+    votes: Sequence[Hashable] | None = None  # Equal where two systems agree.
+    confusion: Sequence[tuple[str, str] | None] | None = None  # True and predicted labels.
+    overall: Mapping[Metric, Estimate] = field(default_factory=dict)  # Has no formula.
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    formulas: Mapping[Metric, Formula]  # The main metric comes first.
+    outcomes: list[Outcome]
+    shown: Callable[[int], list[Passage]]  # An item's input and gold output.
+    texts: Sequence[str] = ()  # What to find topics in, one for each example.
+    owners: Ints | None = None  # The example of each item. None: each example is one item.
+    in_gold: Bools | None = None  # None: no item was made up by a system.
+    # How far two systems agree on each item, from 0 to 1, where votes are seldom equal.
+    agreement: Callable[[int, int], Floats] | None = None
+    average: Floats | None = None  # The counts of the systems' mean, where there is no voting.
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """The examples of one dataset, lined up."""
+
+    gold: list[Entry]
+    outputs: list[list[Entry]]  # For each system. They hold the gold file's fields too.
+    train: list[Entry] | None
+    groups: Ints
+    stem: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """The `inputs`, `labels` and `outputs` name fields, in the order of a file's columns."""
+
+    title: str
+    inputs: tuple[str, ...]
+    labels: tuple[str, ...]
+    outputs: tuple[str, ...]
+    parsers: Mapping[str, Parser]  # Every field that the task knows. The rest are the user's.
+    measure: Callable[[Inputs], Measured]
+    example: str = "example"
+    item: str = "example"
+    token_lines: bool = False
+    has_text_files: bool = True  # False: its gold files always name their fields.
+    # Fields with a value for each token: the tokens, then the rest.
+    per_token: tuple[str, ...] = ()
+    # Gives the fields of a row the task's own names. It is also passed the file's header.
+    rename: Callable[[Row, Mapping[str, Any]], Row] | None = None
+    # Adds `correct` to one system's entries, or gives None for one that cannot be graded.
+    grade: Callable[[list[Entry], str], list[Entry | None]] | None = None
+
+
+def from_extra(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"This task needs {module.partition('.')[0]}. {HOW_TO_INSTALL}") from None

@@ -1,0 +1,189 @@
+"""Gold files and systems' outputs, in ExplainaBoard's formats or as records."""
+
+import json
+import os
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from knowwhen.errors import InputError, count, warn
+from knowwhen.records.fields import field_name, is_blank
+from knowwhen.records.formats import UNSUPPORTED, suffix_of
+from knowwhen.records.reading import read_json, read_lines
+from knowwhen.records.record import Row
+from knowwhen.records.sources import Source, checked_rows, placed_rows, source_name
+
+Parser = Callable[[object], Any]
+
+RECORD_SUFFIXES = frozenset({".jsonl", ".ndjson", ".csv", *UNSUPPORTED})
+HEADER_KEYS = ("metadata", "user_defined_metadata_configs")
+DOCUMENT_START = "-DOCSTART-"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One example in one file."""
+
+    place: str
+    fields: Row
+    first_line: int | None = None  # Where each token has a line of its own.
+
+    def __getitem__(self, name: str) -> Any:
+        self.require(name)
+        return self.fields[name]
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if name not in self.fields:
+                found = ", ".join(map(reprlib.repr, list(self.fields)[:12])) or "none"
+                raise InputError(
+                    f"{self.place}: there is no {name!r}. Its fields are: {found}. Add it, or "
+                    "check --task and --gold."
+                )
+
+    def place_of_token(self, position: int) -> str:
+        if self.first_line is None:
+            return f"{self.place}, token {position + 1}"
+        return f"{self.place}, line {self.first_line + position}"
+
+    def parsed(self, parsers: Mapping[str, Parser]) -> "Entry":
+        """Give the named fields their types. A null counts as absent, but empty text is text."""
+        fields = dict(self.fields)
+        for name in fields.keys() & parsers.keys():
+            value = fields.pop(name)
+            try:
+                if not is_blank(value):
+                    fields[name] = parsers[name](value)
+                elif isinstance(value, str) and (empty := _if_empty(parsers[name])) is not None:
+                    fields[name] = empty
+            except ValueError as problem:
+                shown = reprlib.repr(value)
+                raise InputError(f"{self.place}: {name!r} is {shown}, {problem}") from None
+        return Entry(self.place, fields, self.first_line)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What the columns of a file hold, if it has no header to say so."""
+
+    columns: Sequence[str]
+    token_lines: bool  # CoNLL: a line for each token, and a blank one after each sentence.
+    remedy: str
+
+
+@dataclass(frozen=True, slots=True)
+class SystemFile:
+    name: str
+    entries: list[Entry]
+    header: Mapping[str, Any] = field(default_factory=dict)
+    blank_tail: int = 0  # How many of the last entries are empty lines, and may be no examples.
+
+    def only(self, rows: Iterable[int]) -> "SystemFile":
+        return SystemFile(self.name, [self.entries[row] for row in rows], self.header)
+
+
+def read_system_file(source: Source, layout: Layout | None, in_memory: str) -> SystemFile:
+    """Without a `layout` the file must name its fields. `in_memory` names data that is no file."""
+    name = source_name(source, in_memory)
+    if not isinstance(source, str | os.PathLike):
+        file = _from_rows(name, ((f"{name}, {p.lower()}", row) for p, row in placed_rows(source)))
+    elif suffix_of(Path(source)) == ".json":
+        rows, document = read_json(list(read_lines(Path(source))), name)
+        headers = (document[key] for key in HEADER_KEYS if isinstance(document.get(key), dict))
+        file = _from_rows(name, checked_rows(rows), next(headers, {}))
+    elif layout is None or suffix_of(Path(source)) in RECORD_SUFFIXES:
+        file = _from_rows(name, placed_rows(source))
+    else:
+        file = _read_text(Path(source), name, layout)
+    if len(file.entries) == file.blank_tail:
+        raise InputError(f"{name} has no rows. Give at least one example.")
+    return file
+
+
+def _if_empty(parser: Parser) -> Any:
+    try:
+        return parser("")
+    except ValueError:
+        return None
+
+
+def _from_rows(
+    name: str, rows: Iterable[tuple[str, Row]], header: Mapping[str, Any] | None = None
+) -> SystemFile:
+    return SystemFile(name, [Entry(place, row) for place, row in rows], header or {})
+
+
+def _read_text(path: Path, name: str, layout: Layout) -> SystemFile:
+    lines = [line.rstrip("\r\n") for line in read_lines(path)]
+    first = next(filter(str.strip, lines), "")
+    names = {field_name(cell.strip()) for cell in first.split("\t")}
+    has_header = suffix_of(path) == ".tsv" and names >= set(layout.columns)
+    if has_header or _is_record(first, layout):
+        return _from_rows(name, placed_rows(path))
+    if layout.token_lines:
+        return SystemFile(name, list(_sentences(lines, name, layout)))
+    if len(layout.columns) > 1:
+        rows = _cells(lines, name, layout, lambda line: line.split("\t"))
+        return SystemFile(name, [_entry(f"{name}, line {n}", row, layout) for n, row in rows])
+    entries = [_entry(f"{name}, line {n}", [line], layout) for n, line in enumerate(lines, start=1)]
+    filled = max((n for n, line in enumerate(lines, start=1) if line.strip()), default=0)
+    return SystemFile(name, entries, blank_tail=len(lines) - filled)
+
+
+def _is_record(line: str, layout: Layout) -> bool:
+    try:
+        return line.lstrip().startswith("{") and layout.columns[-1] in json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _entry(place: str, cells: list[str], layout: Layout) -> Entry:
+    further = (f"column {number + 1}" for number in range(len(layout.columns), len(cells)))
+    return Entry(place, dict(zip([*layout.columns, *further], cells, strict=True)))
+
+
+def _cells(
+    lines: Sequence[str], name: str, layout: Layout, split: Callable[[str], list[str]]
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield the lines that are not blank, which must all be as wide."""
+    width, needed = 0, len(layout.columns)
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        cells = split(line)
+        width = width or len(cells)
+        if width < needed:
+            raise InputError(
+                f"{name}, line {number}: it has {count(width, 'column')}, but needs {needed}, with "
+                f"tabs between: {', '.join(layout.columns)}. {layout.remedy}"
+            )
+        if len(cells) != width:
+            raise InputError(
+                f"{name}, line {number}: it has {count(len(cells), 'column')}, but the lines "
+                f"before it have {width}. Mend the line. Text cannot hold a tab or a line break."
+            )
+        yield number, cells
+
+
+def _sentences(lines: Sequence[str], name: str, layout: Layout) -> Iterator[Entry]:
+    def split(line: str) -> list[str]:
+        return line.rstrip().split("\t") if "\t" in line.rstrip() else line.split()
+
+    lines = ["" if line.startswith(DOCUMENT_START) else line for line in lines]
+    sentences: list[tuple[int, list[list[str]]]] = []
+    for number, cells in _cells(lines, name, layout, split):
+        if not sentences or number > sentences[-1][0] + len(sentences[-1][1]):
+            sentences.append((number, []))
+        sentences[-1][1].append(cells)
+    tags = len(layout.columns) - 1
+    if sentences and (width := len(sentences[0][1][0])) > len(layout.columns):
+        warn(
+            f"{name} has {width} columns. The first is read as the token, and the last as "
+            f"{' and '.join(layout.columns[1:])}. If that is wrong, remove the other columns."
+        )
+    for position, (number, rows) in enumerate(sentences, start=1):
+        tokens, *others = map(list, zip(*rows, strict=True))
+        fields = dict(zip(layout.columns, [tokens, *others[-tags:]], strict=True))
+        yield Entry(f"{name}, sentence {position}", fields, number)

@@ -1,0 +1,72 @@
+function drawHistogram(element, bins) {
+  const bars = (outcome) => ({
+    type: "bar",
+    name: outcome,
+    x: bins.map((bin) => (bin.low + bin.high) / 2),
+    y: bins.map((bin) => bin[outcome]),
+    marker: { color: colour(outcome) },
+    hovertext: bins.map((bin) => `${range(bin)}<br>${count(bin[outcome])} ${outcome}`),
+    hoverinfo: "text",
+  });
+  draw(element, [bars("wrong"), bars("right")], {
+    xaxis: axis("Confidence", { range: [0, 1] }),
+    yaxis: axis("Answers", { tickformat: "," }),
+    showlegend: true,
+    legend: { orientation: "h", x: 0.5, xanchor: "center", y: 1, yanchor: "bottom" },
+  });
+}
+
+async function drawCoverage(article, { cuts, threshold }) {
+  const element = article.querySelector(".coverage");
+  const slider = article.querySelector("input");
+  const total = cuts[0].answered;
+  const drawn = cuts.filter((cut) => cut.answered);
+  const point = (some) => ({
+    x: some.map((cut) => cut.answered / total),
+    y: some.map((cut) => cut.errors / cut.answered),
+  });
+  const curve = {
+    ...point(drawn),
+    mode: "lines",
+    line: { color: colour("right"), width: 2 },
+    fill: "tozeroy",
+    fillcolor: `${colour("right")}14`,
+    hovertemplate: "%{x:.0%} answered, %{y:.1%} wrong<extra></extra>",
+  };
+  const marker = {
+    ...point([]),
+    mode: "markers",
+    marker: { size: 14, color: colour("wrong"), line: { color: "#fff", width: 2 } },
+    cliponaxis: false,
+    hoverinfo: "skip",
+  };
+  await draw(element, [curve, marker], {
+    xaxis: axis("Share of questions answered", { range: [0, 1] }),
+    yaxis: axis("Share wrong", { range: [0, Math.max(0.05, 1.1 * Math.max(...curve.y))] }),
+    hovermode: "x",
+  });
+
+  function show(wanted) {
+    const cut = cuts.find((other) => other.threshold >= wanted);
+    const write = (name, text) => (article.querySelector(`.${name}`).textContent = text);
+    slider.value = cut.threshold;
+    write("threshold", percent(cut.threshold, 1).replace(".0%", "%"));
+    write("answered", percent(cut.answered / total));
+    write("answered-count", `${count(cut.answered)} of ${count(total)}`);
+    write("risk", cut.answered ? percent(cut.errors / cut.answered, 1) : "None");
+    write("risk-count", `${count(cut.errors)} of ${count(cut.answered)}`);
+    const { x, y } = point(cut.answered ? [cut] : []);
+    Plotly.restyle(element, { x: [x], y: [y] }, 1);
+  }
+
+  slider.addEventListener("input", () => show(slider.valueAsNumber));
+  element.on("plotly_click", (click) => show(drawn[click.points[0].pointIndex].threshold));
+  article.querySelector(".controls button")?.addEventListener("click", () => show(threshold));
+  show(threshold ?? 0.5);
+}
+
+function drawCalibration(article, calibration) {
+  drawReliability(article.querySelector(".reliability"), calibration.reliability);
+  drawHistogram(article.querySelector(".histogram"), calibration.histogram);
+  drawCoverage(article, calibration);
+}

@@ -1,0 +1,156 @@
+// The panel of examples. A view is {title, dataset, systems, holds}: `systems` are positions in
+// the dataset's list, and `holds` tells whether an example belongs.
+
+const PAGE = 30;
+const panel = document.getElementById("examples");
+const search = document.getElementById("search");
+const searchable = new WeakMap();
+let view = null;
+let opener = null;
+
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+const wholeText = ({ text, marked = "", after = "" }) => text + marked + after;
+
+function textOf(example) {
+  if (!searchable.has(example)) {
+    const passages = [example, ...example.outputs].flatMap((part) => part.passages);
+    searchable.set(example, folded([example.id, ...passages.map(wholeText)].join("\n")));
+  }
+  return searchable.get(example);
+}
+
+function inBuckets(dataset, name, buckets, systems) {
+  const position = dataset.features.findIndex((feature) => feature.name === name);
+  const of = (own, system) => (Array.isArray(own) ? own[system] : own);
+  return (example) => systems.some((system) => buckets.includes(of(example.buckets[position], system)));
+}
+
+function loss(dataset, output) {
+  if (dataset.is_graded && output.score === null) return output.failed ? 0 : -1;
+  return (dataset.metrics[0].better === "lower" ? 1 : -1) * (output.score ?? Infinity);
+}
+
+// Failures come first, the most confident and then the worst. Of a pair, the disagreements do.
+function inOrder({ dataset, systems, holds, isShared }) {
+  const keys = (example) => {
+    const outputs = systems.map((system) => example.outputs[system]);
+    const [first, second] = outputs;
+    if (systems.length === 2 && !isShared) return [Math.abs(loss(dataset, first) - loss(dataset, second))];
+    return [first.failed, first.confidence ?? 0, loss(dataset, first)];
+  };
+  const concerns = (output) => output.score !== null || output.failed;
+  return dataset.examples
+    .filter((example) => holds(example) && systems.some((system) => concerns(example.outputs[system])))
+    .map((example) => [keys(example), example])
+    .sort(([one], [other]) => one.reduce((order, key, at) => order || other[at] - key || 0, 0))
+    .map(([, example]) => example);
+}
+
+function outcomesOf({ dataset, systems, isShared }) {
+  const all = ["All", () => true];
+  if (isShared) return [all];
+  if (systems.length === 2) {
+    const ahead = (one, other) => [
+      `${dataset.systems[one]} is better`,
+      ({ outputs }) => loss(dataset, outputs[one]) < loss(dataset, outputs[other]),
+    ];
+    return [all, ahead(systems[0], systems[1]), ahead(systems[1], systems[0])];
+  }
+  const [failed, passed] = dataset.is_graded ? ["Wrong", "Right"] : ["Lowest quarter", "The rest"];
+  const fails = (example) => example.outputs[systems[0]].failed;
+  return [all, [failed, fails], [passed, (example) => !fails(example)]];
+}
+
+function drawPassage({ title, text, marked, after }, ...more) {
+  const body = [text, marked && make("mark", {}, marked), after];
+  const content = text || marked ? make("bdi", {}, ...body) : make("i", {}, "(empty)");
+  return [make("dt", {}, title), make("dd", { dir: "auto" }, content, ...more)];
+}
+
+function drawOutput(dataset, output, name) {
+  const metric = dataset.metrics[0];
+  const isPlain = metric.kind !== "amount" || output.score === null;
+  const facts = [
+    dataset.is_graded && (output.failed ? "✗ wrong" : "✓ right"),
+    !isPlain && `${metric.title} ${shown(metric, output.score)}`,
+    output.confidence !== null && `says ${percent(output.confidence, 1)}`,
+    output.withheld && "withheld",
+  ];
+  const tone = output.failed ? "wrong" : dataset.is_graded ? "right" : "";
+  const note = make("span", { className: `facts ${tone}` }, facts.filter(Boolean).join(" · "));
+  const [first, ...others] = output.passages;
+  return [...drawPassage({ ...first, title: name ?? first.title }, note), ...others.flatMap((own) => drawPassage(own))];
+}
+
+function drawExample(dataset, example, systems) {
+  const name = (system) => (systems.length > 1 ? dataset.systems[system] : null);
+  const rows = [
+    ...example.passages.flatMap((passage) => drawPassage(passage)),
+    ...systems.flatMap((system) => drawOutput(dataset, example.outputs[system], name(system))),
+  ];
+  return make("li", {}, make("small", { dir: "auto" }, example.id), make("dl", {}, ...rows));
+}
+
+function drawPanel() {
+  const { dataset, systems, ordered } = view;
+  const terms = folded(search.value).split(/\s+/).filter(Boolean);
+  const found = ordered.filter((example) => terms.every((term) => textOf(example).includes(term)));
+  const outcomes = outcomesOf(view);
+  outcomes.forEach(([title, holds], number) => {
+    const chip = panel.querySelector(".outcomes").children[number];
+    chip.textContent = `${title} (${count(found.filter(holds).length)})`;
+    chip.ariaPressed = number === view.outcome;
+  });
+  const chosen = found.filter(outcomes[view.outcome][1]);
+  const visible = chosen.slice(0, view.shown);
+  panel.querySelector("ol").replaceChildren(...visible.map((example) => drawExample(dataset, example, systems)));
+  panel.querySelector(".more").hidden = visible.length === chosen.length;
+  panel.querySelector(".status").textContent = [
+    chosen.length ? `Showing ${count(visible.length)} of ${count(chosen.length)}` : "No example",
+    terms.length ? ` with “${search.value.trim()}”.` : ".",
+    dataset.is_sampled ? ` The page holds a sample of ${counted(dataset.examples.length, data.item)}, rich in failures. Its figures use them all.` : "",
+  ].join("");
+}
+
+function showExamples(wanted) {
+  view = { ...wanted, ordered: inOrder(wanted), outcome: 0, shown: PAGE };
+  const choose = (outcome) => () => {
+    Object.assign(view, { outcome, shown: PAGE });
+    drawPanel();
+  };
+  panel.querySelector(".outcomes").replaceChildren(...outcomesOf(view).map((_, n) => button({}, choose(n))));
+  panel.querySelector("h2").textContent = view.title;
+  panel.hidden = false;
+  panel.scrollTop = 0;
+  drawPanel();
+}
+
+function openExamples(event, wanted) {
+  opener = event.currentTarget;
+  search.value = "";
+  showExamples(wanted);
+  panel.focus();
+}
+
+function closeExamples() {
+  if (panel.hidden) return;
+  panel.hidden = true;
+  search.value = "";
+  (opener ?? search).focus({ preventScroll: true });
+  opener = view = null;
+}
+
+function connectExamples(everything) {
+  search.addEventListener("input", () => {
+    if (!view) return showExamples(everything());
+    view.shown = PAGE;
+    drawPanel();
+  });
+  panel.querySelector(".close").addEventListener("click", closeExamples);
+  panel.querySelector(".more").addEventListener("click", (event) => {
+    view.shown += PAGE;
+    drawPanel();
+    if (event.target.hidden) panel.focus({ preventScroll: true });
+  });
+  document.addEventListener("keydown", (event) => event.key === "Escape" && closeExamples());
+}
