@@ -61,7 +61,7 @@ class Embedder:
 def word_weigher() -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    return TfidfVectorizer(analyzer=lambda text: words(text) or [text])
+    return TfidfVectorizer(analyzer=lambda text: words(text) or [text], dtype=np.float32)
 
 
 def _word_vectors(texts: list[str]) -> Vectors:
@@ -70,5 +70,6 @@ def _word_vectors(texts: list[str]) -> Vectors:
     from sklearn.utils.extmath import randomized_svd
 
     weights = word_weigher().fit_transform(texts)
-    _, _, directions = randomized_svd(weights, min(WORD_DIMENSIONS, *weights.shape), random_state=0)
+    dimensions = min(WORD_DIMENSIONS, *weights.shape)
+    _, _, directions = randomized_svd(weights, dimensions, n_iter=2, random_state=0)
     return np.asarray(normalize(weights @ directions.T), dtype=np.float32)

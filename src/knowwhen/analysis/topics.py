@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from knowwhen.analysis.embedding import Sample, word_weigher
 from knowwhen.stats.arrays import Floats, Ints
@@ -37,7 +36,7 @@ def find_topics(texts: Sequence[str], sample: Sample) -> Topics | None:
     """Return None if there are too few texts."""
     from sklearn.cluster import KMeans
 
-    distinct = len(np.unique(sample.vectors, axis=0))
+    distinct = len(set(map(bytes, sample.vectors)))
     grid = next((g for g in GRIDS if math.prod(g) * TEXTS_TO_A_TOPIC <= distinct), None)
     if grid is None:
         return None
@@ -90,6 +89,8 @@ def _can_name(word: str) -> bool:
 
 def _places(centres: Floats, grid: tuple[int, int]) -> list[tuple[int, int]]:
     """Give each topic the tile nearest to where it lies along the two main directions."""
+    from scipy.optimize import linear_sum_assignment
+
     directions, _, _ = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)
     plane = np.pad(directions, ((0, 0), (0, 1)))[:, [1, 0]]  # The main one runs across.
     wanted = plane.argsort(axis=0).argsort(axis=0) / max(len(centres) - 1, 1) * np.subtract(grid, 1)

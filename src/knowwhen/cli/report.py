@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -77,6 +78,7 @@ def report(
     for path in outputs:
         check_writable(path)
 
+    gc.disable()  # Nearly all that is made here lives to the end, so collecting only costs time.
     from knowwhen.report.reporting import analyse, write_json, write_page
 
     results = analyse(
@@ -99,6 +101,7 @@ def report(
     if json_path:
         write_json(results, json_path)
     say_beside(outputs, f"{results.summary()}\n\nWrote {output}")
+    gc.freeze()  # The same goes for the collection at exit.
 
 
 def _parse_cuts(text: str) -> tuple[str, list[float]]:

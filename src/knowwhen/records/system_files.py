@@ -169,9 +169,9 @@ def _cells(
 
 def _sentences(lines: Sequence[str], name: str, layout: Layout) -> Iterator[Entry]:
     def split(line: str) -> list[str]:
-        return line.rstrip().split("\t") if "\t" in line.rstrip() else line.split()
+        return line.split("\t" if "\t" in line else None)
 
-    lines = ["" if line.startswith(DOCUMENT_START) else line for line in lines]
+    lines = ["" if line.startswith(DOCUMENT_START) else line.rstrip() for line in lines]
     sentences: list[tuple[int, list[list[str]]]] = []
     for number, cells in _cells(lines, name, layout, split):
         if not sentences or number > sentences[-1][0] + len(sentences[-1][1]):

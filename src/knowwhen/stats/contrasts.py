@@ -7,9 +7,7 @@ that stays accurate far out in the tails, where a correction for many tests look
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 from scipy.special import logsumexp, rel_entr
-from scipy.stats import rankdata
 
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
@@ -31,7 +29,8 @@ class HigherLoss:
     """Do these rows have higher losses than the rest? Ranks make the scale irrelevant."""
 
     def __init__(self, losses: Floats) -> None:
-        ranks = rankdata(losses)
+        _, place, ties = np.unique(losses, return_inverse=True, return_counts=True)
+        ranks = (np.cumsum(ties) - ties / 2)[place]
         levels = np.round(LEVELS * (ranks - ranks.min()) / (np.ptp(ranks) or 1)) / LEVELS
         self.columns = [np.ones(len(levels)), levels]
         self.residuals = levels - levels.mean()
@@ -56,6 +55,8 @@ class Overconfidence:
     """Are these rows wrong more often than they claim, and than others that claim as much?"""
 
     def __init__(self, confidence: Floats, correct: Bools) -> None:
+        from scipy.optimize import isotonic_regression
+
         _, level, uses = np.unique(confidence, return_inverse=True, return_counts=True)
         usual = isotonic_regression(np.bincount(level, correct) / uses, weights=uses).x[level]
         self.columns = [np.ones(len(usual)), correct.astype(np.float64), usual, confidence]

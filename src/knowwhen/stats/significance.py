@@ -50,3 +50,10 @@ def holm(p_values: Sequence[float]) -> list[float]:
     steps = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
     corrected[order] = np.minimum(np.maximum.accumulate(steps), 1)
     return list(corrected.tolist())
+
+
+def discoveries(p_values: Sequence[float], rate: float) -> list[bool]:
+    """Benjamini and Hochberg's rule. SciPy has it, in a module that takes a second to import."""
+    ordered = np.sort(p_values)
+    passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / len(ordered)]
+    return [bool(p_value <= passing.max(initial=-1)) for p_value in p_values]

@@ -1,11 +1,13 @@
 """Split text into words, in any script."""
 
+import re
 import unicodedata
 
 import regex
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD = regex.compile(rf"(?V1)[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+")
+ASCII_WORD = re.compile("[a-z0-9]+")  # The same, for the usual text, and several times as fast.
 # Marks on Latin letters are often dropped in typing. In other scripts they make another letter.
 LATIN_ACCENT = regex.compile(r"(?<=\p{Latin})\p{M}+")
 SENTENCE_END = regex.compile(r"(?<=[^\s.]{2}[.!?][\"”)]?)\s+(?=\P{Ll})|(?<=[。！？])|\n+")
@@ -30,7 +32,7 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """Return the folded words. A script that has no spaces is split into characters."""
-    return WORD.findall(fold(text))
+    return ASCII_WORD.findall(text.lower()) if text.isascii() else WORD.findall(fold(text))
 
 
 def sentences(text: str) -> list[str]:

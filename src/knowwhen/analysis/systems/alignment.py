@@ -9,8 +9,6 @@ from knowwhen.analysis.tasks.task import Task
 from knowwhen.errors import InputError, count, warn
 from knowwhen.records.system_files import Entry, SystemFile
 
-# These tell apart the uses of a template, but may also differ between two runs of one question.
-HINTS = ("context", "choices")
 SKIP = "or pass --skip-unaligned to leave such examples out"
 
 _short = reprlib.Repr()
@@ -27,7 +25,10 @@ def align(base: SystemFile, other: SystemFile, task: Task, skip: bool) -> dict[i
         warn(f"{base.name} and {other.name} share no id, so their rows are matched by their text.")
         names.remove("id")
     by_content = bool(names) and (skip or names != ["id"])
-    pairs = _by_content(base, other, names) if by_content else _by_position(base, other, names)
+    if by_content:
+        pairs = _by_content(base, other, names, _shared(base, other, hints_of(task)))
+    else:
+        pairs = _by_position(base, other, names)
     compared = [*names, *_shared(base, other, task.labels)]
     unsettled = task.labels if by_content else compared
     faulty = {
@@ -39,6 +40,18 @@ def align(base: SystemFile, other: SystemFile, task: Task, skip: bool) -> dict[i
     if not skip:
         _refuse_any_loss(base, other, pairs, faulty, compared, task)
     return kept
+
+
+def hints_of(task: Task) -> list[str]:
+    """These tell apart the uses of a template, but may differ between two runs of one question."""
+    return [name for name in ("context", "choices") if name in task.parsers]
+
+
+def check_training(file: SystemFile, task: Task) -> None:
+    """Training examples line up with nothing but their own tags."""
+    for entry in file.entries:
+        if problem := _uneven(entry, entry, task.per_token[:-1]):
+            raise InputError(f"{problem}. Give one for each token.")
 
 
 def content_keys(file: SystemFile, names: Sequence[str]) -> Iterator[Hashable]:
@@ -65,9 +78,10 @@ def _plain(value: Hashable) -> Hashable:
     return " ".join(value.split()) if isinstance(value, str) else value
 
 
-def _by_content(base: SystemFile, other: SystemFile, names: list[str]) -> dict[int, int]:
+def _by_content(
+    base: SystemFile, other: SystemFile, names: list[str], hints: list[str]
+) -> dict[int, int]:
     pairs: dict[int, int] = {}
-    hints = _shared(base, other, HINTS)
     for fields in [[*names, *hints], names] if hints else [names]:
         taken = set(pairs.values())
         left = [n for n in range(len(base.entries)) if n not in pairs]

@@ -8,6 +8,7 @@ from statistics import fmean
 from knowwhen.analysis.embedding import Embedder
 from knowwhen.analysis.systems.bucketing import MOST_LABELS
 from knowwhen.analysis.systems.datasets import load_datasets
+from knowwhen.analysis.systems.findings import MOST_FINDINGS
 from knowwhen.analysis.systems.results import Analysis, Dataset, Finding, GridRow, System
 from knowwhen.analysis.systems.settings import Settings
 from knowwhen.analysis.systems.sources import Submission, task_name
@@ -16,7 +17,6 @@ from knowwhen.analysis.tasks import TASKS
 from knowwhen.errors import InputError
 
 CHANCE_OF_A_FALSE_FINDING = 0.05
-OPENING_FINDINGS = 5
 EXAMPLE_BYTES = 3_500_000
 
 
@@ -76,7 +76,7 @@ def _opening(systems: Sequence[System]) -> list[Finding]:
     """Every system's worst slice comes before any system's second."""
     rounds = (filter(None, own) for own in zip_longest(*(system.findings for system in systems)))
     ordered = [own for some in rounds for own in sorted(some, key=lambda own: own.p_value)]
-    return ordered[:OPENING_FINDINGS]
+    return ordered[:MOST_FINDINGS]
 
 
 def _grid(systems: Sequence[System], datasets: Sequence[Dataset]) -> list[GridRow]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import false_discovery_control
 
 from knowwhen.analysis.systems.bucketing import Bucketing
 from knowwhen.analysis.systems.results import Bucket, Standing
 from knowwhen.analysis.systems.scoring import Contestant, Scorer, Scores
 from knowwhen.stats.arrays import Ints
 from knowwhen.stats.contrasts import Dependence, HigherLoss
+from knowwhen.stats.significance import discoveries
 
 FALSE_DISCOVERY_RATE = 0.05
 
@@ -63,7 +63,7 @@ def _standings(
         score = test.evidence(np.array([column[inside].sum() for column in test.columns]))
         is_a_part = inside.any() and not inside.all()
         p_values.append(float(2 * ndtr(-score / dependence.discount(inside))) if is_a_part else 1)
-    real = false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
+    real = discoveries(p_values, FALSE_DISCOVERY_RATE)
     return [
         leaning if is_real else "usual" for leaning, is_real in zip(leanings, real, strict=True)
     ]

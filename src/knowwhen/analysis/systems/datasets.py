@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from knowwhen.analysis.systems.alignment import HINTS, align, content_keys
+from knowwhen.analysis.systems.alignment import align, check_training, content_keys, hints_of
 from knowwhen.analysis.systems.columns import MISSING, as_name, column_values
 from knowwhen.analysis.systems.sources import Submission, path_of, read_gold, read_outputs
 from knowwhen.analysis.tasks.task import Task
@@ -106,7 +106,7 @@ def _same_dataset(one: _Opened, other: _Opened, task: Task) -> bool:
     if not all(map(any, inputs)):
         return True
     is_template = 2 * len(inputs[0]) < len(one.file.entries)
-    names = [*task.inputs, *HINTS * is_template]
+    names = [*task.inputs, *hints_of(task) * is_template]
     first, second = (set(content_keys(own.file, names)) for own in (one, other))
     return 2 * len(first & second) >= min(len(first), len(second))
 
@@ -144,6 +144,11 @@ def _distinct(choices: list[list[str]]) -> list[str]:
 
 def _lined_up(name: str, group: list[_Opened], task: Task, skip: bool, in_a_grid: bool) -> LinedUp:
     asked = group[0].asked
+    if len({(_identity(own.asked.gold), _identity(own.asked.train)) for own in group}) > 1:
+        raise InputError(
+            f"The files of {name} have different gold or training files. Give them the same, or "
+            "tell them apart with --dataset."
+        )
     base = group[0].file if asked.gold is None else read_gold(asked.gold, task, "The gold data")
     maps = [align(base, own.file, task, skip) for own in group]
     rows = sorted(set(maps[0]).intersection(*maps))
@@ -168,9 +173,16 @@ def _lined_up(name: str, group: list[_Opened], task: Task, skip: bool, in_a_grid
         if asked.gold is not None:
             entries = list(joined(zip((base.entries[row] for row in rows), entries, strict=True)))
         members.append(Member(own.number, system, own.file.name, entries))
-    train = None if asked.train is None else read_gold(asked.train, task, "The training data")
     gold = [base.entries[row] for row in rows]
-    return LinedUp(name, gold, members, train.entries if train else None, max(skipped, 0))
+    return LinedUp(name, gold, members, _training(asked.train, task), max(skipped, 0))
+
+
+def _training(source: Source | None, task: Task) -> list[Entry] | None:
+    if source is None:
+        return None
+    file = read_gold(source, task, "The training data")
+    check_training(file, task)
+    return file.entries
 
 
 def _is_own(field: str, task: Task) -> bool:

@@ -1,6 +1,5 @@
 """Results as JSON."""
 
-import dataclasses
 import json
 from typing import Any
 
@@ -20,4 +19,4 @@ def as_json(results: object, indent: int | None = None) -> str:
 def _fields(result: Any) -> dict[str, Any]:
     if isinstance(result, Passage) and not result.marked:
         return {"title": result.title, "text": result.text}  # There are many, so this saves room.
-    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+    return {name: getattr(result, name) for name in result.__dataclass_fields__}

@@ -1,5 +1,6 @@
 """The examples behind the figures: all of them, or as many as a page can hold."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from knowwhen.analysis.systems.encoding import as_json
 from knowwhen.analysis.systems.results import Example, Finding, Output
 from knowwhen.analysis.systems.scoring import Contestant
 from knowwhen.analysis.tasks.task import Measured, Passage
+from knowwhen.records.system_files import Entry
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.words import without_middle
 
@@ -24,32 +26,42 @@ class Shown:
     """What the examples say of one system."""
 
     contestant: Contestant
+    entries: Sequence[Entry]
     findings: Sequence[Finding]
     cells: Ints | None
-    withheld: Sequence[bool]
 
 
 def choose_examples(
     systems: Sequence[Shown],
     measured: Measured,
     bucketings: Sequence[Bucketing],
-    ids: Sequence[str],
+    gold: Sequence[Entry],
     most_bytes: int,
 ) -> list[Example]:
-    """Return examples in the file's order. `ids` has one for each item."""
+    """Return examples in the file's order."""
     chosen: dict[int, Example] = {}
     for item in np.argsort(_turns(systems, bucketings), kind="stable").tolist():
         buckets: list[int | list[int]] = [
             [int(own[item]) for own in b.buckets] if b.summary.is_own else int(b.buckets[0][item])
             for b in bucketings
         ]
-        outputs = [_output(system, item) for system in systems]
-        example = Example(_short(ids[item]), _trimmed(measured.shown(item)), outputs, buckets)
-        most_bytes -= len(as_json(example).encode())
+        owner = int(measured.owners[item])
+        outputs = [_output(system, item, owner) for system in systems]
+        name = gold[owner].fields.get("id") or gold[owner].place.rpartition(", ")[2]
+        example = Example(_short(name), _trimmed(measured.shown(item)), outputs, buckets)
+        most_bytes -= _size(example)
         if most_bytes < 0:
             break
         chosen[item] = example
     return [chosen[item] for item in sorted(chosen)]
+
+
+def _size(example: Example) -> int:
+    """A little over its bytes as JSON, which would take much longer to write out."""
+    passages = [*example.passages, *(part for own in example.outputs for part in own.passages)]
+    text = "".join([example.id, *(f"{p.title}{p.text}{p.marked}{p.after}" for p in passages)])
+    frames = sum(46 if part.marked else 23 for part in passages) + 105 * len(example.outputs)
+    return len(as_json(text).encode()) + frames + len(str(example.buckets)) + 50
 
 
 def _turns(systems: Sequence[Shown], bucketings: Sequence[Bucketing]) -> Floats:
@@ -86,7 +98,7 @@ def _place_in_line(lines: Ints, order: Ints) -> Floats:
     return places
 
 
-def _output(system: Shown, item: int) -> Output:
+def _output(system: Shown, item: int, owner: int) -> Output:
     contestant = system.contestant
     row, column = (-1, -1) if system.cells is None else system.cells[item].tolist()
     return Output(
@@ -94,13 +106,13 @@ def _output(system: Shown, item: int) -> Output:
         score=_rounded(contestant.scores[item]),
         failed=bool(contestant.failed[item]),
         confidence=_rounded(contestant.confidence[item]),
-        withheld=system.withheld[item],
+        withheld=system.entries[owner].fields.get("decision") == "abstain",
         cell=None if row < 0 else (row, column),
     )
 
 
 def _rounded(value: float) -> float | None:
-    return None if np.isnan(value) else round(float(value), 6)
+    return None if math.isnan(value) else round(float(value), 6)
 
 
 def _trimmed(passages: Iterable[Passage], *, keep_first: bool = False) -> list[Passage]:

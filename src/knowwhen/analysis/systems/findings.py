@@ -10,6 +10,7 @@ import numpy as np
 from knowwhen.analysis.systems.bucketing import Bucketing
 from knowwhen.analysis.systems.results import Condition, Finding, Honesty
 from knowwhen.analysis.systems.scoring import Contestant, Scorer
+from knowwhen.analysis.systems.settings import Settings
 from knowwhen.analysis.tasks.metrics import Metric
 from knowwhen.errors import count
 from knowwhen.stats.contrasts import SMALLEST_OVERCONFIDENCE, HigherLoss, Overconfidence
@@ -18,7 +19,7 @@ from knowwhen.stats.slices import Axis, Slice, find_slices
 
 Kind = Literal["weak", "overconfident"]
 
-MOST_OF_A_KIND = 3
+MOST_OF_A_KIND, MOST_FINDINGS = 3, 5
 
 
 def find(
@@ -26,16 +27,14 @@ def find(
     system: int,
     bucketings: Sequence[Bucketing],
     scorer: Scorer,
-    *,
-    level: float,
     dataset: str,
-    item: str,
+    settings: Settings,
 ) -> list[Finding]:
-    """Return the findings, the clearest first. A system with no weak spot has one at `level`."""
+    """Return the findings, the clearest first."""
     axes = [Axis(own.buckets[system], own.choices()) for own in bucketings]
     findings: list[Finding] = []
     told: list[Slice] = []
-    for kind, found in _search(contestant, axes, scorer, level):
+    for kind, found in _search(contestant, axes, scorer, settings.level):
         rows, others = np.flatnonzero(found.inside), np.flatnonzero(~found.inside)
         here, elsewhere = (s.main for s in scorer.score(contestant.outcome.counts, [rows, others]))
         honesty, size = contestant.honesty(rows, scorer.groups), int(scorer.in_gold[rows].sum())
@@ -48,12 +47,13 @@ def find(
         for axis, choice in found.conditions:
             own, buckets = bucketings[axis], np.flatnonzero(axes[axis].choices[choice]).tolist()
             conditions.append(Condition(own.summary.name, buckets, own.phrase(buckets)))
-        where = f"Where {' and '.join(own.phrase for own in conditions)} ({count(size, item)})"
+        phrases = " and ".join(own.phrase for own in conditions)
+        where = f"Where {phrases} ({count(size, settings.task.item)})"
         sentence = f"{where}, {_what_happens(kind, scorer.main, here, elsewhere, honesty)}."
         figures = size, here, elsewhere, honesty, math.exp(found.log_p)
         findings.append(Finding(contestant.name, dataset, kind, conditions, *figures, sentence))
         told.append(found)
-    return findings
+    return findings[:MOST_FINDINGS]
 
 
 def _search(

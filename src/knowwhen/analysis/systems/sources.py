@@ -9,7 +9,7 @@ from typing import TypeVar
 from knowwhen.analysis.tasks import DEFAULT_TASK, OTHER_NAMES, TASKS
 from knowwhen.analysis.tasks.task import Task
 from knowwhen.errors import InputError, count, look_up
-from knowwhen.records.fields import parse_probability, parse_text
+from knowwhen.records.fields import PARSERS
 from knowwhen.records.formats import suffix_of
 from knowwhen.records.sources import Source
 from knowwhen.records.system_files import Entry, Layout, SystemFile, read_system_file
@@ -17,7 +17,7 @@ from knowwhen.records.system_files import Entry, Layout, SystemFile, read_system
 Given = TypeVar("Given")
 Sources = Source | Sequence[Source] | Mapping[str, Source]
 
-IN_EVERY_TASK = {"id": parse_text, "confidence": parse_probability}
+IN_EVERY_TASK = {name: PARSERS[name] for name in ("id", "model", "confidence", "decision")}
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ NO_OPTION = "(none)"
 def _measure(data: Inputs, metrics: Sequence[Metric], *, has_blanks: bool = False) -> Measured:
     systems = [list(map(questions.record_of, entries)) for entries in data.outputs]
     first = systems[0]
-    if ACCURACY in metrics and not all(r.references and not r.choices for s in systems for r in s):
+    if ACCURACY in metrics and not all(map(_has_texts_to_match, systems)):
         metrics = [ACCURACY]
     asked = [record.question for record in first]
     shared = blank_features(first) if has_blanks else []
@@ -75,6 +75,11 @@ def _measure(data: Inputs, metrics: Sequence[Metric], *, has_blanks: bool = Fals
 
     formulas = {metric: mean_of(COLUMNS[metric]) for metric in metrics}
     return Measured(formulas, list(map(outcome, systems)), shown, texts=asked)
+
+
+def _has_texts_to_match(records: Sequence[Record]) -> bool:
+    is_open = all(record.references and not record.choices for record in records)
+    return is_open and any(record.answer for record in records)
 
 
 def _overlaps(record: Record) -> tuple[bool, float]:

@@ -50,8 +50,7 @@ def _measure(data: Inputs) -> Measured:
         FORMULAS,
         [outcome(own) for own in logprobs],
         shown=lambda item: [in_context(texts[owners[item]], positions[item], positions[item] + 1)],
-        texts=[" ".join(tokens) for tokens in texts],
-        owners=owners,
+        parts_of=owners,
         average=with_ones(logsumexp(logprobs, axis=0) - math.log(len(logprobs))),
     )
 

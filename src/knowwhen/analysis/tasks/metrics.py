@@ -31,7 +31,8 @@ class Metric:
             return "undefined"
         if self.digits is None:
             return f"{value:z.{decimals_of_percent}%}"
-        return f"{value:z,.{self.digits}f}" if abs(value) < 1e7 else f"{value:.1e}"
+        digits = self.digits if abs(value) < 1000 else 0
+        return f"{value:z,.{digits}f}" if abs(value) < 1e7 else f"{value:.1e}"
 
     def shown_gap(self, value: float | None) -> str:
         """A gap between percentages is in points."""

@@ -1,5 +1,6 @@
 """How much two texts have in common."""
 
+import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -12,7 +13,8 @@ from knowwhen.text.words import UNSPACED
 UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 # SQuAD drops only ASCII's marks. Those of other scripts are added, but not dashes and quotes.
 PUNCTUATION = regex.compile(rf"(?V1)[{regex.escape(string.punctuation)}[\p{{P}}--[\xa0-\u206f]]¿¡]")
-ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
+ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
 def is_unspaced(text: str) -> bool:
@@ -21,6 +23,8 @@ def is_unspaced(text: str) -> bool:
 
 
 def squad_tokens(text: str) -> list[str]:
+    if text.isascii():  # The same, and several times as fast.
+        return ARTICLE.sub(" ", text.lower().translate(ASCII_PUNCTUATION)).split()
     return tokens(ARTICLE.sub(" ", PUNCTUATION.sub("", text.lower())))
 
 

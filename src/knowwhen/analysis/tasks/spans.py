@@ -3,11 +3,9 @@
 The items are the gold spans and every span that some system found, so that systems share them.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +18,7 @@ from knowwhen.analysis.tasks.features import (
 )
 from knowwhen.analysis.tasks.labels import warn_of_unknown_labels
 from knowwhen.analysis.tasks.metrics import Metric, ratio
+from knowwhen.analysis.tasks.span_tags import NO_LABEL, Span, read_spans
 from knowwhen.analysis.tasks.tagging import POS_TAGGING, label_consistency
 from knowwhen.analysis.tasks.task import (
     Feature,
@@ -28,18 +27,13 @@ from knowwhen.analysis.tasks.task import (
     Outcome,
     Passage,
     Task,
-    from_extra,
 )
 from knowwhen.analysis.tasks.tokens import in_context, token_places
-from knowwhen.errors import InputError
 from knowwhen.records.system_files import Entry
 from knowwhen.stats.intervals import proportion
 from knowwhen.stats.totals import Formula
 
-TAG = re.compile(r"O|[BIESMLU](?:-.+)?")
-# seqeval knows the last three only by their other names.
-SAME_PREFIX = str.maketrans("MLU", "IES")
-NO_LABEL, NO_SPAN = "_", "(no span)"
+NO_SPAN = "(no span)"
 
 FOUND, PREDICTED, GOLD = range(3)
 FORMULAS: dict[Metric, Formula] = {
@@ -54,30 +48,6 @@ FORMULAS: dict[Metric, Formula] = {
 TAG_ACCURACY = Metric("accuracy", "Tag accuracy", "share of tokens with the gold tag", "share")
 
 
-class Span(NamedTuple):
-    sentence: int
-    start: int
-    end: int
-    label: str
-
-
-def _spans(entries: Sequence[Entry], field: str) -> list[list[Span]]:
-    find = from_extra("seqeval.metrics.sequence_labeling").get_entities
-    renamed: dict[str, str] = {}
-    spans = []
-    for number, entry in enumerate(entries):
-        for tag in sorted(set(entry[field]) - renamed.keys()):
-            if not TAG.fullmatch(tag):
-                raise InputError(
-                    f"{entry.place_of_token(entry[field].index(tag))}: {tag!r} marks no part of a "
-                    "span. Use O and tags like B-PER and I-PER, or --task pos-tagging."
-                )
-            renamed[tag] = tag[0].translate(SAME_PREFIX) + tag[1:]
-        found = find([renamed[tag] for tag in entry[field]])
-        spans.append([Span(number, start, last + 1, label) for label, start, last in found])
-    return spans
-
-
 def _flat(spans: list[list[Span]]) -> list[Span]:
     return [span for sentence in spans for span in sentence]
 
@@ -87,8 +57,8 @@ def _text(entries: Sequence[Entry], span: Span, joint: str) -> str:
 
 
 def _measure(data: Inputs, joint: str) -> Measured:
-    gold = _spans(data.gold, "true_tags")
-    predicted = [_spans(entries, "predicted_tags") for entries in data.outputs]
+    gold = read_spans(data.gold, "true_tags")
+    predicted = [read_spans(entries, "predicted_tags") for entries in data.outputs]
     gold_labels = {span[:3]: span.label for span in _flat(gold)}
     items = sorted({span for spans in (gold, *predicted) for span in _flat(spans)})
     in_gold = np.array([gold_labels.get(span[:3]) == span.label for span in items], dtype=bool)
@@ -96,14 +66,13 @@ def _measure(data: Inputs, joint: str) -> Measured:
     has_labels = any(span.label != NO_LABEL for span in items)
     sentences, _ = token_places([entry["tokens"] for entry in data.gold])
 
-    def overlapping(title: str, spans: list[list[Span]], item: int) -> Passage:
-        here = items[item]
-        names = [
-            f"“{_text(data.gold, span, joint)}”" + f" {span.label}" * (span.label != NO_LABEL)
-            for span in spans[here.sentence]
-            if span.start < here.end and here.start < span.end
-        ]
-        return Passage(title, ", ".join(names) or "nothing")
+    def named(span: Span) -> str:
+        return f"“{_text(data.gold, span, joint)}”" + f" as {span.label}" * (span.label != NO_LABEL)
+
+    def instead(spans: list[list[Span]], item: int) -> str:
+        sentence, start, end, _ = items[item]
+        near = (span for span in spans[sentence] if span.start < end and start < span.end)
+        return ", ".join(map(named, near)) or "nothing"
 
     def outcome(entries: list[Entry], spans: list[list[Span]]) -> Outcome:
         placed = ((entries[span.sentence].place, span.label) for span in _flat(spans))
@@ -112,10 +81,17 @@ def _measure(data: Inputs, joint: str) -> Measured:
         found = np.array([labels.get(span[:3]) == span.label for span in items], dtype=bool)
         tags = (zip(entry["true_tags"], entry["predicted_tags"], strict=True) for entry in entries)
         same_tag = np.array([one == other for pairs in tags for one, other in pairs], dtype=bool)
+
+        def said(item: int) -> list[Passage]:
+            if found[item]:
+                return [Passage("Output", "found it" if in_gold[item] else "made it up")]
+            deed = f"missed it, and has {instead(spans, item)}" if in_gold[item] else "left it out"
+            return [Passage("Output", deed)]
+
         return Outcome(
             np.column_stack([found & in_gold, found, in_gold]).astype(np.float64),
             features,
-            said=lambda item: [overlapping("Found", spans, item)],
+            said,
             right=found == in_gold,
             votes=found.tolist(),
             confusion=[_confused(s, gold_labels, labels) for s in items] if has_labels else None,
@@ -125,15 +101,16 @@ def _measure(data: Inputs, joint: str) -> Measured:
     def shown(item: int) -> list[Passage]:
         sentence, start, end, _ = items[item]
         text = in_context(data.gold[sentence]["tokens"], start, end, joint)
-        return [text, overlapping("Gold", gold, item)]
+        if in_gold[item]:
+            return [text, Passage("Gold", named(items[item]))]
+        return [text, Passage("Gold", f"{instead(gold, item)}, not {named(items[item])}")]
 
     return Measured(
         FORMULAS,
         list(map(outcome, data.outputs, predicted)),
         shown,
-        texts=[joint.join(entry["tokens"]) for entry in data.gold],
-        owners=np.array([span.sentence for span in items], dtype=np.int64),
-        in_gold=in_gold,
+        parts_of=np.array([span.sentence for span in items], dtype=np.int64),
+        made_up=~in_gold,
     )
 
 
@@ -163,7 +140,8 @@ def _features(data: Inputs, gold: list[list[Span]], items: list[Span], joint: st
     ]
     if data.train is not None:
         seen = [
-            (_text(data.train, s, joint), s.label) for s in _flat(_spans(data.train, "true_tags"))
+            (_text(data.train, s, joint), s.label)
+            for s in _flat(read_spans(data.train, "true_tags"))
         ]
         here = [(text, span.label) for text, span in zip(texts, items, strict=True)]
         features.append(training_frequency("span", texts, (text for text, _ in seen)))

@@ -61,8 +61,7 @@ def _measure(data: Inputs) -> Measured:
         {ACCURACY: mean_of(1)},
         [outcome(entries) for entries in data.outputs],
         shown,
-        texts=[" ".join(entry["tokens"]) for entry in data.gold],
-        owners=owners,
+        parts_of=owners,
     )
 
 

@@ -7,9 +7,12 @@ a formula of summed counts. So any set of items can be scored, and resampled, in
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from knowwhen.analysis.tasks.metrics import Metric
 from knowwhen.errors import InputError
@@ -57,17 +60,26 @@ class Outcome:
     overall: Mapping[Metric, Estimate] = field(default_factory=dict)  # Has no formula.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Measured:
     formulas: Mapping[Metric, Formula]  # The main metric comes first.
     outcomes: list[Outcome]
     shown: Callable[[int], list[Passage]]  # An item's input and gold output.
     texts: Sequence[str] = ()  # What to find topics in, one for each example.
-    owners: Ints | None = None  # The example of each item. None: each example is one item.
-    in_gold: Bools | None = None  # None: no item was made up by a system.
+    parts_of: Ints | None = None  # The example of each item. None: each example is one item.
+    made_up: Bools | None = None  # The items that only a system has, and the gold file lacks.
     # How far two systems agree on each item, from 0 to 1, where votes are seldom equal.
     agreement: Callable[[int, int], Floats] | None = None
     average: Floats | None = None  # The counts of the systems' mean, where there is no voting.
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The example of each item."""
+        return np.arange(len(self.outcomes[0].counts)) if self.parts_of is None else self.parts_of
+
+    @cached_property
+    def in_gold(self) -> Bools:
+        return np.ones(len(self.owners), bool) if self.made_up is None else ~self.made_up
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,9 @@ def parse_tokens(value: object) -> tuple[str, ...]:
     """Read a list, or a text with spaces between."""
     if isinstance(value, str):
         return tuple(value.split())
-    return tuple(token.strip() for token in parse_texts(value))
+    if isinstance(value, list) and set(map(type, value)) == {str}:
+        return tuple(map(str.strip, value))  # The usual case, which has to be quick.
+    return tuple(map(str.strip, parse_texts(value)))
 
 
 def in_context(tokens: Sequence[str], start: int, end: int, joint: str = " ") -> Passage:

@@ -22,10 +22,10 @@ function button(properties, onClick, ...children) {
 function shown(metric, value, isGap = false) {
   if (value === null) return "–";
   const isPercent = metric.digits === null;
-  const digits = metric.digits ?? 1;
+  const digits = Math.abs(value) < 1000 ? (metric.digits ?? 1) : 0;
   const text = (isPercent ? 100 * value : value).toLocaleString("en", {
-    minimumFractionDigits: Math.abs(value) < 1e4 ? digits : 0,
-    maximumFractionDigits: Math.abs(value) < 1e4 ? digits : 0,
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
     notation: Math.abs(value) < 1e7 ? "standard" : "scientific",
     signDisplay: isGap ? "exceptZero" : "negative",
   });

@@ -69,7 +69,8 @@ function drawPassage({ title, text, marked, after }, ...more) {
 
 function drawOutput(dataset, output, name) {
   const metric = dataset.metrics[0];
-  const isPlain = metric.kind !== "amount" || output.score === null;
+  // A hit needs no score beside it. Ranks and log-probabilities are the output itself.
+  const isPlain = metric.kind !== "amount" || metric.better === "lower" || output.score === null;
   const facts = [
     dataset.is_graded && (output.failed ? "✗ wrong" : "✓ right"),
     !isPlain && `${metric.title} ${shown(metric, output.score)}`,
