@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from knowwhen import KnowwhenWarning
+from knowwhen import KnowwhenWarning, analyse
 from knowwhen.records.record import Record
 
 
@@ -20,6 +20,19 @@ def write_jsonl(path, rows):
 
 def read_jsonl(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
+
+
+def write_lines(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def analysed(data, **options):
+    return analyse(data, **{"encoder": None, **options})
+
+
+def values(figures):
+    return {name: estimate.value for name, estimate in figures.items()}
 
 
 def record(**fields):

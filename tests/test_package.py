@@ -10,7 +10,7 @@ from pathlib import Path
 
 from backbones import learnable_rows
 from fake_endpoint import choice, reply
-from helpers import read_jsonl, run, without, write_jsonl
+from helpers import read_jsonl, run, without, write_jsonl, write_lines
 
 import knowwhen
 from knowwhen.records.writing import write_rows
@@ -43,6 +43,11 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     assert 'pip install ".[train]"' in local.stderr
     fake.script = lambda _: reply(choice("Paris"))
     assert "answered 2 questions" in call(*ask, *fake.flags())
+
+    tags = write_lines(tmp_path / "tags.conll", ["Rome B-LOC B-LOC"])
+    spans = [programs / "knowwhen", "report", tags, "--task", "ner", "-o", tmp_path / "ner.html"]
+    refused = subprocess.run(spans, capture_output=True, text=True, check=False)
+    assert (refused.returncode, 'pip install ".[tasks]"' in refused.stderr) == (2, True)
 
     rows = learnable_rows(100, seed=0)
     log, tuned = write_jsonl(tmp_path / "log.jsonl", rows), tmp_path / "tuned"

@@ -40,7 +40,7 @@ def test_the_main_job_from_a_csv(tmp_path, train, new):
     command("report scored.jsonl -o out/report.html --json out/report.json")
     (system,) = json.loads((tmp_path / "out" / "report.json").read_text())["systems"]
     assert (system["name"], system["n"]) == ("scored.jsonl", figures.pop("n"))
-    assert system["metrics"] == figures
+    assert {name: system["metrics"][name] for name in figures} == figures
 
 
 def test_scores_can_be_piped(saved, new, scored, tmp_path):
@@ -68,7 +68,9 @@ def test_warnings_go_to_standard_error(saved, new, tmp_path):
         ("fit few.jsonl -o out", "out is a file, but the output is a folder"),
         ("fit few.jsonl -o fresh", "few.jsonl has 5 graded rows"),
         ("evaluate few.jsonl", "no 'confidence' column"),
-        ("report few.jsonl -o out", "no 'confidence' column"),
+        ("report few.jsonl broken.jsonl -o out", "broken.jsonl, row 1201: this is not JSON"),
+        ("report few.jsonl -o out --cuts length", "Write it like question_length=10,20"),
+        ("report few.jsonl --gold out -o out", "would be overwritten"),
         ("report out -o out", "would be overwritten"),
     ],
 )

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from knowwhen.analysis.calibration import analyse
-from knowwhen.analysis.clusters import Embedder
+from knowwhen.analysis.calibration import analyse_calibration
 from knowwhen.analysis.scored import read_scored
 from knowwhen.report.verdict import plain_verdict
 
@@ -22,5 +21,5 @@ from knowwhen.report.verdict import plain_verdict
 def test_the_verdict_fits_the_confidences(size, confidence_of, tone, phrase):
     rng = np.random.default_rng(0)
     rows = [{"confidence": confidence_of(p), "correct": rng.random() < p} for p in rng.random(size)]
-    verdict = plain_verdict(analyse("test", read_scored(rows), Embedder(None)))
+    verdict = plain_verdict(analyse_calibration(read_scored(rows)))
     assert (verdict.tone, phrase in verdict.headline) == (tone, True)

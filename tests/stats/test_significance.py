@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import false_discovery_control
 
 from knowwhen.stats import metrics
 from knowwhen.stats.repeated import METRICS, Runs
-from knowwhen.stats.significance import ASO_THRESHOLD, aso, violation_ratio
+from knowwhen.stats.significance import ASO_THRESHOLD, aso, discoveries, holm, violation_ratio
 from knowwhen.stats.summary import summarise
 
 SCORES = st.lists(st.integers(0, 20), min_size=1, max_size=12).map(lambda v: np.array(v) / 20)
@@ -65,3 +66,14 @@ def test_honest_confidences_are_not_found_worse_calibrated_than_a_constant():
         lows.append(Runs(confidence[None], correct, groups).minus(constant, "ece").low)
     assert sum(low > 0 for low in lows) <= 1
     assert Runs(confidence[None] ** 4, correct, groups).minus(constant, "ece").low > 0
+
+
+def test_holms_correction_worked_out_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_discoveries_are_those_of_scipy():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        p_values = rng.random(rng.integers(1, 30)) ** 4
+        assert discoveries(p_values, 0.05) == list(false_discovery_control(p_values) <= 0.05)

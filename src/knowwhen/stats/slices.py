@@ -75,8 +75,9 @@ def _candidates(
     Pairs are many, so a pair must be much clearer than a single feature to come before it.
     """
     own = [Axis(axis.buckets[rows], axis.choices) for axis in axes]
+    tests = 0  # It runs on, so that a pair never pays less than a single feature.
     for width in (1, 2):
-        scores, tests = {}, 0
+        scores = {}
         for numbers in combinations(range(len(axes)), width):
             sums = _sums([own[number] for number in numbers], contrast.columns)
             eligible = (sums[0] >= FEWEST_ROWS) & (sums[0] <= LARGEST_SHARE * len(rows))
