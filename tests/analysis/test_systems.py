@@ -209,3 +209,11 @@ def test_confidences_get_the_figures_that_evaluate_gives(scored):
     (system,) = analysed(scored[:300], group_by="kind").to_dict()["systems"]
     assert system["n"] == expected.pop("n")
     assert {name: system["metrics"][name] for name in expected} == expected
+
+
+def test_that_an_answer_of_the_wrong_length_is_no_exact_match_is_no_finding():
+    lengths = np.random.default_rng(0).integers(1, 3, (2, 400))
+    references, answers = (["x " * n for n in own] for own in lengths)
+    assert (
+        analysed(table(references=references, answer=answers), task="extractive-qa").findings == []
+    )

@@ -179,8 +179,3 @@ def test_a_stray_quote_that_swallows_rows_is_warned_of(tmp_path):
 
 def test_likelihood_is_the_geometric_mean():
     assert record(token_logprobs=np.log([0.5, 0.125]).tolist()).likelihood == pytest.approx(0.25)
-
-
-def test_a_missing_id_is_derived_from_the_content():
-    assert record(answer="a").key == record(answer="a", correct=True).key != record(answer="b").key
-    assert record(id=7).key == "7"

@@ -1,7 +1,5 @@
 """The record: one answer to one question."""
 
-import hashlib
-import json
 import math
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
@@ -71,14 +69,6 @@ class Record:
         for name in values.keys() & {"context", "references", "samples"}:
             values[name] = tuple(text for text in values[name] if text)
         return cls(**values, row=row, place=place)
-
-    @property
-    def key(self) -> str:
-        """The id, or a stable one derived from the content."""
-        if self.id:
-            return self.id
-        content = json.dumps([self.question, self.context, self.choices, self.answer, self.model])
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     @property
     def likelihood(self) -> float | None:

@@ -21,6 +21,7 @@ class Axis:
 
     buckets: Ints
     choices: Bools  # A row for each set, a column for each bucket.
+    stands_alone: bool = False  # It is in no pair.
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,8 @@ def _candidates(
     tests = 0  # It runs on, so that a pair never pays less than a single feature.
     for width in (1, 2):
         scores = {}
-        for numbers in combinations(range(len(axes)), width):
+        usable = [number for number, axis in enumerate(axes) if width == 1 or not axis.stands_alone]
+        for numbers in combinations(usable, width):
             sums = _sums([own[number] for number in numbers], contrast.columns)
             eligible = (sums[0] >= FEWEST_ROWS) & (sums[0] <= LARGEST_SHARE * len(rows))
             scores[numbers] = contrast.evidence(sums) * eligible

@@ -25,6 +25,7 @@ class Bucketing:
     buckets: list[Ints]  # For each system, the bucket of each item.
     ranges: list[tuple[str, str]]  # The least and greatest value of each bucket of numbers.
     is_quoted: bool
+    stands_alone: bool
 
     def choices(self) -> Bools:
         """The sets of buckets that a slice may take: each alone, and of numbers, either end."""
@@ -88,6 +89,7 @@ def bucket(
         of_items if is_own else of_items * len(by_system),
         ranges,
         first.is_quoted,
+        first.stands_alone,
     )
 
 

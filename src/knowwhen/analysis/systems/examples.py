@@ -1,6 +1,7 @@
 """The examples behind the figures: all of them, or as many as a page can hold."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -39,6 +40,8 @@ def choose_examples(
     most_bytes: int,
 ) -> list[Example]:
     """Return examples in the file's order."""
+    ids = [entry.fields.get("id") for entry in gold]
+    uses = Counter(ids)
     chosen: dict[int, Example] = {}
     for item in np.argsort(_turns(systems, bucketings), kind="stable").tolist():
         buckets: list[int | list[int]] = [
@@ -47,7 +50,8 @@ def choose_examples(
         ]
         owner = int(measured.owners[item])
         outputs = [_output(system, item, owner) for system in systems]
-        name = gold[owner].fields.get("id") or gold[owner].place.rpartition(", ")[2]
+        name = ids[owner] if uses[ids[owner]] == 1 else None
+        name = name or gold[owner].place.rpartition(", ")[2]
         example = Example(_short(name), _trimmed(measured.shown(item)), outputs, buckets)
         most_bytes -= _size(example)
         if most_bytes < 0:

@@ -31,7 +31,7 @@ def find(
     settings: Settings,
 ) -> list[Finding]:
     """Return the findings, the clearest first."""
-    axes = [Axis(own.buckets[system], own.choices()) for own in bucketings]
+    axes = [Axis(own.buckets[system], own.choices(), own.stands_alone) for own in bucketings]
     findings: list[Finding] = []
     told: list[Slice] = []
     for kind, found in _search(contestant, axes, scorer, settings.level):
@@ -39,7 +39,7 @@ def find(
         here, elsewhere = (s.main for s in scorer.score(contestant.outcome.counts, [rows, others]))
         honesty, size = contestant.honesty(rows, scorer.groups), int(scorer.in_gold[rows].sum())
         # The search saw ranks, and only the rows that earlier slices left. The figures must agree.
-        is_worse = scorer.sign * ((here.value or 0) - (elsewhere.value or 0)) < 0
+        is_worse = _is_worse(here, elsewhere, scorer.sign, clearly=bool(findings))
         holds = is_worse if kind == "weak" else _is_too_sure(honesty)
         if not holds or not size or any(_mostly_the_same(found, other) for other in told):
             continue
@@ -73,6 +73,13 @@ def _search(
     found: list[tuple[Kind, Slice]] = [("weak", own) for own in islice(weak, MOST_OF_A_KIND)]
     found += [("overconfident", own) for own in islice(too_sure, MOST_OF_A_KIND)]
     return sorted(found, key=lambda pair: pair[1].log_p)
+
+
+def _is_worse(here: Estimate, elsewhere: Estimate, sign: int, clearly: bool) -> bool:
+    below, above = (here, elsewhere)[::sign]
+    if clearly and below.high is not None and above.low is not None:
+        return below.high < above.low
+    return below.value is not None and above.value is not None and below.value < above.value
 
 
 def _mostly_the_same(one: Slice, other: Slice) -> bool:

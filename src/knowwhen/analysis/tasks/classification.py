@@ -53,7 +53,7 @@ def _measure_labels(
         return Outcome(
             with_ones(right),
             features,
-            said=lambda item: [Passage("Label", predicted[item])],
+            said=lambda item: [Passage("Predicted", predicted[item])],
             right=right,
             votes=predicted,
             confusion=pairs,

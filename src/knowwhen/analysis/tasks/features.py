@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import regex
@@ -28,6 +29,10 @@ def numeric(
 def length(name: str, texts: Iterable[str], unit: str = "tokens") -> Feature:
     lengths = (len(tokens(text)) for text in texts)
     return numeric(f"{name}_length", f"{name.replace('_', ' ')} length", lengths, unit)
+
+
+def output_length(name: str, texts: Iterable[str], unit: str = "tokens") -> Feature:
+    return replace(length(name, texts, unit), stands_alone=True)
 
 
 def share(part: float, whole: float) -> float:

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from knowwhen.analysis.tasks.features import length, numeric, share, tokens, vocabulary_features
+from knowwhen.analysis.tasks.features import (
+    length,
+    numeric,
+    output_length,
+    share,
+    tokens,
+    vocabulary_features,
+)
 from knowwhen.analysis.tasks.metrics import Metric, mean_of, ratio, with_ones
 from knowwhen.analysis.tasks.overlap import copied_runs, f_measure, is_unspaced
 from knowwhen.analysis.tasks.task import (
@@ -60,15 +67,15 @@ def _measure(data: Inputs, *, is_summary: bool) -> Measured:
     features += vocabulary_features(sources, data.train, "source")
 
     def outcome(texts: list[str], said: list[list[str]]) -> Outcome:
-        output_length = length("output", texts)
+        own_length = output_length("output", texts)
         counts = with_ones(
             list(map(_rouges, said, wanted)),
-            np.asarray(output_length.values),
+            np.asarray(own_length.values),
             np.asarray(reference_length.values),
             # sacreBLEU resamples through these two methods too, but has no public name for them.
             *(metric._extract_corpus_statistics(texts, None) for metric in (bleu, chrf)),
         )
-        return Outcome(counts, [*features, output_length], lambda n: [Passage("Output", texts[n])])
+        return Outcome(counts, [*features, own_length], lambda n: [Passage("Output", texts[n])])
 
     overlaps = {BLEU: _by_sacrebleu(bleu, BLEU_COLUMNS), CHRF: _by_sacrebleu(chrf, CHRF_COLUMNS)}
     rouges = {metric: mean_of(column) for column, metric in enumerate(ROUGES, start=1)}

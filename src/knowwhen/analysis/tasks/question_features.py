@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from knowwhen.analysis.tasks.features import length, numeric, tokens
+from knowwhen.analysis.tasks.features import length, numeric, output_length, tokens
 from knowwhen.analysis.tasks.task import Feature, Passage
 from knowwhen.records.record import Record
 from knowwhen.text.dates import sole_date
@@ -37,7 +37,7 @@ def question_features(records: Sequence[Record]) -> list[Feature]:
         numeric("passages", "number of passages", (len(record.context) for record in records)),
         numeric("options", "number of options", (len(record.choices) for record in records)),
         length("reference", references, "words"),
-        length("answer", answers, "words"),
+        output_length("answer", answers, "words"),
         length("reasoning", (record.reasoning for record in records), "words"),
         Feature("refusal", "reply", replies),
     ]

@@ -72,7 +72,7 @@ def _measure(data: Inputs, joint: str) -> Measured:
     def instead(spans: list[list[Span]], item: int) -> str:
         sentence, start, end, _ = items[item]
         near = (span for span in spans[sentence] if span.start < end and start < span.end)
-        return ", ".join(map(named, near)) or "nothing"
+        return ", ".join(map(named, near))
 
     def outcome(entries: list[Entry], spans: list[list[Span]]) -> Outcome:
         placed = ((entries[span.sentence].place, span.label) for span in _flat(spans))
@@ -85,8 +85,10 @@ def _measure(data: Inputs, joint: str) -> Measured:
         def said(item: int) -> list[Passage]:
             if found[item]:
                 return [Passage("Output", "found it" if in_gold[item] else "made it up")]
-            deed = f"missed it, and has {instead(spans, item)}" if in_gold[item] else "left it out"
-            return [Passage("Output", deed)]
+            if not in_gold[item]:
+                return [Passage("Output", "left it out")]
+            near = instead(spans, item)
+            return [Passage("Output", f"missed it, and has {near}" if near else "missed it")]
 
         return Outcome(
             np.column_stack([found & in_gold, found, in_gold]).astype(np.float64),
@@ -103,7 +105,10 @@ def _measure(data: Inputs, joint: str) -> Measured:
         text = in_context(data.gold[sentence]["tokens"], start, end, joint)
         if in_gold[item]:
             return [text, Passage("Gold", named(items[item]))]
-        return [text, Passage("Gold", f"{instead(gold, item)}, not {named(items[item])}")]
+        return [
+            text,
+            Passage("Gold", f"{instead(gold, item) or 'nothing'}, not {named(items[item])}"),
+        ]
 
     return Measured(
         FORMULAS,

@@ -47,7 +47,7 @@ def _measure(data: Inputs) -> Measured:
         return Outcome(
             with_ones(right),
             features,
-            said=lambda item: [Passage("Tag", predicted[item])],
+            said=lambda item: [Passage("Predicted", predicted[item])],
             right=right,
             votes=predicted,
             confusion=pairs,

@@ -35,6 +35,8 @@ class Feature:
     unit: str = ""
     of_items: bool = False  # One value for each item, not for each example.
     is_quoted: bool = False  # The names come from the data.
+    # The search pairs it with no other. A long output for a short reference is no discovery.
+    stands_alone: bool = False
 
 
 @dataclass(frozen=True, slots=True)
