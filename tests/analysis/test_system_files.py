@@ -53,7 +53,8 @@ def test_every_form_of_an_output_gives_the_same_figures(file, tmp_path):
     ]
     assert accuracies(analysed(outputs, gold=file("gold.tsv", *GOLD), **LABELS)) == [2 / 3] * 10
     whole = file("whole.tsv", *(f"{line}\t{own}" for line, own in zip(GOLD, said, strict=True)))
-    assert accuracies(analysed(whole, **LABELS)) == [2 / 3]
+    for gold in (None, "gold.tsv"):
+        assert accuracies(analysed(whole, gold=gold, **LABELS)) == [2 / 3]
 
 
 def test_an_empty_line_is_an_empty_prediction_even_at_the_end(file):
@@ -111,6 +112,13 @@ CONLL = ["a\tB-X", "b\tO", "", "c\tO", "#\tO", "d\tB-X", "", "e\tB-X"]
         ("language-modeling", ["a b", "c"], ["-1 -2", "-1 -1"], "line 2: 'log_probs' has 2 values"),
         ("language-modeling", ["a b"], ["-1 0.5"], "out, line 1.*above 0"),
         ("language-modeling", ["a b"], ["-1 nan"], "out, line 1.*a gap or an infinity"),
+        ("text-classification", GOLD, ["pos\t0.9"] * 3, "out: its lines have 2 columns"),
+        (
+            "translation",
+            None,
+            ["src\tref\thyp", "a\tb\tc"],
+            "out: its first line looks like a header",
+        ),
         ("sentiment", GOLD, ["pos"], "no task named 'sentiment'. Use one of: open-qa"),
     ],
 )
@@ -128,7 +136,7 @@ def test_unaligned_examples_are_skipped_for_every_system_and_counted(file):
 
 
 def test_ids_must_agree_where_rows_go_by_position():
-    gold = [{"id": n, "text": "x", "true_label": "ab"[n % 2]} for n in range(4)]
+    gold = [{"id": n, "text": f"x{n}", "true_label": "ab"[n % 2]} for n in range(4)]
     output = [{"id": n, "predicted_label": "ab"[n % 2]} for n in (0, 2, 1, 3)]
     with pytest.raises(InputError, match=r"row 2: 'id' is '2', but The gold data, row 2 has '1'"):
         analysed(output, gold=gold, **LABELS)
@@ -152,6 +160,7 @@ def test_logs_are_matched_in_any_order_by_id_question_or_context():
         (lambda rows: rows[:7] + rows[8:], r"a, row 8 \(id 'q7'\) has no counterpart in b"),
         (lambda rows: [*rows[:7], rows[7] | {"id": "z"}, *rows[8:]], "b, row 8: 'id' is 'z'"),
         (lambda rows: [rows[0] | {"question": "Eh?"}, *rows[1:]], "b, row 1: 'question' is 'Eh"),
+        (lambda rows: [row | {"question": row["id"]} for row in rows], "b, row 1.*with --dataset"),
     ],
 )
 def test_logs_that_nearly_match_are_refused(change, message):
@@ -163,12 +172,63 @@ def test_a_row_that_one_system_has_no_grade_for_is_left_out_of_both():
     with warned() as messages:
         report = analysed([log(4), [*without(log(1), "correct"), *log(4)[1:]]])
     assert (accuracies(report), len(messages)) == ([2 / 3, 2 / 3], 1)
+    assert report.datasets[0].skipped == 1
 
 
 def test_a_gold_file_lends_its_references_but_never_its_own_answers_or_grades():
     gold = log(4, references=["Paris"], answer="Paris", confidence=0.9)
     (system,) = analysed([{"answer": "Rome"}] * 4, gold=gold).systems
     assert (system.metrics["accuracy"].value, system.calibration) == (0, None)
+
+
+def test_other_references_give_a_warning_and_other_options_than_the_golds_an_error():
+    with warned() as messages:
+        analysed([log(4, references=["x"]), log(4, references=["y"])])
+    assert messages[0].startswith("System 2, row 1 has other references than System 1, row 1.")
+    gold = [{"question": "q", "options": ["cat", "dog"], "answers": {"option_index": 0}}]
+    output = [{"options": ["dog", "cat"], "predicted_answers": {"option_index": 1}}]
+    with pytest.raises(InputError, match=r"row 1: 'choices' is \('dog', 'cat'\), but The gold"):
+        analysed(output, gold=gold)
+    assert accuracies(analysed([{"predicted_answers": {"option_index": -1}}], gold=gold)) == [0]
+
+
+def test_a_dataframe_and_its_csv_agree_on_missing_and_numeric_labels():
+    frame = pd.DataFrame(
+        {"text": [*"abc"], "true_label": [0, 1, 1], "predicted_label": [0, 1, None]}
+    )
+    frame.to_csv("frame.csv", index=False)
+    with warned():
+        assert accuracies(analysed([frame, "frame.csv"], **LABELS)) == [2 / 3, 2 / 3]
+
+
+def test_a_fact_asked_both_ways_is_two_examples():
+    fact = {"gold_head": "h", "gold_predicate": "p", "gold_tail": "t"}
+    gold = [fact | {"predict": "head"}, fact | {"predict": "tail"}]
+    lists = [{"predictions": ["h", "t"]}] * 2
+    whole = [one | other for one, other in zip(gold, lists, strict=True)]
+    with warned():
+        report = analysed([lists, whole[::-1]], gold=gold, task="kg-link-prediction")
+    assert [system.metrics["mrr"].value for system in report.systems] == [0.75, 0.75]
+    assert report.datasets[0].shared_errors == 1
+    assert "tie for the lead" in report.summary()
+
+
+def test_parts_of_a_dataset_share_its_labels_and_columns_and_count_their_own_losses():
+    rows = [
+        {
+            "text": f"t{n}",
+            "true_label": "ab"[n % 2],
+            "predicted_label": "a",
+            "language": ["de", "en"][n % 2],
+        }
+        for n in range(10)
+    ]
+    rows[1]["genre"] = "news"
+    with warned() as messages:
+        report = analysed(
+            [rows, rows[:-1]], split_by="language", by=["genre"], skip_unaligned=True, **LABELS
+        )
+    assert ([own.skipped for own in report.datasets], len(messages)) == ([0, 1], 1)
 
 
 def test_a_label_that_the_gold_file_never_uses_gives_one_warning(file):
@@ -234,7 +294,7 @@ def test_datasets_are_told_apart_by_their_questions_a_flag_or_a_column(tmp_path)
         ({"split_by": "id"}, "'id' has 60 values"),
         ({"cuts": {"size": [1]}}, "no numeric feature named 'size'. Use one of: .*question_length"),
         ({"cuts": {"question_length": []}}, "are not 1 to 59 numbers"),
-        ({"metric": "bleu"}, "no metric named 'bleu'. Use one of: accuracy"),
+        ({"metric": "bleu"}, "no metric to rank by named 'bleu'. Use one of: accuracy"),
         ({"stem": True}, "--stem is for ROUGE"),
         ({"train": [log(3), log(4)]}, "different gold or training files"),
     ],

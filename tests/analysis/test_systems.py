@@ -9,8 +9,9 @@ from scipy.stats import binom
 
 import knowwhen
 from knowwhen.analysis.systems import analysing
-from knowwhen.analysis.systems.bucketing import even_cuts
+from knowwhen.analysis.systems.bucketing import bucket, even_cuts
 from knowwhen.analysis.systems.encoding import as_json
+from knowwhen.analysis.tasks.task import Feature
 
 
 def table(**columns):
@@ -26,7 +27,7 @@ def compared(*systems):
 
 
 def sizes(system, feature):
-    return {bucket.label: bucket.n for bucket in system.buckets[feature]}
+    return {own.label: own.n for own in system.buckets[feature]}
 
 
 def with_features(rng, size):
@@ -93,9 +94,9 @@ def test_a_bucket_shows_its_calibration_on_the_rows_that_have_a_confidence():
     )
     with warned() as messages:
         (system,) = analysed(rows).systems
-    bucket = system.buckets["column:kind"][0]
-    honesty = bucket.calibration
-    assert (bucket.n, honesty.n, system.metrics["accuracy"].value) == (4, 3, 4 / 6)
+    first = system.buckets["column:kind"][0]
+    honesty = first.calibration
+    assert (first.n, honesty.n, system.metrics["accuracy"].value) == (4, 3, 4 / 6)
     assert [honesty.confidence, honesty.accuracy.value, honesty.ece] == pytest.approx(
         [0.8, 1 / 3, 1.4 / 3]
     )
@@ -118,7 +119,7 @@ def test_a_planted_pair_of_features_opens_the_report_in_plain_words():
 
 def test_overconfidence_is_found_where_accuracy_is_as_usual():
     rng = np.random.default_rng(0)
-    is_date, chance = np.arange(1500) < 200, rng.choice([0.1, 0.8], 1500)
+    is_date, chance = np.arange(1500) < 200, rng.uniform(0.35, 0.55, 1500)
     correct = rng.random(1500) < np.where(is_date, 0.45, chance)
     references = np.where(is_date, "4 July 1776", "Rome")
     rows = table(references=references, correct=correct, confidence=np.where(is_date, 0.8, chance))
@@ -217,3 +218,72 @@ def test_that_an_answer_of_the_wrong_length_is_no_exact_match_is_no_finding():
     assert (
         analysed(table(references=references, answer=answers), task="extractive-qa").findings == []
     )
+
+
+def swapped_labels(rng):
+    def sentence(tags):
+        said = [
+            f"B-{rng.choice(list('XYZ'))}" if t != "O" and rng.random() < 0.15 else t for t in tags
+        ]
+        return {
+            "tokens": rng.choice(["a", "B", "CC"], len(tags)),
+            "true_tags": tags,
+            "predicted_tags": said,
+        }
+
+    tags = (rng.choice(["O", "O", "B-X", "B-Y", "B-Z"], rng.integers(10, 30)) for _ in range(80))
+    return [sentence(own) for own in tags], "ner"
+
+
+def repeated_texts(rng):
+    return labelled(
+        rng.choice(["a", "b"], 40), rng.choice(["a", "b"], 40), shop=rng.choice(list("xyz"), 40)
+    ) * 6, "text-classification"
+
+
+@pytest.mark.parametrize("noise", [swapped_labels, repeated_texts])
+def test_errors_that_come_together_are_not_taken_for_a_slice(noise):
+    rng = np.random.default_rng(0)
+    reports = (analysed(rows, task=task) for rows, task in (noise(rng) for _ in range(30)))
+    assert sum(bool(report.findings) for report in reports) <= 2
+
+
+def test_the_drift_of_sentence_bleu_with_length_is_no_finding():
+    rng = np.random.default_rng(0)
+    references = [rng.integers(999, size=rng.integers(3, 30)) for _ in range(1000)]
+    outputs = [np.where(rng.random(len(own)) < 0.6, own, -1) for own in references]
+    wanted, said = (
+        [" ".join(f"w{n}".replace("-", "x") for n in own) for own in texts]
+        for texts in (references, outputs)
+    )
+    assert (
+        analysed(
+            table(source=wanted, reference=wanted, hypothesis=said), task="translation"
+        ).findings
+        == []
+    )
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=30), st.sampled_from([1, 1e-4]))
+def test_a_buckets_label_takes_in_its_own_values_and_no_others(numbers, scale):
+    values = 0.95 + scale * np.array(numbers)
+    made = bucket(
+        [Feature("x", "x", values)], np.arange(len(values)), np.ones(len(values), bool), None
+    )
+    for number, (low, high) in enumerate(made.ranges):
+        if low != high:
+            named = (float(low) <= values) & (values <= float(high))
+            assert list(named) == list(made.buckets[0] == number)
+
+
+def test_empty_answers_vote_together_and_examples_and_the_oracle_follow_the_metric():
+    gold = [{"question": "q", "answers": {"text": []}}]
+    outputs = [[{"answer": text}] for text in ("x", "", "")]
+    vote = analysed(outputs, gold=gold, task="extractive-qa").datasets[0].combinations[0]
+    assert vote.metrics["exact_match"].value == 1
+    said = [("it is surely the very old red fox", True), ("red hen", False)]
+    outputs = [
+        [{"references": "red fox", "answer": text, "correct": right}] for text, right in said
+    ]
+    assert analysed(outputs, metric="f1").datasets[0].combinations[-1].gain.value == 0
+    assert analysed(outputs, metric="exact_match").datasets[0].shared_errors == 1

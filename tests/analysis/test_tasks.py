@@ -65,7 +65,7 @@ def test_span_figures_are_seqevals_overall_and_for_each_label():
     gold = [rng.choices(TAGS[:2] + TAGS[4:], k=8) for _ in range(60)]
     said = [[tag if rng.random() < 0.8 else rng.choice(TAGS[4:]) for tag in own] for own in gold]
     rows = [
-        {"tokens": list("abcdefgh"), "true_tags": true, "predicted_tags": predicted}
+        {"tokens": rng.sample("abcdefgh", 8), "true_tags": true, "predicted_tags": predicted}
         for true, predicted in zip(gold, said, strict=True)
     ]
     system = only(rows, "ner")
@@ -109,7 +109,7 @@ def test_bleu_chrf_and_rouge_are_those_of_their_own_tools(stem):
     references = [" ".join(rng.choices(vocabulary, k=rng.randint(3, 14))) for _ in range(50)]
     outputs = ["", *(f"{text[: rng.randint(5, 50)]} cats" for text in references[1:])]
     pairs = list(zip(references, outputs, strict=True))
-    rows = [{"source": "x", "reference": wanted, "hypothesis": said} for wanted, said in pairs]
+    rows = [{"source": wanted, "reference": wanted, "hypothesis": said} for wanted, said in pairs]
     system = only(rows, "translation", stem=stem)
     figures = values(system.metrics)
     assert figures["bleu"] == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)

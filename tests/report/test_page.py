@@ -307,3 +307,7 @@ def test_a_comparison_has_a_diagram_for_each_method_side_by_side(open_page, trai
 def test_it_fits_a_phone(page):
     assert width_on_a_phone(page) == 375
     expect(page.locator(".coverage .point")).to_have_count(1)
+    page.locator(".bar").first.click()
+    expect(page.locator(".opening")).to_be_hidden()  # Out of the keyboard's reach, too.
+    page.keyboard.press("Escape")
+    expect(page.locator(".bar").first).to_be_focused()

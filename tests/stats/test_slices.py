@@ -36,6 +36,10 @@ NOISE = {
     "rare errors": (1, lambda rng, axes, groups: higher(rng.random(ROWS) < 0.03)),
     "a heavy tail": (1, lambda rng, axes, groups: higher(rng.pareto(1, ROWS))),
     "groups that fail together": (6, lambda rng, axes, g: higher((rng.random(ROWS) < 0.3)[g])),
+    "confidences drawn at random": (
+        1,
+        lambda rng, axes, groups: too_sure(rng.beta(0.3, 0.1, ROWS), rng.random(ROWS) < 0.7),
+    ),
     "honest confidences": (1, honest_confidences),
     "confidences too high everywhere": (1, too_high_everywhere),
 }

@@ -19,6 +19,10 @@ Parser = Callable[[object], Any]
 
 RECORD_SUFFIXES = frozenset({".jsonl", ".ndjson", ".csv", *UNSUPPORTED})
 HEADER_KEYS = ("metadata", "user_defined_metadata_configs")
+_HEADER_WORDS = """aspect gold hyp hypothesis id input label output pred predicted predicted_label
+    prediction premise ref reference sentence sentence1 sentence2 source src summary target text
+    text1 text2 tgt translation true_label"""
+HEADER_WORDS = frozenset(_HEADER_WORDS.split())
 DOCUMENT_START = "-DOCSTART-"
 
 
@@ -71,6 +75,8 @@ class Layout:
     columns: Sequence[str]
     token_lines: bool  # CoNLL: a line for each token, and a blank one after each sentence.
     remedy: str
+    # For an output of one column: what its lines hold if they all have tabs. None: just text.
+    wider: Sequence[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +88,10 @@ class SystemFile:
 
     def only(self, rows: Iterable[int]) -> "SystemFile":
         return SystemFile(self.name, [self.entries[row] for row in rows], self.header)
+
+    def other_than(self, rows: Iterable[int]) -> list[Entry]:
+        others = set(range(len(self.entries) - self.blank_tail)) - set(rows)
+        return self.only(sorted(others)).entries
 
 
 def read_system_file(source: Source, layout: Layout | None, in_memory: str) -> SystemFile:
@@ -124,12 +134,31 @@ def _read_text(path: Path, name: str, layout: Layout) -> SystemFile:
         return _from_rows(name, placed_rows(path))
     if layout.token_lines:
         return SystemFile(name, list(_sentences(lines, name, layout)))
+    layout = _widened(layout, lines, name)
     if len(layout.columns) > 1:
+        if {cell.strip().lower() for cell in first.split("\t")} <= HEADER_WORDS:
+            raise InputError(
+                f"{name}: its first line looks like a header. Remove it, or name the file .tsv and "
+                f"its columns {', '.join(layout.columns)}."
+            )
         rows = _cells(lines, name, layout, lambda line: line.split("\t"))
         return SystemFile(name, [_entry(f"{name}, line {n}", row, layout) for n, row in rows])
     entries = [_entry(f"{name}, line {n}", [line], layout) for n, line in enumerate(lines, start=1)]
     filled = max((n for n, line in enumerate(lines, start=1) if line.strip()), default=0)
     return SystemFile(name, entries, blank_tail=len(lines) - filled)
+
+
+def _widened(layout: Layout, lines: Sequence[str], name: str) -> Layout:
+    widths = {line.count("\t") + 1 for line in lines if line.strip()}
+    has_cells = any("\t" in line.strip() for line in lines) and len(widths) == 1
+    if layout.wider is None or not has_cells:
+        return layout
+    if widths != {len(layout.wider)}:
+        raise InputError(
+            f"{name}: its lines have {widths.pop()} columns, but an output holds only "
+            f"{layout.columns[0]}. Remove the others, or name the file .tsv and add a header."
+        )
+    return Layout(layout.wider, layout.token_lines, layout.remedy)
 
 
 def _is_record(line: str, layout: Layout) -> bool:

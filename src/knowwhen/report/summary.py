@@ -25,6 +25,8 @@ def dataset_headline(analysis: Analysis, dataset: Dataset) -> str:
     score, size = main.shown(best.metrics[main.name].value), count(dataset.items, analysis.item)
     if not others:
         return f"{main.title} is {score} on {size}."
+    if tied := _tied_with(first.system, dataset):
+        return f"{' and '.join([first.system, *tied])} tie for the lead on {main.noun}, at {score}."
     lead = f"{first.system} leads on {main.noun}, at {score}"
     rivals = [own.system for own in others if own.system not in first.beats]
     if not rivals:
@@ -33,6 +35,11 @@ def dataset_headline(analysis: Analysis, dataset: Dataset) -> str:
         )
     named = count(len(rivals), "other system") if rivals[1:] else rivals[0]
     return f"{lead}, but its lead over {named} may be chance."
+
+
+def _tied_with(name: str, dataset: Dataset) -> list[str]:
+    ties = [{pair.first, pair.second} for pair in dataset.pairs if pair.gap.value == 0]
+    return [other for other in dataset.systems if other != name and {name, other} in ties]
 
 
 def whose(analysis: Analysis, finding: Finding) -> str:

@@ -7,7 +7,7 @@ that stays accurate far out in the tails, where a correction for many tests look
 from typing import Protocol
 
 import numpy as np
-from scipy.special import logsumexp, rel_entr
+from scipy.special import log_ndtr, logsumexp, rel_entr
 
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
@@ -21,8 +21,11 @@ class Contrast(Protocol):
     columns: list[Floats]  # What to sum over a set of rows. The first counts them.
     residuals: Floats
 
-    def evidence(self, sums: Floats) -> Floats:
-        """Return a score for each set of rows, from its sums along the first axis."""
+    def evidence(self, sums: Floats, step: float = 1) -> Floats:
+        """Return a score for each set of rows, from its sums along the first axis.
+
+        Outcomes move in steps of so many rows, which the continuity correction allows for.
+        """
 
 
 class HigherLoss:
@@ -42,9 +45,9 @@ class HigherLoss:
         self._means = np.maximum.accumulate(np.exp(tilted - cumulants[:, None]) @ values)
         self._roots = np.sign(TILTS) * np.sqrt(2 * np.abs(TILTS * self._means - cumulants))
 
-    def evidence(self, sums: Floats) -> Floats:
+    def evidence(self, sums: Floats, step: float = 1) -> Floats:
         inside, outside = np.maximum(sums[0], 1), np.maximum(self._rows - sums[0], 1)
-        loss = sums[1] - 0.5  # The continuity correction.
+        loss = sums[1] - step / 2
         means = loss / inside, (self._total - loss) / outside
         here, elsewhere = (np.interp(mean, self._means, self._roots) for mean in means)
         matters = means[0] - means[1] > SMALLEST_GAP_IN_DEVIATIONS * self._deviation
@@ -52,39 +55,44 @@ class HigherLoss:
 
 
 class Overconfidence:
-    """Are these rows wrong more often than they claim, and than others that claim as much?"""
+    """Do these rows claim more than they get right, and by more than the rows as a whole?"""
 
     def __init__(self, confidence: Floats, correct: Bools) -> None:
-        from scipy.optimize import isotonic_regression
+        right, gaps = correct.astype(np.float64), confidence - correct
+        self.columns = [np.ones(len(gaps)), right, confidence, gaps**2]
+        self.residuals = gaps - gaps.mean()
+        self._usual_gap = max(float(gaps.mean()), 0)
 
-        _, level, uses = np.unique(confidence, return_inverse=True, return_counts=True)
-        usual = isotonic_regression(np.bincount(level, correct) / uses, weights=uses).x[level]
-        self.columns = [np.ones(len(usual)), correct.astype(np.float64), usual, confidence]
-        self.residuals = usual - correct
-
-    def evidence(self, sums: Floats) -> Floats:
+    def evidence(self, sums: Floats, step: float = 1) -> Floats:
         rows = np.maximum(sums[0], 1)
-        right = np.minimum((sums[1] + 0.5) / rows, 1)
-        usual, claimed = np.clip(sums[2] / rows, 1e-9, 1 - 1e-9), sums[3] / rows
-        surprise = rel_entr(right, usual) + rel_entr(1 - right, 1 - usual)
-        matters = (right < usual) & (claimed - right > SMALLEST_OVERCONFIDENCE)
-        return np.where(matters, np.sqrt(2 * rows * np.abs(surprise)), 0)
+        accuracy, claimed, squared_gap = (own / rows for own in sums[1:])
+        right = np.minimum(accuracy + step / 2 / rows, 1)
+        due = np.clip(claimed - self._usual_gap, 1e-9, 1 - 1e-9)
+        surprise = 2 * np.abs(rel_entr(right, due) + rel_entr(1 - right, 1 - due))
+        # Confidences that say nothing of the outcome add noise of their own to the gap.
+        noise = squared_gap - (claimed - accuracy) ** 2 - accuracy * (1 - accuracy)
+        between = (right + due) / 2
+        in_noise = (due - right) ** 2 / (between * (1 - between) + np.maximum(noise, 0))
+        matters = (right < due) & (claimed - right > SMALLEST_OVERCONFIDENCE)
+        return np.where(matters, np.sqrt(rows * np.minimum(surprise, in_noise)), 0)
 
 
-class Dependence:
-    """Rows of one group go together, and so are worth less than their number."""
+class InGroups:
+    """A contrast of rows whose groups go together, and so are worth less than their number."""
 
-    def __init__(self, residuals: Floats, groups: Ints) -> None:
-        self._groups = groups
+    def __init__(self, contrast: Contrast, groups: Ints) -> None:
+        self._contrast, self._groups, residuals = contrast, groups, contrast.residuals
         sizes, squares = np.bincount(groups), float(residuals @ residuals)
         shared = (np.bincount(groups, residuals) ** 2).sum() - squares
         at_most = sizes @ (sizes - 1) * squares / len(groups)
         self._correlation = float(np.clip(shared / at_most, 0, 1)) if at_most else 0.0
 
-    def discount(self, inside: Bools) -> float:
-        """Return what a score for these rows must be divided by: the root of the design effect."""
-        if not self._correlation or inside.all() or not inside.any():
-            return 1.0
+    def log_p(self, inside: Bools) -> float:
+        """Return the log of the one-sided p-value of these rows."""
+        if inside.all() or not inside.any():
+            return 0.0
         centred = inside - inside.mean()
         bunching = (np.bincount(self._groups, centred) ** 2).sum() / (centred @ centred)
-        return float(np.sqrt(1 + self._correlation * max(bunching - 1, 0)))
+        design_effect = 1 + self._correlation * max(bunching - 1, 0)
+        sums = np.array([column[inside].sum() for column in self._contrast.columns])
+        return float(log_ndtr(-self._contrast.evidence(sums, design_effect) / design_effect**0.5))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from knowwhen.stats.arrays import Bools, Floats, Ints
-from knowwhen.stats.contrasts import Contrast, Dependence
+from knowwhen.stats.contrasts import Contrast, InGroups
 
 FEWEST_ROWS, FEWEST_GROUPS = 10, 5
 LARGEST_SHARE = 2 / 3
@@ -29,6 +29,7 @@ class Slice:
     conditions: list[tuple[int, int]]  # An axis, and one of its choices.
     inside: Bools
     log_p: float  # Corrected for the number of slices tried.
+    log_tests: float  # What that correction added.
 
 
 def find_slices(
@@ -53,24 +54,24 @@ def find_slices(
 def _clearest(
     axes: Sequence[Axis], contrast: Contrast, rows: Ints, groups: Ints, log_level: float
 ) -> Slice | None:
-    dependence = Dependence(contrast.residuals, groups)
+    in_groups = InGroups(contrast, groups)
     best: Slice | None = None
-    for log_p, score, log_tests, conditions in sorted(_candidates(axes, contrast, rows, log_level)):
+    for log_p, log_tests, conditions in sorted(_candidates(axes, contrast, rows, log_level)):
         if log_p >= (best.log_p if best else log_level):
             break  # Allowing for groups only ever weakens a score.
         inside = np.logical_and.reduce(
             [axes[axis].choices[choice][axes[axis].buckets] for axis, choice in conditions]
         )
         here = inside[rows]
-        log_p = float(log_ndtr(-score / dependence.discount(here))) + log_tests
+        log_p = in_groups.log_p(here) + log_tests
         if log_p < (best.log_p if best else log_level) and _spans_groups(here, groups):
-            best = Slice(conditions, inside, log_p)
+            best = Slice(conditions, inside, log_p, log_tests)
     return best
 
 
 def _candidates(
     axes: Sequence[Axis], contrast: Contrast, rows: Ints, log_level: float
-) -> Iterator[tuple[float, float, float, list[tuple[int, int]]]]:
+) -> Iterator[tuple[float, float, list[tuple[int, int]]]]:
     """Bonferroni's correction, with half of the level for single features and half for pairs.
 
     Pairs are many, so a pair must be much clearer than a single feature to come before it.
@@ -89,7 +90,7 @@ def _candidates(
         for numbers, table in scores.items():
             log_ps = log_ndtr(-table) + log_tests
             for at in map(tuple, np.argwhere(log_ps < log_level).tolist()):
-                yield log_ps[at], table[at], log_tests, list(zip(numbers, at, strict=True))
+                yield log_ps[at], log_tests, list(zip(numbers, at, strict=True))
 
 
 def _sums(axes: Sequence[Axis], columns: Sequence[Floats]) -> Floats:

@@ -77,6 +77,14 @@ def _share_as_large(gaps: Floats) -> float:
     return p_value
 
 
+def normal_score(draws: Floats) -> float:
+    """Return the first figure in standard deviations of the rest, or 0 if it is undefined."""
+    value, resampled = float(draws[0]), draws[1:][~np.isnan(draws[1:])]
+    if np.isnan(value) or not len(resampled):
+        return 0.0
+    return value / max(float(resampled.std()), 1e-12)
+
+
 def from_draws(draws: Floats, groups: int, limits: tuple[float, float] | None = None) -> Estimate:
     """Return the first figure, with the percentile interval of the rest.
 

@@ -2,20 +2,24 @@
 
 import reprlib
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from knowwhen.analysis.tasks.task import Task
 from knowwhen.errors import InputError, count, warn
 from knowwhen.records.system_files import Entry, SystemFile
 
-SKIP = "or pass --skip-unaligned to leave such examples out"
+SKIP = "leave such examples out."
+MATCH_BY_ID = "match rows by their ids and leave out the rest."
+SEVERAL_DATASETS = " If they are different datasets, name that of each with --dataset."
 
 _short = reprlib.Repr()
 _short.maxstring = 80
 
 
-def align(base: SystemFile, other: SystemFile, task: Task, skip: bool) -> dict[int, int]:
+def align(
+    base: SystemFile, other: SystemFile, task: Task, skip: bool, *, is_gold: bool
+) -> dict[int, int]:
     """Map positions in `base` to positions in `other`.
 
     Rows that carry their input are matched by it, in any order. The rest go by position.
@@ -29,22 +33,28 @@ def align(base: SystemFile, other: SystemFile, task: Task, skip: bool) -> dict[i
         pairs = _by_content(base, other, names, _shared(base, other, hints_of(task)))
     else:
         pairs = _by_position(base, other, names)
-    compared = [*names, *_shared(base, other, task.labels)]
-    unsettled = task.labels if by_content else compared
+    # A gold file's answers point into its own list of options.
+    labels = [*task.labels, *["choices"] * (is_gold and "choices" in task.parsers)]
+    compared = [*names, *_shared(base, other, labels)]
+    unsettled = labels if by_content else compared
     faulty = {
         here
         for here, there in pairs.items()
         if _difference(base.entries[here], other.entries[there], unsettled, task)
     }
     kept = {here: there for here, there in pairs.items() if here not in faulty}
-    if not skip:
-        _refuse_any_loss(base, other, pairs, faulty, compared, task)
+    if not skip and (problem := _first_loss(base, other, pairs, faulty, compared, task)):
+        remedy = SKIP if by_content or not names else MATCH_BY_ID
+        remedy += "" if is_gold or other is base else SEVERAL_DATASETS
+        raise InputError(f"{problem} Mend the files, or pass --skip-unaligned to {remedy}")
+    if "references" in task.parsers:
+        _warn_of_other_references((base.entries[n], other.entries[m]) for n, m in kept.items())
     return kept
 
 
 def hints_of(task: Task) -> list[str]:
-    """These tell apart the uses of a template, but may differ between two runs of one question."""
-    return [name for name in ("context", "choices") if name in task.parsers]
+    """These tell apart the uses of one input, but may differ between two runs of one question."""
+    return [name for name in ("context", "choices", "predict") if name in task.parsers]
 
 
 def check_training(file: SystemFile, task: Task) -> None:
@@ -54,7 +64,7 @@ def check_training(file: SystemFile, task: Task) -> None:
             raise InputError(f"{problem}. Give one for each token.")
 
 
-def content_keys(file: SystemFile, names: Sequence[str]) -> Iterator[Hashable]:
+def _content_keys(file: SystemFile, names: Sequence[str]) -> Iterator[Hashable]:
     """Repeats are numbered, so that the second of them matches the second."""
     seen: Counter[Hashable] = Counter()
     for entry in file.entries:
@@ -86,8 +96,8 @@ def _by_content(
         taken = set(pairs.values())
         left = [n for n in range(len(base.entries)) if n not in pairs]
         right = [n for n in range(len(other.entries)) if n not in taken]
-        places = dict(zip(content_keys(other.only(right), fields), right, strict=True))
-        keys = zip(left, content_keys(base.only(left), fields), strict=True)
+        places = dict(zip(_content_keys(other.only(right), fields), right, strict=True))
+        keys = zip(left, _content_keys(base.only(left), fields), strict=True)
         pairs |= {here: places[key] for here, key in keys if key in places}
     return pairs
 
@@ -105,19 +115,19 @@ def _by_position(base: SystemFile, other: SystemFile, names: list[str]) -> dict[
     return {position: position for position in range(min(size, len(shorter.entries)))}
 
 
-def _refuse_any_loss(
+def _first_loss(
     base: SystemFile,
     other: SystemFile,
     pairs: dict[int, int],
     faulty: set[int],
     compared: list[str],
     task: Task,
-) -> None:
+) -> str:
     taken = set(pairs.values())
     lost = [n for n in range(len(base.entries) - base.blank_tail) if n not in pairs or n in faulty]
     spare = [n for n in range(len(other.entries) - other.blank_tail) if n not in taken]
     if not lost and not spare:
-        return
+        return ""
     if spare and (not lost or spare[0] < lost[0]):
         problem = _alone(other.entries[spare[0]], base, compared)
     elif (there := pairs.get(lost[0], lost[0] if lost[0] in spare else None)) is None:
@@ -127,10 +137,22 @@ def _refuse_any_loss(
         problem = problem or _alone(base.entries[lost[0]], other, compared)
     sizes = len(base.entries) - base.blank_tail, len(other.entries) - other.blank_tail
     lengths = f" {base.name} has {sizes[0]:,}, and {other.name} {sizes[1]:,}."
-    raise InputError(
+    return (
         f"{problem}. {task.example.capitalize()}s that do not line up: "
-        f"{max(len(lost), len(spare)):,}.{lengths * (sizes[0] != sizes[1])} Mend the files, {SKIP}."
+        f"{max(len(lost), len(spare)):,}.{lengths * (sizes[0] != sizes[1])}"
     )
+
+
+def _warn_of_other_references(pairs: Iterable[tuple[Entry, Entry]]) -> None:
+    accepted = (
+        (a, b, [set(e.fields.get("references", ())) - {""} for e in (a, b)]) for a, b in pairs
+    )
+    differing = [(one, other) for one, other, own in accepted if all(own) and own[0] != own[1]]
+    if differing:
+        warn(
+            f"{differing[0][1].place} has other references than {differing[0][0].place}. Such "
+            f"rows: {len(differing):,}. A file's own grades are kept, so they may not compare."
+        )
 
 
 def _alone(entry: Entry, file: SystemFile, compared: list[str]) -> str:

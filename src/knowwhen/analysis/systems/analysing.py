@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from contextlib import suppress
+from itertools import product, zip_longest
 from statistics import fmean
+
+import numpy as np
 
 from knowwhen.analysis.embedding import Embedder
 from knowwhen.analysis.systems.bucketing import MOST_LABELS
-from knowwhen.analysis.systems.datasets import load_datasets
+from knowwhen.analysis.systems.columns import check_column
+from knowwhen.analysis.systems.datasets import LinedUp, load_datasets, split
 from knowwhen.analysis.systems.findings import MOST_FINDINGS
 from knowwhen.analysis.systems.results import Analysis, Dataset, Finding, GridRow, System
 from knowwhen.analysis.systems.settings import Settings
 from knowwhen.analysis.systems.sources import Submission, task_name
 from knowwhen.analysis.systems.study import study
 from knowwhen.analysis.tasks import TASKS
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, warn
 
 CHANCE_OF_A_FALSE_FINDING = 0.05
 EXAMPLE_BYTES = 3_500_000
@@ -33,43 +37,68 @@ def analyse_systems(
     stem: bool,
     encoder: str | None,
 ) -> Analysis:
-    _check_cuts(cuts)
+    edges = {feature: _checked_cuts(feature, own) for feature, own in cuts.items()}
     name = task_name(task, asked[0])
     chosen = TASKS[name]
     if stem and "reference" not in chosen.labels:
         raise InputError(f"--stem is for ROUGE, which the task {name} lacks. Leave it out.")
-    loaded = load_datasets(asked, chosen, split_by=split_by, skip=skip_unaligned)
-    level = CHANCE_OF_A_FALSE_FINDING / sum(len(data.members) for data in loaded)
+    loaded = load_datasets(asked, chosen, skip=skip_unaligned)
+    _check_columns(loaded, by, {"--group-by": group_by, "--split-by": split_by})
+    if split_by is not None:
+        loaded = [part for whole in loaded for part in split(whole, split_by, len(loaded) > 1)]
     settings = Settings(
-        chosen,
-        metric,
-        by,
-        cuts,
-        stem,
-        group_by,
-        Embedder(encoder),
-        level,
-        EXAMPLE_BYTES // len(loaded),
+        task=chosen,
+        metric=metric,
+        by=by,
+        cuts=edges,
+        stem=stem,
+        group_by=group_by,
+        embedder=Embedder(encoder),
+        level=CHANCE_OF_A_FALSE_FINDING / sum(len(data.members) for data in loaded),
+        example_bytes=EXAMPLE_BYTES // len(loaded),
     )
-    datasets = []
-    numbered: list[tuple[int, System]] = []
-    for data in loaded:
-        dataset, own = study(data, settings)
-        datasets.append(dataset)
-        numbered += zip((member.number for member in data.members), own, strict=True)
-    systems = [system for _, system in sorted(numbered, key=lambda pair: pair[0])]
+    datasets, systems = _study_all(loaded, settings)
     nouns = chosen.title, chosen.example, chosen.item
     return Analysis(name, *nouns, _opening(systems), systems, datasets, _grid(systems, datasets))
 
 
-def _check_cuts(cuts: Mapping[str, Sequence[float]]) -> None:
-    for name, edges in cuts.items():
-        is_numbers = all(isinstance(edge, int | float) and math.isfinite(edge) for edge in edges)
-        if not is_numbers or not 0 < len(edges) < MOST_LABELS:
-            raise InputError(
-                f"The cuts of {name!r} are not 1 to {MOST_LABELS - 1} numbers. Give the values at "
-                "which buckets start, like question_length=10,20."
-            )
+def _study_all(loaded: Sequence[LinedUp], settings: Settings) -> tuple[list[Dataset], list[System]]:
+    datasets, empty = [], []
+    numbered: list[tuple[int, System]] = []
+    for data in loaded:
+        if studied := study(data, settings):
+            datasets.append(studied[0])
+            numbered += zip((member.number for member in data.members), studied[1], strict=True)
+        else:
+            empty.append(f"{data.name} has no {settings.task.item} to score")
+    if not datasets:
+        raise InputError(f"{empty[0]}. Check the files and --task.")
+    for problem in empty:
+        warn(f"{problem}, and is left out.")
+    return datasets, [system for _, system in sorted(numbered, key=lambda pair: pair[0])]
+
+
+def _checked_cuts(feature: str, given: Sequence[float]) -> list[float]:
+    with suppress(TypeError, ValueError):
+        edges = np.asarray(given, dtype=np.float64).ravel()
+        if np.isfinite(edges).all() and 0 < len(edges) < MOST_LABELS:
+            return list(edges.tolist())
+    raise InputError(
+        f"The cuts of {feature!r} are not 1 to {MOST_LABELS - 1} numbers. Give the values at which "
+        "buckets start, like question_length=10,20."
+    )
+
+
+def _check_columns(
+    loaded: Sequence[LinedUp], by: Sequence[str], of_the_first: Mapping[str, str | None]
+) -> None:
+    """Any file may have a column to bucket by. Groups and parts go by each dataset's first."""
+    everything = [entry for data in loaded for member in data.members for entry in member.entries]
+    for column in by:
+        check_column(everything, column, "--by", loaded[0].members[0].source)
+    for data, (flag, named) in product(loaded, of_the_first.items()):
+        if named is not None:
+            check_column(data.members[0].entries, named, flag, data.members[0].source)
 
 
 def _opening(systems: Sequence[System]) -> list[Finding]:

@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
+from itertools import pairwise
+from operator import lt
 
 import numpy as np
 
@@ -74,7 +77,7 @@ def bucket(
         known = values[counted & ~np.isnan(values)]
         if cuts is None:
             is_code = first.name.startswith(PREFIX) and len(np.unique(known)) <= MOST_CODES
-            cuts = even_cuts(known, MOST_CODES if is_code else BUCKETS)
+            cuts = _tidy(even_cuts(known, MOST_CODES if is_code else BUCKETS), known)
         buckets, ranges = _of_numbers(values, cuts)
         labels = [low if low == high else f"{low} to {high}" for low, high in ranges]
         labels += [MISSING] * bool(np.isnan(values).any())
@@ -125,18 +128,41 @@ def _of_numbers(values: Floats, cuts: Sequence[float]) -> tuple[Ints, list[tuple
     )
     buckets = np.full(len(values), len(used))
     buckets[known] = places
-    ends = [end(values[buckets == n]) for n in range(len(used)) for end in (np.min, np.max)]
+    lows, highs = (
+        [float(end(values[buckets == n])) for n in range(len(used))] for end in (np.min, np.max)
+    )
+    # Ends are rounded outwards, but never so far as to take in a value of the next bucket.
     for digits in range(2, 18):
-        written = [_written(float(end), digits) for end in ends]
-        if len(set(written[::2])) == len(used):
+        below = [_rounded(low, digits, ROUND_FLOOR) for low in lows]
+        above = [_rounded(high, digits, ROUND_CEILING) for high in highs]
+        if all(map(lt, highs, below[1:])) and all(map(lt, above, lows[1:])):
             break
-    return buckets, list(zip(written[::2], written[1::2], strict=True))
+    return buckets, [
+        (_written(_rounded(low, digits, ROUND_HALF_EVEN)),) * 2
+        if low == high
+        else (_written(start), _written(end))
+        for low, high, start, end in zip(lows, highs, below, above, strict=True)
+    ]
 
 
-def _written(number: float, digits: int) -> str:
-    if abs(number) < 1e15 and (number.is_integer() or abs(number) >= 10 ** (digits - 1)):
-        return f"{number:z.0f}"
-    return f"{number:.{digits}g}"
+def _rounded(number: float, digits: int, direction: str) -> float:
+    """Round to significant digits, but never those before the point."""
+    digits = max(digits, len(f"{abs(number):.0f}"))
+    return float(Context(digits, direction).create_decimal(repr(number)))
+
+
+def _written(number: float) -> str:
+    return repr(number + 0.0).removesuffix(".0")  # Adding zero drops the sign of -0.
+
+
+def _tidy(cuts: list[float], values: Floats) -> list[float]:
+    """Move each cut down a little to a round number, so that labels need few digits."""
+    edges = [float(values.min(initial=np.inf)), *cuts]
+    tidy = []
+    for before, cut in pairwise(edges):
+        rounder = (_rounded(cut, digits, ROUND_FLOOR) for digits in range(2, 18))
+        tidy.append(next((own for own in rounder if cut - own <= (cut - before) / 10), cut))
+    return tidy
 
 
 def _of_names(names: list[object], counted: Bools) -> tuple[Ints, list[str]]:

@@ -1,15 +1,15 @@
 """One system's figures in every bucket."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtr
 
 from knowwhen.analysis.systems.bucketing import Bucketing
 from knowwhen.analysis.systems.results import Bucket, Standing
 from knowwhen.analysis.systems.scoring import Contestant, Scorer, Scores
 from knowwhen.stats.arrays import Ints
-from knowwhen.stats.contrasts import Dependence, HigherLoss
+from knowwhen.stats.contrasts import HigherLoss, InGroups
 from knowwhen.stats.significance import discoveries
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -48,21 +48,19 @@ def _standings(
     overall = contestant.overall.main.value
     if not buckets or not judged.any() or overall is None:
         return ["usual"] * len(buckets)
-    tests: dict[Standing, HigherLoss] = {
-        "weak": HigherLoss(contestant.losses[judged]),
-        "strong": HigherLoss(-contestant.losses[judged]),
-    }
-    dependence = Dependence(tests["weak"].residuals, scorer.groups[judged])
+    losses, groups = contestant.losses[judged], scorer.groups[judged]
+    weaker, stronger = (InGroups(HigherLoss(own), groups) for own in (losses, -losses))
     leanings: list[Standing] = []
-    p_values: list[float] = []
+    p_values = []
     for rows, scores in buckets:
         inside = np.isin(scorer.everything, rows, kind="table")[judged]
-        is_weak = scores.main.value is not None and scorer.sign * (scores.main.value - overall) < 0
-        leanings.append("weak" if is_weak else "strong")
-        test = tests[leanings[-1]]
-        score = test.evidence(np.array([column[inside].sum() for column in test.columns]))
-        is_a_part = inside.any() and not inside.all()
-        p_values.append(float(2 * ndtr(-score / dependence.discount(inside))) if is_a_part else 1)
+        if scores.main.value is not None and scorer.sign * (scores.main.value - overall) < 0:
+            leanings.append("weak")
+            log_p = max(weaker.log_p(inside), scorer.confirms(scores, contestant.overall))
+        else:
+            leanings.append("strong")
+            log_p = max(stronger.log_p(inside), scorer.confirms(contestant.overall, scores))
+        p_values.append(2 * math.exp(log_p))
     real = discoveries(p_values, FALSE_DISCOVERY_RATE)
     return [
         leaning if is_real else "usual" for leaning, is_real in zip(leanings, real, strict=True)

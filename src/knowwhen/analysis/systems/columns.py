@@ -24,15 +24,17 @@ MOST_COLUMNS = 12
 LONGEST_NAME = 100
 
 
-def column_values(entries: Sequence[Entry], column: str, flag: str, source: str) -> list[object]:
-    values = [_value(entry.fields, column) for entry in entries]
-    if all(map(is_blank, values)):
+def column_values(entries: Sequence[Entry], column: str) -> list[object]:
+    return [_value(entry.fields, column) for entry in entries]
+
+
+def check_column(entries: Sequence[Entry], column: str, flag: str, source: str) -> None:
+    if all(is_blank(_value(entry.fields, column)) for entry in entries):
         found = dict.fromkeys(name for entry in entries for name in entry.fields)
         raise InputError(
             f"{source} has no {column!r} column for {flag}. Its columns are: "
             f"{', '.join(map(reprlib.repr, islice(found, 12)))}. Name one of them."
         )
-    return values
 
 
 def _value(fields: Mapping[str, object], column: str) -> object:
@@ -61,10 +63,7 @@ def column_features(
     everything = [entry for entries in systems for entry in entries]
     features = []
     for column in asked or _unknown_columns(everything, known):
-        if asked:
-            values = column_values(everything, column, "--by", source)
-        else:
-            values = [_value(entry.fields, column) for entry in everything]
+        values = column_values(everything, column)
         numbers, names = _numbers(values), list(map(as_name, values))
         typed = numbers or names
         if asked or _suits_buckets(values, typed, len(systems[0])):

@@ -27,9 +27,11 @@ def combine(
         chosen["vote"] = _vote(agreement, np.ones_like(confidence), merit)
         if not np.isnan(confidence).all(axis=1).any():
             chosen["weighted_vote"] = _vote(agreement, np.nan_to_num(confidence), merit)
-    # A system that rightly left a span out has no loss there, and is as good as any.
-    losses = np.nan_to_num([own.losses for own in contestants], nan=-np.inf)
-    chosen["oracle"] = np.lexsort((losses, [own.failed for own in contestants]), axis=0)[0]
+    failed = np.array([own.failed for own in contestants])
+    losses = np.array([own.losses for own in contestants])
+    # A span that a system left out may have no score. Then all that counts is whether it erred.
+    losses = np.where(np.isnan(losses), np.where(failed, np.inf, -np.inf), losses)
+    chosen["oracle"] = np.lexsort((failed, losses), axis=0)[0]
     together = {} if measured.average is None else {"average": measured.average}
     together |= {name: counts[systems, scorer.everything] for name, systems in chosen.items()}
     best = best_first(contestants, scorer)[0].overall

@@ -35,7 +35,7 @@ def calibration_of(contestant: Contestant, member: Member, groups: Ints) -> Cali
     if not len(rows):
         return None
     decisions = [member.entries[row].fields.get("decision") for row in rows.tolist()]
-    confidence, right = contestant.confidence[rows], ~contestant.failed[rows]
+    confidence, right = contestant.confidence[rows], contestant.right[rows]
     return analyse_calibration(Scored(confidence, right, groups[rows], decisions))
 
 

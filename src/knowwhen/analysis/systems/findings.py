@@ -19,7 +19,7 @@ from knowwhen.stats.slices import Axis, Slice, find_slices
 
 Kind = Literal["weak", "overconfident"]
 
-MOST_OF_A_KIND, MOST_FINDINGS = 3, 5
+MOST_TRIED, MOST_OF_A_KIND, MOST_FINDINGS = 6, 3, 5
 
 
 def find(
@@ -36,12 +36,19 @@ def find(
     told: list[Slice] = []
     for kind, found in _search(contestant, axes, scorer, settings.level):
         rows, others = np.flatnonzero(found.inside), np.flatnonzero(~found.inside)
-        here, elsewhere = (s.main for s in scorer.score(contestant.outcome.counts, [rows, others]))
+        scores = scorer.score(contestant.outcome.counts, [rows, others])
+        here, elsewhere = (own.main for own in scores)
         honesty, size = contestant.honesty(rows, scorer.groups), int(scorer.in_gold[rows].sum())
-        # The search saw ranks, and only the rows that earlier slices left. The figures must agree.
-        is_worse = _is_worse(here, elsewhere, scorer.sign, clearly=bool(findings))
-        holds = is_worse if kind == "weak" else _is_too_sure(honesty)
-        if not holds or not size or any(_mostly_the_same(found, other) for other in told):
+        if kind == "overconfident":
+            holds = _is_too_sure(honesty)
+        else:
+            holds = scorer.confirms(*scores) + found.log_tests < math.log(settings.level)
+            # The search saw only the rows that earlier slices left. All rows must bear it out.
+            holds = holds and (
+                not findings or _is_clearly_below(*(here, elsewhere)[:: scorer.sign])
+            )
+        is_enough = sum(own.kind == kind for own in findings) == MOST_OF_A_KIND
+        if not holds or not size or is_enough or any(_mostly_the_same(found, own) for own in told):
             continue
         conditions = []
         for axis, choice in found.conditions:
@@ -59,7 +66,7 @@ def find(
 def _search(
     contestant: Contestant, axes: Sequence[Axis], scorer: Scorer, level: float
 ) -> list[tuple[Kind, Slice]]:
-    losses, confidence, right = contestant.losses, contestant.confidence, ~contestant.failed
+    losses, confidence, right = contestant.losses, contestant.confidence, contestant.right
     judged, stated = np.flatnonzero(~np.isnan(losses)), np.flatnonzero(~np.isnan(confidence))
     level /= 2 if len(stated) else 1
     weak = find_slices(axes, lambda rows: HigherLoss(losses[rows]), judged, scorer.groups, level)
@@ -70,16 +77,13 @@ def _search(
         scorer.groups,
         level,
     )
-    found: list[tuple[Kind, Slice]] = [("weak", own) for own in islice(weak, MOST_OF_A_KIND)]
-    found += [("overconfident", own) for own in islice(too_sure, MOST_OF_A_KIND)]
+    found: list[tuple[Kind, Slice]] = [("weak", own) for own in islice(weak, MOST_TRIED)]
+    found += [("overconfident", own) for own in islice(too_sure, MOST_TRIED)]
     return sorted(found, key=lambda pair: pair[1].log_p)
 
 
-def _is_worse(here: Estimate, elsewhere: Estimate, sign: int, clearly: bool) -> bool:
-    below, above = (here, elsewhere)[::sign]
-    if clearly and below.high is not None and above.low is not None:
-        return below.high < above.low
-    return below.value is not None and above.value is not None and below.value < above.value
+def _is_clearly_below(one: Estimate, other: Estimate) -> bool:
+    return one.high is not None and other.low is not None and one.high < other.low
 
 
 def _mostly_the_same(one: Slice, other: Slice) -> bool:

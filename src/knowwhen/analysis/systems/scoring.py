@@ -1,9 +1,11 @@
 """Score any set of a dataset's items, for any of its systems."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from knowwhen.analysis.systems.results import Honesty
 from knowwhen.analysis.tasks.metrics import Metric
@@ -11,7 +13,7 @@ from knowwhen.analysis.tasks.task import Outcome
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import ece
-from knowwhen.stats.totals import Formula, Resampler, apply, from_draws
+from knowwhen.stats.totals import Formula, Resampler, apply, from_draws, normal_score
 
 SHARE_THAT_FAILS = 0.25
 
@@ -46,6 +48,15 @@ class Scorer:
     def gap(self, first: Scores, second: Scores) -> Estimate:
         limits = None if self.main.kind == "amount" else (-1, 1)
         return from_draws(first.draws - second.draws, min(first.groups, second.groups), limits)
+
+    def confirms(self, worse: Scores, better: Scores) -> float:
+        """Return the log of a p-value for the gap between two sets of items.
+
+        The tests of items' ranks fit a share. But sentence BLEU drifts with length, and one wrong
+        label fails two spans, so any other metric must show the gap in its own resamples too.
+        """
+        score = self.sign * normal_score(better.draws - worse.draws)
+        return -math.inf if self.main.kind == "share" and score > 0 else float(log_ndtr(-score))
 
     def _scores(self, counts: Floats, rows: Ints, totals: Floats) -> Scores:
         groups, draws = self.resampler.groups_in(rows), self.of_each(totals)
@@ -82,15 +93,22 @@ class Contestant:
             losses = np.nan_to_num(losses, nan=np.inf)  # A perplexity too large for a float.
             failed = losses >= np.quantile(losses, 1 - SHARE_THAT_FAILS, method="higher")
             failed &= losses > losses.min()
+        elif scorer.main.kind == "share" and not np.isnan(scores).any():
+            failed = scores < 1
         else:
             failed = ~outcome.right
         (overall,) = scorer.score(outcome.counts, [scorer.everything])
         return cls(name, outcome, scores, losses, failed, confidence, overall)
 
+    @property
+    def right(self) -> Bools:
+        """What a confidence is about, whichever metric is the main one."""
+        return ~self.failed if self.outcome.right is None else self.outcome.right
+
     def honesty(self, rows: Ints, groups: Ints) -> Honesty | None:
         rows = rows[~np.isnan(self.confidence[rows])]
         if not len(rows):
             return None
-        confidence, right = self.confidence[rows], ~self.failed[rows]
+        confidence, right = self.confidence[rows], self.right[rows]
         accuracy = proportion(right, groups[rows])
         return Honesty(len(rows), float(confidence.mean()), accuracy, ece(confidence, right))

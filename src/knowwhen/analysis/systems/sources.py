@@ -9,7 +9,7 @@ from typing import TypeVar
 from knowwhen.analysis.tasks import DEFAULT_TASK, OTHER_NAMES, TASKS
 from knowwhen.analysis.tasks.task import Task
 from knowwhen.errors import InputError, count, look_up
-from knowwhen.records.fields import PARSERS
+from knowwhen.records.fields import PARSERS, is_blank
 from knowwhen.records.formats import suffix_of
 from knowwhen.records.sources import Source
 from knowwhen.records.system_files import Entry, Layout, SystemFile, read_system_file
@@ -99,12 +99,13 @@ def read_gold(source: Source, task: Task, in_memory: str) -> SystemFile:
 
 def read_outputs(submission: Submission, task: Task, in_memory: str) -> SystemFile:
     layout: Layout | None = None
+    whole = [*task.inputs, *task.labels, *task.outputs]
     if submission.gold is not None:
         tokens = task.inputs if task.token_lines else ()
-        layout = Layout([*tokens, *task.outputs], task.token_lines, "Check --task.")
+        wider = whole if task.has_text_files else []
+        layout = Layout([*tokens, *task.outputs], task.token_lines, "Check --task.", wider)
     elif task.has_text_files:
-        columns = [*task.inputs, *task.labels, *task.outputs]
-        layout = Layout(columns, task.token_lines, "Or name the gold file with --gold.")
+        layout = Layout(whole, task.token_lines, "Or name the gold file with --gold.")
     return _read(submission.source, task, layout, in_memory)
 
 
@@ -115,6 +116,8 @@ def _read(source: Source, task: Task, layout: Layout | None, in_memory: str) -> 
     def typed(entry: Entry) -> Entry:
         if task.rename:
             entry = Entry(entry.place, task.rename(entry.fields, file.header), entry.first_line)
-        return entry.parsed(parsers)
+        # A system that gave no output is wrong there, whether the file says null or nothing.
+        nulls = {name: "" for name in task.outputs if is_blank(entry.fields.get(name, 0))}
+        return Entry(entry.place, entry.fields | nulls, entry.first_line).parsed(parsers)
 
     return replace(file, entries=list(map(typed, file.entries)))

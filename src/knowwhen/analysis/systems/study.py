@@ -24,7 +24,7 @@ from knowwhen.analysis.tasks.answering import OPEN_QA
 from knowwhen.analysis.tasks.metrics import Metric
 from knowwhen.analysis.tasks.task import Inputs
 from knowwhen.analysis.topics import find_topics
-from knowwhen.errors import InputError, look_up
+from knowwhen.errors import look_up
 from knowwhen.stats.totals import Formula
 
 
@@ -37,13 +37,15 @@ class _Studied:
     shown: Shown
 
 
-def study(data: LinedUp, settings: Settings) -> tuple[Dataset, list[System]]:
+def study(data: LinedUp, settings: Settings) -> tuple[Dataset, list[System]] | None:
+    """Return None if the dataset has nothing to score."""
     task = settings.task
     groups = example_groups(data.members[0], task, settings.group_by)
     outputs = [member.entries for member in data.members]
-    measured = task.measure(Inputs(data.gold, outputs, data.train, groups, settings.stem))
+    inputs = Inputs(data.gold, outputs, data.whole_gold, data.train, groups, settings.stem)
+    measured = task.measure(inputs)
     if not len(measured.owners):
-        raise InputError(f"{data.name} has no {task.item} to score. Check the files and --task.")
+        return None
     formulas = _main_first(measured.formulas, settings.metric)
     scorer = Scorer(formulas, groups[measured.owners], measured.in_gold)
     contestants = [
@@ -55,7 +57,7 @@ def study(data: LinedUp, settings: Settings) -> tuple[Dataset, list[System]]:
     topics = find_topics(measured.texts, sample) if sample else None
     clusters: Sequence[Clusters | None] = [None] * len(contestants)
     if sample and task is OPEN_QA:
-        clusters = analyse_clusters(sample, [~own.failed for own in contestants])
+        clusters = analyse_clusters(sample, [own.right for own in contestants])
     bucketings, constant = bucket_features(data, measured, topics, settings)
 
     studied = [
@@ -69,7 +71,7 @@ def study(data: LinedUp, settings: Settings) -> tuple[Dataset, list[System]]:
         name=data.name,
         n=len(data.gold),
         items=int(measured.in_gold.sum()),
-        skipped=data.skipped,
+        skipped=len(data.left_out),
         metrics=[*formulas, *measured.outcomes[0].overall],
         is_graded=measured.outcomes[0].right is not None,
         systems=[own.name for own in contestants],
@@ -119,5 +121,7 @@ def _study_system(
 def _main_first(formulas: Mapping[Metric, Formula], name: str | None) -> Mapping[Metric, Formula]:
     if name is None:
         return formulas
-    main = look_up("metric", name, {metric.name: metric for metric in formulas if metric.better})
+    main = look_up(
+        "metric to rank by", name, {metric.name: metric for metric in formulas if metric.better}
+    )
     return {main: formulas[main], **formulas}

@@ -50,6 +50,8 @@ def _measure(data: Inputs, metrics: Sequence[Metric], *, has_blanks: bool = Fals
             context = "" if shares_context(item) else "\n".join(record.context)
             further = Passage("Reasoning", record.reasoning), Passage("Context", context)
             answer = record.answer if chosen is None else _option(record, chosen)
+            if chosen is not None and record.choices != first[item].choices:
+                answer = record.choices[chosen]  # Its letter is not that of the options shown.
             return [Passage("Answer", answer), *further]
 
         return Outcome(
@@ -104,8 +106,9 @@ def _option_features(
 def _vote(record: Record, chosen: int | None) -> Hashable:
     if chosen is not None:
         return record.choices[chosen]  # Not its position, as runs may shuffle the options.
-    # Rows with only a label say nothing, and so agree with no one.
-    return tuple(squad_tokens(record.answer)) or record.answer.strip() or id(record)
+    if "answer" not in record.row:
+        return id(record)  # A row with only a label agrees with no one.
+    return tuple(squad_tokens(record.answer)) or record.answer.strip()
 
 
 def _letter(option: int | None) -> str:

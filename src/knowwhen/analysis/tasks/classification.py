@@ -43,11 +43,12 @@ def _measure_labels(
     shown: Callable[[Entry], list[Passage]],
 ) -> Measured:
     truth = [entry["true_label"] for entry in data.gold]
+    known = {entry["true_label"] for entry in data.whole_gold}
     features = [Feature("label", "gold label", truth, is_quoted=True), *features]
 
     def outcome(entries: list[Entry]) -> Outcome:
         predicted = [entry["predicted_label"] for entry in entries]
-        warn_of_unknown_labels(set(truth), ((e.place, e["predicted_label"]) for e in entries))
+        warn_of_unknown_labels(known, ((e.place, e["predicted_label"]) for e in entries))
         pairs = list(zip(truth, predicted, strict=True))
         right = np.array([gold == said for gold, said in pairs])
         return Outcome(

@@ -10,7 +10,9 @@ MOST_NAMED = 8
 
 
 def parse_class(value: object) -> str:
-    return parse_text(value).strip()
+    """A table may write the class 1 as 1.0."""
+    text = parse_text(value).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
 
 
 def warn_of_unknown_labels(known: Collection[str], predicted: Iterable[tuple[str, str]]) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from knowwhen.analysis.tasks.overlap import squad_tokens
@@ -15,11 +16,12 @@ from knowwhen.records.system_files import Entry, Parser
 from knowwhen.text.choices import chosen_option
 
 RECORD_FIELDS = PARSERS.keys() - SIGNAL_FIELDS - {"generation_settings"}
+NO_OPTION = -1
 
 
-def _parse_option(value: object) -> int:
+def _parse_option(value: object, lowest: int = 0) -> int:
     number = parse_number(value)
-    if not (0 <= number < math.inf and number.is_integer()):
+    if not (lowest <= number < math.inf and number.is_integer()):
         raise ValueError("which is not the position of an option. Count from 0.")
     return int(number)
 
@@ -27,7 +29,8 @@ def _parse_option(value: object) -> int:
 FIELDS: dict[str, Parser] = {
     **{name: PARSERS[name] for name in RECORD_FIELDS},
     **dict.fromkeys(("question_mark", "hint"), parse_text),
-    **dict.fromkeys(("answers.option_index", "predicted_answers.option_index"), _parse_option),
+    "answers.option_index": _parse_option,
+    "predicted_answers.option_index": partial(_parse_option, lowest=NO_OPTION),
 }
 
 
@@ -74,10 +77,10 @@ def options_of(record: Record) -> tuple[set[int], int | None]:
     right, chosen = (
         _stated_option(record, f"{name}.option_index") for name in ("answers", "predicted_answers")
     )
-    return (
-        right_options(record) if right is None else {right},
-        chosen_option(record.answer, record.choices) if chosen is None else chosen,
-    )
+    if chosen is None:
+        chosen = chosen_option(record.answer, record.choices)
+    options = right_options(record) if right is None else {right}
+    return options, None if chosen == NO_OPTION else chosen
 
 
 def _stated_option(record: Record, name: str) -> int | None:
@@ -101,7 +104,7 @@ def fills_the_blank(record: Record) -> bool:
 
 def grade_answers(
     entries: list[Entry], source: str, rule: Callable[[Record], bool] | None = None
-) -> list[Entry | None]:
+) -> list[Entry]:
     """A label stands. Then come stated options, the task's `rule`, and the default grader."""
     records = []
     for entry in entries:
@@ -116,12 +119,12 @@ def grade_answers(
         entries[0].require("answer")
     labels = {record.place: record.correct for record in labelled(records, source)}
     return [
-        replace(e, fields=e.fields | {"correct": labels[e.place]}) if e.place in labels else None
+        replace(e, fields=e.fields | {"correct": labels[e.place]}) if e.place in labels else e
         for e in entries
     ]
 
 
-def grade_extracts(entries: list[Entry], source: str) -> list[Entry | None]:
+def grade_extracts(entries: list[Entry], source: str) -> list[Entry]:
     for entry in entries:
         entry.require("references", "answer")
     return [

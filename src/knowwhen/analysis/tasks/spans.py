@@ -18,8 +18,8 @@ from knowwhen.analysis.tasks.features import (
 )
 from knowwhen.analysis.tasks.labels import warn_of_unknown_labels
 from knowwhen.analysis.tasks.metrics import Metric, ratio
-from knowwhen.analysis.tasks.span_tags import NO_LABEL, Span, read_spans
-from knowwhen.analysis.tasks.tagging import POS_TAGGING, label_consistency
+from knowwhen.analysis.tasks.span_tags import NO_LABEL, OUTSIDE, Span, read_spans
+from knowwhen.analysis.tasks.tagging import POS_TAGGING, gold_tags, label_consistency
 from knowwhen.analysis.tasks.task import (
     Feature,
     Inputs,
@@ -63,6 +63,7 @@ def _measure(data: Inputs, joint: str) -> Measured:
     items = sorted({span for spans in (gold, *predicted) for span in _flat(spans)})
     in_gold = np.array([gold_labels.get(span[:3]) == span.label for span in items], dtype=bool)
     features = _features(data, gold, items, joint)
+    known = {tag[2:] or NO_LABEL for tag in gold_tags(data) - {OUTSIDE}}
     has_labels = any(span.label != NO_LABEL for span in items)
     sentences, _ = token_places([entry["tokens"] for entry in data.gold])
 
@@ -76,7 +77,7 @@ def _measure(data: Inputs, joint: str) -> Measured:
 
     def outcome(entries: list[Entry], spans: list[list[Span]]) -> Outcome:
         placed = ((entries[span.sentence].place, span.label) for span in _flat(spans))
-        warn_of_unknown_labels(set(gold_labels.values()), placed)
+        warn_of_unknown_labels(known, placed)
         labels = {span[:3]: span.label for span in _flat(spans)}
         found = np.array([labels.get(span[:3]) == span.label for span in items], dtype=bool)
         tags = (zip(entry["true_tags"], entry["predicted_tags"], strict=True) for entry in entries)

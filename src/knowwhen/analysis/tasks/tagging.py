@@ -25,6 +25,10 @@ def label_consistency(
     return numeric("label_consistency", "label’s consistency in training", shares, of_items=True)
 
 
+def gold_tags(data: Inputs) -> set[str]:
+    return {tag for entry in data.whole_gold for tag in entry["true_tags"]}
+
+
 def _tagged(entries: list[Entry]) -> list[tuple[str, str]]:
     return [pair for e in entries for pair in zip(e["tokens"], e["true_tags"], strict=True)]
 
@@ -32,6 +36,7 @@ def _tagged(entries: list[Entry]) -> list[tuple[str, str]]:
 def _measure(data: Inputs) -> Measured:
     tagged = _tagged(data.gold)
     truth = [tag for _, tag in tagged]
+    known = gold_tags(data)
     owners, positions = token_places([entry["tokens"] for entry in data.gold])
     features = [Feature("label", "gold tag", [*truth], of_items=True, is_quoted=True)]
     features += token_features(data, "tokens", "sentence")
@@ -40,7 +45,7 @@ def _measure(data: Inputs) -> Measured:
 
     def outcome(entries: list[Entry]) -> Outcome:
         placed = [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
-        warn_of_unknown_labels(set(truth), placed)
+        warn_of_unknown_labels(known, placed)
         predicted = [tag for _, tag in placed]
         pairs = list(zip(truth, predicted, strict=True))
         right = np.array([gold == said for gold, said in pairs], dtype=bool)

@@ -90,6 +90,7 @@ class Inputs:
 
     gold: list[Entry]
     outputs: list[list[Entry]]  # For each system. They hold the gold file's fields too.
+    whole_gold: list[Entry]  # With any examples that were left out, or split off.
     train: list[Entry] | None
     groups: Ints
     stem: bool
@@ -113,8 +114,8 @@ class Task:
     per_token: tuple[str, ...] = ()
     # Gives the fields of a row the task's own names. It is also passed the file's header.
     rename: Callable[[Row, Mapping[str, Any]], Row] | None = None
-    # Adds `correct` to one system's entries, or gives None for one that cannot be graded.
-    grade: Callable[[list[Entry], str], list[Entry | None]] | None = None
+    # Adds `correct` to one system's entries, as far as they can be graded.
+    grade: Callable[[list[Entry], str], list[Entry]] | None = None
 
 
 def from_extra(module: str) -> ModuleType:

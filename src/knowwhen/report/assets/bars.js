@@ -125,7 +125,8 @@ function drawGaps(section, dataset, first, second) {
   const range = interval(metric, gap, true);
   const winner = dataset.leaderboard.find((row) => names.includes(row.system) && row.beats.some((name) => names.includes(name)));
   const chance = pair.p_value < 0.001 ? "p < 0.001" : `p = ${pair.p_value.toFixed(3)}`;
+  const size = `${shown(metric, gap.value, true)}${metric.digits === null ? " points" : ""}${range && ` (${range})`}`;
+  const verdict = `${winner ? `${winner.system} is clearly better` : "That may be chance"} (${chance})`;
   section.querySelector(".gap").textContent =
-    `Overall the gap is ${shown(metric, gap.value, true)}${metric.digits === null ? " points" : ""}${range && ` (${range})`}. ` +
-    `${winner ? `${winner.system} is clearly better` : "That may be chance"} (${chance}).`;
+    gap.value === null ? `${metric.title} is undefined for one of the two.` : `Overall the gap is ${size}. ${verdict}.`;
 }
