@@ -15,7 +15,7 @@ ACCURACY, PLANTED_ACCURACY = 0.75, 0.45
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     arguments = parser.parse_args()
     real = read(arguments.data / "nq-chatgpt" / "train.jsonl.gz")[:ROWS]
     rng = np.random.default_rng(0)

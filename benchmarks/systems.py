@@ -159,7 +159,7 @@ def main() -> None:
         folder = arguments.data / case.task
         files = [folder / name for name in case.expected]
         gold = case.gold and folder / case.gold
-        report = knowwhen.analyse(files, task=case.task, gold=gold, **case.options)
+        report = knowwhen.analyse(files, task=case.task, gold=gold, encoder=None, **case.options)
         if arguments.pages:
             report.save(arguments.pages / f"{number}-{case.task}.html")
         for system, (name, expected) in zip(report.systems, case.expected.items(), strict=True):
