@@ -73,3 +73,51 @@ def learnable_rows(size, seed):
             }
         )
     return rows
+
+
+def save_tiny_writer(kind, folder):
+    """Random weights, wide enough that scores differ, and each family's real tokenizer."""
+    import torch
+    import transformers as hf
+
+    name = {
+        "t5": "google/flan-t5-small",
+        "bart": "facebook/bart-large-cnn",
+        "llama": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    }.get(kind, "openai-community/gpt2")
+    tokenizer = hf.AutoTokenizer.from_pretrained(name)
+    shared = {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id}
+    sides = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    bart = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sides.items()}
+    configs = {
+        "t5": (
+            hf.T5Config,
+            {
+                "d_model": 16,
+                "d_kv": 8,
+                "d_ff": 16,
+                "num_layers": 1,
+                "num_heads": 2,
+                "decoder_start_token_id": 0,
+            },
+        ),
+        "bart": (
+            hf.BartConfig,
+            dict(d_model=16, init_std=0.3, max_position_embeddings=128, **bart),
+        ),
+        "gpt2": (
+            hf.GPT2Config,
+            {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 128, "initializer_range": 0.3},
+        ),
+        "llama": (hf.LlamaConfig, dict(**TINY, initializer_range=0.3)),
+        "mamba": (
+            hf.MambaConfig,
+            {"hidden_size": 16, "num_hidden_layers": 1, "initializer_range": 0.3},
+        ),
+    }
+    config = configs[kind][0](**shared, **configs[kind][1])
+    torch.manual_seed(0)
+    auto = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
+    auto.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -1,5 +1,7 @@
+from functools import cache
+
 import pytest
-from backbones import save_tiny_bert
+from backbones import save_tiny_bert, save_tiny_writer
 from fake_endpoint import FakeEndpoint
 from hypothesis import settings
 from llama_server import serving
@@ -13,7 +15,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _no_real_account(monkeypatch):
+def _no_real_account(monkeypatch, tmp_path):
+    monkeypatch.setenv("KNOWWHEN_CACHE", str(tmp_path / "cache"))
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
 
@@ -75,3 +78,9 @@ def scored(calibrator, new):
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
     return save_tiny_bert(tmp_path_factory.mktemp("tiny-bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_writer(tmp_path_factory):
+    """Gives the folder of a tiny `t5`, `bart`, `gpt2`, `llama` or `mamba`."""
+    return cache(lambda kind: save_tiny_writer(kind, tmp_path_factory.mktemp(kind)))

@@ -44,6 +44,14 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     fake.script = lambda _: reply(choice("Paris"))
     assert "answered 2 questions" in call(*ask, *fake.flags())
 
+    refused = subprocess.run(
+        [ask[0], "choose", ask[2], *ask[4:], "--model", "gpt2"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (refused.returncode, 'pip install ".[train]"' in refused.stderr) == (2, True)
+
     tags = write_lines(tmp_path / "tags.conll", ["Rome B-LOC B-LOC"])
     spans = [programs / "knowwhen", "report", tags, "--task", "ner", "-o", tmp_path / "ner.html"]
     refused = subprocess.run(spans, capture_output=True, text=True, check=False)
@@ -74,7 +82,7 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     text_only = ("correct", "grader", "token_logprobs", "answer_probability")
     write_jsonl(tmp_path / "answers.jsonl", without(train[:300], *text_only))
     write_jsonl(tmp_path / "new.jsonl", without(new[:100], *text_only))
-    commands = re.findall(r"(?m)^knowwhen (?!demo|generate)(.*)", readme)
+    commands = re.findall(r"(?m)^knowwhen (?!demo|generate|choose)(.*)", readme)
     assert len(commands) == 5
     for command in commands:
         assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from knowwhen.calibrators.apricot.settings import FineTuning
     from knowwhen.calibrators.calibrator import Calibrator, Verdict, load
     from knowwhen.calibrators.fitting import fit
+    from knowwhen.candidates.chooser import Chooser
+    from knowwhen.candidates.recipe import Paraphrasing
+    from knowwhen.candidates.results import Chosen
     from knowwhen.collect.confidence import parse_confidence
     from knowwhen.collect.generation import generate
     from knowwhen.collect.runs import Run
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Calibrator",
+    "Chooser",
+    "Chosen",
     "Comparison",
     "Endpoint",
     "Evaluation",
@@ -38,6 +43,7 @@ __all__ = [
     "InputError",
     "KnowwhenWarning",
     "LocalModel",
+    "Paraphrasing",
     "Report",
     "Run",
     "Verdict",
@@ -57,11 +63,14 @@ __all__ = [
 # Imported on first use, so that `knowwhen --help` is instant.
 _HOMES = {
     "Calibrator": "calibrators.calibrator",
+    "Chooser": "candidates.chooser",
+    "Chosen": "candidates.results",
     "Comparison": "analysis.comparison.results",
     "Endpoint": "models.specs",
     "Evaluation": "analysis.evaluation",
     "FineTuning": "calibrators.apricot.settings",
     "LocalModel": "models.specs",
+    "Paraphrasing": "candidates.recipe",
     "Report": "report.reporting",
     "Run": "collect.runs",
     "Verdict": "calibrators.calibrator",

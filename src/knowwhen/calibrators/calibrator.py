@@ -12,7 +12,7 @@ from knowwhen.calibrators.encoder import Encoder, EncoderIdentity
 from knowwhen.calibrators.manifest import Guarantee, HeldOut, Manifest
 from knowwhen.calibrators.method import Driver, Scorer
 from knowwhen.calibrators.methods import METHODS
-from knowwhen.calibrators.storage import damaged, open_folder, save_folder
+from knowwhen.calibrators.storage import CALIBRATOR, damaged, open_folder, save_folder
 from knowwhen.calibrators.summary import summarise_fit
 from knowwhen.calibrators.watch import Watch
 from knowwhen.errors import InputError, count, warn
@@ -82,7 +82,7 @@ class Calibrator:
 
     def save(self, folder: StrPath) -> None:
         """Write the calibrator's folder. An earlier one there stays whole until this one is."""
-        save_folder(Path(folder), self._manifest, self._scorer.to_files())
+        save_folder(Path(folder), self._manifest, self._scorer.to_files(), CALIBRATOR)
 
     def summary(self) -> str:
         """Describe in plain words what it uses, how well it does, and what it guarantees."""
@@ -117,7 +117,7 @@ class Calibrator:
 
 def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:
     """Open a saved calibrator. `encoder` says where its encoder is now, if that has moved."""
-    manifest, files = open_folder(Path(folder))
+    manifest, files = open_folder(Path(folder), CALIBRATOR)
     if manifest.method not in METHODS:
         raise InputError(
             f"{folder} uses the method {manifest.method!r}, which this knowwhen lacks. Upgrade it."

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from knowwhen.cli import compare, demo, evaluate, fit, generate, grade, report, score
+from knowwhen.cli import choose, compare, demo, evaluate, fit, generate, grade, report, score
 from knowwhen.cli.output import note, show_warning
 from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
@@ -27,6 +27,7 @@ COMMANDS = (
     evaluate.evaluate,
     report.report,
     compare.compare,
+    choose.choose,
 )
 for command in COMMANDS:
     app.command()(command)

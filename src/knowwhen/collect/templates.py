@@ -18,14 +18,14 @@ PLACE = re.compile(r"\{\{(\w+)\}\}|\{([^\W\d]\w*)\}")
 
 
 class Template:
-    def __init__(self, given: StrPath, *, needs: str, barred: Collection[str] = ()) -> None:
+    def __init__(self, given: StrPath, *, needs: str | None, barred: Collection[str] = ()) -> None:
         """`given` is the text itself if it has a place in it, and otherwise a file."""
         is_text = isinstance(given, str) and PLACE.search(given)
         self._name = "--template" if is_text else os.fspath(given)
-        self._text = str(given) if is_text else _read(Path(given))
-        self.places = {name for _, name in PLACE.findall(self._text) if name}
-        self.fingerprint = fingerprint(self._text)
-        if needs not in self.places:
+        self.text = str(given) if is_text else _read(Path(given))
+        self.places = {name for _, name in PLACE.findall(self.text) if name}
+        self.fingerprint = fingerprint(self.text)
+        if needs and needs not in self.places:
             raise InputError(f"{self._name} has no {{{needs}}}. Add it where the {needs} goes.")
         for name in sorted(self.places.intersection(barred)):
             raise InputError(
@@ -52,7 +52,7 @@ class Template:
             text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
             return "" if cell is None else text
 
-        return parse_text(PLACE.sub(value, self._text))
+        return parse_text(PLACE.sub(value, self.text))
 
 
 def _read(path: Path) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import torch
 import transformers
 
@@ -13,6 +14,7 @@ from knowwhen.errors import InputError
 from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT
 
 LONGEST_CAUSE = 200
+SPECIAL_IDS = ("bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id")
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -84,6 +86,27 @@ def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
         raise InputError(
             f"{name} could not be loaded as a Hugging Face model ({cause_of(error)}). Check the "
             f"name or folder, and the network. {HOW_TO_REACH_AN_ENDPOINT}"
+        ) from None
+
+
+def decode_plainly(model: Any, tokenizer: Any) -> set[int]:
+    """Drop a model's own penalties and beams, which bend its likelihoods. Return its end tokens."""
+    own = model.generation_config
+    ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
+    special = {name: getattr(own, name, None) for name in SPECIAL_IDS}
+    padding = tokenizer.pad_token_id or 0
+    model.generation_config = transformers.GenerationConfig(**special, pad_token_id=padding)
+    return {*ends, tokenizer.eos_token_id} - {None}
+
+
+def as_chat(name: str, tokenizer: Any, messages: list[dict[str, str]]) -> str:
+    try:
+        template = tokenizer.apply_chat_template
+        return str(template(messages, tokenize=False, add_generation_prompt=True))
+    except jinja2.TemplateError as error:
+        raise InputError(
+            f"The chat template of {name} refuses the prompt ({error}). Leave out --system, or "
+            "pass --no-chat."
         ) from None
 
 

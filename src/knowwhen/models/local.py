@@ -4,18 +4,14 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-import jinja2
 import torch
-from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+from transformers import LogitsProcessorList, StoppingCriteriaList
 
-from knowwhen.errors import InputError
 from knowwhen.models.completions import OPENING
 from knowwhen.models.decoding import Decoder, Draft
 from knowwhen.models.interface import Failure, Reply, Request
-from knowwhen.models.loading import load_language_model, pick_device
+from knowwhen.models.loading import as_chat, decode_plainly, load_language_model, pick_device
 from knowwhen.models.specs import LocalModel
-
-SPECIAL_IDS = ("bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id")
 
 
 class LocalBackend:
@@ -31,13 +27,8 @@ class LocalBackend:
         self._positions: int | None = getattr(config, "max_position_embeddings", None)
         self._cancelled = threading.Event()
 
-        own = self._model.generation_config
-        ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
-        self._end_ids = {*ends, self._tokenizer.eos_token_id} - {None}
-        self._pad_id = self._tokenizer.pad_token_id or 0
-        # A model's own penalties and beams would make these something other than its likelihoods.
-        special = {name: getattr(own, name, None) for name in SPECIAL_IDS}
-        self._model.generation_config = GenerationConfig(**special, pad_token_id=self._pad_id)
+        self._end_ids = decode_plainly(self._model, self._tokenizer)
+        self._pad_id = self._model.generation_config.pad_token_id
 
     def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         starts = [self._start(request) for request in requests]
@@ -80,14 +71,7 @@ class LocalBackend:
     def _prompt_text(self, request: Request) -> str:
         if not self._chat:
             return request.as_text()
-        try:
-            template = self._tokenizer.apply_chat_template
-            return str(template(request.as_messages(), tokenize=False, add_generation_prompt=True))
-        except jinja2.TemplateError as error:
-            raise InputError(
-                f"The chat template of {self._name} refuses the prompt ({error}). Leave out "
-                "--system, or pass --no-chat."
-            ) from None
+        return as_chat(self._name, self._tokenizer, request.as_messages())
 
     def _write_all(self, starts: list[Draft]) -> list[Draft | None]:
         """Write in batches, which shrink when memory runs out. None: it does not fit even alone."""

@@ -61,7 +61,7 @@ class Learners:
         weights = np.column_stack([weights for weights, _ in fits]).astype(np.float32)
         means = _parts(blocks, weights).mean(axis=1)
         intercepts = np.array([intercept for _, intercept in fits]) + means.sum(axis=0)
-        lightgbm = _lightgbm()
+        lightgbm = import_lightgbm()
         rows = lightgbm.Dataset(evidence.cues, correct)
         trees = lightgbm.train({**TREE_SETTINGS, "seed": seed % 2**31}, rows, TREE_ROUNDS)
         return cls(scaling, weights, means, intercepts, trees)
@@ -94,7 +94,9 @@ class Learners:
     @classmethod
     def from_stored(cls, arrays: Arrays, trees: str) -> Self:
         own = [arrays.pop(name) for name in ("weights", "block_means", "intercepts")]
-        return cls(Scaling(arrays), own[0], own[1], own[2], _lightgbm().Booster(model_str=trees))
+        return cls(
+            Scaling(arrays), own[0], own[1], own[2], import_lightgbm().Booster(model_str=trees)
+        )
 
     def _linear_parts(self, blocks: list[Columns]) -> Floats:
         return _parts(blocks, self.weights) - self.block_means[:, None]
@@ -119,7 +121,7 @@ def _fit_linear(
     return weights, intercept
 
 
-def _lightgbm() -> Any:
+def import_lightgbm() -> Any:
     try:
         import lightgbm
     except OSError as error:

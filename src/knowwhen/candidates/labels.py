@@ -1,0 +1,71 @@
+"""Which candidates are right. This is the only place that reads a question's references."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from knowwhen.candidates.questions import Question
+from knowwhen.candidates.recipe import Recipe
+from knowwhen.errors import warn
+from knowwhen.grading import GRADERS
+from knowwhen.grading.choice import right_options
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Bools
+
+if TYPE_CHECKING:
+    from knowwhen.models.likelihoods import Reader
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """A question to fine-tune on."""
+
+    prompt: list[int]
+    candidates: list[list[list[int]]]  # The tokens of each wording of each.
+    right: list[bool]
+
+
+def right_candidates(
+    record: Record, question: Question, texts: Sequence[str], recipe: Recipe
+) -> Bools:
+    if not question.options:
+        rule = GRADERS[recipe.grader]
+        return np.array([rule(replace(record, answer=text, choices=())) for text in texts])
+    # Its very text comes first, as an option such as "C" may also be read as a letter.
+    named = {reference.strip() for reference in record.references} & set(texts)
+    if recipe.labels and not named:
+        wanted = {reference.strip().casefold() for reference in record.references}
+        named = {text for text in texts if text.casefold() in wanted}
+    elif not named:
+        named = {record.choices[option].strip() for option in right_options(record)}
+    return np.array([text in named for text in texts])
+
+
+def warn_of_absent_references(
+    records: Sequence[Record], questions: Sequence[Question], rights: Sequence[Bools], fate: str
+) -> None:
+    rows = zip(records, questions, rights, strict=True)
+    absent = [
+        r for r, question, right in rows if r.references and question.options and not right.any()
+    ]
+    if absent:
+        warn(
+            f"{absent[0].place}: the reference {absent[0].references[0][:60]!r} is none of the "
+            f"choices. Such rows {fate}: {len(absent):,}. Give the right choice's text or letter."
+        )
+
+
+def lesson_from(
+    record: Record, question: Question, texts: list[str], right: Bools, reader: "Reader"
+) -> Lesson | None:
+    """The reference joins proposed candidates, for training only. None: nothing can be learnt."""
+    reference, is_right = record.references[0].strip(), list(right.tolist())
+    if not question.options and not right.any():
+        texts, is_right = [*texts, reference], [*is_right, True]
+    view = next((view for view in question.views if reference in view.passage), question.views[0])
+    candidates = [list(map(reader.answer_ids, question.options.get(t, [t]))) for t in texts]
+    longest = max(len(ids) for own in candidates for ids in own)
+    fits = longest + len(view.prompt) * reader.is_causal <= (reader.positions or np.inf)
+    return Lesson(view.prompt, candidates, is_right) if fits and len(set(is_right)) == 2 else None

@@ -1,0 +1,151 @@
+"""Turn records into prompts. No label reaches these: they are added once the scores are in."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from knowwhen.candidates.recipe import Recipe
+from knowwhen.candidates.retrieval import Corpus
+from knowwhen.collect.templates import Template
+from knowwhen.errors import InputError, count, warn
+from knowwhen.files import StrPath
+from knowwhen.records.record import LABEL_FIELDS, Record
+
+if TYPE_CHECKING:
+    from knowwhen.models.likelihoods import Reader
+LONGEST_PROPOSAL = 20  # Tokens, with the one that ends it.
+SHARE_OF_OVERLAP = 4  # Windows overlap by one part in so many.
+FEWEST_CHARACTERS_IN_A_WINDOW = 100
+
+OF_CHOICES = {
+    "empty": "a choice is empty, and is no candidate",
+    "repeated": "a choice is repeated, and counts once",
+    "single": "there is only one choice, so its probability is 1 and says nothing",
+}
+UNKNOWN = "a choice has characters that the model's tokenizer lacks, so the model cannot see them"
+WINDOWS = "the passage is longer than the model's window, so it is read in overlapping parts"
+OVERLONG = "the prompt is longer than those that the model was trained on, and is read whole"
+NO_PASSAGE = "no passage of the corpus shares a word with the question, so none is added"
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """One prompt for a question: one order of its options, and one window of its passage."""
+
+    prompt: list[int]
+    order: int
+    passage: str  # What spans are taken from.
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    options: dict[str, list[str]]  # Each with its wordings. Empty: the model proposes candidates.
+    views: list[View]
+    retrieved: str
+
+
+class Asker:
+    def __init__(self, recipe: Recipe, reader: "Reader", corpus: Corpus | None) -> None:
+        self._recipe, self._reader, self._corpus = recipe, reader, corpus
+        self._template = template_of(recipe.template)
+        self._remarks: dict[str, list[str]] = defaultdict(list)
+
+    def ask(self, records: Sequence[Record]) -> list[Question]:
+        self._remarks.clear()
+        questions = [self._question(record) for record in records]
+        for remark, places in self._remarks.items():
+            warn(f"{places[0]}: {remark}. Such rows: {len(places):,} of {len(records):,}.")
+        return questions
+
+    def _question(self, labelled: Record) -> Question:
+        row = {name: value for name, value in labelled.row.items() if name not in LABEL_FIELDS}
+        record = replace(labelled, references=(), correct=None, row=row)
+        options = self._recipe.labels or self._options(record)
+        shown = [wordings[0] for wordings in options.values()]
+        text = record.question or self._prompt(record, "\n".join(record.context), shown)
+        retrieved = self._corpus.best(text) if self._corpus else ""
+        if self._corpus and not retrieved:
+            self._remarks[NO_PASSAGE].append(record.place)
+        answers = [
+            self._reader.answer_ids(own) for wordings in options.values() for own in wordings
+        ]
+        unknown = self._reader.tokenizer.unk_token_id
+        if any(unknown in ids[:-1] for ids in answers):
+            self._remarks[UNKNOWN].append(record.place)
+        longest = max(map(len, answers), default=LONGEST_PROPOSAL)
+        turns = min(self._recipe.orders, len(shown)) or 1
+        orders = [shown[at:] + shown[:at] for at in (n * len(shown) // turns for n in range(turns))]
+
+        def prompt(passage: str, order: list[str]) -> list[int]:
+            context = "\n".join(filter(None, (retrieved, passage)))
+            return self._reader.prompt_ids(self._prompt(record, context, order))
+
+        def fits(passage: str) -> bool:
+            size = (
+                len(prompt(passage, shown)) + len(orders) - 1
+            )  # Another order may split otherwise.
+            return size + longest * self._reader.is_causal <= self._reader.window
+
+        passages = self._windows("\n".join(record.context), fits, record.place, longest)
+        views = [View(prompt(p, own), n, p) for n, own in enumerate(orders) for p in passages]
+        return Question(text, options, views, retrieved)
+
+    def _options(self, record: Record) -> dict[str, list[str]]:
+        filled = [choice.strip() for choice in record.choices if choice.strip()]
+        options = {choice: [choice] for choice in filled}
+        faults = len(filled) < len(record.choices), len(options) < len(filled), len(options) == 1
+        for remark, is_so in zip(OF_CHOICES.values(), faults, strict=True):
+            if is_so:
+                self._remarks[remark].append(record.place)
+        return options
+
+    def _prompt(self, record: Record, context: str, options: list[str]) -> str:
+        listed = "\n".join(f"- {option}" for option in options)
+        if self._template:
+            parts = {"context": context, "choices": listed}
+            return self._template.fill(
+                record, parts | ({"question": record.question} if record.question else {})
+            )
+        lines = [context, f"Question: {record.question}", listed and f"Options:\n{listed}"]
+        if self._reader.is_chat:
+            how = "the text of the right option" if options else "a few words"
+            return "\n".join(filter(None, [*lines, f"Reply with {how} and nothing else."]))
+        return "\n".join(filter(None, [*lines, "Answer:"]))
+
+    def _windows(
+        self, passage: str, fits: Callable[[str], bool], place: str, longest: int
+    ) -> list[str]:
+        reader = self._reader
+        if fits(passage) and longest <= (reader.positions or longest):
+            return [passage]
+        size = len(passage)
+        while (size := size * 4 // 5) >= FEWEST_CHARACTERS_IN_A_WINDOW and fits(""):
+            if all(map(fits, windows := _overlapping(passage, size))):
+                self._remarks[WINDOWS].append(place)
+                return windows
+        if reader.positions:
+            raise InputError(
+                f"{place}: the question and its choices leave no room in the "
+                f"{count(reader.positions, 'token')} that {reader.name} reads. Shorten or remove "
+                "the row, or use a model with a longer window."
+            )
+        self._remarks[OVERLONG].append(place)
+        return [passage]
+
+
+def template_of(given: StrPath | None) -> Template | None:
+    return None if given is None else Template(given, needs=None, barred=LABEL_FIELDS | {"answer"})
+
+
+def _overlapping(text: str, size: int) -> list[str]:
+    """Cut at spaces where there are any near, so that no window has half a word."""
+
+    def at_a_space(place: int) -> int:
+        space = text.rfind(" ", max(place - size // 10, 0), place)
+        return place if space <= 0 or place >= len(text) else space
+
+    step = size - size // SHARE_OF_OVERLAP
+    starts = range(0, max(len(text) - size, 0) + step, step)
+    return [text[at_a_space(start) : at_a_space(start + size)].strip() for start in starts]

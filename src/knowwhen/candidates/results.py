@@ -1,0 +1,99 @@
+"""What choosing gives: ordinary records, and a few figures about them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from knowwhen.candidates.calibration import best_first
+from knowwhen.candidates.questions import Question
+from knowwhen.candidates.recipe import Calibrated, Recipe, Tuned
+from knowwhen.candidates.slates import Slate
+from knowwhen.errors import count
+from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
+from knowwhen.stats.arrays import Bools, Floats
+
+# These would describe an earlier answer.
+STALE = SCORE_FIELDS | SIGNAL_FIELDS | {"correct", "grader", "reasoning", "answer_status"}
+STALE |= {"generation_settings", "judge_reply", "judge_settings", "retrieved", "windows"}
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    rows: list[Row]
+    summary: str
+    coverage: float | None  # How often the candidates hold the reference. None: no row has one.
+
+
+def as_row(
+    record: Record,
+    question: Question,
+    slate: Slate,
+    confidences: Floats,
+    right: Bools,
+    recipe: Recipe,
+) -> Row:
+    order, probabilities = best_first(slate, confidences), slate.probabilities
+    row = {name: value for name, value in record.row.items() if name not in STALE}
+    if not record.question:
+        row["question"] = question.text
+    if recipe.labels:
+        row["choices"] = list(recipe.labels)
+    row |= {
+        "answer": slate.texts[order[0]],
+        "confidence": round(float(confidences[order[0]]), 6),
+        "model": recipe.model,
+        "answer_probability": float(f"{slate.likelihood(order[0]):.6g}"),
+        "signals": slate.signals(order[0]),
+        "candidates": [
+            {
+                "text": slate.texts[number],
+                "confidence": round(float(confidences[number]), 6),
+                "probability": round(float(probabilities[number]), 6),
+                "logprob": round(fmean(own[number] for own in slate.scores), 6),
+                **({"correct": bool(right[number])} if record.references else {}),
+            }
+            for number in order
+        ],
+    }
+    if question.retrieved:
+        row["retrieved"] = question.retrieved
+    if (windows := len(question.views) // len(slate.scores)) > 1:
+        row["windows"] = windows
+    if record.references:
+        row |= {
+            "correct": bool(right[order[0]]),
+            "grader": "choice" if question.options else recipe.grader,
+        }
+    return row
+
+
+def summarise(rows: Sequence[Row], tuned: Tuned | None, fitted: Calibrated | None) -> Chosen:
+    lines = [
+        f"{rows[0]['model']} answered {count(len(rows), 'question')}, at a mean confidence of "
+        f"{fmean(row['confidence'] for row in rows):.1%}. {_how(tuned, fitted)}"
+    ]
+    coverage = None
+    if graded := [row for row in rows if "correct" in row]:
+        rights = [[own["correct"] for own in row["candidates"]] for row in graded]
+        coverage = fmean(map(any, rights))
+        lines.append(
+            f"It is right on {fmean(own[0] for own in rights):.1%} of the {len(graded):,} with "
+            f"references. The candidates hold the reference in {coverage:.1%}, and a uniform guess "
+            f"among them would get {fmean(map(fmean, rights)):.1%}."
+        )
+    return Chosen(list(rows), "\n".join(lines), coverage)
+
+
+def _how(tuned: Tuned | None, fitted: Calibrated | None) -> str:
+    steps = []
+    if tuned:
+        lessons = count(tuned.questions, "question")
+        steps.append(f"It was fine-tuned with the {tuned.loss} loss on {lessons}.")
+    if fitted:
+        method = f"a temperature of {fitted.temperature:.3g}" if fitted.temperature else "a tree"
+        steps.append(
+            f"Its confidences come from {method}, fitted on {fitted.questions:,} questions."
+        )
+    else:
+        steps.append("Its confidences are not calibrated: give --calibrate-on for that.")
+    return " ".join(steps)

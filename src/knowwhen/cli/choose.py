@@ -1,0 +1,187 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from knowwhen import candidates as defaults
+from knowwhen import models
+from knowwhen.cli import model_options as flags
+from knowwhen.cli.options import RecordsOutput, given, option, switch
+from knowwhen.cli.output import say_beside
+from knowwhen.errors import InputError, flag_name
+from knowwhen.files import check_distinct, check_writable, is_stream
+
+if TYPE_CHECKING:
+    from knowwhen.candidates.chooser import Chooser
+
+ASKING, FITTING, REWORDING = "Candidates and prompts", "Calibrating and fine-tuning", "Paraphrases"
+OF_PARAPHRASES = ("translator", "translator_url", "languages", "paraphrase_beams")
+OF_TUNING = ("train_on", "lora", "steps", "learning_rate")
+SAVED = ("template", "labels", "candidates", "orders", "corpus", "grader", "no_chat", "paraphrase")
+
+
+def choose(
+    context: typer.Context,
+    questions: Annotated[
+        Path, typer.Argument(metavar="QUESTIONS", help="Records, with or without `choices`.")
+    ],
+    output: RecordsOutput,
+    model: Annotated[
+        str, option(flags.LOCAL, "A Hugging Face name or folder, or a saved chooser.", "NAME")
+    ],
+    no_chat: Annotated[
+        bool, switch(flags.LOCAL, "--no-chat", "Leave out its chat template.")
+    ] = False,
+    device: flags.Device = None,
+    batch_size: Annotated[
+        int, option(flags.LOCAL, "The most questions at once.", "N", models.DEFAULT_BATCH_SIZE)
+    ] = models.DEFAULT_BATCH_SIZE,
+    template: Annotated[
+        str | None,
+        option(ASKING, "Your own prompt, with places such as `{question}`.", "FILE|TEXT"),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        option(ASKING, "Classes for every row, as in `positive=great,negative=awful`.", "A,B"),
+    ] = None,
+    candidates: Annotated[
+        int | None, option(ASKING, "Spans or answers to keep.", "N", defaults.DEFAULT_CANDIDATES)
+    ] = None,
+    orders: Annotated[
+        int | None, option(ASKING, "Average over this many rotations of the options.", "N", 1)
+    ] = None,
+    corpus: Annotated[
+        Path | None,
+        option(ASKING, "Passages, of which the best is added to each question.", "FILE"),
+    ] = None,
+    grader: Annotated[
+        str | None, option(ASKING, "What judges spans and answers.", "NAME", "auto")
+    ] = None,
+    calibrate_on: Annotated[
+        Path | None, option(FITTING, "Other questions, with `references`.", "FILE")
+    ] = None,
+    method: Annotated[
+        str | None, option(FITTING, "`temperature` or `tree`.", "NAME", defaults.DEFAULT_METHOD)
+    ] = None,
+    fine_tune: Annotated[
+        str | None, option(FITTING, "First train with the `margin` or `softmax` loss.", "LOSS")
+    ] = None,
+    train_on: Annotated[
+        Path | None, option(FITTING, "Questions to train on.", "FILE", "3/4 of --calibrate-on")
+    ] = None,
+    lora: Annotated[
+        bool, switch(FITTING, "--lora", "Train small adapters, not all weights.")
+    ] = False,
+    steps: Annotated[
+        int | None, option(FITTING, "Of eight questions each.", "N", "one pass")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, option(FITTING, "At its peak.", "RATE", "0.0001, or 0.0005 with --lora")
+    ] = None,
+    save: Annotated[
+        Path | None, option(FITTING, "Where to keep what is fitted.", "DIR", "OUTPUT.chooser")
+    ] = None,
+    seed: Annotated[int, option(FITTING, "Sets splits and the order of training.", "N", 0)] = 0,
+    paraphrase: Annotated[
+        bool, switch(REWORDING, "--paraphrase", "Add up each candidate's round trips.")
+    ] = False,
+    translator: Annotated[
+        list[str] | None,
+        option(
+            REWORDING,
+            "Give it twice for one there and one back.",
+            "NAME",
+            defaults.DEFAULT_TRANSLATOR,
+        ),
+    ] = None,
+    translator_url: Annotated[
+        str | None, option(REWORDING, "The OpenAI-compatible API that serves it.", "URL")
+    ] = None,
+    languages: Annotated[
+        str | None,
+        option(REWORDING, "From, then through.", "A,B", ",".join(defaults.DEFAULT_LANGUAGES)),
+    ] = None,
+    paraphrase_beams: Annotated[
+        int | None,
+        option(REWORDING, "Translations each way.", "N", defaults.DEFAULT_PARAPHRASE_BEAMS),
+    ] = None,
+) -> None:
+    """Have an open model pick among candidate answers, with honest probabilities.
+
+    Example: `knowwhen choose q.jsonl --model google/flan-t5-base --calibrate-on c.jsonl -o a.jsonl`
+    """
+    from knowwhen.calibrators import checkpoints
+    from knowwhen.candidates.running import run
+    from knowwhen.records.writing import check_format
+
+    present = context.params
+    _needs(given(present, OF_TUNING), fine_tune, "--fine-tune")
+    _needs(given(present, ("method",)), calibrate_on, "--calibrate-on")
+    _needs(given(present, ("fine_tune",)), calibrate_on or train_on, "--calibrate-on or --train-on")
+    if save is None and (calibrate_on or train_on) and not is_stream(output):
+        save = output.with_name(f"{output.name}.chooser")
+    check_distinct(
+        filter(None, (questions, calibrate_on, train_on, corpus)), filter(None, (output, save))
+    )
+    check_format(output)
+    check_writable(output)
+    if save:
+        check_writable(save, folder=True)
+
+    kept = None if is_stream(output) else checkpoints.beside(output)
+    summary = run(
+        _chooser(present, kept),
+        questions,
+        output,
+        calibrate_on=calibrate_on,
+        train_on=train_on,
+        method=method or defaults.DEFAULT_METHOD,
+        tuning={"loss": fine_tune, **given(present, OF_TUNING[1:])} if fine_tune else None,
+        seed=seed,
+        folder=save,
+    )
+    if kept:
+        checkpoints.clear(kept)
+    say_beside([output], summary)
+
+
+def _needs(present: dict[str, Any], other: object, name: str) -> None:
+    if present and not other:
+        raise InputError(f"{flag_name(next(iter(present)))} does nothing without {name}. Add that.")
+
+
+def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
+    from knowwhen.candidates.chooser import Chooser
+    from knowwhen.candidates.recipe import CHOOSER, Paraphrasing
+    from knowwhen.models.specs import Endpoint, LocalModel
+
+    model, url = present["model"], present["translator_url"]
+    machine = {"device": present["device"], "batch_size": present["batch_size"]}
+    if (Path(model) / CHOOSER.file).is_file():
+        if fixed := given(present, (*SAVED, "translator", "languages", "paraphrase_beams")):
+            raise InputError(
+                f"{model} was saved with its own {flag_name(next(iter(fixed)))}. Leave the "
+                "flag out, or start from its model."
+            )
+        return Chooser.load(model, **machine, translator_url=url, checkpoints=kept)
+    _needs(given(present, OF_PARAPHRASES), present["paraphrase"], "--paraphrase")
+    _needs(given(present, ("translator_url",)), present["translator"], "--translator")
+    settings = given(present, ("template", "candidates", "orders", "corpus", "grader"))
+    if present["labels"] is not None:
+        classes = (own.partition("=") for own in present["labels"].split(","))
+        settings["labels"] = {name: (words or name).split("|") for name, _, words in classes}
+    if present["paraphrase"]:
+        names = present["translator"] or [defaults.DEFAULT_TRANSLATOR]
+        if len(names) > 2:
+            raise InputError("--translator is given more than twice. Name one there, and one back.")
+        route = [Endpoint(name, url) if url else LocalModel(name, **machine) for name in names]
+        further = {
+            "beams": present["paraphrase_beams"],
+            "languages": present["languages"] and present["languages"].split(","),
+        }
+        settings["paraphrase"] = Paraphrasing(
+            route[0], back=route[-1], **given(further, tuple(further))
+        )
+    return Chooser(
+        LocalModel(model, **machine, chat=not present["no_chat"]), **settings, checkpoints=kept
+    )
