@@ -3,16 +3,19 @@
 import json
 import math
 import random
+from functools import cache
 
 import pytest
+import transformers
 from fake_endpoint import choice, reply
-from helpers import read_jsonl, run, warned, without, write_jsonl
+from helpers import read_jsonl, warned, without, write_jsonl
 from plain_scores import plain_score
 from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen import Chooser, InputError, LocalModel, Paraphrasing
 from knowwhen.candidates import fine_tuning, scoring
+from knowwhen.candidates.retrieval import Corpus
 from knowwhen.cli import app
 from knowwhen.models.likelihoods import Reader
 from knowwhen.models.translation import BackTranslator
@@ -45,8 +48,21 @@ def of(rows, field="confidence"):
     return [{own["text"]: own[field] for own in row["candidates"]} for row in rows]
 
 
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
 def assert_same(rows, others):
     assert of(rows) == [pytest.approx(own, abs=1e-4) for own in of(others)]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _each_tokenizer_loads_once():
+    """Loading one takes longer than anything that a tiny model does."""
+    with pytest.MonkeyPatch.context() as patch:
+        load = cache(transformers.AutoTokenizer.from_pretrained)
+        patch.setattr(transformers.AutoTokenizer, "from_pretrained", load)
+        yield
 
 
 @pytest.fixture
@@ -97,7 +113,10 @@ def test_a_retrieved_passage_gives_the_answer_and_is_saved_with_the_chooser(tmp_
 def test_label_words_add_up_and_no_label_reaches_a_score(t5):
     labels = {"positive": ["great", "good"], "negative": "bad"}
     chooser = Chooser(t5, template="Review: {text} It was", labels=labels)
-    (row,) = chooser.choose([{"text": "Fine {text}.", "references": ["Negative"]}]).rows
+    with warned() as messages:
+        (row,) = chooser.choose([{"text": "Fine {text}.", "references": ["Negative"]}]).rows
+        assert_same(chooser.choose([{"text": "Fine {text}."}]).rows, [row])
+    assert messages[0].startswith("Row 1: the prompt has characters")  # T5 has no braces.
     reader = chooser._reader
     prompt = reader.prompt_ids("Review: Fine {text}. It was")
     great, good, bad = (
@@ -109,9 +128,9 @@ def test_label_words_add_up_and_no_label_reaches_a_score(t5):
         "Review: Fine {text}. It was",
         [{"positive": False, "negative": True}],
     )
-    assert_same(chooser.choose([{"text": "Fine {text}."}]).rows, [row])
-    with pytest.raises(InputError, match="could give the model the answer"):
-        Chooser(t5, template="{text} {references}")
+    for column in ("references", "candidates"):
+        with pytest.raises(InputError, match="could give the model the answer"):
+            Chooser(t5, template=f"{{text}} {{{column}}}")
 
 
 def test_averaging_over_orders_makes_the_order_given_irrelevant(tiny_writer):
@@ -165,6 +184,108 @@ def test_a_long_passage_is_read_whole_in_windows_and_a_long_question_is_refused(
         chooser.choose([{"question": context, "choices": COLOURS}])
 
 
+@pytest.mark.parametrize("kind", ["t5", "mamba"])
+def test_a_model_without_positions_reads_an_overlong_prompt_and_choice_whole(kind, tiny_writer):
+    chooser, choices = Chooser(tiny_writer(kind)), ["river " * 12 + own for own in ("red", "blue")]
+    reader = chooser._reader
+    reader.window = 10
+    with pytest.warns(knowwhen.KnowwhenWarning, match="is read whole"):
+        (found,) = of(chooser.choose([{"question": "q", "choices": choices}]).rows, "logprob")
+    prompt = reader.prompt_ids("Question: q\nOptions:\n- {}\n- {}\nAnswer:".format(*choices))
+    assert found == pytest.approx(
+        {own: plain_score(reader.model, prompt, reader.answer_ids(own)) for own in choices},
+        abs=1e-3,
+    )
+
+
+def test_a_retrieved_passage_that_leaves_no_room_is_shortened_with_a_warning(tiny_writer):
+    text = "item" + " word" * 200
+    with pytest.warns(knowwhen.KnowwhenWarning, match="Row 1: the passage from the corpus is too"):
+        (row,) = Chooser(tiny_writer("gpt2"), corpus=[text]).choose(quiz(1)).rows
+    assert text.startswith(f"{row['retrieved']} ")
+    assert 80 < len(row["retrieved"].split()) < 128
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "found"),
+    [
+        ("c.tsv", '"Title"\t"TEXT"\nCats\tThey purr.\n', "Cats: They purr."),
+        ("c.csv", "title , text\nCats, They purr.\n", "Cats: They purr."),
+        ("c.txt", '{"Title": "Cats", "text": "They purr."}\n', "Cats: They purr."),
+        ("c.txt", "Dogs bark.\n\nCats purr. \n", "Cats purr."),
+    ],
+)
+def test_a_corpus_is_read_however_its_columns_are_spelled(name, content, found, tmp_path):
+    (tmp_path / name).write_text(content)
+    assert Corpus.read(tmp_path / name).best("cats") == found
+
+
+def test_a_passage_without_text_is_left_out_with_a_warning():
+    with pytest.warns(knowwhen.KnowwhenWarning, match="Row 1: the passage has no 'text'"):
+        assert Corpus.read([{"title": "Dogs", "text": None}, *CORPUS]).best("dogs") == ""
+
+
+def test_a_reference_must_name_a_choice_and_not_just_contain_one(t5):
+    references = ["New York", "york.", "(A)", "A) York", "the York"]
+    rows = [{"question": "q", "choices": ["York", "Bath"], "references": r} for r in references]
+    with pytest.warns(knowwhen.KnowwhenWarning, match="'New York' is none of the choices"):
+        found = of(Chooser(t5).choose(rows).rows, "correct")
+    assert [own["York"] for own in found] == [False, True, True, True, True]
+
+
+def test_what_a_row_has_and_the_model_does_not_get_is_said(t5):
+    rows = [
+        {"text": "a", "choices": COLOURS, "answer": "gold"},
+        {"text": " ", "choices": COLOURS},
+        {"text": "a", "context": "Paris", "options": COLOURS},
+    ]
+    with warned() as messages:
+        found = Chooser(t5, template="{text}").choose(rows).rows
+    assert found[0]["earlier_answer"] == "gold"
+    causes = [
+        "Row 1: there is an 'answer' already",
+        "Row 2: there is nothing to put in the {text}",
+        "Row 3: the model proposes its own answers. If 'options'",
+        "Row 3: the model will not see 'context'",
+        "Row 3: only one candidate was found",
+    ]
+    assert [text[: len(cause)] for text, cause in zip(messages, causes, strict=True)] == causes
+
+
+def test_calibrating_on_one_kind_of_candidate_and_using_another_gives_a_warning(t5):
+    span = {"question": "Who?", "context": "Ada wrote", "references": ["Ada"]}
+    with warned() as messages:
+        Chooser(t5).calibrate(quiz(10)).choose([span])
+        Chooser(t5).calibrate([*quiz(10), span])
+    assert messages[0].startswith("Row 1: the temperature was fitted on choices, and may mislead")
+    assert messages[1].startswith("The data mixes choices and spans")
+
+
+def test_a_row_that_was_fitted_on_is_known_again_as_output(t5):
+    rows = [{"text": f"Item {n}", "references": "ab"[n % 2]} for n in range(10)]
+    chooser = Chooser(t5, template="{text} is", labels=["a", "b"]).calibrate(rows)
+    with warned() as messages:
+        chooser.choose(without(chooser.choose(rows).rows, "answer"))
+    assert ["this question was fitted on" in text for text in messages] == [True, True]
+
+
+def test_what_would_fail_after_fine_tuning_fails_before_it(tiny_writer, tmp_path, monkeypatch):
+    train = write_jsonl(tmp_path / "train.jsonl", quiz(12))
+    long = write_jsonl(tmp_path / "long.jsonl", [{"question": "word " * 200}])
+    line = ["--model", tiny_writer("gpt2"), "--fine-tune", "margin", "--train-on", train]
+    line += ["-o", tmp_path / "a.jsonl"]
+    monkeypatch.setattr(fine_tuning, "fine_tune", None)
+    assert "leave no room" in str(invoke("choose", long, *line).exception)
+    with warned():
+        failed = invoke("choose", train, *line, "--calibrate-on", train)
+    assert "leaves 0 questions" in str(failed.exception)
+
+
+def test_a_model_that_lora_cannot_adapt_is_explained(tiny_writer):
+    with pytest.raises(InputError, match="Leave out --lora"):
+        Chooser(tiny_writer("mamba")).fine_tune(quiz(1), lora=True)
+
+
 @pytest.mark.parametrize("method", ["temperature", "tree"])
 def test_calibration_tames_a_model_that_knows_nothing_and_is_saved(method, tiny_writer, tmp_path):
     chooser, test = Chooser(tiny_writer("gpt2")), quiz(40, start=500)
@@ -215,7 +336,7 @@ def test_fine_tuning_learns_resumes_after_a_kill_and_is_saved(
     assert of(found, "logprob") == [pytest.approx(own, abs=1e-3) for own in of(whole, "logprob")]
     with warned() as messages, pytest.raises(InputError, match="leaves 0 questions to calibrate"):
         chooser.calibrate(train)
-    assert "the model was fine-tuned on this question" in messages[0]
+    assert "this question is among those to fine-tune on" in messages[0]
 
 
 def test_the_reference_joins_the_candidates_for_fine_tuning_only(t5):
@@ -273,24 +394,15 @@ def test_paraphrases_from_an_endpoint_add_up_are_cached_and_need_its_address_aga
 def test_the_command_fits_saves_and_feeds_the_other_commands(t5, tmp_path):
     train, test = (write_jsonl(tmp_path / f"{n}.jsonl", quiz(60, start=n)) for n in (0, 500))
     flags = ["--calibrate-on", train, "--fine-tune", "margin", "--steps", 2, "--orders", 2]
-    done = run("choose", test, "--model", t5, *flags, "-o", "a.jsonl", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    done = invoke("choose", test, "--model", t5, *flags, "-o", tmp_path / "a.jsonl")
+    assert done.exit_code == 0, done.exception
     assert "margin loss on 45 questions" in " ".join(done.stdout.split())
     assert {path.name for path in tmp_path.glob("a.*")} == {"a.jsonl", "a.jsonl.chooser"}
-    again = [
-        "choose",
-        str(test),
-        "--model",
-        str(tmp_path / "a.jsonl.chooser"),
-        "-o",
-        str(tmp_path / "b.jsonl"),
-    ]
-    assert CliRunner().invoke(app, again).exit_code == 0
+    again = ["choose", test, "--model", tmp_path / "a.jsonl.chooser", "-o", tmp_path / "b.jsonl"]
+    assert invoke(*again).exit_code == 0
     rows = read_jsonl(tmp_path / "a.jsonl")
     assert_same(read_jsonl(tmp_path / "b.jsonl"), rows)
-    assert "saved with its own --orders" in str(
-        CliRunner().invoke(app, [*again, "--orders=3"]).exception
-    )
+    assert "saved with its own --orders" in str(invoke(*again, "--orders=3").exception)
     assert knowwhen.evaluate(rows).accuracy.value == sum(row["correct"] for row in rows) / 60
     with warned():
         assert "signals.order_agreement" in knowwhen.fit(rows, encoder=None).summary()
@@ -309,7 +421,13 @@ def test_the_command_fits_saves_and_feeds_the_other_commands(t5, tmp_path):
         ("--labels yes", "--labels needs two or more"),
         ("--template {text}", "q.jsonl has no 'text' column"),
         ("--template {question} --corpus q.jsonl", "has no {context}"),
-        ("--corpus q.jsonl", "q.jsonl, row 1: there is no 'text'"),
+        ("--corpus q.jsonl", "q.jsonl has no 'text' column"),
+        ("--template plain.txt", "has no place such as {question}"),
+        ("--template plain.txt -o plain.txt", "would be overwritten"),
+        ("--template {question} --orders 2", "has no {choices} for --orders"),
+        ("--labels a=x,a=y,b=x", "each with words of its own"),
+        ("--fine-tune margin --calibrate-on q.jsonl --seed -1", "--seed is -1"),
+        ("--fine-tune margin --calibrate-on q.jsonl", "The quarter of q.jsonl that is not"),
         ("--paraphrase --languages German", "--languages takes two"),
         ("--orders 0", "--orders is 0"),
         ("--save q.jsonl", "would be overwritten"),
@@ -320,9 +438,10 @@ def test_bad_input_is_explained(flags, message, t5, tiny_bert, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     write_jsonl(tmp_path / "q.jsonl", quiz(3))
     write_jsonl(tmp_path / "bare.jsonl", without(quiz(3), "references"))
+    (tmp_path / "plain.txt").write_text("Pick one:")
     (tmp_path / "newer").mkdir()
     (tmp_path / "newer" / "chooser.json").write_text(json.dumps({"format_version": 2}))
     line = f"choose q.jsonl -o a.jsonl --model {t5} {flags}".replace("BERT", str(tiny_bert))
-    error = CliRunner().invoke(app, line.split()).exception
+    error = invoke(*line.split()).exception
     assert (type(error), message in str(error)) == (InputError, True), error
     assert not list(tmp_path.glob("a.*"))

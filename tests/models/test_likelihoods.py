@@ -1,4 +1,6 @@
+import copy
 import random
+from functools import cache
 
 import pytest
 import torch
@@ -12,10 +14,15 @@ from knowwhen.models.likelihoods import Reader
 WORDS = ["the", "old", "river", "Kraków", "1984", "is", "blue,", "why?"]
 
 
+@pytest.fixture(scope="module")
+def reader_of(tiny_writer):
+    return cache(lambda kind: Reader(LocalModel(tiny_writer(kind), batch_size=4)))
+
+
 @pytest.mark.parametrize("kind", ["t5", "bart", "gpt2", "llama", "mamba"])
-def test_scores_equal_a_plain_unbatched_forward_pass(kind, tiny_writer, monkeypatch):
+def test_scores_equal_a_plain_unbatched_forward_pass(kind, reader_of, monkeypatch):
     monkeypatch.setattr(likelihoods, "ANSWER_TOKENS_AT_ONCE", 64)
-    reader, rng = Reader(LocalModel(tiny_writer(kind), batch_size=4)), random.Random(0)
+    reader, rng = reader_of(kind), random.Random(0)
 
     def text(longest):
         return " ".join(rng.choices(WORDS, k=rng.randint(0, longest)))
@@ -31,8 +38,8 @@ def test_scores_equal_a_plain_unbatched_forward_pass(kind, tiny_writer, monkeypa
 
 
 @pytest.mark.parametrize("kind", ["t5", "gpt2"])
-def test_an_input_is_read_once_for_all_its_answers(kind, tiny_writer):
-    reader, seen = Reader(LocalModel(tiny_writer(kind))), []
+def test_an_input_is_read_once_for_all_its_answers(kind, reader_of):
+    reader, seen = reader_of(kind), []
     for module in reader.model.modules():
         if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 1000:
             module.register_forward_hook(lambda _, given, __: seen.append(given[0].numel()))
@@ -42,8 +49,8 @@ def test_an_input_is_read_once_for_all_its_answers(kind, tiny_writer):
 
 
 @pytest.mark.parametrize("kind", ["t5", "bart", "gpt2", "llama"])
-def test_one_pass_from_a_start_gives_each_spans_own_score(kind, tiny_writer):
-    reader, passage = Reader(LocalModel(tiny_writer(kind))), "The old river, near Kraków, is blue."
+def test_one_pass_from_a_start_gives_each_spans_own_score(kind, reader_of):
+    reader, passage = reader_of(kind), "The old river, near Kraków, is blue."
     prompt = reader.prompt_ids(passage)
     with torch.no_grad():
         (spans,) = _spans(reader, reader.read([prompt]), [passage])
@@ -54,13 +61,21 @@ def test_one_pass_from_a_start_gives_each_spans_own_score(kind, tiny_writer):
         )
 
 
-def test_an_answer_is_tokenized_as_the_model_was_taught_and_stays_text(tiny_writer):
+def test_an_answer_is_tokenized_as_the_model_was_taught_and_stays_text(reader_of):
     for kind in ("t5", "bart"):
-        reader = Reader(LocalModel(tiny_writer(kind)))
+        reader = reader_of(kind)
         assert reader.answer_ids("old river") == reader.tokenizer(text_target="old river").input_ids
     assert reader.answer_ids("a </s> b").count(reader.end) == 1
-    reader = Reader(LocalModel(tiny_writer("gpt2")))
+    reader = reader_of("gpt2")
     assert (
         reader.tokenizer.decode(reader.prompt_ids("Answer: ") + reader.answer_ids("x"))
         == "Answer: x\n"
     )
+
+
+def test_a_chat_models_answer_ends_as_its_template_ends_a_turn(reader_of):
+    reader = reader_of("llama")
+    assert reader.tokenizer.decode(reader.answer_ids("x")) == "x<|im_end|>"
+    other = copy.deepcopy(reader.tokenizer)
+    other.eos_token = "<|endoftext|>"
+    assert likelihoods._end_of_turn(other) == reader.end != other.eos_token_id

@@ -1,6 +1,7 @@
 """A local model that picks among candidates, with whatever was fitted to make it honest."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -32,12 +33,13 @@ from knowwhen.candidates.results import Chosen, as_row, summarise
 from knowwhen.candidates.retrieval import Corpus
 from knowwhen.candidates.scoring import CandidateScorer
 from knowwhen.candidates.slates import Slate
-from knowwhen.errors import InputError, check_range, look_up
+from knowwhen.errors import InputError, KnowwhenWarning, check_range, look_up, warn
 from knowwhen.files import StrPath
 from knowwhen.grading import GRADERS
 from knowwhen.models.memory import within_memory
 from knowwhen.models.specs import Endpoint, LocalModel
 from knowwhen.models.translation import BackTranslator
+from knowwhen.records.fields import is_blank
 from knowwhen.records.sources import Source
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.version import __version__
@@ -86,6 +88,8 @@ class Chooser:
         prompt = template_of(template)
         if prompt and corpus is not None and "context" not in prompt.places:
             raise InputError("--template has no {context} for the passage from --corpus. Add it.")
+        if prompt and orders > 1 and "choices" not in prompt.places:
+            raise InputError("--template has no {choices} for --orders to rotate. Add it.")
         route = paraphrase.route() if paraphrase else None
         self._recipe = Recipe(
             model=self._spec.name,
@@ -179,9 +183,19 @@ class Chooser:
             )
         else:
             temperature = calibration.fit_temperature(slates, rights)
-        kind: Any = method
+        kinds: list[str] = sorted({question.kind for question in questions})
+        if len(kinds) > 1:
+            warn(
+                f"{file.name} mixes {' and '.join(kinds)}, and one {method} is honest only on "
+                "their average. For each kind to be honest, calibrate on it alone."
+            )
+        name: Any = method
         self._calibrated = Calibrated(
-            method=kind, questions=len(slates), coverage=coverage, temperature=temperature
+            method=name,
+            questions=len(slates),
+            coverage=coverage,
+            temperature=temperature,
+            kinds=kinds,
         )
         self._calibrated_on, self._trees = file.hashes, trees
         return self
@@ -191,8 +205,23 @@ class Chooser:
         """Add `answer`, `confidence` and `candidates` to each row, and `correct` where known."""
         file = QuestionFile.read(data, self._recipe)
         file.warn_of_any_among([*self._tuned_on, *self._calibrated_on])
+        file.warn(
+            [not is_blank(record.row.get("answer")) for record in file.records],
+            "there is an 'answer' already, which moves to 'earlier_answer'. If it is the right "
+            "answer, name it 'references'. Such rows",
+        )
         questions = self._ask(file)
+        if (fitted := self._calibrated) and fitted.kinds:
+            file.warn(
+                [question.kind not in fitted.kinds for question in questions],
+                f"the {fitted.method} was fitted on {' and '.join(fitted.kinds)}, and may mislead "
+                "on candidates of another kind. Such rows",
+            )
         slates = self._scorer().slates(questions)
+        file.warn(
+            [len(s.texts) == 1 and not q.options for q, s in zip(questions, slates, strict=True)],
+            "only one candidate was found, so its probability is 1 and says nothing. Such rows",
+        )
         confidences = self._confidences(questions, slates)
         rights = self._rights(file, questions, [own.texts for own in slates], "count as wrong")
         rows = zip(file.records, questions, slates, confidences, rights, strict=True)
@@ -243,6 +272,12 @@ class Chooser:
         chooser._weights, chooser._trees = files.get(WEIGHTS, b""), files.get(TREES, b"").decode()
         chooser._corpus = Corpus.from_bytes(files[CORPUS]) if CORPUS in files else None
         return chooser
+
+    @within_memory()
+    def _check(self, file: QuestionFile) -> None:
+        """Refuse now a row that would be refused after hours of fitting. Its warnings can wait."""
+        with warnings.catch_warnings(action="ignore", category=KnowwhenWarning):
+            self._ask(file)
 
     def _ask(self, file: QuestionFile) -> list[Question]:
         return Asker(self._recipe, self._reader, self._corpus).ask(file.records)

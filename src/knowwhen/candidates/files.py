@@ -1,7 +1,7 @@
 """A file of questions to choose for or to fit on, and keeping the two apart."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -31,13 +31,16 @@ class QuestionFile:
         template = template_of(recipe.template)
         places = template.places - {"context", "choices"} if template else {"question"}
         records = list(read_records(data, columns=sorted(places), unread=UNREAD))
-        own = sorted(places - {"question"})
-        hashes = [
-            fingerprint(r.question, r.context, sorted(r.choices), [str(r.row.get(n)) for n in own])[
-                :12
-            ]
-            for r in records
-        ]
+        columns = sorted(places - {"question"})
+
+        def asked(record: Record) -> str:
+            """Output rows may gain a `question` and `choices`, but ask what they did before."""
+            question = record.question if "question" in places else ""
+            choices = [] if recipe.labels else sorted(record.choices)
+            cells = [str(record.row.get(name)) for name in columns]
+            return fingerprint(question, record.context, choices, cells)[:12]
+
+        hashes = list(map(asked, records))
         return cls(source_name(data), records, hashes)
 
     def only(self, keep: Sequence[bool]) -> Self:
@@ -52,27 +55,27 @@ class QuestionFile:
             raise InputError(
                 f"{self.name}: no row has 'references'. Add the right answers to fit on."
             )
-        self._warn(
+        self.warn(
             [not has for has in has_some], "there are no 'references'. Such rows are left out"
         )
         return self.only(has_some)
 
     def without(self, tuned_on: Collection[str]) -> Self:
         seen = set(tuned_on)
-        self._warn(
+        self.warn(
             [own in seen for own in self.hashes],
-            "the model was fine-tuned on this question. Such rows are not calibrated on",
+            "this question is among those to fine-tune on. Such rows are not calibrated on",
         )
         return self.only([own not in seen for own in self.hashes])
 
     def warn_of_any_among(self, fitted_on: Collection[str]) -> None:
         seen = set(fitted_on)
-        self._warn(
+        self.warn(
             [own in seen for own in self.hashes],
             "this question was fitted on, so figures on it flatter. Such rows",
         )
 
-    def _warn(self, marks: Sequence[bool], message: str) -> None:
+    def warn(self, marks: Sequence[bool], message: str) -> None:
         if any(marks):
             first = self.records[marks.index(True)]
             warn(f"{first.place}: {message}: {sum(marks):,} of {len(marks):,}.")
@@ -98,7 +101,8 @@ class QuestionFile:
         """Return three quarters to fine-tune on, and the rest to calibrate on."""
         groups = self.groups()
         is_held = (np.random.default_rng(seed).permutation(groups.max() + 1) % 4 == 0)[groups]
-        return self.only((~is_held).tolist()), self.only(is_held.tolist())
+        rest = replace(self, name=f"The quarter of {self.name} that is not fine-tuned on")
+        return self.only((~is_held).tolist()), rest.only(is_held.tolist())
 
     def __iter__(self) -> Iterator[object]:
         """A file that is read already can stand wherever rows do."""

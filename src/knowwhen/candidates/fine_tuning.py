@@ -44,7 +44,12 @@ def _trainable(reader: Reader, lora: bool, seed: int) -> dict[str, Tensor]:
         # PEFT remarks on GPT-2's transposed layers, which it then handles.
         with torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
             torch.manual_seed(seed)
-            inject_adapter_in_model(config, reader.model)
+            try:
+                inject_adapter_in_model(config, reader.model)
+            except ValueError:
+                raise InputError(
+                    f"{reader.name} has layers that LoRA cannot adapt. Leave out --lora."
+                ) from None
     reader.model.eval()
     return {name: own for name, own in reader.model.named_parameters() if own.requires_grad}
 

@@ -10,9 +10,10 @@ from knowwhen.candidates.questions import Question
 from knowwhen.candidates.recipe import Recipe
 from knowwhen.errors import warn
 from knowwhen.grading import GRADERS
-from knowwhen.grading.choice import right_options
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools
+from knowwhen.text.choices import chosen_option
+from knowwhen.text.words import ARTICLES, words
 
 if TYPE_CHECKING:
     from knowwhen.models.likelihoods import Reader
@@ -39,8 +40,16 @@ def right_candidates(
         wanted = {reference.strip().casefold() for reference in record.references}
         named = {text for text in texts if text.casefold() in wanted}
     elif not named:
-        named = {record.choices[option].strip() for option in right_options(record)}
+        named = {_choice_named(reference, record.choices) for reference in record.references}
     return np.array([text in named for text in texts])
+
+
+def _choice_named(reference: str, choices: Sequence[str]) -> str:
+    """A reply may hold its option among other words, but "New York" does not name "York"."""
+    if (option := chosen_option(reference, choices)) is None:
+        return ""
+    said, own = ([w for w in words(t) if w not in ARTICLES] for t in (reference, choices[option]))
+    return choices[option].strip() if said == own or chosen_option(reference, ()) == option else ""
 
 
 def warn_of_absent_references(
@@ -67,5 +76,5 @@ def lesson_from(
     view = next((view for view in question.views if reference in view.passage), question.views[0])
     candidates = [list(map(reader.answer_ids, question.options.get(t, [t]))) for t in texts]
     longest = max(len(ids) for own in candidates for ids in own)
-    fits = longest + len(view.prompt) * reader.is_causal <= (reader.positions or np.inf)
+    fits = longest <= reader.room_after(view.prompt)
     return Lesson(view.prompt, candidates, is_right) if fits and len(set(is_right)) == 2 else None

@@ -16,12 +16,18 @@ def propose(
     reader: "Reader", reading: "Reading", views: Sequence[View | None], most: int
 ) -> list[list[str]]:
     """Return candidates for each of a reading's views. None stands for one that needs none."""
-    passages = [view.passage if view else "" for view in views]
-    found = [best_apart(own, most) for own in _spans(reader, reading, passages)]
+
+    def fitting(view: View | None, texts: list[str]) -> list[str]:
+        """A text may take more tokens when it is read again, alone."""
+        room = reader.room_after(view.prompt) if view else 0
+        return [text for text in texts if len(reader.answer_ids(text)) <= room]
+
+    spans = _spans(reader, reading, [view.passage if view else "" for view in views])
+    found = [fitting(view, best_apart(own, most)) for view, own in zip(views, spans, strict=True)]
     if others := {n: view.prompt for n, view in enumerate(views) if view and not found[n]}:
         beams = reader.beams(list(others.values()), most, LONGEST_PROPOSAL, length_penalty=0.0)
         for number, texts in zip(others, beams, strict=True):
-            found[number] = _distinct(texts) or [""]
+            found[number] = fitting(views[number], _distinct(texts)) or [""]
     return found
 
 

@@ -103,6 +103,7 @@ class Calibrated(BaseModel, frozen=True):
     questions: int
     coverage: Annotated[float, Field(gt=0, le=1)]  # The share with a right candidate.
     temperature: Annotated[float, Field(gt=0, lt=math.inf)] | None
+    kinds: list[str] = []  # Of the candidates that it was fitted on. Empty: unknown.
 
 
 class Description(BaseModel, frozen=True):

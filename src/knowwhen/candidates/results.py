@@ -9,6 +9,7 @@ from knowwhen.candidates.questions import Question
 from knowwhen.candidates.recipe import Calibrated, Recipe, Tuned
 from knowwhen.candidates.slates import Slate
 from knowwhen.errors import count
+from knowwhen.records.fields import is_blank
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.stats.arrays import Bools, Floats
 
@@ -34,6 +35,8 @@ def as_row(
 ) -> Row:
     order, probabilities = best_first(slate, confidences), slate.probabilities
     row = {name: value for name, value in record.row.items() if name not in STALE}
+    if not is_blank(row.get("answer")):
+        row["earlier_answer"] = row["answer"]
     if not record.question:
         row["question"] = question.text
     if recipe.labels:

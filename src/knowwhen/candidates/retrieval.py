@@ -2,13 +2,19 @@
 
 import gzip
 import json
-from collections.abc import Sequence
+import os
+import reprlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Self
 
-from knowwhen.errors import InputError
-from knowwhen.records.fields import parse_text
-from knowwhen.records.sources import Source, source_name
-from knowwhen.records.system_files import Layout, read_system_file
+from knowwhen.errors import InputError, warn
+from knowwhen.records.fields import is_blank, parse_text
+from knowwhen.records.formats import DELIMITERS, suffix_of
+from knowwhen.records.reading import read_lines
+from knowwhen.records.record import Row
+from knowwhen.records.sources import Source, placed_rows, source_name
+from knowwhen.records.system_files import RECORD_SUFFIXES
 from knowwhen.text.words import STOP_WORDS, sentences, words
 
 SENTENCES = 3
@@ -28,13 +34,27 @@ class Corpus:
     @classmethod
     def read(cls, source: Source) -> Self:
         """Take records with `text` and perhaps `title`, or a passage on each line."""
-        file = read_system_file(source, Layout(["text"], False, ""), "The corpus")
-        entries = (
-            entry.parsed(dict.fromkeys(("title", "text"), parse_text)) for entry in file.entries
-        )
-        passages = [(entry.fields.get("title", ""), entry["text"]) for entry in entries]
-        if not (passages := [own for own in passages if _terms(own[1])]):
-            raise InputError(f"{source_name(source, 'The corpus')} has no text. Give passages.")
+        name = source_name(source, "The corpus")
+        passages, blank = [], []
+        columns: dict[str, None] = {}
+        for place, given in _rows(source):
+            row = {str(column).strip().lower(): value for column, value in given.items()}
+            columns |= dict.fromkeys(row)
+            title, text = (_text(place, row, column) for column in ("title", "text"))
+            if _terms(text):
+                passages.append((title, text))
+            elif not text:
+                blank.append(place)
+        if columns and "text" not in columns:
+            raise InputError(
+                f"{name} has no 'text' column. Its columns are: "
+                f"{', '.join(map(reprlib.repr, list(columns)[:12]))}. Rename the one that holds "
+                "the passages, or put a passage on each line of a .txt file."
+            )
+        if not passages:
+            raise InputError(f"{name} has no text. Give passages.")
+        if blank:
+            warn(f"{blank[0]}: the passage has no 'text'. Such rows are left out: {len(blank):,}.")
         return cls(passages)
 
     def to_bytes(self) -> bytes:
@@ -52,6 +72,28 @@ class Corpus:
         title, text = self._passages[int(self._index.get_scores(known).argmax())]
         opening = " ".join(sentences(text)[:SENTENCES])
         return f"{title}: {opening}" if title else opening
+
+
+def _rows(source: Source) -> Iterator[tuple[str, Row]]:
+    if isinstance(source, str | os.PathLike) and not _holds_records(Path(source)):
+        lines = enumerate(read_lines(Path(source)), start=1)
+        return ((f"{source}, line {n}", {"text": line}) for n, line in lines if line.strip())
+    if isinstance(source, list | tuple):
+        source = [{"text": own} if isinstance(own, str) else own for own in source]
+    return placed_rows(source)
+
+
+def _holds_records(path: Path) -> bool:
+    if suffix_of(path) in {".json", *DELIMITERS, *RECORD_SUFFIXES}:
+        return True
+    return next(filter(str.strip, read_lines(path)), "").lstrip().startswith('{"')
+
+
+def _text(place: str, row: Row, column: str) -> str:
+    try:
+        return "" if is_blank(row.get(column)) else parse_text(row[column]).strip()
+    except ValueError as problem:
+        raise InputError(f"{place}: {column!r} is {reprlib.repr(row[column])}, {problem}") from None
 
 
 def _terms(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from knowwhen.candidates.chooser import FEWEST_QUESTIONS, Chooser
 from knowwhen.candidates.files import QuestionFile
-from knowwhen.errors import look_up
+from knowwhen.errors import check_range, look_up
 from knowwhen.records.writing import write_rows
 from knowwhen.text.wrapping import wrap
 
@@ -24,6 +24,7 @@ def run(
 ) -> str:
     """Return a summary. `tuning` holds the arguments of `Chooser.fine_tune`."""
     fewest = look_up("method", method, FEWEST_QUESTIONS)
+    check_range("--seed", seed, 0, 2**32 - 1)
     asked, held_out, train = (
         None if path is None else QuestionFile.read(path, chooser._recipe)
         for path in (questions, calibrate_on, train_on)
@@ -31,8 +32,13 @@ def run(
     held_out = held_out and held_out.with_references()
     if tuning is not None and train is None and held_out:
         train, held_out = held_out.split(seed)
+    train = train and train.with_references()
     if held_out:
+        held_out = held_out.without(train.hashes if train else [])
         held_out.check_enough(fewest, method)
+    for later in (held_out if train else None, asked if train or held_out else None):
+        if later:
+            chooser._check(later)
     if tuning is not None and train:
         chooser.fine_tune(train, seed=seed, **tuning)
     if held_out:

@@ -91,12 +91,11 @@ class CandidateScorer:
             some = [views[number] for number in batch]
             reading = reader.read([view.prompt for _, view in some])
             open_ones = [None if questions[owner].options else view for owner, view in some]
+            proposals = propose(reader, reading, open_ones, self.most)
             groups = self._reworded(
                 [
                     questions[owner].options or {text: [text] for text in proposed}
-                    for (owner, _), proposed in zip(
-                        some, propose(reader, reading, open_ones, self.most), strict=True
-                    )
+                    for (owner, _), proposed in zip(some, proposals, strict=True)
                 ]
             )
             ids = [
@@ -118,13 +117,9 @@ class CandidateScorer:
 
     def _fitting(self, prompt: list[int], groups: Wordings) -> list[list[list[int]]]:
         """Room was left for a candidate's own words, but a paraphrase may be longer."""
-        reader = self.reader
-        room = reader.window - len(prompt) * reader.is_causal
-        tokenized = (map(reader.answer_ids, wordings) for wordings in groups.values())
-        return [
-            [ids[:room] if not n else ids for n, ids in enumerate(own) if not n or len(ids) <= room]
-            for own in tokenized
-        ]
+        room = self.reader.room_after(prompt)
+        tokenized = (map(self.reader.answer_ids, wordings) for wordings in groups.values())
+        return [[own, *(ids for ids in others if len(ids) <= room)] for own, *others in tokenized]
 
     def _slate(self, question: Question, by_order: dict[int, dict[str, float]]) -> Slate:
         texts = list(question.options or by_order[0])

@@ -9,7 +9,7 @@ from knowwhen.cli import model_options as flags
 from knowwhen.cli.options import RecordsOutput, given, option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError, flag_name
-from knowwhen.files import check_distinct, check_writable, is_stream
+from knowwhen.files import check_distinct, check_writable, is_file, is_stream
 
 if TYPE_CHECKING:
     from knowwhen.candidates.chooser import Chooser
@@ -120,9 +120,14 @@ def choose(
     _needs(given(present, ("fine_tune",)), calibrate_on or train_on, "--calibrate-on or --train-on")
     if save is None and (calibrate_on or train_on) and not is_stream(output):
         save = output.with_name(f"{output.name}.chooser")
-    check_distinct(
-        filter(None, (questions, calibrate_on, train_on, corpus)), filter(None, (output, save))
+    inputs = (
+        questions,
+        calibrate_on,
+        train_on,
+        corpus,
+        Path(template) if is_file(template) else None,
     )
+    check_distinct(filter(None, inputs), filter(None, (output, save)))
     check_format(output)
     check_writable(output)
     if save:
@@ -168,8 +173,9 @@ def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
     _needs(given(present, ("translator_url",)), present["translator"], "--translator")
     settings = given(present, ("template", "candidates", "orders", "corpus", "grader"))
     if present["labels"] is not None:
-        classes = (own.partition("=") for own in present["labels"].split(","))
-        settings["labels"] = {name: (words or name).split("|") for name, _, words in classes}
+        classes = settings["labels"] = {}
+        for name, _, words in (own.partition("=") for own in present["labels"].split(",")):
+            classes.setdefault(name.strip(), []).extend((words or name).split("|"))
     if present["paraphrase"]:
         names = present["translator"] or [defaults.DEFAULT_TRANSLATOR]
         if len(names) > 2:
@@ -177,7 +183,8 @@ def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
         route = [Endpoint(name, url) if url else LocalModel(name, **machine) for name in names]
         further = {
             "beams": present["paraphrase_beams"],
-            "languages": present["languages"] and present["languages"].split(","),
+            "languages": present["languages"]
+            and list(map(str.strip, present["languages"].split(","))),
         }
         settings["paraphrase"] = Paraphrasing(
             route[0], back=route[-1], **given(further, tuple(further))

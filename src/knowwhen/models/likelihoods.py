@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jinja2
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -56,7 +57,7 @@ class Reader:
         if self._continues:  # A base model ends an answer by ending the line.
             self.end = self._plain_ids("\n")[-1]
         elif self.is_causal:
-            self.end = self.tokenizer.eos_token_id
+            self.end = _end_of_turn(self.tokenizer)
         else:
             *self.opening, self.end = self.tokenizer(text_target="")["input_ids"]
 
@@ -69,6 +70,15 @@ class Reader:
 
     def answer_ids(self, text: str) -> list[int]:
         return [*self.opening, *self._plain_ids(" " * self._continues + text), self.end]
+
+    def room_after(self, prompt: Ids) -> int:
+        """Return the most tokens that an answer can have. Its last one is never read."""
+        return self.positions - (len(prompt) - 1) * self.is_causal if self.positions else NO_LIMIT
+
+    def lacks_characters(self, ids: Ids) -> bool:
+        """Byte-level tokenizers lack none, and name one of their other tokens as the unknown."""
+        own = self.tokenizer
+        return own.unk_token_id in ids and own.unk_token not in (own.eos_token, own.bos_token)
 
     def token_ends(self, text: str) -> list[int]:
         """Return where in the text each token of `answer_ids` ends, but for the last."""
@@ -140,6 +150,19 @@ class Reader:
         padded = pad_sequence(ids, True, filler, side)
         mask = pad_sequence([torch.ones_like(row) for row in ids], True, 0, side)
         return padded.to(self.device), mask.to(self.device)
+
+
+def _end_of_turn(tokenizer: Any) -> int:
+    """Some chat models, such as Gemma and Phi, end a reply with another token than a sequence."""
+    turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "REPLY"}]
+    try:
+        after = tokenizer.apply_chat_template(turns, tokenize=False).partition("REPLY")[2]
+    except jinja2.TemplateError:
+        after = ""
+    ids = tokenizer(after.strip(), add_special_tokens=False)["input_ids"]
+    return int(
+        ids[0] if ids and ids[0] in tokenizer.added_tokens_decoder else tokenizer.eos_token_id
+    )
 
 
 class Reading:
