@@ -10,7 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/core-installed
 	$(BIN)/knowwhen demo
 
-test: lint browser $(VENV)/llama-server $(VENV)/smollm2.gguf
+test:
+	$(MAKE) --jobs 2 lint browser $(VENV)/llama-server $(VENV)/smollm2.gguf $(VENV)/spacy-parser
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/dev-installed
@@ -33,6 +34,11 @@ demo-data: $(VENV)/dev-installed
 
 $(VENV)/llama-server: | $(BIN)/python
 	sh scripts/install_llama_server.sh $@
+
+# One download after the other, since two would contend for conda's cache.
+$(VENV)/spacy-parser: | $(VENV)/llama-server
+	sh scripts/from_conda_forge.sh $(abspath $(VENV))/spacy --no-deps spacy-model-en_core_web_sm=3.8.0
+	ln -sfn "$$(dirname "$$(find $(abspath $(VENV))/spacy -name config.cfg)")" $@
 
 $(VENV)/smollm2.gguf: scripts/write_gguf.py | $(VENV)/dev-installed
 	$(BIN)/python scripts/write_gguf.py $@

@@ -9,14 +9,5 @@ if found=$(command -v llama-server); then
 fi
 
 prefix=$(cd "$(dirname "$link")" && pwd)/llama.cpp
-for tool in micromamba mamba conda; do
-    if command -v "$tool" >/dev/null; then
-        "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-            "llama.cpp=9222=cpu*"
-        ln -sf "$prefix/bin/llama-server" "$link"
-        exit 0
-    fi
-done
-
-echo "The tests need llama-server. Put it on PATH, or install micromamba, mamba or conda." >&2
-exit 1
+sh "$(dirname "$0")/from_conda_forge.sh" "$prefix" "llama.cpp=9222=cpu*"
+ln -sf "$prefix/bin/llama-server" "$link"

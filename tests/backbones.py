@@ -25,6 +25,19 @@ def save_tiny_bert(folder):
     return folder
 
 
+def save_tiny_masked(kind, folder):
+    import torch
+    import transformers as hf
+
+    name = {"bert": "google-bert/bert-base-cased", "roberta": "FacebookAI/roberta-base"}[kind]
+    tokenizer = hf.AutoTokenizer.from_pretrained(name)
+    config = hf.AutoConfig.for_model(kind, **TINY, vocab_size=len(tokenizer), initializer_range=0.3)
+    torch.manual_seed(0)
+    hf.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 def save_tiny_deberta_v3(folder, texts):
     """Laid out as the real one is: its attention settings, and a bare SentencePiece tokenizer."""
     import sentencepiece

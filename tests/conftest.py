@@ -1,7 +1,7 @@
 from functools import cache
 
 import pytest
-from backbones import save_tiny_bert, save_tiny_writer
+from backbones import save_tiny_bert, save_tiny_masked, save_tiny_writer
 from fake_endpoint import FakeEndpoint
 from hypothesis import settings
 from llama_server import serving
@@ -78,6 +78,22 @@ def scored(calibrator, new):
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
     return save_tiny_bert(tmp_path_factory.mktemp("tiny-bert"))
+
+
+@pytest.fixture(scope="module")
+def shared_tokenizers():
+    """Loading one takes longer than anything that a tiny model does."""
+    from transformers import AutoTokenizer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(AutoTokenizer, "from_pretrained", cache(AutoTokenizer.from_pretrained))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_masked(tmp_path_factory):
+    """Gives the folder of a tiny `bert` or `roberta` that fills masks."""
+    return cache(lambda kind: str(save_tiny_masked(kind, tmp_path_factory.mktemp(kind))))
 
 
 @pytest.fixture(scope="session")

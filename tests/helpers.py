@@ -8,8 +8,10 @@ import warnings
 from contextlib import contextmanager
 
 import numpy as np
+from typer.testing import CliRunner
 
 from knowwhen import KnowwhenWarning, analyse
+from knowwhen.cli import app
 from knowwhen.records.record import Record
 
 
@@ -82,6 +84,11 @@ def warned():
 
 def command(*arguments):
     return [sys.executable, "-m", "knowwhen", *map(str, arguments)]
+
+
+def invoke(*arguments):
+    """Run the command in this process, which has its libraries loaded already."""
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 def run(*arguments, cwd=None, **environment):

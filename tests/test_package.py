@@ -24,6 +24,11 @@ def call(*command, cwd=None):
     return done.stdout
 
 
+def assert_needs(extra, *command):
+    refused = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (refused.returncode, f'pip install ".[{extra}]"' in refused.stderr) == (2, True)
+
+
 def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, fake, tiny_bert):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")
@@ -38,31 +43,24 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
 
     ask = [programs / "knowwhen", "generate", tmp_path / "knowwhen-demo" / "new.jsonl", "--limit=2"]
     ask += ["-o", tmp_path / "answers.jsonl"]
-    local = subprocess.run([*ask, "--model", "gpt2"], capture_output=True, text=True, check=False)
-    assert local.returncode == 2
-    assert 'pip install ".[train]"' in local.stderr
+    assert_needs("train", *ask, "--model", "gpt2")
     fake.script = lambda _: reply(choice("Paris"))
     assert "answered 2 questions" in call(*ask, *fake.flags())
 
-    refused = subprocess.run(
-        [ask[0], "choose", ask[2], *ask[4:], "--model", "gpt2"],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert (refused.returncode, 'pip install ".[train]"' in refused.stderr) == (2, True)
+    assert_needs("train", ask[0], "choose", ask[2], *ask[4:], "--model", "gpt2")
+    assert_needs("train", ask[0], "probe", "--prompt", "It is [Y].", "--model", "gpt2")
+    asked = [ask[0], "probe", ask[2], "--template", "{question}", "--limit=2", *fake.flags()]
+    assert "asked 2 facts" in " ".join(call(*asked).split())
 
     tags = write_lines(tmp_path / "tags.conll", ["Rome B-LOC B-LOC"])
     spans = [programs / "knowwhen", "report", tags, "--task", "ner", "-o", tmp_path / "ner.html"]
-    refused = subprocess.run(spans, capture_output=True, text=True, check=False)
-    assert (refused.returncode, 'pip install ".[tasks]"' in refused.stderr) == (2, True)
+    assert_needs("tasks", *spans)
 
     rows = learnable_rows(100, seed=0)
     log, tuned = write_jsonl(tmp_path / "log.jsonl", rows), tmp_path / "tuned"
     fit = [programs / "knowwhen", "fit", log, "-o", tuned, "--method", "apricot"]
-    refused = subprocess.run(fit, capture_output=True, text=True, check=False)
-    assert (refused.returncode, tuned.exists()) == (2, False)
-    assert 'pip install ".[train]"' in refused.stderr
+    assert_needs("train", *fit)
+    assert not tuned.exists()
     tuning = knowwhen.FineTuning(backbone=tiny_bert, steps=2)
     calibrator = knowwhen.fit(rows, method="apricot-binary", fine_tuning=tuning)
     calibrator.save(tuned)
@@ -82,7 +80,7 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     text_only = ("correct", "grader", "token_logprobs", "answer_probability")
     write_jsonl(tmp_path / "answers.jsonl", without(train[:300], *text_only))
     write_jsonl(tmp_path / "new.jsonl", without(new[:100], *text_only))
-    commands = re.findall(r"(?m)^knowwhen (?!demo|generate|choose)(.*)", readme)
+    commands = re.findall(r"(?m)^knowwhen (?!demo|generate|choose|probe|prompts)(.*)", readme)
     assert len(commands) == 5
     for command in commands:
         assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0

@@ -29,7 +29,14 @@ if TYPE_CHECKING:
     from knowwhen.grading import grade
     from knowwhen.grading.judge import judge
     from knowwhen.models.specs import Endpoint, LocalModel
+    from knowwhen.probing.gradients import autoprompt, tune_prompts
+    from knowwhen.probing.mining import mine_prompts
+    from knowwhen.probing.paraphrasing import paraphrase_prompts
+    from knowwhen.probing.running import fill_blank
+    from knowwhen.probing.searching import Found
+    from knowwhen.probing.selection import select_prompts
     from knowwhen.report.comparison import write_comparison
+    from knowwhen.report.probing import Probed, probe
     from knowwhen.report.reporting import Report, analyse
 
 __all__ = [
@@ -40,23 +47,32 @@ __all__ = [
     "Endpoint",
     "Evaluation",
     "FineTuning",
+    "Found",
     "InputError",
     "KnowwhenWarning",
     "LocalModel",
     "Paraphrasing",
+    "Probed",
     "Report",
     "Run",
     "Verdict",
     "__version__",
     "analyse",
+    "autoprompt",
     "compare",
     "evaluate",
+    "fill_blank",
     "fit",
     "generate",
     "grade",
     "judge",
     "load",
+    "mine_prompts",
+    "paraphrase_prompts",
     "parse_confidence",
+    "probe",
+    "select_prompts",
+    "tune_prompts",
     "write_comparison",
 ]
 
@@ -69,20 +85,29 @@ _HOMES = {
     "Endpoint": "models.specs",
     "Evaluation": "analysis.evaluation",
     "FineTuning": "calibrators.apricot.settings",
+    "Found": "probing.searching",
     "LocalModel": "models.specs",
     "Paraphrasing": "candidates.recipe",
+    "Probed": "report.probing",
     "Report": "report.reporting",
     "Run": "collect.runs",
     "Verdict": "calibrators.calibrator",
     "analyse": "report.reporting",
+    "autoprompt": "probing.gradients",
     "compare": "analysis.comparison.comparing",
     "evaluate": "analysis.evaluation",
+    "fill_blank": "probing.running",
     "fit": "calibrators.fitting",
     "generate": "collect.generation",
     "grade": "grading",
     "judge": "grading.judge",
     "load": "calibrators.calibrator",
+    "mine_prompts": "probing.mining",
+    "paraphrase_prompts": "probing.paraphrasing",
     "parse_confidence": "collect.confidence",
+    "probe": "report.probing",
+    "select_prompts": "probing.selection",
+    "tune_prompts": "probing.gradients",
     "write_comparison": "report.comparison",
 }
 

@@ -3,23 +3,20 @@
 import json
 import math
 import random
-from functools import cache
 
 import pytest
-import transformers
 from fake_endpoint import choice, reply
-from helpers import read_jsonl, warned, without, write_jsonl
+from helpers import invoke, read_jsonl, warned, without, write_jsonl
 from plain_scores import plain_score
-from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen import Chooser, InputError, LocalModel, Paraphrasing
 from knowwhen.candidates import fine_tuning, scoring
 from knowwhen.candidates.retrieval import Corpus
-from knowwhen.cli import app
 from knowwhen.models.likelihoods import Reader
 from knowwhen.models.translation import BackTranslator
 
+pytestmark = pytest.mark.usefixtures("shared_tokenizers")
 SMALL = "google/flan-t5-small"
 COLOURS = ["red", "green", "blue"]
 PASSAGE = "Ada Lovelace was born in London in 1815. She wrote about the Analytical Engine."
@@ -48,21 +45,8 @@ def of(rows, field="confidence"):
     return [{own["text"]: own[field] for own in row["candidates"]} for row in rows]
 
 
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
-
-
 def assert_same(rows, others):
     assert of(rows) == [pytest.approx(own, abs=1e-4) for own in of(others)]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _each_tokenizer_loads_once():
-    """Loading one takes longer than anything that a tiny model does."""
-    with pytest.MonkeyPatch.context() as patch:
-        load = cache(transformers.AutoTokenizer.from_pretrained)
-        patch.setattr(transformers.AutoTokenizer, "from_pretrained", load)
-        yield
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean
 
 import pytest
+from fake_endpoint import choice, reply
 from helpers import analysed
 from playwright.sync_api import expect, sync_playwright
 from task_samples import write_task
@@ -311,3 +312,19 @@ def test_it_fits_a_phone(page):
     expect(page.locator(".opening")).to_be_hidden()  # Out of the keyboard's reach, too.
     page.keyboard.press("Escape")
     expect(page.locator(".bar").first).to_be_focused()
+
+
+def test_the_page_on_prompts_shows_the_gain_and_the_facts_that_changed(open_page, fake):
+    fake.script = lambda asked: reply(choice("Rome" if "Please" in asked.prompt else ATTACK))
+    rows = [{"subject": f"{ATTACK} {n}", "relation": ATTACK, "object": "Rome"} for n in range(8)]
+    better = [{"template": f"Please, [X]? {ATTACK}"}]
+    found = knowwhen.probe(rows, model=fake.model(), template="[X]?", prompts=better)
+    page = open_page(found.write_page)
+    expect(page.get_by_role("heading", level=1)).to_contain_text(
+        "100.0% of the facts right, against 0.0%"
+    )
+    expect(page.locator(".prompts code")).to_have_text(["[X]?", better[0]["template"]])
+    expect(page.locator("tbody b").first).to_have_text("+100.0")
+    page.get_by_text("8 gained, 0 lost").click()
+    expect(page.get_by_role("rowheader", name=f"{ATTACK} 7")).to_be_visible()
+    assert "hacked" not in page.title()

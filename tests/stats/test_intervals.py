@@ -53,3 +53,14 @@ def test_one_row_has_a_value_but_no_bootstrap_interval():
     found = summarise(np.array([0.75]), np.array([True]), np.array([0]))
     assert found.brier == intervals.Estimate(0.0625, None, None)
     assert found.auroc.value is None
+
+
+@pytest.mark.parametrize("sizes", [[12], [10, 40, 200]])
+def test_means_of_shares_and_of_gains_cover_their_truth(sizes):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        draws = [rng.random(size) for size in sizes]
+        before, after = [own < 0.2 for own in draws], [(own > 0.05) & (own < 0.4) for own in draws]
+        share, gain = intervals.mean_of_shares(before), intervals.mean_of_gains(before, after)
+        covered.append([share.low <= 0.2 <= share.high, gain.low <= 0.15 <= gain.high])
+    assert all(0.92 < rate < 0.995 for rate in np.mean(covered, axis=0))

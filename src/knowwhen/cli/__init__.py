@@ -6,7 +6,19 @@ import warnings
 
 import typer
 
-from knowwhen.cli import choose, compare, demo, evaluate, fit, generate, grade, report, score
+from knowwhen.cli import (
+    choose,
+    compare,
+    demo,
+    evaluate,
+    fit,
+    generate,
+    grade,
+    probe,
+    prompts,
+    report,
+    score,
+)
 from knowwhen.cli.output import note, show_warning
 from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
@@ -28,9 +40,11 @@ COMMANDS = (
     report.report,
     compare.compare,
     choose.choose,
+    probe.probe,
 )
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(prompts.app, name="prompts")
 
 
 def _print_version(wanted: bool) -> None:

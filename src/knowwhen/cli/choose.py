@@ -6,6 +6,7 @@ import typer
 from knowwhen import candidates as defaults
 from knowwhen import models
 from knowwhen.cli import model_options as flags
+from knowwhen.cli import translator_options as translating
 from knowwhen.cli.options import RecordsOutput, given, option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError, flag_name
@@ -14,7 +15,7 @@ from knowwhen.files import check_distinct, check_writable, is_file, is_stream
 if TYPE_CHECKING:
     from knowwhen.candidates.chooser import Chooser
 
-ASKING, FITTING, REWORDING = "Candidates and prompts", "Calibrating and fine-tuning", "Paraphrases"
+ASKING, FITTING = "Candidates and prompts", "Calibrating and fine-tuning"
 OF_PARAPHRASES = ("translator", "translator_url", "languages", "paraphrase_beams")
 OF_TUNING = ("train_on", "lora", "steps", "learning_rate")
 SAVED = ("template", "labels", "candidates", "orders", "corpus", "grader", "no_chat", "paraphrase")
@@ -83,27 +84,14 @@ def choose(
     ] = None,
     seed: Annotated[int, option(FITTING, "Sets splits and the order of training.", "N", 0)] = 0,
     paraphrase: Annotated[
-        bool, switch(REWORDING, "--paraphrase", "Add up each candidate's round trips.")
+        bool, switch(translating.PANEL, "--paraphrase", "Add up each candidate's round trips.")
     ] = False,
-    translator: Annotated[
-        list[str] | None,
-        option(
-            REWORDING,
-            "Give it twice for one there and one back.",
-            "NAME",
-            defaults.DEFAULT_TRANSLATOR,
-        ),
-    ] = None,
-    translator_url: Annotated[
-        str | None, option(REWORDING, "The OpenAI-compatible API that serves it.", "URL")
-    ] = None,
-    languages: Annotated[
-        str | None,
-        option(REWORDING, "From, then through.", "A,B", ",".join(defaults.DEFAULT_LANGUAGES)),
-    ] = None,
+    translator: translating.Translator = None,
+    translator_url: translating.TranslatorUrl = None,
+    languages: translating.Languages = None,
     paraphrase_beams: Annotated[
         int | None,
-        option(REWORDING, "Translations each way.", "N", defaults.DEFAULT_PARAPHRASE_BEAMS),
+        option(translating.PANEL, translating.BEAMS_HELP, "N", defaults.DEFAULT_PARAPHRASE_BEAMS),
     ] = None,
 ) -> None:
     """Have an open model pick among candidate answers, with honest probabilities.
@@ -157,8 +145,8 @@ def _needs(present: dict[str, Any], other: object, name: str) -> None:
 
 def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
     from knowwhen.candidates.chooser import Chooser
-    from knowwhen.candidates.recipe import CHOOSER, Paraphrasing
-    from knowwhen.models.specs import Endpoint, LocalModel
+    from knowwhen.candidates.recipe import CHOOSER
+    from knowwhen.models.specs import LocalModel
 
     model, url = present["model"], present["translator_url"]
     machine = {"device": present["device"], "batch_size": present["batch_size"]}
@@ -170,25 +158,13 @@ def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
             )
         return Chooser.load(model, **machine, translator_url=url, checkpoints=kept)
     _needs(given(present, OF_PARAPHRASES), present["paraphrase"], "--paraphrase")
-    _needs(given(present, ("translator_url",)), present["translator"], "--translator")
     settings = given(present, ("template", "candidates", "orders", "corpus", "grader"))
     if present["labels"] is not None:
         classes = settings["labels"] = {}
         for name, _, words in (own.partition("=") for own in present["labels"].split(",")):
             classes.setdefault(name.strip(), []).extend((words or name).split("|"))
     if present["paraphrase"]:
-        names = present["translator"] or [defaults.DEFAULT_TRANSLATOR]
-        if len(names) > 2:
-            raise InputError("--translator is given more than twice. Name one there, and one back.")
-        route = [Endpoint(name, url) if url else LocalModel(name, **machine) for name in names]
-        further = {
-            "beams": present["paraphrase_beams"],
-            "languages": present["languages"]
-            and list(map(str.strip, present["languages"].split(","))),
-        }
-        settings["paraphrase"] = Paraphrasing(
-            route[0], back=route[-1], **given(further, tuple(further))
-        )
+        settings["paraphrase"] = translating.paraphrasing_from(present, machine)
     return Chooser(
         LocalModel(model, **machine, chat=not present["no_chat"]), **settings, checkpoints=kept
     )

@@ -34,6 +34,10 @@ def generate(
     template: Annotated[
         str | None, option(PROMPT, "Your own prompt, with `{question}` in it.", "FILE|TEXT")
     ] = None,
+    prompts: Annotated[
+        Path | None, option(PROMPT, "The best prompt, or the prefix, that a search found.", "FILE")
+    ] = None,
+    relation: Annotated[str | None, option(PROMPT, "Whose, if it has several.", "NAME")] = None,
     system: Annotated[str | None, option(PROMPT, "A system message.", "TEXT")] = None,
     max_tokens: Annotated[int | None, option(PROMPT, "The longest reply.", "N", TOKENS)] = None,
     stop: Annotated[
@@ -75,6 +79,8 @@ def generate(
         examples=examples,
         cot=cot,
         template=template,
+        prompts=prompts,
+        relation=relation,
         system=system,
         confidence=confidence,
         samples=samples,

@@ -15,6 +15,7 @@ from knowwhen.collect import (
 from knowwhen.collect.examples import Examples
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.ledger import tasks_for
+from knowwhen.collect.prompt_files import best_question
 from knowwhen.collect.prompts import examples_text, question_prompt
 from knowwhen.collect.protocol import Protocol
 from knowwhen.collect.rows import OF_THE_ANSWER, answered_rows
@@ -22,7 +23,7 @@ from knowwhen.collect.runs import Job, Run, carry_out, check_output
 from knowwhen.collect.templates import Template
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.files import StrPath, check_distinct, is_file
-from knowwhen.models.specs import Endpoint, Model, as_model, settings_of
+from knowwhen.models.specs import Endpoint, Model, altered, as_model, settings_of
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import LABEL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records
@@ -37,6 +38,8 @@ def generate(
     examples: Source | None = None,
     cot: bool = False,
     template: StrPath | None = None,
+    prompts: Source | None = None,
+    relation: str | None = None,
     system: str | None = None,
     confidence: str | None = None,
     samples: int = 0,
@@ -57,6 +60,8 @@ def generate(
         shots: How many of the solved `examples` to show, drawn afresh for each question.
         cot: Ask for reasoning first, and store it apart from the answer.
         template: Your own prompt, as a text or a file, with places such as `{question}`.
+        prompts: A file from `prompts select` or `prompts tune`, in place of a `template`.
+        relation: Whose prompt to take, if that file has several.
         confidence: Also ask how sure the model is, as a "percent" or on a "scale" of words.
         samples: How many further answers to draw at `sample_temperature`.
         stop: Texts that end an answer. By default, the start of another question or answer.
@@ -77,8 +82,15 @@ def generate(
         seed=seed,
     )
     check_output(output, limit)
-    given = (data, examples, template)
+    given = (data, examples, template, prompts)
     check_distinct((Path(path) for path in given if is_file(path)), [output])
+    if prompts is not None:
+        if template is not None:
+            raise InputError("--prompts brings its own template. Leave out --template.")
+        best = best_question(prompts, relation)
+        template, model = best.as_question(), altered(model, best.prefix, best.randomised)
+    elif relation is not None:
+        raise InputError("--relation does nothing without --prompts. Add that.")
     own = None
     if template is not None:
         own = Template(template, needs="question", barred=LABEL_FIELDS | OF_THE_ANSWER)

@@ -30,6 +30,17 @@ def answered_rows(
     ledger: Ledger,
     remarks: Remarks,
 ) -> tuple[list[Row], list[str]]:
+    rows = rows_of(protocol, settings, tasks, ledger, remarks)
+    return rows, _sentences(rows, settings["model"])
+
+
+def rows_of(
+    protocol: Protocol,
+    settings: Mapping[str, Any],
+    tasks: Sequence[Task],
+    ledger: Ledger,
+    remarks: Remarks,
+) -> list[Row]:
     rows = [_row(protocol, settings, task, ledger) for task in tasks]
     # No real model is certain of every token of every answer.
     are_placeholders = not any(any(row.get("token_logprobs", ())) for row in rows)
@@ -39,7 +50,7 @@ def answered_rows(
             row.pop("answer_probability", None)
         if "token_logprobs" not in row and row.get("answer_status") in (None, "truncated"):
             remarks.lacks_logprobs(task.record.place)
-    return rows, _sentences(rows, settings["model"])
+    return rows
 
 
 def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Ledger) -> Row:

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from knowwhen.errors import InputError
-from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT
+from knowwhen.models.kernels import use_fast_kernels
 
 LONGEST_CAUSE = 200
 SPECIAL_IDS = ("bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id")
@@ -58,34 +58,70 @@ def quietly() -> Iterator[None]:
 
 
 @quietly()
-def load_language_model(name: str, device: torch.device) -> tuple[Any, Any]:
-    """Return a causal or encoder-decoder model, and its tokenizer. No code of the model's runs."""
+def load_config(name: str, hint: str = "") -> Any:
+    """`hint` is a further remedy for a name that is no model."""
+    with _explaining_failure(name, hint):
+        return transformers.AutoConfig.from_pretrained(source_of(name), trust_remote_code=False)
+
+
+def is_masked(config: Any) -> bool:
+    kinds = config.architectures or []
+    return any(masked in kind for kind in kinds for masked in ("ForMaskedLM", "ForPreTraining"))
+
+
+def writes_text(config: Any) -> bool:
+    """Transformers would give a classifier or a masked model a fresh head, and get noise."""
+    kinds = config.architectures or []
+    writers = ("CausalLM", "LMHead", "ConditionalGeneration", "MTModel", "EncoderDecoderModel")
+    return not kinds or any(writer in kind for kind in kinds for writer in writers)
+
+
+def load_language_model(name: str, device: torch.device, hint: str = "") -> tuple[Any, Any]:
+    """Return a causal or encoder-decoder model, and its tokenizer."""
+    config = load_config(name, hint)
+    if not writes_text(config):
+        raise InputError(
+            f"{name} is a {config.architectures[0]}, which does not write text. Give a causal or "
+            "encoder-decoder language model."
+        )
+    kind: Any = transformers.AutoModelForCausalLM
+    if config.is_encoder_decoder:
+        kind = transformers.AutoModelForSeq2SeqLM
+    return load_model(name, kind, device)
+
+
+@quietly()
+def load_model(name: str, kind: Any, device: torch.device) -> tuple[Any, Any]:
+    """Return a model with the head that `kind` gives, and its tokenizer. None of its code runs."""
     source = source_of(name)
     dtype = torch.float32 if device.type == "cpu" else "auto"  # Halves are slow on most CPUs.
-    try:
-        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        _check_writes_text(name, config)
-        kind: Any = transformers.AutoModelForCausalLM
-        if config.is_encoder_decoder:
-            kind = transformers.AutoModelForSeq2SeqLM
+    with _explaining_failure(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         model, loaded = kind.from_pretrained(
             source, dtype=dtype, trust_remote_code=False, output_loading_info=True
         )
         if missing := sorted(loaded["missing_keys"]):
             raise InputError(
-                f"{name} lacks weights that it needs to write text, such as {missing[0]}. Give a "
-                "whole language model."
+                f"{name} lacks weights that it needs to predict words, such as {missing[0]}. Give "
+                "a whole language model."
             )
-        return model.to(device).eval(), tokenizer
+        use_fast_kernels(model, device)
+        try:
+            return model.to(device).eval(), tokenizer
+        except torch.OutOfMemoryError:
+            raise InputError(f"{name} does not fit on {device}. Try --device cpu.") from None
+
+
+@contextmanager
+def _explaining_failure(name: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
-    except torch.OutOfMemoryError:
-        raise InputError(f"{name} does not fit on {device}. Try --device cpu.") from None
     except Exception as error:  # Transformers passes on the errors of the hub and of each format.
         raise InputError(
             f"{name} could not be loaded as a Hugging Face model ({cause_of(error)}). Check the "
-            f"name or folder, and the network. {HOW_TO_REACH_AN_ENDPOINT}"
+            f"name or folder, and the network. {hint}".rstrip()
         ) from None
 
 
@@ -108,14 +144,3 @@ def as_chat(name: str, tokenizer: Any, messages: list[dict[str, str]]) -> str:
             f"The chat template of {name} refuses the prompt ({error}). Leave out --system, or "
             "pass --no-chat."
         ) from None
-
-
-def _check_writes_text(name: str, config: Any) -> None:
-    """Transformers would give a classifier or a masked model a fresh head, and get noise."""
-    kinds = config.architectures or []
-    writers = ("CausalLM", "LMHead", "ConditionalGeneration", "MTModel", "EncoderDecoderModel")
-    if kinds and not any(writer in kind for kind in kinds for writer in writers):
-        raise InputError(
-            f"{name} is a {kinds[0]}, which does not write text. Give a causal or encoder-decoder "
-            "language model."
-        )

@@ -7,11 +7,12 @@ from dataclasses import replace
 import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
+from knowwhen.models.altering import from_bytes, randomise, with_prefix
 from knowwhen.models.completions import OPENING
 from knowwhen.models.decoding import Decoder, Draft
 from knowwhen.models.interface import Failure, Reply, Request
 from knowwhen.models.loading import as_chat, decode_plainly, load_language_model, pick_device
-from knowwhen.models.specs import LocalModel
+from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT, AlteredModel, LocalModel
 
 
 class LocalBackend:
@@ -20,7 +21,9 @@ class LocalBackend:
     def __init__(self, spec: LocalModel) -> None:
         self.batch_size = spec.batch_size
         self._name, self._device = spec.name, pick_device(spec.device)
-        self._model, self._tokenizer = load_language_model(spec.name, self._device)
+        self._model, self._tokenizer = load_language_model(
+            spec.name, self._device, HOW_TO_REACH_AN_ENDPOINT
+        )
         self._chat = spec.chat and bool(self._tokenizer.chat_template)
         self._causal = not self._model.config.is_encoder_decoder
         config = self._model.config.get_text_config()
@@ -29,6 +32,11 @@ class LocalBackend:
 
         self._end_ids = decode_plainly(self._model, self._tokenizer)
         self._pad_id = self._model.generation_config.pad_token_id
+        if isinstance(spec, AlteredModel):
+            randomise(self._model, spec.control)
+            self._model = with_prefix(self._model, spec.prefix)
+            if spec.prefix and self._positions:
+                self._positions -= len(from_bytes(spec.prefix))
 
     def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         starts = [self._start(request) for request in requests]

@@ -1,14 +1,15 @@
 """Which model to ask and how to reach it. Nothing is loaded or contacted until it is opened."""
 
+import hashlib
 import json
 import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from knowwhen.errors import InputError, check_range
@@ -92,7 +93,32 @@ class LocalModel:
         check_range("--batch-size", self.batch_size, 1, math.inf)
 
 
+@dataclass(frozen=True, slots=True)
+class Control:
+    """What of a model is drawn at random, to see how much a search finds without its knowledge."""
+
+    kind: Literal["weights", "embeddings"]
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlteredModel(LocalModel):
+    prefix: bytes | None = field(default=None, repr=False)
+    control: Control | None = None
+
+
 Model = Endpoint | LocalModel
+
+
+def altered(model: Model, prefix: bytes | None, control: Control | None) -> Model:
+    if prefix is None and control is None:
+        return model
+    if isinstance(model, Endpoint):
+        raise InputError(
+            f"A {'prefix' if prefix else 'control'} takes a model's weights, which an endpoint "
+            "hides. Give a local model."
+        )
+    return replace(AlteredModel(**vars(model)), prefix=prefix, control=control)
 
 
 def is_local(name: str) -> bool:
@@ -114,7 +140,11 @@ def settings_of(model: Model) -> dict[str, Any]:
     """Return what bears on the model's answers, and nothing about how it is reached."""
     params = dict(model.params) if isinstance(model, Endpoint) else {}
     local = isinstance(model, LocalModel)
-    return {"model": model.name, "local": local, "chat": model.chat, "params": params or None}
+    settings = {"model": model.name, "local": local, "chat": model.chat, "params": params or None}
+    if isinstance(model, AlteredModel):
+        settings["prefix"] = model.prefix and hashlib.sha256(model.prefix).hexdigest()[:20]
+        settings["control"] = model.control and [model.control.kind, model.control.seed]
+    return settings
 
 
 def url_of(endpoint: Endpoint) -> str:

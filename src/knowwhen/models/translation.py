@@ -1,17 +1,15 @@
 """Paraphrases by translating there and back, with a local model or an endpoint."""
 
 import json
-import os
-import sqlite3
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from knowwhen.errors import InputError, warn
+from knowwhen.models.cache import Cache
 from knowwhen.models.interface import Failure, Request
 from knowwhen.models.specs import Endpoint, LocalModel, Model, address_of, open_backend
 
@@ -25,8 +23,8 @@ T5_INSTRUCTION = "translate {source} to {target}: {text}"
 # These translate whatever they are given: the first two one way, the others by language codes.
 ONE_WAY, BY_CODE = ("marian", "fsmt"), ("m2m_100", "mbart")
 SPARE_TOKENS = 6
-TABLE = "CREATE TABLE IF NOT EXISTS trips (route, text, trips, PRIMARY KEY (route, text))"
-CACHE_VARIABLE = "KNOWWHEN_CACHE"
+
+Versions = list[tuple[str, float]]  # Translations, each with its weight.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,54 +38,46 @@ class Route:
 class BackTranslator:
     """Round trips are kept on disk, so a model is loaded only if some text is new."""
 
-    def __init__(self, route: Route) -> None:
-        self._route = route
+    def __init__(self, route: Route, *, by_probability: bool = False) -> None:
+        self._route, self._by_probability = route, by_probability
         self._readers: dict[str, Reader] = {}
         models = [(model.name, address_of(model)) for model in (route.there, route.back)]
-        self._key = json.dumps([models, route.languages, route.beams])
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "knowwhen"
-        self._file: Path | None = (
-            Path(os.environ.get(CACHE_VARIABLE) or home) / "round-trips.sqlite"
-        )
+        self._key = [models, route.languages, route.beams, by_probability]
+        self._cache = Cache("round-trips")
 
     def round_trips(self, texts: Sequence[str]) -> dict[str, list[str]]:
-        """Return each text's distinct round trips, the most frequent first."""
-        asked = [(self._key, json.dumps(text)) for text in dict.fromkeys(texts)]
-        rows = self._query("SELECT text, trips FROM trips WHERE route = ? AND text = ?", asked)
-        found = {json.loads(text): json.loads(trips) for text, trips in rows}
-        if new := [text for text in dict.fromkeys(texts) if text not in found]:
+        """Return each text's distinct round trips, the most frequent or most probable first."""
+        keys = {text: json.dumps([self._key, text]) for text in texts}
+        kept = self._cache.get(keys.values())
+        found = {text: json.loads(kept[key]) for text, key in keys.items() if key in kept}
+        if new := [text for text in keys if text not in found]:
             route = self._route
             there = self._translate(route.there, new, *route.languages)
-            abroad = list(dict.fromkeys(text for own in there.values() for text in own))
+            abroad = list(dict.fromkeys(text for own in there.values() for text, _ in own))
             back = self._translate(route.back, abroad, *route.languages[::-1])
             for text in new:
-                uses = Counter(trip for version in there[text] for trip in back[version])
-                found[text] = [trip for trip, _ in uses.most_common()]
-            made = [(self._key, json.dumps(text), json.dumps(found[text])) for text in new]
-            self._query("INSERT OR REPLACE INTO trips VALUES (?, ?, ?)", made)
+                weights: dict[str, float] = defaultdict(float)
+                for version, outward in there[text]:
+                    for trip, homeward in back[version]:
+                        weights[trip] += outward * homeward
+                found[text] = sorted(weights, key=lambda trip: -weights[trip])
+            self._cache.put(
+                {keys[text]: json.dumps(found[text]).encode() for text in new if there[text]}
+            )
         return found
-
-    def _query(self, statement: str, rows: Sequence[tuple[str, ...]]) -> list[Any]:
-        if self._file is None:
-            return []
-        try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._file, timeout=60)) as database, database:
-                database.execute(TABLE)
-                return [found for row in rows for found in database.execute(statement, row)]
-        except (OSError, sqlite3.Error) as error:
-            warn(f"Paraphrases cannot be kept in {self._file} ({error}). Set {CACHE_VARIABLE}.")
-            self._file = None
-            return []
 
     def _translate(
         self, model: Model, texts: list[str], source: str, target: str
-    ) -> dict[str, list[str]]:
+    ) -> dict[str, Versions]:
         if isinstance(model, Endpoint):
-            versions = self._by_endpoint(model, texts, source, target)
+            sampled = self._by_endpoint(model, texts, source, target)
+            versions = [[(version, 1.0) for version in own] for own in sampled]
         else:
             versions = self._by_beams(model, texts, source, target)
-        return {text: list(filter(None, own)) for text, own in zip(texts, versions, strict=True)}
+        return {
+            text: [(version, weight) for version, weight in own if version]
+            for text, own in zip(texts, versions, strict=True)
+        }
 
     def _by_endpoint(
         self, model: Endpoint, texts: list[str], source: str, target: str
@@ -117,7 +107,7 @@ class BackTranslator:
 
     def _by_beams(
         self, model: LocalModel, texts: list[str], source: str, target: str
-    ) -> list[list[str]]:
+    ) -> list[Versions]:
         from knowwhen.models.likelihoods import Reader
 
         if model.name not in self._readers:
@@ -131,21 +121,37 @@ class BackTranslator:
         if kind in BY_CODE:
             reader.tokenizer.src_lang = source
             settings["forced_bos_token_id"] = _language_token(reader, target)
+            reader.opening = [settings["forced_bos_token_id"]]
         elif kind not in ONE_WAY:
             wording = INSTRUCTION if reader.is_causal else T5_INSTRUCTION
         prompts = [
             reader.prompt_ids(wording.format(source=source, target=target, text=t)) for t in texts
         ]
         versions: list[list[str]] = [[] for _ in texts]
-        for batch in reader.batches(prompts):
-            room = 2 * max(len(reader.answer_ids(texts[number])) for number in batch) + SPARE_TOKENS
-            if len(prompts[batch[0]]) + room <= reader.window:  # A longer text keeps its own words.
-                written = reader.beams(
-                    [prompts[n] for n in batch], self._route.beams, room, **settings
-                )
-                for number, own in zip(batch, written, strict=True):
-                    versions[number] = own
-        return versions
+        rooms = [2 * len(reader.answer_ids(text)) + SPARE_TOKENS for text in texts]
+        fitting = [n for n, own in enumerate(prompts) if len(own) + rooms[n] <= reader.window]
+        if len(fitting) < len(texts):
+            warn(
+                f"{model.name} cannot translate the longest texts, so they get no paraphrases: "
+                f"{len(texts) - len(fitting):,} of {len(texts):,}."
+            )
+        for positions in reader.batches([prompts[number] for number in fitting]):
+            batch = [fitting[position] for position in positions]
+            room = min(max(rooms[n] for n in batch), reader.window - len(prompts[batch[0]]))
+            written = reader.beams([prompts[n] for n in batch], self._route.beams, room, **settings)
+            for number, own in zip(batch, written, strict=True):
+                versions[number] = own
+        if not self._by_probability:
+            return [[(version, 1.0) for version in own] for own in versions]
+        return [_weighed(reader, *pair) for pair in zip(prompts, versions, strict=True)]
+
+
+def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Versions:
+    if not (distinct := list(dict.fromkeys(versions))):
+        return []
+    with reader.not_learning():
+        (scores,) = reader.scores([prompt], [list(map(reader.answer_ids, distinct))])
+    return list(zip(distinct, scores.double().exp().tolist(), strict=True))
 
 
 def _language_token(reader: "Reader", code: str) -> int:

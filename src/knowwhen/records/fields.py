@@ -49,7 +49,7 @@ def parse_text(value: object) -> str:
 
 def parse_texts(value: object) -> tuple[str, ...]:
     """Read a list of texts. One text alone is a list of one."""
-    items = _unpack(value, "[")
+    items = unpack(value, "[")
     # "[1]" in a cell is a list, but a list of lists is more likely an answer about lists.
     if isinstance(value, str) and isinstance(items, list) and not all(map(_is_scalar, items)):
         items = value
@@ -61,7 +61,7 @@ def parse_texts(value: object) -> tuple[str, ...]:
 
 def parse_passages(value: object) -> tuple[str, ...]:
     """Read texts, or the objects that retrievers and chats log in their place."""
-    items = _unpack(value, "[")
+    items = unpack(value, "[")
     if isinstance(items, list) and items and all(isinstance(item, Mapping) for item in items):
         parts = [[item[key] for key in PASSAGE_KEYS if item.get(key)] for item in items]
         if any(parts):
@@ -99,7 +99,7 @@ def parse_probability(value: object) -> float | None:
 
 def parse_logprobs(value: object) -> tuple[float, ...]:
     """Read log-probabilities. With a gap among them the rest would overstate the likelihood."""
-    items = _unpack(value, "[")
+    items = unpack(value, "[")
     items = items if isinstance(items, list | tuple) else [items]
     try:
         numbers = [math.nan if is_blank(item) else parse_number(item) for item in items]
@@ -111,7 +111,7 @@ def parse_logprobs(value: object) -> tuple[float, ...]:
 
 
 def parse_signals(value: object) -> dict[str, float]:
-    items = _unpack(value, "{")
+    items = unpack(value, "{")
     problem = 'which does not map names to numbers. Write it like {"entropy": 0.4}.'
     if not isinstance(items, Mapping):
         raise ValueError(problem)
@@ -123,7 +123,7 @@ def parse_signals(value: object) -> dict[str, float]:
 
 
 def parse_settings(value: object) -> dict[str, Any]:
-    items = _unpack(value, "{")
+    items = unpack(value, "{")
     if not isinstance(items, Mapping):
         raise ValueError("which does not map names to settings. Rename a column of your own.")
     return {str(name): setting for name, setting in items.items()}
@@ -140,7 +140,7 @@ def _is_scalar(value: object) -> bool:
     return value is None or isinstance(value, str | int | float)
 
 
-def _unpack(value: object, opener: str) -> object:
+def unpack(value: object, opener: str) -> object:
     """Decode a list or mapping that a cell holds as JSON, or as Python writes it."""
     if not isinstance(value, str) or not value.lstrip().startswith(opener):
         return value

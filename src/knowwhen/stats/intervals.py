@@ -1,7 +1,7 @@
 """95% intervals, for rows that may come in dependent groups."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,31 @@ def proportion(hits: Bools, groups: Ints) -> Estimate:
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return Estimate(share, min(max(centre - reach, 0), share), max(min(centre + reach, 1), share))
+
+
+def mean_of_shares(strata: Sequence[Bools]) -> Estimate:
+    """Return the mean of several shares, with Price and Bonett's interval."""
+    return _mean_of_means([own.astype(float) for own in strata], 0, 2)
+
+
+def mean_of_gains(before: Sequence[Bools], after: Sequence[Bools]) -> Estimate:
+    """Return the mean change in several shares, each measured twice on the same rows."""
+    changes = [new.astype(float) - old for old, new in zip(before, after, strict=True)]
+    return _mean_of_means(changes, -1, 1)
+
+
+def _mean_of_means(strata: Sequence[Floats], lowest: int, imagined: int) -> Estimate:
+    """Rows imagined at either end, shared among the strata, keep small samples honest."""
+    extra, centres, variances = imagined / len(strata), [], []
+    for own in strata:
+        size = len(own) + 2 * extra
+        centres.append((own.sum() + extra * (lowest + 1)) / size)
+        squares = ((own**2).sum() + extra * (lowest**2 + 1)) / size
+        variances.append((squares - centres[-1] ** 2) / size)
+    value, centre = float(np.mean([own.mean() for own in strata])), float(np.mean(centres))
+    reach = Z_95 * math.sqrt(sum(variances)) / len(strata)
+    low, high = min(centre - reach, value), max(centre + reach, value)
+    return Estimate(value, max(low, float(lowest)), min(high, 1.0))
 
 
 def resamples(groups: Ints) -> Iterator[Ints]:

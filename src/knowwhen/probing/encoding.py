@@ -1,0 +1,65 @@
+"""A template and a fact as a model's tokens."""
+
+from knowwhen.collect.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt
+from knowwhen.errors import InputError
+from knowwhen.models.cloze import Cloze, ClozeModel, Ids
+from knowwhen.probing.facts import Fact
+
+
+def is_spaced(prompt: Prompt, slot: str = OBJECT) -> bool:
+    return prompt.template.partition(slot)[0][-1:].isspace()
+
+
+def forward(model: ClozeModel, prompt: Prompt, fact: Fact, length: int = 1) -> Cloze:
+    """Ask for the object: with so many masks, or by ending just before it."""
+    return _cloze(model, prompt, fact, {SUBJECT: fact.subject}, length)
+
+
+def backward(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> tuple[Cloze, Ids]:
+    """Ask for the subject, with `word` as the object. Also return the subject's tokens."""
+    subject = model.tokens(" " * is_spaced(prompt, SUBJECT) + fact.subject) or model.tokens("?")
+    return _cloze(model, prompt, fact, {OBJECT: word}, len(subject)), subject
+
+
+def continuation(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> Ids:
+    """Return what follows a causal model's `forward`, with `word` as the object."""
+    rest = prompt.template.partition(OBJECT)[2].replace(SUBJECT, fact.subject)
+    return model.tokens(" " * is_spaced(prompt) + word + rest)
+
+
+def _cloze(
+    model: ClozeModel, prompt: Prompt, fact: Fact, texts: dict[str, str], length: int
+) -> Cloze:
+    ids, text = list(model.opening), ""
+    blanks: list[int] = []
+    free: list[int] = []
+    triggers, mask = iter(prompt.triggers), model.tokenizer.mask_token_id
+    for piece in SLOT.split(prompt.template):
+        if piece in texts or piece not in (SUBJECT, OBJECT, FREE):
+            text += texts.get(piece, piece)
+            continue
+        ids += model.tokens(text.rstrip())  # The space belongs to the token that comes next.
+        text = ""
+        if piece == FREE and prompt.vectors:
+            free.append(len(ids))
+            ids.append(mask)
+        elif piece == FREE:
+            ids.append(model.tokenizer.convert_tokens_to_ids(next(triggers)))
+        elif model.reader:
+            ids = ids or [model.tokenizer.bos_token_id or model.reader.end]
+            blanks.append(len(ids) - 1)
+            break
+        else:
+            blanks += range(len(ids), len(ids) + length)
+            ids += [mask] * length
+    ids += (*model.tokens(text), *model.closing)
+    check_fits(model, len(ids), fact)
+    return Cloze(tuple(ids), tuple(blanks), tuple(free))
+
+
+def check_fits(model: ClozeModel, length: int, fact: Fact) -> None:
+    if length > model.window:
+        raise InputError(
+            f"{fact.place}: with its template this row has {length:,} tokens, and {model.name} "
+            f"reads {model.window:,}. Shorten it, or leave it out."
+        )

@@ -1,0 +1,178 @@
+"""The two searches that follow a model's gradients, as users call them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from knowwhen import probing
+from knowwhen.collect.prompt_files import Prompt
+from knowwhen.errors import InputError, check_range
+from knowwhen.files import StrPath
+from knowwhen.models.specs import LocalModel, Model
+from knowwhen.probing.facts import Fact, by_relation, read_facts
+from knowwhen.probing.prober import Prober, kind_of, model_named, open_prober, usable
+from knowwhen.probing.searching import (
+    Found,
+    Lesson,
+    Outcome,
+    Search,
+    accuracy,
+    baselines,
+    checked_output,
+)
+from knowwhen.probing.templates import Templates
+from knowwhen.probing.word_lists import WordLists
+from knowwhen.records.sources import Source
+
+if TYPE_CHECKING:
+    from knowwhen.probing.scoring import Scorer
+
+# Vectors, epochs and learning rate.
+OPTIPROMPT, PREFIX_TUNING = (5, 10, 3e-3), (10, 5, 1e-3)
+MOST_VECTORS = 200
+PLAIN = Prompt(template="[X] [Y]")
+FLATTERS = "These facts also picked the best step, which flatters it."
+
+
+def autoprompt(
+    facts: Source,
+    output: StrPath,
+    *,
+    model: Model | StrPath,
+    relations: Source | None = None,
+    template: str | None = None,
+    triggers: int | None = None,
+    steps: int = probing.DEFAULT_STEPS,
+    tries: int = probing.DEFAULT_TRIES,
+    facts_in_a_step: int = probing.DEFAULT_FACTS_IN_A_STEP,
+    label_tokens: int = probing.DEFAULT_LABEL_TOKENS,
+    vocab: Source | None = None,
+    candidates: Source | None = None,
+    only: Sequence[str] = (),
+    limit: int | None = None,
+    control: str | None = None,
+    seed: int = 0,
+) -> Found:
+    """Search for trigger tokens, and for label tokens too if the rows have `text` and `label`.
+
+    In each of `steps`, the gradient shortlists `tries` tokens for one of the triggers. These
+    start from the manual template, unless their number is given.
+    """
+    path = checked_output(output, [facts, relations, vocab, candidates])
+    words = WordLists.read(vocab, candidates)
+    search = Search.of(model_named(model), words, control, limit, seed, path)
+    check_range("--triggers", triggers, 1, 50)
+    check_range("--steps", steps, triggers or probing.DEFAULT_TRIGGERS, 10**6)
+    check_range("--tries", tries, 1, 1000)
+    check_range("--facts-in-a-step", facts_in_a_step, 1, 10**4)
+    check_range("--label-tokens", label_tokens, 1, 100)
+    templates, given = Templates.read(relations, template), read_facts(facts, only)
+    if kind_of(search.model) != "masked":
+        raise InputError(
+            f"AutoPrompt takes a masked model, such as BERT, which {search.model.name} is not. For "
+            "a generator, use `prompts tune` or `prompts select`."
+        )
+    from knowwhen.probing.triggers import Plan, search_triggers
+
+    plan = Plan(
+        triggers or probing.DEFAULT_TRIGGERS, steps, tries, facts_in_a_step, label_tokens, seed
+    )
+    manuals = [own for name in by_relation(given) for own in templates.every(name)]
+    with open_prober(search.model, manuals, words, search.control, job=None, rough=True) as prober:
+
+        def learn(lesson: Lesson) -> Outcome:
+            start = None if triggers else templates.manual(lesson.relation)
+            found = search_triggers(_scorer(prober), start, lesson, plan)
+            return _outcome(prober, found, templates, lesson)
+
+        lessons = search.lessons(given, lambda f: f.is_class or prober.is_within_reach(PLAIN, f))
+        return search.carry_out(
+            lessons, learn, lambda r: (plan, triggers, templates.every(r)), FLATTERS
+        )
+
+
+def tune_prompts(
+    facts: Source,
+    output: StrPath,
+    *,
+    model: Model | StrPath,
+    relations: Source | None = None,
+    template: str | None = None,
+    vectors: int | None = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    vocab: Source | None = None,
+    candidates: Source | None = None,
+    only: Sequence[str] = (),
+    limit: int | None = None,
+    control: str | None = None,
+    seed: int = 0,
+) -> Found:
+    """Train input vectors for a masked model, or a prefix for a generator. The model is frozen.
+
+    A masked model's vectors start from the manual template, unless their number is given.
+    """
+    path = checked_output(output, [facts, relations, vocab, candidates])
+    words, spec = WordLists.read(vocab, candidates), model_named(model)
+    search = Search.of(spec, words, control, limit, seed, path)
+    check_range("--vectors", vectors, 1, MOST_VECTORS)
+    check_range("--epochs", epochs, 1, 10**4)
+    check_range("--learning-rate", learning_rate, 1e-9, 10)
+    templates, given = Templates.read(relations, template), read_facts(facts, only)
+    if not isinstance(spec, LocalModel):
+        raise InputError("Tuning takes a model's weights, which an endpoint hides. Use `select`.")
+    grouped, kind = by_relation(given), kind_of(spec)
+    if kind != "masked":
+        templates.check_cover(grouped)
+    from knowwhen.probing import tuning
+    from knowwhen.probing.scoring import Scorer
+
+    usual = OPTIPROMPT if kind == "masked" else PREFIX_TUNING
+
+    def plan(relation: str) -> tuning.Plan:
+        is_worded = kind == "masked" and templates.manual(relation)
+        number = vectors or (None if is_worded else usual[0])
+        return tuning.Plan(number, epochs or usual[1], learning_rate or usual[2], seed)
+
+    manuals = [own for name in grouped for own in templates.every(name)]
+    job = [fact.hash for fact in given]
+    with open_prober(spec, manuals, words, search.control, job=job, rough=True) as prober:
+        for own in manuals:
+            usable(prober, [own], grouped[own.relation])
+        asks = not isinstance(prober, Scorer)
+        frozen = _generator(spec, kind, search) if asks else _scorer(prober).model
+
+        def learn(lesson: Lesson) -> Outcome:
+            manual, own = templates.manual(lesson.relation), plan(lesson.relation)
+            if manual and kind != "masked":
+                found = tuning.tune_prefix(frozen, manual, lesson, own, asks=asks)
+            else:
+                found = tuning.tune_vectors(_scorer(prober), manual, lesson, own)
+            return _outcome(prober, found, templates, lesson)
+
+        def is_usable(fact: Fact) -> bool:
+            return prober.is_within_reach(templates.manual(fact.relation) or PLAIN, fact)
+
+        lessons = search.lessons(given, is_usable)
+        return search.carry_out(lessons, learn, lambda r: (plan(r), templates.every(r)), FLATTERS)
+
+
+def _scorer(prober: Any) -> "Scorer":
+    """A masked model is always scored, and never asked."""
+    return prober  # type: ignore[no-any-return]
+
+
+def _generator(spec: LocalModel, kind: str, search: Search) -> Any:
+    from knowwhen.models.altering import randomise
+    from knowwhen.models.cloze import ClozeModel
+    from knowwhen.models.likelihoods import Reader
+
+    if kind == "causal":
+        return ClozeModel(spec, search.control)
+    reader = Reader(spec)
+    randomise(reader.model, search.control)
+    return reader
+
+
+def _outcome(prober: Prober, found: Prompt, templates: Templates, lesson: Lesson) -> Outcome:
+    figures = baselines(prober, templates.manual(lesson.relation), lesson)
+    return [found], figures | {found.source: accuracy(prober, [found], lesson.held_out)}

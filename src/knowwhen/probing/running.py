@@ -1,0 +1,150 @@
+"""Ask a model facts, or one prompt of the moment."""
+
+from collections.abc import Sequence
+
+from knowwhen import probing
+from knowwhen.collect.prompt_files import OBJECT, QUESTION, SUBJECT, Prompt
+from knowwhen.collect.rows import OF_THE_ANSWER
+from knowwhen.errors import InputError, check_range, count, warn
+from knowwhen.files import StrPath
+from knowwhen.models.specs import LocalModel, Model
+from knowwhen.probing.ensembles import weighed
+from knowwhen.probing.facts import Fact, Facts, by_relation
+from knowwhen.probing.prober import (
+    Answer,
+    Prober,
+    kind_of,
+    model_named,
+    open_prober,
+    usable,
+    warn_of_unreachable,
+    warn_of_unusable,
+)
+from knowwhen.probing.results import Results, Trial, of_relation, overall
+from knowwhen.probing.templates import Templates
+from knowwhen.probing.word_lists import WordLists
+from knowwhen.progress import progress
+from knowwhen.records.record import Row
+from knowwhen.records.sources import Source
+
+BLANK = "___"
+OTHER_BLANKS = ("[MASK]", "<mask>", BLANK)
+
+
+def run(
+    facts: Sequence[Fact], model: Model, templates: Templates, words: WordLists, *, oracle: bool
+) -> Results:
+    grouped = by_relation(facts)
+    templates.check_cover(grouped)
+    _warn_of_gaps(grouped, templates)
+    _warn_of_training_facts(facts, templates)
+    every, control = [own for name in grouped for own in templates.every(name)], templates.control()
+    job = [[fact.hash for fact in facts], [own.shown for own in every]]
+    trials, rows = {}, {}
+    with open_prober(model, every, words, control, job=job) as prober:
+        offered = {name: templates.given(name) or templates.every(name) for name in grouped}
+        prompts = {name: usable(prober, offered[name], own) for name, own in grouped.items()}
+        warn_of_unusable(prober, [(own, grouped[own.relation]) for own in every])
+        beyond = [f for f in facts if not prober.is_within_reach(prompts[f.relation][0], f)]
+        warn_of_unreachable(beyond, len(facts), "count in no accuracy")
+        with progress("Probing", total=len(facts), unit="facts") as bar:
+            for name, own in grouped.items():
+                best, manual = weighed(prompts[name]), templates.manual(name)
+                answers = dict(zip(own, prober.answer(best, own), strict=True))
+                shown = next((p for p in (manual, *best) if p and p.is_readable), None)
+                kept = [fact for fact in own if prober.is_within_reach(best[0], fact)]
+                for fact, answer in answers.items():
+                    rows[fact] = _row(fact, answer, shown, model.name)
+                    if beyond:
+                        rows[fact]["in_vocabulary"] = prober.is_within_reach(best[0], fact)
+                if kept:
+                    before = _before(prober, manual if templates.others else None, kept)
+                    hits = prober.sheet(prompts[name], kept).hits if oracle else None
+                    trials[name] = Trial(
+                        kept,
+                        len(own) - len(kept),
+                        best,
+                        [answers[fact] for fact in kept],
+                        manual if before else None,
+                        before,
+                        None if hits is None else hits.sum(axis=0) > 0,
+                    )
+                bar.update(len(own))
+    return Results(
+        **overall(list(trials.values())) | {"left_out": len(beyond)},  # type: ignore[arg-type]
+        model=model.name,
+        control=control.kind if control else None,
+        relations={name: of_relation(trial) for name, trial in trials.items()},
+        rows=[rows[fact] for fact in facts],
+    )
+
+
+def _before(prober: Prober, manual: Prompt | None, facts: Sequence[Fact]) -> list[Answer]:
+    is_usable = manual and not prober.objection(manual, facts)
+    return prober.answer([manual], facts) if manual and is_usable else []
+
+
+def _row(fact: Fact, answer: Answer, prompt: Prompt | None, model: str) -> Row:
+    row = {name: cell for name, cell in fact.row.items() if name not in OF_THE_ANSWER}
+    if "question" not in row:
+        template = prompt.template.replace(QUESTION, SUBJECT) if prompt else f"{SUBJECT} {BLANK}"
+        row["question"] = template.replace(OBJECT, BLANK).replace(SUBJECT, fact.subject)
+    labels = {"references": list(fact.objects), "correct": answer.is_right}
+    return row | {"answer": answer.text, **answer.fields, "model": model, **labels}
+
+
+def _warn_of_gaps(facts: Facts, templates: Templates) -> None:
+    if templates.others and (gaps := [name for name in facts if not templates.given(name)]):
+        warn(
+            f"--prompts has nothing for {count(len(gaps), 'relation')}, such as {gaps[0]!r}, so "
+            "the manual template is used there. To leave them out, use --only."
+        )
+
+
+def _warn_of_training_facts(facts: Sequence[Fact], templates: Templates) -> None:
+    prompts = (own for each in templates.others.values() for own in each)
+    seen = {name for own in prompts for name in own.fitted_on.split()}
+    if again := [fact for fact in facts if fact.hash in seen]:
+        warn(
+            f"{again[0].place}: the prompts were searched on this fact, so the figures flatter "
+            f"them. Such facts: {len(again):,} of {len(facts):,}. Test on others."
+        )
+
+
+def fill_blank(
+    prompt: str,
+    *,
+    model: Model | StrPath,
+    vocab: Source | None = None,
+    candidates: Source | None = None,
+    top: int = probing.DEFAULT_TOP_PREDICTIONS,
+) -> dict[str, float]:
+    """Return the likeliest words for the [Y] in a prompt, each with its share of the probability.
+
+    A causal model needs no [Y] to go on from the prompt's end.
+    """
+    check_range("--top", top, 1, 10**6)
+    spec, words = model_named(model), WordLists.read(vocab, candidates)
+    if not isinstance(spec, LocalModel) or (kind := kind_of(spec)) == "writer":
+        raise InputError(
+            f"--prompt takes a masked or causal model's weights, and {spec.name} only writes "
+            "answers. Ask it with `generate`."
+        )
+    for other in OTHER_BLANKS:
+        prompt = prompt if OBJECT in prompt else prompt.replace(other, OBJECT)
+    prompt = f"{prompt.rstrip()} {OBJECT}" if kind == "causal" and OBJECT not in prompt else prompt
+    if prompt.count(OBJECT) != 1 or SUBJECT in prompt:
+        raise InputError(
+            "--prompt needs one [Y] to fill, and its subject written out, as in 'Dante was born "
+            "in [Y].'"
+        )
+    from knowwhen.models.cloze import ClozeModel
+    from knowwhen.probing.scoring import Scorer
+
+    scorer = Scorer(ClozeModel(spec), words)
+    template = Prompt.from_row({"template": SUBJECT + prompt}, "--prompt")
+    fact = Fact(template.relation, "", (), (), False, {}, "--prompt")
+    options = scorer.options(template, fact)
+    best = scorer.scores([template], [fact], options)[0, 0].softmax(0)
+    shares, numbers = best.topk(min(top, len(best)))
+    return dict(zip((options.words[n] for n in numbers), shares.tolist(), strict=True))

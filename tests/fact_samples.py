@@ -1,0 +1,21 @@
+"""Small sets of facts that the tests of probing share."""
+
+CAPITALS = {
+    **{"France": "Paris", "Italy": "Rome", "Spain": "Madrid", "Germany": "Berlin"},
+    **{"Japan": "Tokyo", "Russia": "Moscow", "Egypt": "Cairo", "Greece": "Athens"},
+    **{"Austria": "Vienna", "Poland": "Warsaw", "Norway": "Oslo", "Ireland": "Dublin"},
+}
+CITIES = list(CAPITALS.values())
+CAPITAL_OF = "The capital of [X] is [Y] ."
+
+
+def facts(pairs=CAPITALS, relation="capital"):
+    return [{"subject": s, "relation": relation, "object": o} for s, o in dict(pairs).items()]
+
+
+def same_object(size, target="Oslo", relation="capital", start=0):
+    return facts({f"Land {n}": target for n in range(start, start + size)}, relation)
+
+
+def shares(row):
+    return {own["text"]: own["confidence"] for own in row["candidates"]}
