@@ -97,7 +97,10 @@ def probe(
         results.write_page(report)
     say_beside(outputs, json.dumps(results.to_dict(), indent=1) if as_json else results.summary())
     for path in outputs:
-        note(f"Wrote {path}") if as_json else say_beside(outputs, f"Wrote {path}")
+        if as_json:
+            note(f"Wrote {path}")
+        else:
+            say_beside(outputs, f"Wrote {path}")
 
 
 def _show_predictions(present: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from knowwhen.errors import InputError, look_up
+from knowwhen.errors import InputError, look_up, warn
 from knowwhen.models.specs import Control
 from knowwhen.records.fields import is_blank, parse_text, parse_texts, unpack
 from knowwhen.records.formats import suffix_of
@@ -88,10 +89,10 @@ class Prompt(BaseModel):
                 f"the template {self.template!r} has {subjects} [X] and {objects} [Y]. Write one "
                 "[X] for the subject and one [Y] for the object, as in '[X] was born in [Y] .'"
             )
-        stored = safetensors.numpy.load(self.vectors)["vectors"] if self.vectors else self.triggers
-        if self.template.count(FREE) != len(stored):
+        fillers = count_vectors(self.vectors) or len(self.triggers)
+        if self.template.count(FREE) != fillers:
             raise ValueError(
-                f"the template has {self.template.count(FREE)} [T], but {len(stored)} triggers or "
+                f"the template has {self.template.count(FREE)} [T], but {fillers} triggers or "
                 "vectors to fill them. Copy the row again, or remove the [T]."
             )
         if not all(self.labels.values()):
@@ -155,6 +156,29 @@ class Prompt(BaseModel):
 Prompts = dict[str, list[Prompt]]
 
 
+@lru_cache(4)
+def count_vectors(stored: bytes | None) -> int:
+    return len(safetensors.numpy.load(stored)["vectors"]) if stored else 0
+
+
+def searched_on(prompts: Iterable[Prompt]) -> list[str]:
+    """Return the hashes of all the facts that went into any of the prompts."""
+    return list(dict.fromkeys(name for own in prompts for name in own.fitted_on.split()))
+
+
+def warn_of_other_model(prompts: Iterable[Prompt], name: str, control: Control | None) -> None:
+    """Vectors fit every model of their width, and mean nothing to any but their own."""
+    for own in prompts:
+        is_same = Path(own.model).name == Path(name).name and own.randomised == control
+        if own.model and (own.vectors or own.prefix) and not is_same:
+            drawn = f" with random {own.control}" if own.control else ""
+            warn(
+                f"{own.place}: this prompt was tuned on {own.model}{drawn}, and works only with "
+                "that model. If this is another, tune again."
+            )
+            return
+
+
 def _problem(error: Mapping[str, Any]) -> str:
     cause = str(error["msg"]).removeprefix("Value error, ")
     if not error["loc"]:
@@ -181,7 +205,11 @@ def read_prompts(files: Sequence[Source], sources: Sequence[str] = ()) -> Prompt
         prompts += found
     for name in sources:
         look_up("--source", name, {own.source: own for own in prompts if own.source})
-    return by_relation(own for own in prompts if not sources or own.source in sources)
+    grouped = by_relation(own for own in prompts if not sources or own.source in sources)
+    for relation, every in by_relation(prompts).items():
+        if kept := grouped.get(relation):  # The row that lists the facts may be of another source.
+            kept[0] = kept[0].but(fitted_on=" ".join(searched_on(every)))
+    return grouped
 
 
 def _rows(data: Source) -> Iterable[tuple[str, Row]]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,6 +26,7 @@ LOGITS_AT_ONCE = 256
 TEXTS_REMEMBERED = 2**19
 # A subject that spells "[MASK]" is text, and no blank.
 AS_TEXT = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+IDS_ALONE = {"return_attention_mask": False, "return_token_type_ids": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,8 @@ class ClozeModel:
         positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
         self.window: int = min(positions or NO_LIMIT, self.tokenizer.model_max_length)
         self.head = self._plain_head()
+        # Without a plain head, the logits themselves serve as states.
+        self.state_size: int = self.head.in_features if self.head else len(self.tokenizer)
         if rough and self.head and not self.reader and has_fast_bfloat16(self.device):
             self.model.bfloat16()
             if self.device.type == "cpu":  # The fused kernel is slow on short texts there.
@@ -74,8 +78,13 @@ class ClozeModel:
         """Tokenize many texts at once, which is faster. Memory is freed now and then."""
         if len(self._tokens) > TEXTS_REMEMBERED:
             self._tokens.clear()
-        spelled = self.tokenizer(list(texts), **AS_TEXT)["input_ids"]
+        spelled = self.tokenizer(list(texts), **AS_TEXT, **IDS_ALONE)["input_ids"]
         self._tokens |= zip(texts, map(tuple, spelled), strict=True)
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        """The text of each token."""
+        return list(self.tokenizer.batch_decode([[own] for own in range(len(self.tokenizer))]))
 
     def _special_tokens(self) -> tuple[Ids, Ids]:
         if self.reader:
@@ -104,10 +113,12 @@ class ClozeModel:
         return head
 
     def _identity(self) -> str:
-        """A sample of the weights tells a retrained folder or a control from the model's name."""
-        digest = hashlib.sha256(f"{self.name} {self.model.dtype}".encode())
+        """Tell a retrained or edited folder, or a control, from the model of the same name."""
+        config = self.model.config.to_json_string()
+        digest = hashlib.sha256(f"{self.name} {self.model.dtype} {config}".encode())
         for own in self.model.parameters():
-            digest.update(own.flatten()[:: own.numel() // 64 + 1].float().cpu().numpy().tobytes())
+            for part in (own.flatten()[:: own.numel() // 64 + 1], own.sum(dtype=torch.float32)):
+                digest.update(part.float().cpu().numpy().tobytes())
         return digest.hexdigest()
 
     def embed(self, ids: Sequence[int] | Tensor) -> Tensor:
@@ -190,18 +201,14 @@ class ClozeModel:
         return states.to("cpu", self.model.dtype).view(torch.uint8).numpy().tobytes()
 
     def _batches(self, longest_first: Sequence[Cloze]) -> list[list[Cloze]]:
+        most = TOKENS_AT_ONCE if self.head else LOGITS_AT_ONCE
         batches: list[list[Cloze]] = []
         for cloze in longest_first:
             last = batches[-1] if batches else []
             tokens = len(last) * len(last[0].ids) if last else 0
             padding = len(last[0].ids) - len(cloze.ids) if last else 0
             is_worth_ending = padding and tokens > TOKENS_AT_ONCE // (16 * padding)
-            if (
-                not last
-                or is_worth_ending
-                or len(last) == self.batch_size
-                or tokens > TOKENS_AT_ONCE
-            ):
+            if not last or is_worth_ending or len(last) == self.batch_size or tokens > most:
                 batches.append([])
             batches[-1].append(cloze)
         return batches

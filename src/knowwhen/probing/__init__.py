@@ -1,6 +1,6 @@
 """What a model knows: asking it facts, and searching for the prompts that draw most out.
 
-Only `scoring`, `options`, `triggers` and `tuning` import PyTorch, and an endpoint needs none.
+The modules that need PyTorch are imported only when a local model runs.
 """
 
 from importlib.util import find_spec

@@ -23,7 +23,7 @@ from knowwhen.models.cache import cache_folder
 from knowwhen.models.specs import Control, Model, address_of, altered, settings_of
 from knowwhen.probing.ensembles import NEVER, Sheet
 from knowwhen.probing.facts import OBJECTS, Fact
-from knowwhen.probing.prober import Answer
+from knowwhen.probing.prober import Answer, identity_of
 from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.text.words import ARTICLES, words
 
@@ -38,7 +38,7 @@ PROTOCOL = Protocol(
     system=None,
     seed=0,
 )
-UNREAD = OF_THE_ANSWER | LABEL_FIELDS | set(OBJECTS)
+UNREAD = OF_THE_ANSWER | LABEL_FIELDS | {*OBJECTS, "candidates"}
 OUTVOTED = -5.0  # A template's log-probability, in effect, for an answer that it did not give.
 
 
@@ -51,10 +51,12 @@ def question_for(prompt: Prompt, fact: Fact) -> tuple[Record, str]:
 class Asker:
     """Several templates answer by a weighted vote. Calls are kept until `forget`."""
 
+    scores_backward = False
+
     def __init__(self, model: Model, control: Control | None, job: object) -> None:
         self._model, self._control = altered(model, None, control), control
         self._remarks = Remarks(model.name)
-        self._folder = cache_folder() / "journals" / fingerprint(settings_of(self._model), job)
+        self._folder = cache_folder() / "journals" / fingerprint(identity_of(self._model), job)
         self._heard: dict[tuple[str, str], Row] = {}
 
     def forget(self) -> None:

@@ -1,8 +1,11 @@
 """A template and a fact as a model's tokens."""
 
-from knowwhen.collect.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt
+from collections.abc import Sequence
+
+from knowwhen.collect.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt, count_vectors
 from knowwhen.errors import InputError
 from knowwhen.models.cloze import Cloze, ClozeModel, Ids
+from knowwhen.models.likelihoods import Reader
 from knowwhen.probing.facts import Fact
 
 
@@ -21,10 +24,15 @@ def backward(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> tuple[
     return _cloze(model, prompt, fact, {OBJECT: word}, len(subject)), subject
 
 
-def continuation(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> Ids:
-    """Return what follows a causal model's `forward`, with `word` as the object."""
+def sentences(
+    model: ClozeModel, prompt: Prompt, fact: Fact, words: Sequence[str]
+) -> tuple[Ids, list[Ids]]:
+    """Return what a causal model reads before the object, and the rest with each word as that."""
+    start = forward(model, prompt, fact).ids
     rest = prompt.template.partition(OBJECT)[2].replace(SUBJECT, fact.subject)
-    return model.tokens(" " * is_spaced(prompt) + word + rest)
+    ends = [model.tokens(" " * is_spaced(prompt) + word + rest) for word in words]
+    check_fits(model, count_vectors(prompt.prefix) + len(start) + max(map(len, ends)), fact)
+    return start, ends
 
 
 def _cloze(
@@ -53,11 +61,11 @@ def _cloze(
             blanks += range(len(ids), len(ids) + length)
             ids += [mask] * length
     ids += (*model.tokens(text), *model.closing)
-    check_fits(model, len(ids), fact)
+    check_fits(model, count_vectors(prompt.prefix) + len(ids), fact)
     return Cloze(tuple(ids), tuple(blanks), tuple(free))
 
 
-def check_fits(model: ClozeModel, length: int, fact: Fact) -> None:
+def check_fits(model: ClozeModel | Reader, length: int, fact: Fact) -> None:
     if length > model.window:
         raise InputError(
             f"{fact.place}: with its template this row has {length:,} tokens, and {model.name} "

@@ -2,9 +2,9 @@
 
 import reprlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.prompt_files import EVERY_RELATION
@@ -13,11 +13,19 @@ from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_tex
 from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
 
-# The first name that a row has is taken. LAMA's own files use the second.
-SUBJECTS = ("subject", "sub_label", "text", "question")
-OBJECTS = ("object", "obj_label", "label", "true_label", "references")
+# The columns of a subject and its object. The first pair that a row fills is taken.
+PAIRS = (
+    ("subject", "object"),
+    ("sub_label", "obj_label"),  # As in LAMA's own files.
+    ("text", "label"),
+    ("text", "true_label"),
+    ("question", "references"),
+)
+SUBJECTS, OBJECTS = zip(*PAIRS, strict=True)
 RELATIONS = ("relation", "predicate_id")
-CANDIDATES = ("choices",)
+COLUMNS = {*SUBJECTS, *OBJECTS, *RELATIONS, "choices", "context", "sentence", "split", "uhn"}
+
+Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,8 +35,12 @@ class Fact:
     objects: tuple[str, ...]  # Any of them is right.
     choices: tuple[str, ...]
     is_class: bool  # The subject is a text, and the object its class.
-    row: Row
+    row: Row  # Its names among COLUMNS are in lower case, however the file writes them.
     place: str
+
+    @property
+    def split(self) -> str:
+        return str(self.row.get("split") or "").strip().lower()
 
     @property
     def hash(self) -> str:
@@ -42,9 +54,9 @@ def read_facts(data: Source, only: Sequence[str] = ()) -> list[Fact]:
     facts = [_fact(row, place) for place, row in placed_rows(data)]
     if not facts:
         raise InputError(f"{source_name(data)} has no rows. Give at least one fact.")
-    only = [only] if isinstance(only, str) else only
+    only, grouped = [only] if isinstance(only, str) else only, by_relation(facts)
     for name in only:
-        look_up("relation", name, by_relation(facts))
+        look_up("relation", name, grouped)
     return [fact for fact in facts if not only or fact.relation in only]
 
 
@@ -75,38 +87,43 @@ def unhelpful_names(facts: Sequence[Fact]) -> list[Fact]:
     def is_kept(fact: Fact) -> bool:
         if is_blank(fact.row.get("uhn")):
             return not any(own.lower() in fact.subject.lower() for own in fact.objects)
-        return bool(_parsed(fact.row, "uhn", parse_label, fact.place))
+        return _parsed(fact.row, "uhn", parse_label, fact.place)
 
     if not (kept := list(filter(is_kept, facts))):
         raise InputError("--uhn leaves no fact, as each can be guessed from its subject. Drop it.")
     return kept
 
 
-def _fact(row: Row, place: str) -> Fact:
-    headers = {str(name).strip().lower(): name for name in row if not is_blank(row[name])}
-    subject, target, relation, choices = (
-        next((name for name in names if name in headers), None)
-        for names in (SUBJECTS, OBJECTS, RELATIONS, CANDIDATES)
-    )
+def _fact(given: Row, place: str) -> Fact:
+    row = {_plain_name(name, given): cell for name, cell in given.items()}
+    filled = {name for name, cell in row.items() if not is_blank(cell)}
+    # A blank cell is a gap to point out, and no reason to take the object from another column.
+    mixed = [next((name for name in own if name in row), own[0]) for own in (SUBJECTS, OBJECTS)]
+    subject, target = next(filter(filled.issuperset, PAIRS), mixed)
 
-    def texts(name: str | None) -> tuple[str, ...]:
-        found = _parsed(row, headers[name], parse_texts, place) if name else ()
+    def texts(name: str) -> tuple[str, ...]:
+        found = _parsed(row, name, parse_texts, place) if name in filled else ()
         return tuple(dict.fromkeys(text.strip() for text in found if text.strip()))
 
     def text(name: str) -> str:
-        return str(_parsed(row, headers[name], parse_text, place)).strip()
+        return _parsed(row, name, parse_text, place).strip()
 
-    if subject is None or not (objects := texts(target)):
+    if subject not in filled or not (objects := texts(target)):
         raise InputError(
-            f"{place}: there is no {'object' if subject else 'subject'!r}. Give each row a "
+            f"{place}: there is no {target if subject in filled else subject!r}. Give each row a "
             "'subject', 'relation' and 'object'; or a 'text' and its 'label'; or a 'question' and "
             "its 'references'."
         )
-    name = text(relation) if relation else EVERY_RELATION
-    return Fact(name, text(subject), objects, texts(choices), subject == "text", row, place)
+    relation = next((text(name) for name in RELATIONS if name in filled), EVERY_RELATION)
+    return Fact(relation, text(subject), objects, texts("choices"), subject == "text", row, place)
 
 
-def _parsed(row: Row, name: str, parse: Any, place: str) -> Any:
+def _plain_name(name: str, row: Row) -> str:
+    plain = str(name).strip().lower()
+    return plain if plain in COLUMNS and plain not in row else name
+
+
+def _parsed(row: Row, name: str, parse: Callable[[object], Parsed], place: str) -> Parsed:
     try:
         return parse(row[name])
     except ValueError as problem:

@@ -1,15 +1,24 @@
 """The two searches that follow a model's gradients, as users call them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from knowwhen import probing
 from knowwhen.collect.prompt_files import Prompt
 from knowwhen.errors import InputError, check_range
 from knowwhen.files import StrPath
 from knowwhen.models.specs import LocalModel, Model
+from knowwhen.probing.asking import Asker
 from knowwhen.probing.facts import Fact, by_relation, read_facts
-from knowwhen.probing.prober import Prober, kind_of, model_named, open_prober, usable
+from knowwhen.probing.prober import (
+    Prober,
+    check_blanks,
+    kind_of,
+    model_named,
+    open_prober,
+    open_scorer,
+    usable,
+)
 from knowwhen.probing.searching import (
     Found,
     Lesson,
@@ -24,10 +33,17 @@ from knowwhen.probing.word_lists import WordLists
 from knowwhen.records.sources import Source
 
 if TYPE_CHECKING:
-    from knowwhen.probing.scoring import Scorer
+    from knowwhen.models.cloze import ClozeModel
+    from knowwhen.models.likelihoods import Reader
 
-# Vectors, epochs and learning rate.
-OPTIPROMPT, PREFIX_TUNING = (5, 10, 3e-3), (10, 5, 1e-3)
+
+class Usual(NamedTuple):
+    vectors: int
+    epochs: int
+    learning_rate: float
+
+
+OPTIPROMPT, PREFIX_TUNING = Usual(5, 10, 3e-3), Usual(10, 5, 1e-3)
 MOST_VECTORS = 200
 PLAIN = Prompt(template="[X] [Y]")
 FLATTERS = "These facts also picked the best step, which flatters it."
@@ -58,30 +74,32 @@ def autoprompt(
     start from the manual template, unless their number is given.
     """
     path = checked_output(output, [facts, relations, vocab, candidates])
-    words = WordLists.read(vocab, candidates)
-    search = Search.of(model_named(model), words, control, limit, seed, path)
+    words, spec = WordLists.read(vocab, candidates), model_named(model)
+    search = Search.of(spec, words, control, limit, seed, path)
     check_range("--triggers", triggers, 1, 50)
-    check_range("--steps", steps, triggers or probing.DEFAULT_TRIGGERS, 10**6)
     check_range("--tries", tries, 1, 1000)
     check_range("--facts-in-a-step", facts_in_a_step, 1, 10**4)
     check_range("--label-tokens", label_tokens, 1, 100)
     templates, given = Templates.read(relations, template), read_facts(facts, only)
-    if kind_of(search.model) != "masked":
+    starts = [None if triggers else templates.manual(name) for name in by_relation(given)]
+    masks = triggers or probing.DEFAULT_TRIGGERS
+    check_range("--steps", steps, 1 if all(starts) else masks, 10**6)  # Each mask takes a step.
+    if not isinstance(spec, LocalModel) or kind_of(spec) != "masked":
         raise InputError(
-            f"AutoPrompt takes a masked model, such as BERT, which {search.model.name} is not. For "
+            f"AutoPrompt takes a masked model, such as BERT, which {spec.name} is not. For "
             "a generator, use `prompts tune` or `prompts select`."
         )
     from knowwhen.probing.triggers import Plan, search_triggers
 
-    plan = Plan(
-        triggers or probing.DEFAULT_TRIGGERS, steps, tries, facts_in_a_step, label_tokens, seed
+    plan = Plan(masks, steps, tries, facts_in_a_step, label_tokens, seed)
+    check_blanks(
+        [own for n in by_relation(given) for own in templates.every(n)], spec.name, "masked"
     )
-    manuals = [own for name in by_relation(given) for own in templates.every(name)]
-    with open_prober(search.model, manuals, words, search.control, job=None, rough=True) as prober:
+    with open_scorer(spec, words, search.control, rough=True) as prober:
 
         def learn(lesson: Lesson) -> Outcome:
             start = None if triggers else templates.manual(lesson.relation)
-            found = search_triggers(_scorer(prober), start, lesson, plan)
+            found = search_triggers(prober, start, lesson, plan)
             return _outcome(prober, found, templates, lesson)
 
         lessons = search.lessons(given, lambda f: f.is_class or prober.is_within_reach(PLAIN, f))
@@ -124,29 +142,29 @@ def tune_prompts(
     if kind != "masked":
         templates.check_cover(grouped)
     from knowwhen.probing import tuning
-    from knowwhen.probing.scoring import Scorer
 
     usual = OPTIPROMPT if kind == "masked" else PREFIX_TUNING
 
     def plan(relation: str) -> tuning.Plan:
         is_worded = kind == "masked" and templates.manual(relation)
-        number = vectors or (None if is_worded else usual[0])
-        return tuning.Plan(number, epochs or usual[1], learning_rate or usual[2], seed)
+        number = vectors or (0 if is_worded else usual.vectors)
+        return tuning.Plan(
+            number, epochs or usual.epochs, learning_rate or usual.learning_rate, seed
+        )
 
     manuals = [own for name in grouped for own in templates.every(name)]
     job = [fact.hash for fact in given]
     with open_prober(spec, manuals, words, search.control, job=job, rough=True) as prober:
         for own in manuals:
             usable(prober, [own], grouped[own.relation])
-        asks = not isinstance(prober, Scorer)
-        frozen = _generator(spec, kind, search) if asks else _scorer(prober).model
+        frozen = _generator(spec, kind, search) if isinstance(prober, Asker) else prober
 
         def learn(lesson: Lesson) -> Outcome:
             manual, own = templates.manual(lesson.relation), plan(lesson.relation)
-            if manual and kind != "masked":
-                found = tuning.tune_prefix(frozen, manual, lesson, own, asks=asks)
+            if kind == "masked" and not isinstance(prober, Asker):
+                found = tuning.tune_vectors(prober, manual, lesson, own)
             else:
-                found = tuning.tune_vectors(_scorer(prober), manual, lesson, own)
+                found = tuning.tune_prefix(frozen, templates.every(lesson.relation)[0], lesson, own)
             return _outcome(prober, found, templates, lesson)
 
         def is_usable(fact: Fact) -> bool:
@@ -156,12 +174,7 @@ def tune_prompts(
         return search.carry_out(lessons, learn, lambda r: (plan(r), templates.every(r)), FLATTERS)
 
 
-def _scorer(prober: Any) -> "Scorer":
-    """A masked model is always scored, and never asked."""
-    return prober  # type: ignore[no-any-return]
-
-
-def _generator(spec: LocalModel, kind: str, search: Search) -> Any:
+def _generator(spec: LocalModel, kind: str, search: Search) -> "ClozeModel | Reader":
     from knowwhen.models.altering import randomise
     from knowwhen.models.cloze import ClozeModel
     from knowwhen.models.likelihoods import Reader
@@ -174,5 +187,6 @@ def _generator(spec: LocalModel, kind: str, search: Search) -> Any:
 
 
 def _outcome(prober: Prober, found: Prompt, templates: Templates, lesson: Lesson) -> Outcome:
-    figures = baselines(prober, templates.manual(lesson.relation), lesson)
+    manual = templates.manual(lesson.relation)
+    figures = baselines(prober, manual and manual.but(labels=manual.labels or found.labels), lesson)
     return [found], figures | {found.source: accuracy(prober, [found], lesson.held_out)}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,14 @@ import regex
 from knowwhen import probing
 from knowwhen.collect.prompt_files import EVERY_RELATION, OBJECT, SLOT, SUBJECT, Prompt
 from knowwhen.errors import InputError, check_range, count, look_up, warn
-from knowwhen.files import StrPath
+from knowwhen.files import StrPath, is_stream
 from knowwhen.probing.facts import Fact, read_facts
 from knowwhen.probing.searching import Found, checked_output
-from knowwhen.probing.word_lists import PLAIN
+from knowwhen.probing.word_lists import is_plain_text
 from knowwhen.progress import progress
 from knowwhen.records.fields import is_blank
-from knowwhen.records.formats import suffix_of
 from knowwhen.records.reading import read_lines
+from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
 from knowwhen.records.writing import write_rows
 from knowwhen.text.words import STOP_WORDS, UNSPACED, sentences, words
@@ -70,11 +69,17 @@ def mine_prompts(
     path = checked_output(output, [sentences, facts])
     methods = look_up("method", method, METHODS)
     check_range("--keep", keep, 1, 10**6)
+    if facts is None and is_plain_text(sentences) and not is_stream(Path(sentences)):
+        raise InputError(f"{sentences} is plain text. Give the facts to look for in it as --facts.")
     given = read_facts(sentences if facts is None else facts, only)
+    if not (given := [fact for fact in given if fact.split != "test"]):
+        raise InputError("Every fact is of the test split, which is not mined. Give others.")
     mentions = list(_aligned(given) if facts is None else _sought(given, sentences))
-    found = {MIDDLE: map(_middle_words, mentions)} if MIDDLE in methods else {}
+    found: dict[str, Iterator[str]] = {}
+    if MIDDLE in methods:
+        found[MIDDLE] = map(_middle_words, mentions)
     if DEPENDENCY in methods:
-        found[DEPENDENCY] = _dependency_paths(mentions, _load_parser(parser))  # type: ignore[assignment]
+        found[DEPENDENCY] = _dependency_paths(mentions, _load_parser(parser))
     # A template counts once for each fact, however many sentences or methods give it.
     support: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     origins: dict[tuple[str, str], str] = {}
@@ -83,12 +88,16 @@ def mine_prompts(
             if is_worth_keeping(template):
                 support[mention.fact.relation][template].add(mention.fact.hash)
                 origins.setdefault((mention.fact.relation, template), name)
-    rows = [
-        Prompt(relation=relation, template=template, source=origins[relation, template]).as_row()
-        | {"facts": len(own[template])}
-        for relation, own in support.items()
-        for template in sorted(own, key=lambda text: (-len(own[text]), len(text)))[:keep]
-    ]
+    rows = []
+    for relation, own in support.items():
+        kept = sorted(own, key=lambda text: (-len(own[text]), len(text)))[:keep]
+        seen = " ".join(sorted({name for template in kept for name in own[template]}))
+        for template in kept:
+            prompt = Prompt(
+                relation=relation, template=template, source=origins[relation, template]
+            )
+            prompt = prompt.but(fitted_on=seen) if template == kept[0] else prompt
+            rows.append(prompt.as_row() | {"facts": len(own[template])})
     if not rows:
         raise InputError(
             f"{source_name(sentences)} gives no template: no sentence has a subject and its object "
@@ -100,7 +109,7 @@ def mine_prompts(
     return Found(rows, {}, listing(rows, f"from {count(len(mentions), 'sentence')}", path))
 
 
-def listing(rows: Sequence[dict[str, Any]], origin: str, path: Path) -> str:
+def listing(rows: Sequence[Row], origin: str, path: Path) -> str:
     relations = {row["relation"] for row in rows}
     first = [row["template"] for row in rows if row["relation"] == rows[0]["relation"]][:5]
     whose = "" if rows[0]["relation"] == EVERY_RELATION else f" for {rows[0]['relation']}"
@@ -149,11 +158,12 @@ def _sought(facts: Sequence[Fact], corpus: Source) -> Iterator[Mention]:
 
 
 def _texts(corpus: Source) -> Iterator[str]:
-    if isinstance(corpus, str | PathLike) and suffix_of(Path(corpus)) in PLAIN:
+    if is_plain_text(corpus):
         yield from read_lines(Path(corpus))
         return
     for place, row in placed_rows(corpus):
-        if not isinstance(text := row.get("sentence", row.get("text")), str):
+        cells = {str(name).strip().lower(): cell for name, cell in row.items()}
+        if not isinstance(text := cells.get("sentence", cells.get("text")), str):
             raise InputError(f"{place}: there is no 'sentence' or 'text'. Add one, or use .txt.")
         yield text
 

@@ -16,6 +16,8 @@ from knowwhen.text.words import STOP_WORDS
 class Options:
     """Candidates of any length. Some tokenizers spell a word otherwise after a space."""
 
+    are_phrases = True
+
     def __init__(self, model: ClozeModel, words: Sequence[str]) -> None:
         self.model, self.words = model, list(words)
         self._by_length: dict[bool, dict[int, tuple[Tensor, Tensor]]] = {}
@@ -65,13 +67,11 @@ class Options:
 class Vocabulary(Options):
     """Words of one token each."""
 
+    are_phrases = False
+
     def __init__(self, model: ClozeModel, given: Sequence[str]) -> None:
         tokenizer = model.tokenizer
-        words = given or [
-            word
-            for word in map(str.strip, tokenizer.batch_decode([[n] for n in range(len(tokenizer))]))
-            if any(map(str.isalnum, word)) and word not in STOP_WORDS
-        ]
+        words = given or list(filter(_is_telling, map(str.strip, model.spellings)))
         model.remember([f" {word}" for word in words])
         special, single = set(tokenizer.all_special_ids), {}
         split = []
@@ -100,9 +100,11 @@ class Vocabulary(Options):
 class Classes(Options):
     """A class has the summed probability of its label tokens."""
 
+    are_phrases = False
+
     def __init__(self, model: ClozeModel, labels: Mapping[str, Sequence[str]], place: str) -> None:
-        super().__init__(model, list(labels))
-        self._ids = [tuple(token_id(model, word, place) for word in own) for own in labels.values()]
+        super().__init__(model, sorted(labels))  # So that all templates share one order.
+        self._ids = [tuple(_token(model, own, place) for own in labels[n]) for n in self.words]
 
     def targets(self, fact: Fact, is_spaced: bool) -> list[Ids]:
         return [tuple(token for number in self.right(fact) for token in self._ids[number])]
@@ -114,7 +116,12 @@ class Classes(Options):
         return torch.stack([logprobs[:, 0, list(own)].logsumexp(1) for own in self._ids], dim=1)
 
 
-def token_id(model: ClozeModel, word: str, place: str) -> int:
+def _is_telling(word: str) -> bool:
+    """A stop word is none at the start of a sentence either, but "US" is."""
+    return any(map(str.isalnum, word)) and word[0].lower() + word[1:] not in STOP_WORDS
+
+
+def _token(model: ClozeModel, word: str, place: str) -> int:
     ids = model.tokens(f" {word}")
     if len(ids) != 1 or ids[0] == model.tokenizer.unk_token_id:
         raise InputError(

@@ -39,6 +39,7 @@ def paraphrase_prompts(
     if isinstance(route.there, LocalModel) or isinstance(route.back, LocalModel):
         probing.check_extra("Translating on this machine", "torch", "transformers")
     given = read_prompts([prompts])
+    only = [only] if isinstance(only, str) else only
     chosen = [look_up("relation", name, given) for name in only] or given.values()
     starts = [max(own, key=lambda prompt: prompt.weight or 0) for own in chosen]
     for start in starts:

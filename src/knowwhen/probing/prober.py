@@ -3,18 +3,33 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from knowwhen import probing
 from knowwhen.collect.prompt_files import QUESTION, Prompt
 from knowwhen.errors import InputError, count, warn
 from knowwhen.files import StrPath
 from knowwhen.models.memory import within_memory
-from knowwhen.models.specs import Control, Endpoint, LocalModel, Model, as_model
+from knowwhen.models.specs import (
+    Control,
+    Endpoint,
+    LocalModel,
+    Model,
+    address_of,
+    as_model,
+    settings_of,
+)
 from knowwhen.probing.ensembles import Sheet
 from knowwhen.probing.facts import Fact
 from knowwhen.probing.word_lists import WordLists
 from knowwhen.records.record import Row
+
+if TYPE_CHECKING:
+    from knowwhen.probing.asking import Asker
+    from knowwhen.probing.scoring import Scorer
+
+WEIGHT_FILES = (".safetensors", ".bin")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +41,8 @@ class Answer:
 
 class Prober(Protocol):
     """The facts and prompts of one call are of one relation."""
+
+    scores_backward: bool
 
     def objection(self, prompt: Prompt, facts: Sequence[Fact]) -> str:
         """Say why this model cannot be asked with the prompt, if it cannot."""
@@ -48,6 +65,14 @@ def model_named(model: Model | StrPath) -> Model:
     return LocalModel(named.name, batch_size=probing.DEFAULT_BATCH_SIZE) if is_local else named
 
 
+def identity_of(model: Model) -> list[object]:
+    """Return what tells a model from another server's, or from its folder before a retraining."""
+    folder = Path(model.name).expanduser()
+    files = sorted(folder.iterdir()) if isinstance(model, LocalModel) and folder.is_dir() else []
+    stamps = [(own.name, own.stat().st_mtime_ns) for own in files if own.suffix in WEIGHT_FILES]
+    return [settings_of(model), address_of(model), stamps]
+
+
 def kind_of(model: Model) -> str:
     """Return `masked`, `causal`, or `writer` for a model that can only be asked questions."""
     if isinstance(model, Endpoint):
@@ -66,6 +91,29 @@ def kind_of(model: Model) -> str:
     return "writer" if config.is_encoder_decoder else "causal"
 
 
+def check_blanks(prompts: Sequence[Prompt], name: str, kind: str) -> None:
+    """A template that lacks [Y] is a question, unless the [Y] was plainly forgotten."""
+    for own in prompts:
+        is_meant = any(mark in own.template for mark in ("?", "？", ":", QUESTION))
+        if own.is_question and (kind == "masked" or (kind == "causal" and not is_meant)):
+            other = "" if kind == "masked" else ", or make it a question with a question mark"
+            raise InputError(
+                f"{own.place}: the template {own.template!r} has no [Y] for {name} to fill. Add "
+                f"one where the object goes{other}."
+            )
+
+
+@contextmanager
+def open_scorer(
+    model: LocalModel, words: WordLists, control: Control | None = None, *, rough: bool = False
+) -> Iterator["Scorer"]:
+    from knowwhen.models.cloze import ClozeModel
+    from knowwhen.probing.scoring import Scorer
+
+    with within_memory():
+        yield Scorer(ClozeModel(model, control, rough=rough), words)
+
+
 @contextmanager
 def open_prober(
     model: Model,
@@ -75,34 +123,26 @@ def open_prober(
     *,
     job: object,
     rough: bool = False,
-) -> Iterator[Prober]:
+) -> Iterator["Scorer | Asker"]:
     """A causal model writes its answers if any prompt is a question. `job` names the journal."""
-    kind, questions = kind_of(model), [own for own in prompts if own.is_question]
-    for own in questions:
-        is_meant = any(mark in own.template for mark in ("?", "？", ":", QUESTION))
-        if kind == "masked" or (kind == "causal" and not is_meant):
-            other = "" if kind == "masked" else ", or make it a question with a question mark"
-            raise InputError(
-                f"{own.place}: the template {own.template!r} has no [Y] for {model.name} to "
-                f"fill. Add one where the object goes{other}."
-            )
+    kind = kind_of(model)
+    check_blanks(prompts, model.name, kind)
+    asks = kind == "writer" or any(own.is_question for own in prompts)
+    if isinstance(model, LocalModel) and not asks:
+        with open_scorer(model, words, control, rough=rough) as scorer:
+            yield scorer
+        return
+    if words.vocabulary or words.candidates:
+        raise InputError(
+            f"{model.name} writes its answers freely here, so no list limits them. Leave out "
+            "--vocab and --candidates."
+        )
+    from knowwhen.probing.asking import Asker
+
+    asker = Asker(model, control, job)
     with within_memory():
-        if isinstance(model, LocalModel) and kind != "writer" and not questions:
-            from knowwhen.models.cloze import ClozeModel
-            from knowwhen.probing.scoring import Scorer
-
-            yield Scorer(ClozeModel(model, control, rough=rough), words)
-            return
-        if words.vocabulary or words.candidates:
-            raise InputError(
-                f"{model.name} writes its answers freely here, so no list limits them. Leave out "
-                "--vocab and --candidates."
-            )
-        from knowwhen.probing.asking import Asker
-
-        asker = Asker(model, control, job)
         yield asker
-        asker.forget()
+    asker.forget()
 
 
 def usable(prober: Prober, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[Prompt]:
@@ -127,7 +167,7 @@ def warn_of_unreachable(beyond: Sequence[Fact], total: int, fate: str) -> None:
         return
     first = beyond[0]
     problem = f"{first.place}: {first.objects[0]!r} is not among the words that can be predicted."
-    remedy = "For objects of several tokens, list them in --candidates."
+    remedy = "For objects of several tokens, give --candidates: a list, or this file of facts."
     if len(beyond) == total:
         raise InputError(f"{problem} Nor is any other object. {remedy}")
     warn(f"{problem} Such facts {fate}: {len(beyond):,} of {total:,}. {remedy}")

@@ -83,27 +83,26 @@ class Results(Accuracy):
     rows: list[Row] = field(repr=False)
 
 
-def overall(trials: Sequence[Trial]) -> dict[str, object]:
-    """Return the fields of `Accuracy`."""
+def overall(trials: Sequence[Trial]) -> Accuracy:
     rights = [_rights(own.answers) for own in trials]
     micro = mean_of_shares(rights)
     objects = [Counter(fact.objects[0] for fact in own.facts) for own in trials]
     before = [_rights(own.manual_answers) for own in trials if own.manual]
     compares = len(before) == len(trials)
     oracles = [float(own.any_right.mean()) for own in trials if own.any_right is not None]
-    return {
-        "n": sum(map(len, rights)),
-        "left_out": sum(own.left_out for own in trials),
-        "micro_accuracy": micro.value,
-        "micro_interval": (micro.low, micro.high),
-        "macro_accuracy": fmean(map(_macro, trials, rights)),
-        "majority_accuracy": fmean(max(own.values()) / own.total() for own in objects),
-        "majority_macro_accuracy": fmean(1 / len(own) for own in objects),
-        "manual_accuracy": mean_of_shares(before).value if compares else None,
-        "manual_macro_accuracy": fmean(map(_macro, trials, before)) if compares else None,
-        "gain": mean_of_gains(before, rights) if compares else None,
-        "oracle_accuracy": fmean(oracles) if oracles else None,
-    }
+    return Accuracy(
+        n=sum(map(len, rights)),
+        left_out=sum(own.left_out for own in trials),
+        micro_accuracy=fmean(map(fmean, rights)),
+        micro_interval=(micro.low, micro.high),
+        macro_accuracy=fmean(map(_macro, trials, rights)),
+        majority_accuracy=fmean(max(own.values()) / own.total() for own in objects),
+        majority_macro_accuracy=fmean(1 / len(own) for own in objects),
+        manual_accuracy=mean_of_shares(before).value if compares else None,
+        manual_macro_accuracy=fmean(map(_macro, trials, before)) if compares else None,
+        gain=mean_of_gains(before, rights) if compares else None,
+        oracle_accuracy=fmean(oracles) if oracles else None,
+    )
 
 
 def of_relation(trial: Trial) -> RelationResult:
@@ -112,7 +111,7 @@ def of_relation(trial: Trial) -> RelationResult:
         if old.is_right != new.is_right:
             changes[new.is_right].append(Change(fact.subject, fact.objects[0], old.text, new.text))
     return RelationResult(
-        **overall([trial]),  # type: ignore[arg-type]
+        **vars(overall([trial])),
         label=(trial.manual or trial.prompts[0]).label,
         majority_object=Counter(fact.objects[0] for fact in trial.facts).most_common(1)[0][0],
         manual_template=trial.manual.shown if trial.manual else None,

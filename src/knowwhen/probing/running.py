@@ -1,9 +1,21 @@
 """Ask a model facts, or one prompt of the moment."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from knowwhen import probing
-from knowwhen.collect.prompt_files import OBJECT, QUESTION, SUBJECT, Prompt
+from knowwhen.collect.prompt_files import (
+    EVERY_RELATION,
+    OBJECT,
+    QUESTION,
+    SLOT,
+    SUBJECT,
+    Prompt,
+    Prompts,
+    searched_on,
+    warn_of_other_model,
+)
 from knowwhen.collect.rows import OF_THE_ANSWER
 from knowwhen.errors import InputError, check_range, count, warn
 from knowwhen.files import StrPath
@@ -16,6 +28,7 @@ from knowwhen.probing.prober import (
     kind_of,
     model_named,
     open_prober,
+    open_scorer,
     usable,
     warn_of_unreachable,
     warn_of_unusable,
@@ -24,11 +37,13 @@ from knowwhen.probing.results import Results, Trial, of_relation, overall
 from knowwhen.probing.templates import Templates
 from knowwhen.probing.word_lists import WordLists
 from knowwhen.progress import progress
+from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Row
 from knowwhen.records.sources import Source
 
 BLANK = "___"
-OTHER_BLANKS = ("[MASK]", "<mask>", BLANK)
+OTHER_BLANKS = re.compile(r"\[MASK\]|<mask>|_{3,}")
+OF_AN_EARLIER_RUN = OF_THE_ANSWER | {"candidates", "in_vocabulary"}
 
 
 def run(
@@ -45,33 +60,39 @@ def run(
         offered = {name: templates.given(name) or templates.every(name) for name in grouped}
         prompts = {name: usable(prober, offered[name], own) for name, own in grouped.items()}
         warn_of_unusable(prober, [(own, grouped[own.relation]) for own in every])
+        warn_of_other_model(every, model.name, control)
+        prompts = prompts if prober.scores_backward else _forward_only(prompts, model.name)
         beyond = [f for f in facts if not prober.is_within_reach(prompts[f.relation][0], f)]
         warn_of_unreachable(beyond, len(facts), "count in no accuracy")
+        unreachable = set(beyond)
         with progress("Probing", total=len(facts), unit="facts") as bar:
             for name, own in grouped.items():
                 best, manual = weighed(prompts[name]), templates.manual(name)
                 answers = dict(zip(own, prober.answer(best, own), strict=True))
                 shown = next((p for p in (manual, *best) if p and p.is_readable), None)
-                kept = [fact for fact in own if prober.is_within_reach(best[0], fact)]
                 for fact, answer in answers.items():
                     rows[fact] = _row(fact, answer, shown, model.name)
-                    if beyond:
-                        rows[fact]["in_vocabulary"] = prober.is_within_reach(best[0], fact)
-                if kept:
+                    rows[fact] |= {"in_vocabulary": fact not in unreachable} if beyond else {}
+                if kept := [fact for fact in own if fact not in unreachable]:
                     before = _before(prober, manual if templates.others else None, kept)
                     hits = prober.sheet(prompts[name], kept).hits if oracle else None
                     trials[name] = Trial(
-                        kept,
-                        len(own) - len(kept),
-                        best,
-                        [answers[fact] for fact in kept],
-                        manual if before else None,
-                        before,
-                        None if hits is None else hits.sum(axis=0) > 0,
+                        facts=kept,
+                        left_out=len(own) - len(kept),
+                        prompts=best,
+                        answers=[answers[fact] for fact in kept],
+                        manual=manual if before else None,
+                        manual_answers=before,
+                        any_right=None if hits is None else hits.sum(axis=0) > 0,
                     )
                 bar.update(len(own))
+    if lost := [name for name in grouped if name not in trials]:
+        warn(
+            f"No object of {count(len(lost), 'relation')}, such as {lost[0]!r}, can be predicted. "
+            "The table and the means leave such relations out."
+        )
     return Results(
-        **overall(list(trials.values())) | {"left_out": len(beyond)},  # type: ignore[arg-type]
+        **vars(replace(overall(list(trials.values())), left_out=len(beyond))),
         model=model.name,
         control=control.kind if control else None,
         relations={name: of_relation(trial) for name, trial in trials.items()},
@@ -79,14 +100,24 @@ def run(
     )
 
 
+def _forward_only(prompts: Prompts, model: str) -> Prompts:
+    if first := next((p for own in prompts.values() for p in own if p.backward_weight), None):
+        warn(
+            f"{first.place}: only a masked model can score backward, so {model} is asked with the "
+            "forward weights alone."
+        )
+    return {name: [p.but(backward_weight=0) for p in own] for name, own in prompts.items()}
+
+
 def _before(prober: Prober, manual: Prompt | None, facts: Sequence[Fact]) -> list[Answer]:
-    is_usable = manual and not prober.objection(manual, facts)
-    return prober.answer([manual], facts) if manual and is_usable else []
+    return prober.answer([manual], facts) if manual and not prober.objection(manual, facts) else []
 
 
 def _row(fact: Fact, answer: Answer, prompt: Prompt | None, model: str) -> Row:
-    row = {name: cell for name, cell in fact.row.items() if name not in OF_THE_ANSWER}
-    if "question" not in row:
+    row = {name: cell for name, cell in fact.row.items() if name not in OF_AN_EARLIER_RUN}
+    if fact.relation != EVERY_RELATION:
+        row.setdefault("relation", fact.relation)
+    if is_blank(row.get("question")):
         template = prompt.template.replace(QUESTION, SUBJECT) if prompt else f"{SUBJECT} {BLANK}"
         row["question"] = template.replace(OBJECT, BLANK).replace(SUBJECT, fact.subject)
     labels = {"references": list(fact.objects), "correct": answer.is_right}
@@ -102,9 +133,13 @@ def _warn_of_gaps(facts: Facts, templates: Templates) -> None:
 
 
 def _warn_of_training_facts(facts: Sequence[Fact], templates: Templates) -> None:
-    prompts = (own for each in templates.others.values() for own in each)
-    seen = {name for own in prompts for name in own.fitted_on.split()}
-    if again := [fact for fact in facts if fact.hash in seen]:
+    seen = set(searched_on(own for each in templates.others.values() for own in each))
+
+    def was_seen(fact: Fact) -> bool:
+        """The training facts may have named no relation."""
+        return fact.hash in seen or replace(fact, relation=EVERY_RELATION).hash in seen
+
+    if seen and (again := list(filter(was_seen, facts))):
         warn(
             f"{again[0].place}: the prompts were searched on this fact, so the figures flatter "
             f"them. Such facts: {len(again):,} of {len(facts):,}. Test on others."
@@ -130,21 +165,23 @@ def fill_blank(
             f"--prompt takes a masked or causal model's weights, and {spec.name} only writes "
             "answers. Ask it with `generate`."
         )
-    for other in OTHER_BLANKS:
-        prompt = prompt if OBJECT in prompt else prompt.replace(other, OBJECT)
+    prompt = prompt if OBJECT in prompt else OTHER_BLANKS.sub(OBJECT, prompt)
     prompt = f"{prompt.rstrip()} {OBJECT}" if kind == "causal" and OBJECT not in prompt else prompt
-    if prompt.count(OBJECT) != 1 or SUBJECT in prompt:
+    if SLOT.findall(prompt) != [OBJECT]:
         raise InputError(
             "--prompt needs one [Y] to fill, and its subject written out, as in 'Dante was born "
             "in [Y].'"
         )
-    from knowwhen.models.cloze import ClozeModel
-    from knowwhen.probing.scoring import Scorer
-
-    scorer = Scorer(ClozeModel(spec), words)
     template = Prompt.from_row({"template": SUBJECT + prompt}, "--prompt")
     fact = Fact(template.relation, "", (), (), False, {}, "--prompt")
-    options = scorer.options(template, fact)
-    best = scorer.scores([template], [fact], options)[0, 0].softmax(0)
+    with open_scorer(spec, words) as scorer:
+        unread = prompt.partition(OBJECT)[2].strip()
+        if any(map(str.isalnum, unread)) and not scorer.reads_on(template, fact):
+            raise InputError(
+                f"{spec.name} reads from left to right, so it would not see {unread!r}. Put [Y] "
+                "last, or give --candidates."
+            )
+        options = scorer.options(template, fact)
+        best = scorer.scores([template], [fact], options)[0, 0].softmax(0)
     shares, numbers = best.topk(min(top, len(best)))
-    return dict(zip((options.words[n] for n in numbers), shares.tolist(), strict=True))
+    return dict(zip((options.words[n] for n in numbers.tolist()), shares.tolist(), strict=True))

@@ -4,7 +4,6 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 from knowwhen.collect.prompt_files import OBJECT, SUBJECT, Prompt
 from knowwhen.models.altering import check_fits, from_bytes, with_prefix
 from knowwhen.models.cloze import LOGITS_AT_ONCE, Cloze, ClozeModel
+from knowwhen.models.likelihoods import Reader
 from knowwhen.probing import encoding
 from knowwhen.probing.ensembles import NEVER, Sheet
 from knowwhen.probing.facts import Fact
@@ -25,10 +25,14 @@ MOST_FACTS_AT_ONCE = 1000
 OPTIONS_TO_TRAIN_ON = 256  # The rest have next to no probability under any template.
 OPTIONS_TO_RERANK = CANDIDATES_SHOWN = 5
 
+# From facts, their options and their scores: the places of the options to keep, and their scores.
+Shortlist = Callable[[Sequence[Fact], Options, Tensor], tuple[Tensor, Tensor]]
+
 
 class Scorer:
     def __init__(self, model: ClozeModel, words: WordLists) -> None:
         self.model, self._words = model, words
+        self.scores_backward = model.reader is None
         self._candidates = lru_cache(1024)(lambda words: Options(model, words))
         self._classes = lru_cache(16)(lambda labels, place: Classes(model, dict(labels), place))
         self._wrapped = lru_cache(1)(lambda prefix: with_prefix(model.model, prefix))
@@ -53,16 +57,16 @@ class Scorer:
             if tokenizer.convert_tokens_to_ids(token) in (None, tokenizer.unk_token_id):
                 return f"{name} has no token {token!r}. Use the model that it was found on."
         is_reversed = prompt.template.index(OBJECT) < prompt.template.index(SUBJECT)
-        if (
-            self.model.reader
-            and is_reversed
-            and not all(self._is_sentence(prompt, f) for f in facts)
-        ):
+        if is_reversed and not all(self.reads_on(prompt, fact) for fact in facts):
             return (
                 f"{name} reads from left to right, so in {prompt.template!r} it would not see the "
                 "subject. Put [X] first, or give --candidates."
             )
         return ""
+
+    def reads_on(self, prompt: Prompt, fact: Fact) -> bool:
+        """Tell whether the text after [Y] bears on the prediction."""
+        return self.model.reader is None or self.options(prompt, fact).are_phrases
 
     def is_within_reach(self, prompt: Prompt, fact: Fact) -> bool:
         return bool(self.options(prompt, fact).right(fact))
@@ -81,7 +85,9 @@ class Scorer:
 
     @torch.no_grad()
     def sheet(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> Sheet:
-        def shortlist(some: Sequence[Fact], options: Options, scores: Tensor) -> tuple[Tensor, ...]:
+        def shortlist(
+            some: Sequence[Fact], options: Options, scores: Tensor
+        ) -> tuple[Tensor, Tensor]:
             scores = scores.log_softmax(dim=2)
             merit = scores.amax(dim=0).masked_fill(_right(some, options), torch.inf)
             best = merit.topk(min(OPTIONS_TO_TRAIN_ON, merit.shape[1])).indices
@@ -93,7 +99,9 @@ class Scorer:
     def sheet_both_ways(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> Sheet:
         """Score the few best objects of weighted prompts: with each forward, then each backward."""
 
-        def shortlist(some: Sequence[Fact], options: Options, scores: Tensor) -> tuple[Tensor, ...]:
+        def shortlist(
+            some: Sequence[Fact], options: Options, scores: Tensor
+        ) -> tuple[Tensor, Tensor]:
             total = _weighted(scores, [own.weight or 0 for own in prompts])
             best, behind = self._backward(prompts, some, options, total)
             return best, torch.cat([scores.gather(2, best.expand(len(scores), -1, -1)), behind])
@@ -101,22 +109,19 @@ class Scorer:
         return self._sheet(prompts, facts, shortlist)
 
     def _sheet(
-        self, prompts: Sequence[Prompt], facts: Sequence[Fact], shortlist: Callable[..., Any]
+        self, prompts: Sequence[Prompt], facts: Sequence[Fact], shortlist: Shortlist
     ) -> Sheet:
-        parts = []
+        kept, right, hits = [], [], []
         for some, options, scores in self._chunks(prompts, facts):
-            right, (best, kept) = _right(some, options), shortlist(some, options, scores)
-            parts.append((kept, right.gather(1, best), right.gather(1, scores.argmax(dim=2).T).T))
-        width = max(kept.shape[2] for kept, _, _ in parts)
-
-        def joined(part: int, axis: int, filler: float | None = None) -> Any:
-            each = [own[part] for own in parts]
-            if filler is not None:
-                pad = torch.nn.functional.pad
-                each = [pad(own, (0, width - own.shape[-1]), value=filler) for own in each]
-            return torch.cat(each, axis).cpu().numpy()
-
-        return Sheet(joined(0, 1, NEVER), joined(1, 0, False), joined(2, 1))
+            is_right, (best, own) = _right(some, options), shortlist(some, options, scores)
+            kept.append(own.cpu())
+            right.append(is_right.gather(1, best).cpu())
+            hits.append(is_right.gather(1, scores.argmax(dim=2).T).T.cpu())
+        return Sheet(
+            torch.cat(_widened(kept, NEVER), dim=1).numpy(),
+            torch.cat(_widened(right, False)).numpy(),
+            torch.cat(hits, dim=1).numpy(),
+        )
 
     def _chunks(
         self, prompts: Sequence[Prompt], facts: Sequence[Fact]
@@ -126,28 +131,31 @@ class Scorer:
         for fact in sorted(facts, key=lambda own: len(self.model.tokens(own.subject))):
             groups[self.options(prompts[0], fact)].append(fact)
         for options, own in groups.items():
-            size = min(
-                SCORES_AT_ONCE // (len(prompts) * len(options.words)) + 1, MOST_FACTS_AT_ONCE
-            )
+            # A fact holds a score for each option, and a state for each mask of each length.
+            width = max(len(options.words), sum(options.lengths(True)) * self.model.state_size)
+            size = min(SCORES_AT_ONCE // (len(prompts) * width) + 1, MOST_FACTS_AT_ONCE)
             for start in range(0, len(own), size):
                 some = own[start : start + size]
                 yield some, options, self.scores(prompts, some, options)
 
     def scores(self, prompts: Sequence[Prompt], facts: Sequence[Fact], options: Options) -> Tensor:
-        if self._is_sentence(prompts[0], facts[0]):
-            return torch.stack([self._sentences(own, facts, options) for own in prompts])
+        if (reader := self.model.reader) and options.are_phrases:
+            return torch.stack([self._sentences(reader, own, facts, options) for own in prompts])
+        # Each template may have its own label tokens for the classes.
+        each = [self.options(own, facts[0]) if own.labels else options for own in prompts]
         asked = [
             (number, places, tokens, [encoding.forward(self.model, own, f, size) for f in facts])
             for number, own in enumerate(prompts)
-            for size, (places, tokens) in options.lengths(encoding.is_spaced(own)).items()
+            for size, (places, tokens) in each[number].lengths(encoding.is_spaced(own)).items()
         ]
         states = self._read([(prompts[number], clozes) for number, _, _, clozes in asked])
         scores = torch.empty(len(prompts), len(facts), len(options.words), device=self.model.device)
         for (number, places, tokens, _), own in zip(asked, states, strict=True):
-            for start in range(0, len(facts), LOGITS_AT_ONCE):
-                rows = slice(start, start + LOGITS_AT_ONCE)
+            step = max(LOGITS_AT_ONCE // len(own[0]), 1)
+            for start in range(0, len(facts), step):
+                rows = slice(start, start + step)
                 logprobs = self.model.logits(torch.stack(own[rows])).log_softmax(dim=2)
-                scores[number, rows].index_copy_(1, places, options.scores(logprobs, tokens))
+                scores[number, rows].index_copy_(1, places, each[number].scores(logprobs, tokens))
         return scores
 
     def _read(self, asked: Sequence[tuple[Prompt, Sequence[Cloze]]]) -> list[list[Tensor]]:
@@ -163,20 +171,15 @@ class Scorer:
         named = [(own.tuned_name, some) for own, some in asked]
         return [[found[name, cloze] for cloze in some] for name, some in named]
 
-    def _is_sentence(self, prompt: Prompt, fact: Fact) -> bool:
+    def _sentences(
+        self, reader: Reader, prompt: Prompt, facts: Sequence[Fact], options: Options
+    ) -> Tensor:
         """A causal model scores a candidate with the rest of its sentence, which ends it."""
-        return bool(self.model.reader) and type(self.options(prompt, fact)) is Options
-
-    def _sentences(self, prompt: Prompt, facts: Sequence[Fact], options: Options) -> Tensor:
-        model, asked = self.model, {}
-        reader: Any = copy.copy(model.reader)
-        reader.model, keys = self._wrapped(prompt.prefix), []
-        for fact in facts:
-            start = encoding.forward(model, prompt, fact).ids
-            ends = [encoding.continuation(model, prompt, fact, word) for word in options.words]
-            encoding.check_fits(model, len(start) + max(map(len, ends)), fact)
-            keys.append(model.key(prompt.tuned_name, start, ends))
-            asked[keys[-1]] = start, ends
+        model, reader, name = self.model, copy.copy(reader), prompt.tuned_name
+        reader.model = self._wrapped(prompt.prefix)
+        texts = [encoding.sentences(model, prompt, fact, options.words) for fact in facts]
+        keys = [model.key(name, *own) for own in texts]
+        asked = dict(zip(keys, texts, strict=True))
         found = model.cache.get(asked)
         if new := [key for key in asked if key not in found]:
             scores = reader.scores(*zip(*(asked[key] for key in new), strict=True))
@@ -191,7 +194,8 @@ class Scorer:
     ) -> tuple[Tensor, Tensor]:
         """Return each fact's best objects, and how likely each template finds the subject then."""
         best = total.topk(min(OPTIONS_TO_RERANK, total.shape[1])).indices
-        pairs = [(f, options.words[n]) for f, own in zip(facts, best, strict=True) for n in own]
+        by_fact = zip(facts, best.tolist(), strict=True)
+        pairs = [(fact, options.words[number]) for fact, own in by_fact for number in own]
         asked = [[encoding.backward(self.model, own, *pair) for pair in pairs] for own in prompts]
         clozes = [[cloze for cloze, _ in own] for own in asked]
         states = self._read(list(zip(prompts, clozes, strict=True)))
@@ -200,6 +204,11 @@ class Scorer:
             for own, read in zip(asked, states, strict=True)
         ]
         return best, torch.stack(scores).view(len(prompts), *best.shape)
+
+
+def _widened(parts: Sequence[Tensor], filler: float) -> list[Tensor]:
+    width = max(own.shape[-1] for own in parts)
+    return [torch.nn.functional.pad(own, (0, width - own.shape[-1]), value=filler) for own in parts]
 
 
 def _weighted(scores: Tensor, weights: Sequence[float]) -> Tensor:
@@ -227,7 +236,7 @@ def _answers(
     }
     if len(scores) > 1:
         columns["prompt_agreement"] = (first == scores.argmax(dim=2).T).float().mean(dim=1)
-    signals = torch.stack(list(columns.values()), dim=1).double().round(decimals=6).tolist()
+    signals = torch.stack(list(columns.values()), dim=1).cpu().double().round(decimals=6).tolist()
     likelihoods = total.gather(1, first)[:, 0].exp().clamp(max=1).tolist()
     for fact, numbers, shares, own, likelihood in zip(
         facts, top.indices.tolist(), top.values.tolist(), signals, likelihoods, strict=True

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import Literal
 
 from knowwhen.calibrators import checkpoints
 from knowwhen.collect.fingerprints import fingerprint
-from knowwhen.collect.prompt_files import Prompt
+from knowwhen.collect.prompt_files import Prompt, searched_on
 from knowwhen.errors import InputError, check_range, count, look_up, warn
 from knowwhen.files import StrPath, check_distinct, check_writable, is_file, is_stream
-from knowwhen.models.specs import Control, Model, settings_of
+from knowwhen.models.specs import Control, Model
 from knowwhen.probing.facts import Fact, by_relation, shuffled
-from knowwhen.probing.prober import Prober, warn_of_unreachable
+from knowwhen.probing.prober import Prober, identity_of, warn_of_unreachable
 from knowwhen.probing.word_lists import WordLists
 from knowwhen.progress import progress
 from knowwhen.records.record import Row
@@ -22,7 +23,10 @@ from knowwhen.records.writing import check_format, write_rows
 HELD_OUT_SPLITS = ("dev", "validation", "valid", "val")
 ONE_IN_SO_MANY_HELD_OUT = 5
 FEWEST_FACTS = 5
-CONTROLS = {"random-weights": "weights", "random-embeddings": "embeddings"}
+CONTROLS: dict[str, Literal["weights", "embeddings"]] = {
+    "random-weights": "weights",
+    "random-embeddings": "embeddings",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,12 +69,11 @@ class Search:
     ) -> "Search":
         check_range("--limit", limit, FEWEST_FACTS, 10**9)
         check_range("--seed", seed, 0, 2**32 - 1)
-        kind = control and look_up("control", control, CONTROLS)
-        drawn = Control("weights" if kind == "weights" else "embeddings", seed) if kind else None
+        drawn = Control(look_up("control", control, CONTROLS), seed) if control else None
         return cls(model, words, drawn, limit, seed, output)
 
     def lessons(self, facts: Sequence[Fact], is_usable: Callable[[Fact], bool]) -> list[Lesson]:
-        facts = [fact for fact in facts if _split(fact) != "test"]
+        facts = [fact for fact in facts if fact.split != "test"]
         beyond = [fact for fact in facts if not is_usable(fact)]
         warn_of_unreachable(beyond, len(facts), "are not trained on")
         lessons, scarce = [], []
@@ -94,12 +97,12 @@ class Search:
         lessons: Sequence[Lesson],
         learn: Callable[[Lesson], Outcome],
         settings: Callable[[str], object],
-        caveat: str = "",
+        caveat: str,
     ) -> Found:
         """`settings` gives all else that bears on a relation's outcome."""
         folder = None if is_stream(self.output) else checkpoints.beside(self.output)
         kept, rows, figures = checkpoints.Checkpoints(folder), [], []
-        shared = [settings_of(self.model), repr(self.control), self.seed, repr(self.words)]
+        shared = [identity_of(self.model), repr(self.control), self.seed, repr(self.words)]
         with progress("Searching", total=len(lessons), unit="relations") as bar:
             for lesson in lessons:
                 facts = [[fact.row for fact in own] for own in (lesson.train, lesson.held_out)]
@@ -122,11 +125,12 @@ class Search:
         origin = {"model": self.model.name, "seed": self.seed, "fitted_on": ""}
         origin["control"] = self.control and self.control.kind
         first, *rest = (own.but(relation=lesson.relation, **origin) for own in prompts)
-        seen = " ".join(fact.hash for fact in (*lesson.train, *lesson.held_out))
-        return [own.as_row() for own in (first.but(fitted_on=seen), *rest)]
+        seen = [*searched_on(prompts), *(fact.hash for fact in (*lesson.train, *lesson.held_out))]
+        return [own.as_row() for own in (first.but(fitted_on=" ".join(dict.fromkeys(seen))), *rest)]
 
     def _summary(self, lessons: Sequence[Lesson], held_out: Mapping[str, float], more: str) -> str:
-        trained, held = (sum(len(getattr(own, side)) for own in lessons) for side in SIDES)
+        trained = sum(len(own.train) for own in lessons)
+        held = sum(len(own.held_out) for own in lessons)
         control = f", with random {self.control.kind}" if self.control else ""
         width = max(map(len, held_out))
         return "\n".join(
@@ -134,13 +138,10 @@ class Search:
                 f"Searched {count(len(lessons), 'relation')} with {self.model.name}{control}, on "
                 f"{count(trained, 'fact')}. Accuracy on {held:,} more that were held out:\n",
                 *(f"  {name:<{width}}  {share:6.1%}" for name, share in held_out.items()),
-                f"\n{more} Test on other facts with `probe --prompts`.".replace("\n ", "\n"),
+                f"\n{more} Test on other facts with `probe --prompts`.",
                 f"Wrote {self.output}",
             ]
         )
-
-
-SIDES = ("train", "held_out")
 
 
 def checked_output(output: StrPath, inputs: Iterable[object]) -> Path:
@@ -164,13 +165,9 @@ def baselines(prober: Prober, manual: Prompt | None, lesson: Lesson) -> dict[str
     return figures
 
 
-def _split(fact: Fact) -> str:
-    return str(fact.row.get("split") or "").strip().lower()
-
-
 def _sides(facts: Sequence[Fact]) -> tuple[list[Fact], list[Fact]]:
     """Hold out the file's own development split, or else every fifth subject."""
-    held = {fact for fact in facts if _split(fact) in HELD_OUT_SPLITS}
+    held = {fact for fact in facts if fact.split in HELD_OUT_SPLITS}
     if not 0 < len(held) < len(facts):
         subjects = set(list(dict.fromkeys(f.subject for f in facts))[::ONE_IN_SO_MANY_HELD_OUT])
         held = {fact for fact in facts if fact.subject in subjects}

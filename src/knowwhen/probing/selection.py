@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from knowwhen import probing
-from knowwhen.collect.prompt_files import Prompt
+from knowwhen.collect.prompt_files import Prompt, searched_on, warn_of_other_model
 from knowwhen.errors import InputError, check_range, look_up
 from knowwhen.files import StrPath
 from knowwhen.models.specs import Model
@@ -60,7 +60,7 @@ def select_prompts(
     output: StrPath,
     *,
     model: Model | StrPath,
-    prompts: Source,
+    prompts: Source | Sequence[StrPath],
     relations: Source | None = None,
     template: str | None = None,
     sources: Sequence[str] = (),
@@ -83,8 +83,7 @@ def select_prompts(
         race: Drop the worse half of the templates on a few facts, again and again.
         limit: The most training facts of each relation.
     """
-    is_list = isinstance(prompts, list | tuple) and prompts
-    files = list(prompts) if is_list and isinstance(prompts[0], str | PathLike) else [prompts]  # type: ignore[arg-type,index]
+    files = _files(prompts)
     path = checked_output(output, [facts, relations, vocab, candidates, *files])
     words = WordLists.read(vocab, candidates)
     search = Search.of(model_named(model), words, control, limit, seed, path)
@@ -105,6 +104,7 @@ def select_prompts(
             for name, own in grouped.items()
         }
         warn_of_unusable(prober, [(own, grouped[own.relation]) for own in every])
+        warn_of_other_model(every, search.model.name, search.control)
         return search.carry_out(
             search.lessons(given, lambda f: prober.is_within_reach(pools[f.relation][0], f)),
             lambda own: _select(prober, pools[own.relation], templates, own, plan),
@@ -113,17 +113,28 @@ def select_prompts(
         )
 
 
+def _files(prompts: Source | Sequence[StrPath]) -> list[Source]:
+    """A list holds either paths, or the rows of one file."""
+    if not isinstance(prompts, Sequence) or isinstance(prompts, str):
+        return [prompts]
+    paths: list[Source] = [own for own in prompts if isinstance(own, str | PathLike)]
+    return paths or [[own for own in prompts if not isinstance(own, str | PathLike)]]
+
+
 def _distinct(prompts: Sequence[Prompt]) -> list[Prompt]:
-    """A space before a full stop makes no other template, and would get it a second vote."""
     first: dict[object, Prompt] = {}
     for own in prompts:
-        wording = re.sub(r" (?=[.,])", "", own.shown)
-        first.setdefault((wording, own.tuned_name), own.but(weight=0.0, backward_weight=0.0))
+        first.setdefault(_identity(own), own.but(weight=0.0, backward_weight=0.0))
     return list(first.values())
 
 
+def _identity(prompt: Prompt) -> tuple[object, ...]:
+    """A space before a full stop makes no other template, and would get it a second vote."""
+    return re.sub(r" (?=[.,])", "", prompt.shown), prompt.tuned_name, *prompt.labels.items()
+
+
 def _select(
-    prober: Prober, pool: list[Prompt], templates: Templates, lesson: Lesson, plan: Plan
+    prober: "Scorer | Asker", pool: list[Prompt], templates: Templates, lesson: Lesson, plan: Plan
 ) -> Outcome:
     pool = _race(prober, pool, lesson.train) if plan.race else pool
     sheet = prober.sheet(pool, lesson.train)
@@ -139,12 +150,14 @@ def _select(
     for name, own in choices.items():
         figures[name.replace("-k", f"-{plan.top_k}")] = accuracy(prober, own, lesson.held_out)
     chosen = choices[plan.method]
-    if plan.backward:
-        chosen = _both_ways(cast("Scorer", prober), chosen, lesson.train)
+    if plan.backward and not isinstance(prober, Asker):
+        chosen = _both_ways(prober, chosen, lesson.train)
         figures[f"{plan.method}, both ways"] = accuracy(prober, chosen, lesson.held_out)
     figures[ORACLE] = float(any_right.mean())
-    taken = {(own.shown, own.tuned_name) for own in chosen}
-    return [*chosen, *(own for own in ranked if (own.shown, own.tuned_name) not in taken)], figures
+    # A template that was mined or searched for has already seen facts of its own.
+    chosen[0] = chosen[0].but(fitted_on=" ".join(searched_on(templates.every(lesson.relation))))
+    taken = set(map(_identity, chosen))
+    return [*chosen, *(own for own in ranked if _identity(own) not in taken)], figures
 
 
 def _with_weights(pool: Sequence[Prompt], sheet: Sheet) -> list[Prompt]:

@@ -16,7 +16,8 @@ def headline(results: Results) -> str:
 
 def lead(results: Results) -> str:
     relations = count(len(results.relations), "relation")
-    sentences = [f"It was asked {count(results.n, 'fact')} of {relations}, which count equally."]
+    equally = ", which count equally" * (len(results.relations) > 1)
+    sentences = [f"It was asked {count(results.n, 'fact')} of {relations}{equally}."]
     if results.left_out:
         sentences.append(f"Left out, as the object cannot be predicted: {results.left_out:,}.")
     sentences.append(

@@ -40,11 +40,24 @@ class Templates:
         return cls(manuals, read_prompts(files, sources))
 
     def manual(self, relation: str) -> Prompt | None:
-        found = _of(self.manuals, relation)
+        found = self._of(self.manuals, relation)
         return found[0].but(weight=1.0, source=found[0].source or "manual") if found else None
 
     def given(self, relation: str) -> list[Prompt]:
-        return _of(self.others, relation)
+        return self._of(self.others, relation)
+
+    def _of(self, prompts: Prompts, relation: str) -> list[Prompt]:
+        """A template without label tokens borrows its relation's, or it could never be right."""
+        every = (*_listed(self.others, relation), *_listed(self.manuals, relation))
+        labels = next((own.labels for own in every if own.labels), {})
+        found = _listed(prompts, relation)
+        for own in found:
+            if own.labels and own.labels.keys() != labels.keys():
+                raise InputError(
+                    f"{own.place}: its 'labels' have other classes than the other prompts of "
+                    f"{relation!r}. Give all of them the same classes."
+                )
+        return [own.but(relation=relation, labels=own.labels or labels) for own in found]
 
     def every(self, relation: str) -> list[Prompt]:
         return [*filter(None, [self.manual(relation)]), *self.given(relation)]
@@ -68,6 +81,5 @@ class Templates:
         return next(iter(controls), None)
 
 
-def _of(prompts: Prompts, relation: str) -> list[Prompt]:
-    found = prompts.get(relation) or prompts.get(EVERY_RELATION, [])
-    return [own.but(relation=relation) for own in found]
+def _listed(prompts: Prompts, relation: str) -> list[Prompt]:
+    return prompts.get(relation) or prompts.get(EVERY_RELATION, [])

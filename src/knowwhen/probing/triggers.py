@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import count, islice
 
 import numpy as np
@@ -15,9 +14,16 @@ from knowwhen.models.altering import to_bytes
 from knowwhen.models.cloze import ClozeModel
 from knowwhen.probing import encoding
 from knowwhen.probing.facts import Fact
+from knowwhen.probing.learning import (
+    FACTS_IN_A_STEP,
+    example,
+    free_template,
+    mean_loss,
+    right_logprobs,
+    with_free_tokens,
+)
 from knowwhen.probing.scoring import Scorer
 from knowwhen.probing.searching import Lesson, accuracy
-from knowwhen.probing.tuning import backpropagate, free_template, right_logprobs, with_free_tokens
 from knowwhen.progress import progress
 
 STEPS_OF_THE_CLASSIFIER, RATE_OF_THE_CLASSIFIER = 300, 3e-4
@@ -76,7 +82,11 @@ def _start(model: ClozeModel, manual: Prompt | None, number: int) -> Prompt:
 def _gradient(scorer: Scorer, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
     ids = scorer.model.tokenizer.convert_tokens_to_ids(list(prompt.triggers))
     vectors = scorer.model.embed(ids).float().requires_grad_()
-    backpropagate(scorer, prompt.but(triggers=(), vectors=to_bytes(vectors)), facts, vectors)
+    prompt = prompt.but(triggers=(), vectors=to_bytes(vectors))
+    ordered = sorted(facts, key=lambda fact: len(scorer.model.tokens(fact.subject)))
+    for start in range(0, len(ordered), FACTS_IN_A_STEP):  # Batches of like length pad little.
+        some = [example(scorer, prompt, own) for own in ordered[start : start + FACTS_IN_A_STEP]]
+        torch.autograd.backward(mean_loss(scorer.model, some, vectors) * len(some))
     return torch.as_tensor(vectors.grad)
 
 
@@ -107,20 +117,17 @@ def _batches(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> Iter
 
 def _barred(scorer: Scorer, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
     """A trigger that names an answer would win without drawing anything out."""
-    barred = _never_triggers(scorer.model).clone()
+    model = scorer.model
+    barred = [text.lstrip(" #")[:1].isupper() or "[unused" in text for text in model.spellings]
+    named = list(model.tokenizer.all_special_ids)
     for fact in facts:
-        for tokens in scorer.options(prompt, fact).targets(fact, True):
-            barred[list(tokens)] = True
-    return barred
-
-
-@cache
-def _never_triggers(model: ClozeModel) -> Tensor:
-    tokenizer = model.tokenizer
-    texts = tokenizer.batch_decode([[number] for number in range(len(tokenizer))])
-    barred = torch.tensor([text.lstrip(" #")[:1].isupper() or "[unused" in text for text in texts])
-    barred[tokenizer.all_special_ids] = True
-    return barred.to(model.device)
+        options = scorer.options(prompt, fact)
+        named += [token for own in options.targets(fact, True) for token in own]
+        for number in () if prompt.labels else options.right(fact):
+            named += options.tokens(options.words[number], True)
+    for token in named:
+        barred[token] = True
+    return torch.tensor(barred, device=model.device)
 
 
 def label_tokens(
@@ -138,7 +145,7 @@ def label_tokens(
         optimizer.zero_grad()
         # Centring stands in for a bias, so that no class wins by what all states share.
         loss = torch.nn.functional.cross_entropy((states - states.mean(0)) @ weights, labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        torch.autograd.backward(loss)
         optimizer.step()
     words = scorer.vocabulary.words
     ids = [scorer.vocabulary.tokens(word, True)[0] for word in words]

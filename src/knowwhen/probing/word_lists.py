@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeGuard
 
 from knowwhen.collect.prompt_files import EVERY_RELATION
 from knowwhen.errors import InputError
+from knowwhen.files import StrPath
 from knowwhen.probing.facts import Fact, by_relation, read_facts
 from knowwhen.records.formats import suffix_of
 from knowwhen.records.reading import read_lines
@@ -40,8 +41,14 @@ class WordLists:
         return fact.choices or listed
 
 
+def is_plain_text(given: Source) -> TypeGuard[StrPath]:
+    return isinstance(given, str | PathLike) and suffix_of(Path(given)) in PLAIN
+
+
 def _words(given: Source) -> tuple[str, ...]:
-    lines: Iterable[Any] = read_lines(Path(given)) if isinstance(given, str | PathLike) else given
+    lines: Iterable[object] = (
+        read_lines(Path(given)) if isinstance(given, str | PathLike) else given
+    )
     if not (words := tuple(dict.fromkeys(filter(None, (str(own).strip() for own in lines))))):
         raise InputError(f"{source_name(given)} has no words. Write one on each line.")
     return words
@@ -49,11 +56,8 @@ def _words(given: Source) -> tuple[str, ...]:
 
 def _candidates(given: Source) -> dict[str, tuple[str, ...]]:
     """Read a plain list for every relation, or facts, whose objects serve their own relation."""
-    if isinstance(given, str | PathLike):
-        is_plain = suffix_of(Path(given)) in PLAIN
-    else:
-        is_plain = isinstance(given, list | tuple) and all(isinstance(own, str) for own in given)
-    if is_plain:
+    is_list = isinstance(given, list | tuple) and all(isinstance(own, str) for own in given)
+    if is_list or is_plain_text(given):
         return {EVERY_RELATION: _words(given)}
     return {
         name: tuple(sorted({word for fact in own for word in fact.objects}))
