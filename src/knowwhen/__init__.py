@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from knowwhen.probing.running import fill_blank
     from knowwhen.probing.searching import Found
     from knowwhen.probing.selection import select_prompts
+    from knowwhen.records.converting import read, write
     from knowwhen.report.comparison import write_comparison
     from knowwhen.report.probing import Probed, probe
     from knowwhen.report.reporting import Report, analyse
@@ -71,8 +72,10 @@ __all__ = [
     "paraphrase_prompts",
     "parse_confidence",
     "probe",
+    "read",
     "select_prompts",
     "tune_prompts",
+    "write",
     "write_comparison",
 ]
 
@@ -106,8 +109,10 @@ _HOMES = {
     "paraphrase_prompts": "probing.paraphrasing",
     "parse_confidence": "collect.confidence",
     "probe": "report.probing",
+    "read": "records.converting",
     "select_prompts": "probing.selection",
     "tune_prompts": "probing.gradients",
+    "write": "records.converting",
     "write_comparison": "report.comparison",
 }
 

@@ -1,5 +1,6 @@
 """The one error and the one warning that users are meant to see."""
 
+import logging
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,11 @@ class KnowwhenWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, KnowwhenWarning, stacklevel=2)
+
+
+def tell(message: str) -> None:
+    """Say how an input was understood. Python shows a log of this level unless told not to."""
+    logging.getLogger("knowwhen").warning(message)
 
 
 def look_up(

@@ -55,7 +55,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def check_distinct(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """Refuse to write over an input, or twice to one file."""
-    taken = {path.resolve() for path in inputs}
+    taken = {path.resolve() for path in inputs if str(path) != "-"}
     for path in outputs:
         if path.resolve() in taken:
             raise InputError(

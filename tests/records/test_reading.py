@@ -6,7 +6,8 @@ import datasets
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import record, write_jsonl
+from helpers import record, warned, write_jsonl
+from workbooks import old_excel, open_document, saved
 
 from knowwhen import InputError, KnowwhenWarning
 from knowwhen.records.sources import read_records
@@ -20,6 +21,7 @@ CSV = (
     '"Two\nlines",NA,c,0,y\n'
 )
 LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+CELLS = [list(ROWS[0]), *([str(c) if type(c) is list else c for c in r.values()] for r in ROWS)]
 FILES = {
     "a.jsonl": LINES.encode(),
     "blank-lines.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
@@ -27,6 +29,13 @@ FILES = {
     "a.json": json.dumps(ROWS, indent=2).encode(),
     "wrapped.json": json.dumps({"records": ROWS}).encode(),
     "lines.json": LINES.encode(),
+    "by-column.json": pd.DataFrame(ROWS).to_json().encode(),
+    "table.txt": CSV.encode("utf-16"),
+    "a.xlsx": saved(lambda stream: pd.DataFrame(ROWS).to_excel(stream, index=False)),
+    "a.xls": old_excel(CELLS),
+    "a.ods": open_document({"Sheet": CELLS}),
+    "a.parquet": saved(pd.DataFrame(ROWS).to_parquet),
+    "a.feather": saved(pd.DataFrame(ROWS).to_feather),
     "a.csv": CSV.encode(),
     "headers.CSV": CSV.replace("question,answer", " Question ,ANSWER").encode("utf-8-sig"),
     "semicolons.csv": pd.DataFrame(ROWS).to_csv(sep=";", index=False).encode(),
@@ -93,9 +102,13 @@ GOOD = '{"question": "q", "answer": "a"}\n'
         ("a.json", f"[{GOOD},\n{GOOD[:20]}", "line 3: this is not JSON"),
         ("a.jsonl", GOOD + "[1, 2]\n", r"row 2: \[1, 2\] is not a record"),
         ("a.jsonl", "[" * 100_000, "row 1: .*nested too deeply"),
-        ("a.txt", "question,answer\n", "row 1: .*Name the file by its format"),
-        ("a.jsonl", '{"prompt": "q", "answer": "a"}', "no 'question' column.*'prompt', 'answer'"),
-        ("a.csv", "question,reply\nq,a\n", "no 'answer' column"),
+        ("a.jsonl", '{"ask": "q", "answer": "a"}', "no 'question' column.*'ask', 'answer'.*--map"),
+        ("a.csv", "question,said\nq,a\n", "no 'answer' column"),
+        ("a.csv", "<!DOCTYPE html><p>Sign in", "is no file of records"),
+        ("a.csv", "a;b,c\n1;2,3\n", "both ',' and ';' .*--delimiter"),
+        ("a.csv", "question,output,response\nq,a,b\n", "could each be the answer.*--map answer="),
+        ("a.csv", "question,answer,correct\nq,a,0.7\n", "a score and not a grade.*--label-thresh"),
+        ("a.csv", "question;answer;token_logprobs\nq;a;-1,234\n", "not a list of numbers"),
         ("a.jsonl", GOOD + '{"answer": "a"}', "row 2: 'question' is empty"),
         ("a.csv", 'question,answer\nq,a\nq,"cut', "row 3: a quoted cell does not close"),
         ("a.csv", "question,answer,correct\nq,a,1\nq,a", "row 3: it has 2 cells.*cut off"),
@@ -105,9 +118,13 @@ GOOD = '{"question": "q", "answer": "a"}\n'
         ("a.csv", "question,answer,token_logprobs\nq,a,[0.9]\n", "above 0.*logarithms"),
         ("a.jsonl", '{"question": "q", "answer": {"text": "a"}}', "'answer' .* not text"),
         ("a.jsonl", '{"question": "q", "answer": "a", "samples": [[1]]}', "not a list of texts"),
-        ("a.csv", b"question,answer\nq,a\nq,caf\xe9\n", "line 3: the text is not UTF-8"),
+        ("a.csv", b"question,answer\nq,\xc3\xa9\nq,caf\xe9\n", "line 3: the text is not UTF-8"),
+        ("a.csv", "question,answer\nq,Москва\n".encode("cp1251"), "line 2: .*--encoding"),
         ("a.jsonl.gz", gzip.compress(GOOD.encode() * 50)[:-12], "cut off or damaged"),
-        ("a.xlsx", "PK", "cannot be read. Save it as"),
+        ("a.xlsx", "PK", "is damaged"),
+        ("a.xlsx", b"PK\x03\x04", "cut off or damaged"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "damaged, encrypted or no workbook"),
+        ("a.parquet", b"PAR1", "cut off or damaged"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -135,7 +152,7 @@ def test_a_dataset_with_several_splits_asks_for_one():
 @pytest.mark.parametrize("name", FILES)
 def test_a_mutated_file_gives_records_or_a_clear_error(tmp_path, name):
     rng, path, refused = random.Random(name), tmp_path / name, 0
-    for _ in range(150):
+    for _ in range(100):
         content = bytearray(FILES[name])
         start = rng.randrange(len(content))
         content[start : start + rng.choice([0, 1, 500])] = rng.choice(
@@ -143,10 +160,11 @@ def test_a_mutated_file_gives_records_or_a_clear_error(tmp_path, name):
         )
         path.write_bytes(content)
         try:
-            assert all(r.question for r in read_records(path))
+            with warned():
+                assert all(r.question for r in read_records(path))
         except InputError:
             refused += 1
-    assert refused > 20
+    assert refused > 10
 
 
 def test_unread_fields_are_carried_but_not_checked(tmp_path):

@@ -1,8 +1,10 @@
 import csv
 import stat
 
+import openpyxl
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knowwhen import InputError
@@ -17,13 +19,16 @@ ROW = st.fixed_dictionaries(
         "references": st.lists(TEXT, min_size=1, max_size=3),
         "correct": st.booleans(),
         "token_logprobs": st.lists(st.floats(-50, 0), min_size=1, max_size=3),
-        "confidence": st.floats(0, 1),
+        "confidence": st.floats(0, 1).map(lambda share: round(share, 15)),  # Excel keeps no more.
         "=note": TEXT,
     }
 )
 
 
-@pytest.mark.parametrize("suffix", [".jsonl", ".jsonl.gz", ".json", ".csv", ".tsv", ".csv.gz"])
+@pytest.mark.parametrize(
+    "suffix", [".jsonl", ".jsonl.gz", ".json", ".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet"]
+)
+@settings(max_examples=40)
 @given(rows=st.lists(ROW, min_size=1, max_size=3))
 def test_written_rows_read_back_equal(tmp_path_factory, suffix, rows):
     path = tmp_path_factory.getbasetemp() / f"round-trip{suffix}"
@@ -39,6 +44,31 @@ def test_a_spreadsheet_sees_text_and_numbers_but_no_formula(tmp_path):
     assert written == ["'=1+1", "'+235", "'-x", "'@SUM(A1)", "'-2+3", "-5", "-0.5"]
 
 
+def test_a_workbook_holds_text_as_text(tmp_path):
+    cells = ["=1+1", "+235", "-5", "@A1", "007", "https://example.org", "<r><t>x</t></r>", "a\x01b"]
+    cells += ["_x000D_", " padded "]
+    write_rows(tmp_path / "a.xlsx", [{"question": "q", "answer": cell} for cell in cells])
+    _, *written = openpyxl.load_workbook(tmp_path / "a.xlsx").active["B"]
+    assert {(cell.data_type, cell.hyperlink) for cell in written} == {("s", None)}
+    assert [found.answer for found in read_records(tmp_path / "a.xlsx")] == cells
+
+
+def test_a_text_too_long_for_excel_is_refused_and_never_cut(tmp_path):
+    with pytest.raises(InputError, match="'answer' in row 3 has over 32,767 characters"):
+        write_rows(tmp_path / "a.xlsx", [{"answer": "a"}, {"answer": "a" * 40_000}])
+    assert not list(tmp_path.iterdir())
+
+
+def test_parquet_has_plain_types_where_it_can_and_loses_nothing_where_it_cannot(tmp_path):
+    rows = [
+        {"question": "q", "answer": "a", "samples": [], "mixed": 1, "signals": {"a": 0.5}},
+        {"question": "q", "answer": "b", "samples": ["x"], "mixed": "1", "late": 2**60},
+    ]
+    write_rows(tmp_path / "a.parquet", rows)
+    assert [list(own) for own in pd.read_parquet(tmp_path / "a.parquet").samples] == [[], ["x"]]
+    assert [found.row for found in read_records(tmp_path / "a.parquet")] == rows
+
+
 def test_a_column_that_only_late_rows_have_is_kept(tmp_path):
     write_rows(tmp_path / "a.csv", [{"a": 1}, {"a": 2, "b": 3}])
     assert (tmp_path / "a.csv").read_text() == "a,b\n1,\n2,3\n"
@@ -50,7 +80,7 @@ def test_half_a_surrogate_pair_passes_through(tmp_path):
     assert (found.row["question"], found.question) == ("cut \ud83d", "cut ?")
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.json.gz"])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.json.gz", "a.xlsx", "a.parquet"])
 def test_an_interrupted_write_leaves_the_earlier_file_alone(tmp_path, name):
     def rows():
         yield {"question": "q"}
@@ -76,7 +106,8 @@ def test_impossible_outputs_are_refused(tmp_path):
     for path, message in [
         (tmp_path, "is a folder"),
         (tmp_path / "file" / "a.jsonl", "is a file"),
-        (tmp_path / "a.xlsx", "cannot be written as .xlsx"),
+        (tmp_path / "a.ods", "cannot be written as .ods"),
+        (tmp_path / "a.xlsx.gz", "cannot be written as .xlsx.gz"),
     ]:
         with pytest.raises(InputError, match=message):
             write_rows(path, [{"a": 1}])

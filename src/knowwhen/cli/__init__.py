@@ -1,5 +1,6 @@
 """The `knowwhen` command. Each subcommand imports the library only when it runs."""
 
+import logging
 import signal
 import sys
 import warnings
@@ -7,19 +8,23 @@ import warnings
 import typer
 
 from knowwhen.cli import (
+    check,
     choose,
     compare,
+    convert,
     demo,
     evaluate,
     fit,
     generate,
     grade,
+    label,
     probe,
     prompts,
     report,
     score,
 )
-from knowwhen.cli.output import note, show_warning
+from knowwhen.cli.output import Notes, note, show_warning
+from knowwhen.cli.reading_options import reading_files
 from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
 
@@ -31,9 +36,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 COMMANDS = (
-    demo.demo,
+    check.check,
+    convert.convert,
     generate.generate,
     grade.grade,
+    label.label,
     fit.fit,
     score.score,
     evaluate.evaluate,
@@ -42,8 +49,11 @@ COMMANDS = (
     choose.choose,
     probe.probe,
 )
+app.command()(demo.demo)
 for command in COMMANDS:
-    app.command()(command)
+    app.command()(reading_files(command))
+for search in prompts.app.registered_commands:
+    search.callback = search.callback and reading_files(search.callback)
 app.add_typer(prompts.app, name="prompts")
 
 
@@ -79,6 +89,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     warnings.simplefilter("always", KnowwhenWarning)
     warnings.showwarning = show_warning
+    logging.getLogger("knowwhen").addHandler(Notes())
+    logging.getLogger("knowwhen").propagate = False
     try:
         app(prog_name="knowwhen")
     except InputError as error:

@@ -5,10 +5,11 @@ import typer
 from knowwhen.cli import model_options as flags
 from knowwhen.cli.options import RecordsFile, RecordsOutput, given, option
 from knowwhen.cli.output import conclude, say_beside
+from knowwhen.cli.reading_options import FLAGS as READING_FLAGS
 from knowwhen.collect import DEFAULT_JUDGE_TOKENS
 from knowwhen.errors import InputError, flag_name
 
-RULE_FLAGS = ("file", "output", "grader", "regrade")
+RULE_FLAGS = ("file", "output", "grader", "regrade", *READING_FLAGS)
 
 
 def grade(

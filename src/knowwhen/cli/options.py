@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-RecordsFile = Annotated[
-    Path, typer.Argument(metavar="FILE", help="Records as JSON Lines, JSON, CSV or TSV.")
-]
+READABLE = "JSON Lines, CSV, Excel, Parquet, a tool's log, a folder, a quoted pattern, or `-`."
+RecordsFile = Annotated[Path, typer.Argument(metavar="FILE", help=READABLE)]
+RecordsFiles = Annotated[list[Path], typer.Argument(metavar="FILE...", help=READABLE)]
 RecordsOutput = Annotated[
     Path,
     typer.Option("--output", "-o", help="Where to write the rows. The extension sets the format."),

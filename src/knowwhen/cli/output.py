@@ -1,5 +1,6 @@
 """Results on standard output; notes, warnings and errors on standard error."""
 
+import logging
 import re
 import sys
 from pathlib import Path
@@ -27,6 +28,11 @@ def say_beside(outputs: list[Path], text: str) -> None:
 def note(text: str) -> None:
     erase_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(erase_progress_bar + _inert(text), file=sys.stderr, flush=True)
+
+
+class Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"Note: {record.getMessage()}")
 
 
 def show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:

@@ -9,16 +9,37 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
-RIGHT_WORDS = frozenset({"true", "1", "1.0", "yes", "correct", "pass"})
-WRONG_WORDS = frozenset({"false", "0", "0.0", "no", "incorrect", "wrong", "fail"})
+from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
+
+# A spreadsheet saves TRUE and FALSE in its own language.
+_RIGHT = "true t 1 yes y correct right pass passed ✓ ✔ ✅ wahr vrai verdadero verdadeiro vero waar"
+_WRONG = "false f 0 no n incorrect wrong fail failed ✗ ✘ ❌ falsch faux falso onwaar"
+GRADES = dict.fromkeys(_RIGHT.split(), True) | dict.fromkeys(_WRONG.split(), False)
+DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 PRINTED_ITEM = re.compile(
     r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|(?<=[\s\[])-?\d[\d.e+-]*+(?=[\s\]])"""
 )
 PASSAGE_KEYS = ("title", "text", "content", "page_content")
 # Servers round a log-probability of zero to slightly either side of it.
 LOGPROB_ROUNDING = 1e-3
+
+
+as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Shown(float):
+    """A number in a spreadsheet, with the text that its cell shows, such as 007 or 1.10."""
+
+    text: str
+
+    def __new__(cls, number: float, text: str = "") -> Self:
+        shown = super().__new__(cls, number)
+        shown.text = text
+        return shown
 
 
 def is_blank(value: object) -> bool:
@@ -40,6 +61,8 @@ def parse_text(value: object) -> str:
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, Shown):
+        return value.text
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, int | float):
@@ -50,6 +73,8 @@ def parse_text(value: object) -> str:
 def parse_texts(value: object) -> tuple[str, ...]:
     """Read a list of texts. One text alone is a list of one."""
     items = unpack(value, "[")
+    if isinstance(items, Mapping) and isinstance(items.get("text"), list):  # As SQuAD has them.
+        items = items["text"]
     # "[1]" in a cell is a list, but a list of lists is more likely an answer about lists.
     if isinstance(value, str) and isinstance(items, list) and not all(map(_is_scalar, items)):
         items = value
@@ -70,29 +95,53 @@ def parse_passages(value: object) -> tuple[str, ...]:
 
 
 def parse_label(value: object) -> bool:
-    word = str(value).strip().lower()
-    if word not in RIGHT_WORDS and word not in WRONG_WORDS:
+    if (grade := GRADES.get(str(value).strip().lower())) is not None:
+        return grade
+    try:
+        score = parse_number(value)
+    except ValueError:
         raise ValueError(
             "which is not a grade. Use true or false, or leave it blank for an ungraded answer."
+        ) from None
+    if score not in (0, 1):
+        raise ValueError(
+            "which is a score and not a grade. Give the lowest that is right as --label-threshold."
         )
-    return word in RIGHT_WORDS
+    return bool(score)
 
 
 def parse_number(value: object) -> float:
+    """Read a number, perhaps as a percentage or with a decimal comma."""
     try:
         if isinstance(value, int | float | str):
             return float(value)
     except (ValueError, OverflowError):
         pass
+    if isinstance(value, str):
+        text = value.replace("−", "-").strip()
+        digits = text.removesuffix("%").rstrip()
+        if THOUSANDS_OR_DECIMALS.fullmatch(text):
+            raise ValueError(
+                "whose comma may mark decimals or thousands. Give --decimal , or --decimal ."
+            )
+        with suppress(ValueError):
+            plain = digits.replace(",", ".") if DECIMAL_COMMA.fullmatch(digits) else digits
+            return float(f"{plain}e-2" if text.endswith("%") else plain)
     raise ValueError("which is not a number. Write it like 0.75, or leave it blank.")
 
 
 def parse_probability(value: object) -> float | None:
-    number = parse_number(value)
+    # No probability has thousands, so its comma is beyond doubt.
+    is_doubtful = isinstance(value, str) and THOUSANDS_OR_DECIMALS.fullmatch(value.strip())
+    number = parse_number(str(value).replace(",", ".") if is_doubtful else value)
     if math.isnan(number):
         return None
     if not 0 <= number <= 1:
-        remedy = "Divide percentages by 100." if 1 < number <= 100 else "Give a probability."
+        remedy = (
+            "Divide percentages by 100, or write them with %."
+            if 1 < number <= 100
+            else "Give a probability."
+        )
         raise ValueError(f"which is outside 0 to 1. {remedy}")
     return number
 
@@ -100,7 +149,10 @@ def parse_probability(value: object) -> float | None:
 def parse_logprobs(value: object) -> tuple[float, ...]:
     """Read log-probabilities. With a gap among them the rest would overstate the likelihood."""
     items = unpack(value, "[")
+    if isinstance(items, Mapping) and "content" in items:  # As OpenAI's API sends them.
+        items = items["content"]
     items = items if isinstance(items, list | tuple) else [items]
+    items = [item.get("logprob", item) if type(item) is dict else item for item in items]
     try:
         numbers = [math.nan if is_blank(item) else parse_number(item) for item in items]
     except ValueError:
@@ -146,7 +198,8 @@ def unpack(value: object, opener: str) -> object:
         return value
     for decode in (json.loads, _numpy_list, _python_literal):
         try:
-            return decode(value.strip())
+            found = decode(value.strip())
+            return value if len(value) > 2 * DEEPEST_NESTING and is_too_deep(found) else found
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return value
@@ -162,7 +215,7 @@ def _numpy_list(text: str) -> object:
 
 def _python_literal(text: str) -> object:
     with warnings.catch_warnings(action="ignore"):  # A stray backslash is no concern of the user's.
-        return ast.literal_eval(text)
+        return json.loads(json.dumps(ast.literal_eval(text)))  # Sets and bytes are no data.
 
 
 PARSERS: Mapping[str, Callable[[object], Any]] = {
@@ -186,3 +239,6 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "confidence": parse_probability,
     "decision": parse_decision,
 }
+TEXT_FIELDS = frozenset(
+    name for name, parse in PARSERS.items() if parse in (parse_text, parse_texts, parse_passages)
+)

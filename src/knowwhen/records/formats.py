@@ -3,9 +3,11 @@
 from pathlib import Path
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
-NATIVE = ".jsonl"
-SUPPORTED = "JSON Lines (.jsonl), JSON (.json), CSV (.csv) or TSV (.tsv)"
-UNSUPPORTED = frozenset({".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".html"})
+NATIVE, JSON, EXCEL, PARQUET = ".jsonl", ".json", ".xlsx", ".parquet"
+LINES = (NATIVE, ".ndjson")
+BINARY = frozenset({EXCEL, ".xlsm", ".xls", ".ods", PARQUET, ".arrow", ".feather", ".eval"})
+READABLE = frozenset({*LINES, JSON, *DELIMITERS, *BINARY})
+WRITABLE = "JSON Lines (.jsonl), .json, .csv, .tsv, .parquet or .xlsx"
 
 
 def is_gzipped(path: Path) -> bool:
@@ -14,9 +16,3 @@ def is_gzipped(path: Path) -> bool:
 
 def suffix_of(path: Path) -> str:
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
-
-
-def format_of(path: Path) -> str:
-    """Return the extension that decides the format. An unknown one means JSON Lines."""
-    suffix = suffix_of(path)
-    return suffix if suffix in {".json", *DELIMITERS, *UNSUPPORTED} else NATIVE

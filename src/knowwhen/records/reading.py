@@ -1,113 +1,120 @@
-"""Rows from a file."""
+"""Rows from one file, whose content tells its format better than its name."""
 
-import gzip
-import io
 import json
-import zlib
+import reprlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
 
 from knowwhen.errors import InputError
-from knowwhen.records.formats import DELIMITERS, SUPPORTED, UNSUPPORTED, format_of
-from knowwhen.records.tables import read_table
+from knowwhen.files import StrPath
+from knowwhen.records import arrow, sheets
+from knowwhen.records.delimited import read_delimited
+from knowwhen.records.formats import BINARY, DELIMITERS, JSON, LINES, suffix_of
+from knowwhen.records.json_files import read_json, read_json_lines
+from knowwhen.records.limits import opened_archive
+from knowwhen.records.options import ReadOptions, options_for
+from knowwhen.records.record import Row
+from knowwhen.records.text import explaining_faults, name_of, on_disk, opening
+from knowwhen.records.text import read_lines as read_lines
 
-GZIP_MAGIC = b"\x1f\x8b"
-KEYS_OF_THE_ROWS = ("records", "examples", "predictions")
+ZIP_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+ARROW_MAGICS = (arrow.PARQUET_MAGIC, arrow.FILE_MAGIC, arrow.STREAM_MAGIC)
+CHARACTERS_THAT_SHOW_THE_FORMAT = 2**20
+FORMATS = "JSON Lines, JSON, CSV, TSV, Excel, OpenDocument or Parquet"
 
-Rows = Iterable[tuple[str, object]]
+
+def first_bytes(path: StrPath) -> bytes:
+    with explaining_faults(name_of(path)), on_disk(path).open("rb") as stream:
+        return stream.read(8)
 
 
-def read_file(path: Path) -> Iterator[tuple[str, object]]:
+def is_text(path: StrPath) -> bool:
+    return not first_bytes(path).startswith((ZIP_MAGIC, OLD_EXCEL_MAGIC, *ARROW_MAGICS))
+
+
+def is_json_document(path: StrPath) -> bool:
+    return _text_format(path) == JSON
+
+
+def read_file(path: StrPath) -> Iterator[tuple[str, object]]:
     """Yield each row of a file with its place, one at a time."""
-    kind, name = format_of(path), str(path)
-    if kind in UNSUPPORTED:
-        raise InputError(f"{name}: {kind} files cannot be read. Save it as {SUPPORTED}.")
-    lines = read_lines(path)
+    name, options, start = name_of(path), options_for(path), first_bytes(path)
+    if start.startswith(ZIP_MAGIC):
+        return _read_archive(on_disk(path), name, options)
+    if start.startswith(OLD_EXCEL_MAGIC):
+        return sheets.read_workbook(on_disk(path), None, name, options)
+    if start.startswith(ARROW_MAGICS):
+        return arrow.read_arrow(on_disk(path), start, name)
+    kind = _text_format(path)
     if kind in DELIMITERS:
-        yield from read_table(lines, name, DELIMITERS[kind])
-    elif kind == ".json":
-        yield from read_json(list(lines), name)[0]
-    else:
-        yield from _read_json_lines(lines, name)
+        return read_delimited(path)
+    return iter(read_json(path)[0]) if kind == JSON else read_json_lines(path)
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Yield the lines of a UTF-8 file, gzipped or not, each with its ending."""
-    name, number = str(path), 0
+def _read_archive(file: Path, name: str, options: ReadOptions) -> Iterator[tuple[str, Row]]:
+    with opened_archive(file) as archive:
+        if not sheets.is_workbook(archive):
+            raise InputError(f"{name} is a zip file, but no workbook or Inspect log. Unpack it.")
+        yield from sheets.read_workbook(file, archive, name, options)
+
+
+def _text_format(path: StrPath) -> str:
+    suffix, text = suffix_of(Path(path)), opening(path, CHARACTERS_THAT_SHOW_THE_FORMAT).lstrip()
+    first, *rest = text.replace("\r", "\n").split("\n", 1)
+    is_page = first.lower().startswith(("<!doctype", "<html", "<?xml", "%pdf"))
+    if (
+        is_page
+        or "\0\0" in text[:100]
+        or (suffix in BINARY and "," not in first and "\t" not in first)
+    ):
+        raise InputError(
+            f"{name_of(path)} is damaged, or is no file of records. Copy it again, or save it as "
+            f"{FORMATS}."
+        )
+    if first.startswith("{") and _is_json(first):  # pandas writes JSON Lines under any name.
+        return LINES[0] if suffix in LINES or "".join(rest).strip() else JSON
+    is_document = first.rstrip() in ("{", "[") or first.replace(" ", "").startswith(("[{", "[]"))
+    if suffix == JSON or is_document:
+        return JSON
+    return LINES[0] if suffix in LINES or first.startswith('{"') else ".csv"
+
+
+def _is_json(line: str) -> bool:
     try:
-        with path.open("rb") as raw:
-            binary = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == GZIP_MAGIC else raw
-            # Undecodable bytes are let through, so that the error can name their row.
-            with io.TextIOWrapper(binary, "utf-8-sig", "surrogateescape", newline="") as stream:
-                for line in _checked_lines(stream, name):
-                    number += 1
-                    yield line
-    except FileNotFoundError:
-        raise InputError(f"{name}: there is no such file. Check the path.") from None
-    except IsADirectoryError:
-        raise InputError(f"{name} is a folder. Name a file of records.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        where = f"{name}, line {number}: after this line" if number else f"{name}:"
-        raise InputError(
-            f"{where} the compressed file is cut off or damaged. Copy or download it again."
-        ) from None
-    except OSError as error:
-        raise InputError(
-            f"{name} cannot be read ({error.strerror}). Check the path and its permissions."
-        ) from None
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
-def _checked_lines(stream: TextIO, name: str) -> Iterator[str]:
-    for number, line in enumerate(stream, start=1):
-        try:
-            line.encode()
-        except UnicodeEncodeError:
-            raise InputError(
-                f"{name}, line {number}: the text is not UTF-8. Save the file as UTF-8."
-            ) from None
-        yield line
-
-
-def _read_json_lines(lines: Iterable[str], name: str) -> Iterator[tuple[str, object]]:
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
+def checked_rows(
+    rows: Iterable[tuple[str, object]], options: ReadOptions
+) -> Iterator[tuple[str, Row]]:
+    for place, row in rows:
+        if isinstance(row, dict):
+            yield place, row
             continue
-        place = f"{name}, row {number}"
-        try:
-            yield place, json.loads(line)
-        except (ValueError, RecursionError) as error:
-            if number == 1 and not line.lstrip().startswith("{"):
-                remedy = f"Name the file by its format: {SUPPORTED}."
-            elif line.endswith(("\n", "\r")):
-                remedy = "Mend or remove the line. Each line must hold one whole JSON object."
-            else:
-                remedy = "The file seems cut off. Copy it again, or remove its last line."
-            raise InputError(f"{place}: this is not JSON ({_cause(error)}). {remedy}") from None
+        problem = InputError(
+            f"{place}: {reprlib.repr(row)} is not a record. Write each row as an object, like "
+            '{"question": "...", "answer": "..."}.'
+        )
+        options.reject(place, problem, row)
 
 
-def read_json(lines: list[str], name: str) -> tuple[Rows, dict[str, Any]]:
-    """Return the rows, and the object around them if there is one."""
-    text = "".join(lines)
-    try:
-        content = json.loads(text) if text.strip() else []
-    except (ValueError, RecursionError) as error:
-        # pandas and Hugging Face write JSON Lines under this extension too.
-        if getattr(error, "msg", "") == "Extra data" and lines[0].rstrip().endswith("}"):
-            return _read_json_lines(lines, name), {}
-        raise InputError(
-            f"{name}, line {getattr(error, 'lineno', 1)}: this is not JSON ({_cause(error)}). "
-            "Mend it there, or copy the file again if it is cut off."
-        ) from None
-    around = content if isinstance(content, dict) and "question" not in content else {}
-    inside = (around[key] for key in KEYS_OF_THE_ROWS if isinstance(around.get(key), list))
-    rows = next(inside, content if isinstance(content, list) else [content])
-    return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), around
+def read_rows(path: StrPath) -> tuple[Iterator[tuple[str, Row]], bool]:
+    """Return a file's rows, and whether they were imported from another tool's log."""
+    from knowwhen.records.importers import imported, imported_archive  # They read files too.
 
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        return f"{error.msg.removesuffix(' at')} at character {error.colno}"
-    return (
-        "it is nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
-    )
+    options = options_for(path)
+    if first_bytes(path).startswith(ZIP_MAGIC):
+        with opened_archive(on_disk(path)) as archive:
+            is_workbook = sheets.is_workbook(archive)
+        if not is_workbook and (found := imported_archive(on_disk(path), options)) is not None:
+            return found, True
+    rows = checked_rows(read_file(path), options)
+    if (first := next(rows, None)) is None:
+        return rows, False
+    whole = chain([first], rows)
+    found = imported(Path(path), whole, first[1], options)
+    return (whole, False) if found is None else (found, True)

@@ -20,6 +20,10 @@ SIGNAL_FIELDS = frozenset(
 SCORE_FIELDS = frozenset({"confidence", "decision", "confidence_drivers"})
 
 
+def field_error(place: str, name: str, value: object, problem: ValueError) -> InputError:
+    return InputError(f"{place}: {name!r} is {reprlib.repr(value)}, {problem}")
+
+
 def mean_probability(logprobs: Sequence[float]) -> float:
     """Return the geometric mean of the probabilities."""
     return math.exp(sum(logprobs) / len(logprobs))
@@ -64,7 +68,7 @@ class Record:
             try:
                 values[name] = PARSERS[name](value)
             except ValueError as problem:
-                raise InputError(f"{place}: {name!r} is {reprlib.repr(value)}, {problem}") from None
+                raise field_error(place, name, value, problem) from None
         # Choices keep their blanks, since letters count positions.
         for name in values.keys() & {"context", "references", "samples"}:
             values[name] = tuple(text for text in values[name] if text)

@@ -1,26 +1,35 @@
-"""Records from wherever a user keeps them: a file, dicts, a DataFrame or a Dataset."""
+"""Records from wherever a user keeps them: files, dicts, a DataFrame or a Dataset."""
 
 import os
 import reprlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, tell
 from knowwhen.files import StrPath
-from knowwhen.records.reading import read_file
+from knowwhen.records.columns import Columns, listed
+from knowwhen.records.listing import files_of
+from knowwhen.records.names import MAPPABLE
+from knowwhen.records.numbers import with_plain_numbers, with_threshold
+from knowwhen.records.options import ReadOptions, options_for
+from knowwhen.records.reading import read_rows
 from knowwhen.records.record import Record, Row
+from knowwhen.records.text import name_of
 
 # A DataFrame and a Dataset are iterables too. Naming their types would mean importing them.
 Source = StrPath | Iterable[Any]
+Placed = Iterator[tuple[str, Row]]
+Listener = Callable[[dict[str, str]], None]  # Is told where each renamed field comes from.
 
 ROWS_THAT_SHOW_THE_COLUMNS = 1000
-REMEDIES = {"confidence": "Add it with `knowwhen score`, or rename the column that holds it."}
+FILE_COLUMN = "source_file"
+REMEDIES = {"confidence": "Add it with `knowwhen score`, or name its column with --map confidence="}
 
 
 def source_name(source: Source, in_memory: str = "The data") -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else in_memory
+    return name_of(source) if isinstance(source, str | os.PathLike) else in_memory
 
 
 def read_records(
@@ -28,32 +37,88 @@ def read_records(
     *,
     columns: Collection[str] = ("question", "answer"),
     unread: Collection[str] = (),
+    on_mapping: Listener | None = None,
 ) -> Iterator[Record]:
     """Yield records one at a time, having checked that the source has the `columns`."""
-    rows = placed_rows(source)
-    head = list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))
-    _check_columns(source_name(source), [row for _, row in head], columns)
-    for place, row in chain(head, rows):
-        record = Record.from_row(row, place, unread)
-        if "question" in columns and not record.question:
-            raise InputError(f"{place}: 'question' is empty. Fill it in, or remove the row.")
-        yield record
+    options = options_for(source)
+    for place, row in placed_rows(source, columns=columns, recognises=True, on_mapping=on_mapping):
+        try:
+            record = Record.from_row(row, place, unread)
+            if "question" in columns and not record.question:
+                raise InputError(f"{place}: 'question' is empty. Fill it in, or remove the row.")
+        except InputError as error:
+            options.reject(place, error, row)
+        else:
+            yield record
 
 
-def checked_rows(rows: Iterable[tuple[str, object]]) -> Iterator[tuple[str, Row]]:
-    for place, row in rows:
-        if not isinstance(row, dict):
-            raise InputError(
-                f"{place}: {reprlib.repr(row)} is not a record. Write each row as an object, "
-                'like {"question": "...", "answer": "..."}, and name a JSON array .json.'
+def placed_rows(
+    source: Source,
+    *,
+    columns: Collection[str] | None = None,
+    recognises: bool = False,
+    kept: Collection[str] = (),
+    options: ReadOptions | None = None,
+    on_mapping: Listener | None = None,
+) -> Placed:
+    """Yield each row with its place, under the names that --map gives.
+
+    A source that `recognises` also has its columns matched to a record's fields by their names,
+    but for those `kept`. One with `columns` must have rows and those columns, and all of --map's.
+    """
+    options, said = options or options_for(source), set()
+    choose = partial(
+        Columns.choose,
+        given=options.map,
+        kept={*kept, *(columns or ())},
+        is_strict=columns is not None,
+    )
+    is_empty = True
+    try:
+        for name, rows, is_imported in _parts(source):
+            if not (head := list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))):
+                continue
+            is_empty, given = False, [row for _, row in head]
+            mapping = choose(name, given, recognises=recognises and not is_imported)
+            if on_mapping:
+                on_mapping(mapping.origins())
+            elif mapping and str(mapping) not in said:
+                said.add(str(mapping))
+                tell(f"{name}: reading {mapping}.")
+            head = list(mapping.apply(head)) if mapping else head
+            _check_columns(name, [row for _, row in head], columns or ())
+            mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
+            if options.decimal:
+                mapped = with_plain_numbers(mapped, options.decimal)
+            yield from (
+                mapped if options.label_threshold is None else with_threshold(mapped, options)
             )
+    finally:
+        if options.bad_rows:
+            options.bad_rows.write()
+    if is_empty and columns is not None:
+        problems = options.bad_rows.first_problems if options.bad_rows else []
+        raise InputError(next(iter(problems), f"{source_name(source)} has no rows. Give a record."))
+
+
+def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
+    """Yield each file's name and rows, and whether they come from another tool's log."""
+    if not isinstance(source, str | os.PathLike):
+        yield source_name(source), _in_memory(source), False
+        return
+    files = files_of(source)
+    for file in files:
+        rows, is_imported = read_rows(file)
+        yield name_of(file), with_file_name(rows, file) if len(files) > 1 else rows, is_imported
+
+
+def with_file_name(rows: Placed, file: StrPath) -> Placed:
+    for place, row in rows:
+        row.setdefault(FILE_COLUMN, name_of(file))
         yield place, row
 
 
-def placed_rows(source: Source) -> Iterator[tuple[str, Row]]:
-    if isinstance(source, str | os.PathLike):
-        yield from checked_rows(read_file(Path(source)))
-        return
+def _in_memory(source: Any) -> Placed:
     for number, row in enumerate(_rows_in_memory(source), start=1):
         if not isinstance(row, Mapping):
             raise InputError(f"Row {number}: {reprlib.repr(row)} is not a record. Give a dict.")
@@ -84,14 +149,11 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _check_columns(name: str, rows: list[Row], columns: Collection[str]) -> None:
-    if not rows:
-        raise InputError(f"{name} has no rows. Give at least one record.")
-    found = dict.fromkeys(column for row in rows for column in row)
+def _check_columns(name: str, head: list[Row], columns: Collection[str]) -> None:
     for column in columns:
-        if column not in found:
-            listed = ", ".join(reprlib.repr(other) for other in islice(found, 12)) or "none"
-            remedy = REMEDIES.get(column, "Add it, or rename the column that holds it.")
+        if not any(column in row for row in head):
+            remedy = f"Add it, or name the column that holds it with --map {column}="
+            remedy = f"{REMEDIES.get(column, remedy)}COLUMN" if column in MAPPABLE else "Add it"
             raise InputError(
-                f"{name} has no {column!r} column. Its columns are: {listed}. {remedy}"
+                f"{name} has no {column!r} column. Its columns are: {listed(head)}. {remedy}."
             )

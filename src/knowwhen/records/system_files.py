@@ -9,15 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.errors import InputError, count, warn
+from knowwhen.files import StrPath
 from knowwhen.records.fields import field_name, is_blank
-from knowwhen.records.formats import UNSUPPORTED, suffix_of
-from knowwhen.records.reading import read_json, read_lines
+from knowwhen.records.formats import JSON, READABLE, suffix_of
+from knowwhen.records.json_files import read_json
+from knowwhen.records.listing import is_several
+from knowwhen.records.names import FIELD_OF, key_of
+from knowwhen.records.options import options_for
+from knowwhen.records.reading import is_json_document, is_text, read_lines
 from knowwhen.records.record import Row
-from knowwhen.records.sources import Source, checked_rows, placed_rows, source_name
+from knowwhen.records.sources import Placed, Source, placed_rows, source_name
 
 Parser = Callable[[object], Any]
 
-RECORD_SUFFIXES = frozenset({".jsonl", ".ndjson", ".csv", *UNSUPPORTED})
+RECORD_SUFFIXES = READABLE - {".tsv"}
+# ExplainaBoard's own names, which its tasks read in their own way.
+KEPT = ("answers", "options", "predicted_answer")
 HEADER_KEYS = ("metadata", "user_defined_metadata_configs")
 _HEADER_WORDS = """aspect gold hyp hypothesis id input label output pred predicted predicted_label
     prediction premise ref reference sentence sentence1 sentence2 source src summary target text
@@ -94,22 +101,31 @@ class SystemFile:
         return self.only(sorted(others)).entries
 
 
-def read_system_file(source: Source, layout: Layout | None, in_memory: str) -> SystemFile:
+def read_system_file(
+    source: Source, layout: Layout | None, in_memory: str, *, as_records: bool = False
+) -> SystemFile:
     """Without a `layout` the file must name its fields. `in_memory` names data that is no file."""
     name = source_name(source, in_memory)
+    rows = placed_rows(source, recognises=as_records, kept=KEPT)
     if not isinstance(source, str | os.PathLike):
-        file = _from_rows(name, ((f"{name}, {p.lower()}", row) for p, row in placed_rows(source)))
-    elif suffix_of(Path(source)) == ".json":
-        rows, document = read_json(list(read_lines(Path(source))), name)
-        headers = (document[key] for key in HEADER_KEYS if isinstance(document.get(key), dict))
-        file = _from_rows(name, checked_rows(rows), next(headers, {}))
+        file = _from_rows(name, ((f"{name}, {place.lower()}", row) for place, row in rows))
+    elif is_several(source) or not is_text(source):
+        file = _from_rows(name, rows)
     elif layout is None or suffix_of(Path(source)) in RECORD_SUFFIXES:
-        file = _from_rows(name, placed_rows(source))
+        file = _from_rows(name, rows, header_of(source))
     else:
-        file = _read_text(Path(source), name, layout)
+        file = _read_text(source, name, layout, rows)
     if len(file.entries) == file.blank_tail:
         raise InputError(f"{name} has no rows. Give at least one example.")
     return file
+
+
+def header_of(path: StrPath) -> Mapping[str, Any]:
+    """Return what a JSON file says about its rows."""
+    if is_several(path) or suffix_of(Path(path)) != JSON or not is_json_document(path):
+        return {}
+    document = read_json(path)[1]
+    return next((document[key] for key in HEADER_KEYS if isinstance(document.get(key), dict)), {})
 
 
 def _if_empty(parser: Parser) -> Any:
@@ -125,13 +141,13 @@ def _from_rows(
     return SystemFile(name, [Entry(place, row) for place, row in rows], header or {})
 
 
-def _read_text(path: Path, name: str, layout: Layout) -> SystemFile:
+def _read_text(path: StrPath, name: str, layout: Layout, as_table: Placed) -> SystemFile:
     lines = [line.rstrip("\r\n") for line in read_lines(path)]
     first = next(filter(str.strip, lines), "")
     names = {field_name(cell.strip()) for cell in first.split("\t")}
-    has_header = suffix_of(path) == ".tsv" and names >= set(layout.columns)
+    has_header = suffix_of(Path(path)) == ".tsv" and _is_header(names, layout, path)
     if has_header or _is_record(first, layout):
-        return _from_rows(name, placed_rows(path))
+        return _from_rows(name, as_table)
     if layout.token_lines:
         return SystemFile(name, list(_sentences(lines, name, layout)))
     layout = _widened(layout, lines, name)
@@ -146,6 +162,11 @@ def _read_text(path: Path, name: str, layout: Layout) -> SystemFile:
     entries = [_entry(f"{name}, line {n}", [line], layout) for n, line in enumerate(lines, start=1)]
     filled = max((n for n, line in enumerate(lines, start=1) if line.strip()), default=0)
     return SystemFile(name, entries, blank_tail=len(lines) - filled)
+
+
+def _is_header(names: set[str], layout: Layout, path: StrPath) -> bool:
+    fields = {FIELD_OF.get(key_of(name), name) for name in names}
+    return {*names, *fields, *options_for(path).map} >= set(layout.columns)
 
 
 def _widened(layout: Layout, lines: Sequence[str], name: str) -> Layout:

@@ -1,114 +1,111 @@
-"""Rows in CSV and TSV."""
+"""From the cells of any table to rows: finding the header, and giving known fields their types."""
 
-import csv
-import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
-from typing import Any, TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from statistics import median_high
+from typing import Any
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, count, tell
+from knowwhen.records.cells import cell_reader
 from knowwhen.records.fields import PARSERS, field_name, is_blank
+from knowwhen.records.names import HEADERS, key_of
+from knowwhen.records.options import ReadOptions
 from knowwhen.records.record import Row
 
-# A spreadsheet runs such a cell as a formula unless an apostrophe comes first. Apostrophes that
-# are already there count too, so that reading undoes exactly what writing did.
-FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")
-LARGEST_CELL = 2**31 - 1
+ROWS_THAT_SHOW_THE_HEADER = 50
+
+Cells = Sequence[Any]  # An empty cell is "".
+Numbered = tuple[int, Cells]  # As a spreadsheet numbers its rows.
 
 
-def read_table(lines: Iterable[str], name: str, delimiter: str) -> Iterator[tuple[str, Row]]:
-    """Yield each row with its place. Rows are numbered as a spreadsheet shows them."""
-    header: list[str] = []
-    lines = iter(lines)
-    first = next(lines, "")
-    # Much of the world saves .csv with semicolons. The header shows it beyond doubt.
-    delimiter = next((mark for mark in (delimiter, "\t", ";", ",") if mark in first), delimiter)
-    for number, cells in _numbered_cells(chain([first], lines), name, delimiter):
+def has_content(cells: Cells) -> bool:
+    return not all(map(is_blank, cells))
+
+
+def known_names(cells: Cells, options: ReadOptions) -> int:
+    keys = {key_of(cell) for cell in cells if isinstance(cell, str) and len(cell) < 100} - {""}
+    return len(keys & HEADERS.union(map(key_of, options.map.values())))
+
+
+def find_header(rows: Sequence[Numbered], options: ReadOptions) -> int:
+    """Return the header's position among the first rows. A title is narrower than it."""
+    if options.header_row:
+        return 0
+    widths = [len(cells) - sum(map(is_blank, cells)) for _, cells in rows]
+    known = [known_names(cells, options) for _, cells in rows]
+    for position, width in enumerate(widths):
+        if known[position] >= min(2, max(widths)) and width > max(widths[:position], default=0):
+            return position
+    usual = median_high(widths)
+    return next(n for n, width in enumerate(widths) if known[n] == width or 2 * width > usual)
+
+
+def first_rows(rows: Iterable[Numbered], options: ReadOptions) -> list[Numbered]:
+    start = options.header_row or 1
+    filled = (row for row in rows if row[0] >= start and has_content(row[1]))
+    return list(islice(filled, ROWS_THAT_SHOW_THE_HEADER))
+
+
+def read_table(
+    rows: Iterator[Numbered], name: str, options: ReadOptions, delimiter: str | None = None
+) -> Iterator[tuple[str, Row]]:
+    """Yield each row with its place. Only with a `delimiter` can a row have the wrong width."""
+    if not (head := first_rows(rows, options)):
+        return
+    position = find_header(head, options)
+    number, titles = head[position]
+    if position:
+        tell(
+            f"{name}: row {number} is read as the header, and {count(position, 'row')} above it as "
+            "a title. If that is wrong, give --header-row."
+        )
+    header = _read_header(titles, f"{name}, row {number}")
+    width, is_named = len(header), all(header)
+    readers = [(column, cell_reader(column)) for column in header if column in PARSERS]
+    for number, cells in chain(head[position + 1 :], rows):
         place = f"{name}, row {number}"
-        if not any(cell.strip() for cell in cells):
+        if not cells or (not str(cells[0]).strip() and not has_content(cells)):
             continue
-        if not header:
-            header = _read_header(cells, place)
+        if cells == titles:
+            tell(f"{place} repeats the header, and is no record.")
             continue
-        if len(cells) != len(header):
-            raise InputError(
-                f"{place}: it has {len(cells)} cells, but the header has {len(header)}. The file "
-                "may be cut off, or have a title above its header. Save it with the header first, "
-                f"and with quotes around text that contains {delimiter!r}."
-            )
-        if delimiter == "\t" and any(_holds_rows(cell, len(header)) for cell in cells):
-            warn(
-                f"{place}: a quotation mark seems to join several rows into one. If so, put that "
-                "cell in quotes and double the quotes inside it."
-            )
-        row = {}
-        for position, (column, cell) in enumerate(zip(header, cells, strict=True), start=1):
-            if column or cell:
-                row[column or f"column {position}"] = _read_cell(column, cell)
+        if delimiter and len(cells) != width and _is_ragged(cells, header):
+            options.reject(place, _wrong_width(place, cells, header, delimiter), cells)
+            continue
+        is_plain = is_named and len(cells) == width
+        row = dict(zip(header, cells)) if is_plain else _with_gaps(header, cells)  # noqa: B905
+        for column, read in readers:
+            row[column] = read(row[column])
         yield place, row
 
 
-def write_table(
-    stream: TextIO, columns: list[str], rows: Iterable[Mapping[str, Any]], delimiter: str
-) -> None:
-    writer = csv.writer(stream, delimiter=delimiter)
-    writer.writerow(map(_write_cell, columns))
-    writer.writerows([_write_cell(row.get(column)) for column in columns] for row in rows)
+def _is_ragged(cells: Cells, header: Sequence[str]) -> bool:
+    return has_content(cells[len(header) :]) or any(header[len(cells) :])
 
 
-def _numbered_cells(
-    lines: Iterable[str], name: str, delimiter: str
-) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(LARGEST_CELL)
-    number = 0
-    try:
-        for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, strict=True), 1):
-            yield number, cells
-    except csv.Error as error:
-        raise InputError(
-            f"{name}, row {number + 1}: a quoted cell does not close properly ({error}). If the "
-            "file is cut off, copy it again. Otherwise put the cell in quotes and double the "
-            "quotes inside it."
-        ) from None
+def _with_gaps(header: Sequence[str], cells: Cells) -> Row:
+    row = dict.fromkeys(filter(None, header), "")
+    for position, cell in enumerate(cells):
+        column = header[position] if position < len(header) else ""
+        if column or not is_blank(cell):
+            row[column or f"column {position + 1}"] = cell
+    return row
 
 
-def _holds_rows(cell: str, columns: int) -> bool:
-    return cell.count("\t") == cell.count("\n") * (columns - 1) > 0
+def _wrong_width(place: str, cells: Cells, header: Sequence[str], delimiter: str) -> InputError:
+    remedy = f"Put quotes around text that contains {delimiter!r} or a line break"
+    cause = "The file may be cut off. " * (len(cells) < len(header))
+    return InputError(
+        f"{place}: it has {count(len(cells), 'cell')}, but the header has {len(header)}. {cause}"
+        f"{remedy}, or give --delimiter or --header-row."
+    )
 
 
-def _read_header(cells: list[str], place: str) -> list[str]:
-    header = [field_name(_unescape(cell)) for cell in cells]
-    for column in header:
-        if column and header.count(column) > 1:
+def _read_header(cells: Cells, place: str) -> list[str]:
+    header = [field_name(str(cell).strip()) for cell in cells]
+    seen = set()
+    for column in filter(None, header):
+        if column in seen:
             raise InputError(f"{place}: two columns are named {column!r}. Rename one of them.")
+        seen.add(column)
     return header
-
-
-def _read_cell(column: str, cell: str) -> object:
-    """Give a known field its type, so that it has that type when written as JSON."""
-    text = _unescape(cell)
-    if column not in PARSERS:
-        return text
-    if is_blank(text):
-        return None
-    try:
-        value = PARSERS[column](text)
-    except ValueError:
-        return text  # It becomes an error only in a command that reads this field.
-    if column == "context" and text.lstrip("[ ").startswith("{"):
-        return text  # Its objects may hold more than the passages.
-    if isinstance(value, tuple):
-        return list(value) if value or text == "[]" else text
-    return value
-
-
-def _write_cell(value: object) -> str:
-    if value is None:
-        return ""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return f"'{text}" if FORMULA.match(text) else text
-
-
-def _unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell

@@ -10,9 +10,8 @@ from knowwhen.analysis.tasks import DEFAULT_TASK, OTHER_NAMES, TASKS
 from knowwhen.analysis.tasks.task import Task
 from knowwhen.errors import InputError, count, look_up
 from knowwhen.records.fields import PARSERS, is_blank
-from knowwhen.records.formats import suffix_of
 from knowwhen.records.sources import Source
-from knowwhen.records.system_files import Entry, Layout, SystemFile, read_system_file
+from knowwhen.records.system_files import Entry, Layout, SystemFile, header_of, read_system_file
 
 Given = TypeVar("Given")
 Sources = Source | Sequence[Source] | Mapping[str, Source]
@@ -84,8 +83,8 @@ def path_of(source: Source | None) -> Path | None:
 def task_name(asked: str | None, first: Submission) -> str:
     """Go by --task, then by the header of a JSON file."""
     for path in (path_of(first.source), path_of(first.gold)):
-        if asked is None and path and suffix_of(path) == ".json":
-            stated = str(read_system_file(path, None, "").header.get("task_name"))
+        if asked is None and path:
+            stated = str(header_of(path).get("task_name"))
             asked = stated if stated in TASKS or stated in OTHER_NAMES else None
     name = DEFAULT_TASK if asked is None else OTHER_NAMES.get(asked, asked)
     look_up("task", name, TASKS)
@@ -110,7 +109,7 @@ def read_outputs(submission: Submission, task: Task, in_memory: str) -> SystemFi
 
 
 def _read(source: Source, task: Task, layout: Layout | None, in_memory: str) -> SystemFile:
-    file = read_system_file(source, layout, in_memory)
+    file = read_system_file(source, layout, in_memory, as_records="answer" in task.outputs)
     parsers = {**IN_EVERY_TASK, **task.parsers}
 
     def typed(entry: Entry) -> Entry:

@@ -1,0 +1,56 @@
+"""What an importer is, and what it is given."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from knowwhen.errors import count, tell, warn
+from knowwhen.records.options import ReadOptions
+from knowwhen.records.record import Row
+
+
+@dataclass
+class Log:
+    """One file that is being imported."""
+
+    path: Path
+    title: str
+    options: ReadOptions
+    source: Iterator[tuple[str, Row]]
+    place: str = ""  # Where the importer is, for its errors and for the row that it yields next.
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self.place = str(self.path)
+
+    def rows(self) -> Iterator[Row]:
+        for place, row in self.source:
+            self.place = place
+            yield row
+
+    def each(self, items: Iterable[Row], noun: str) -> Iterator[Row]:
+        """Go through a list inside the file, numbering its items in `place`."""
+        for number, item in enumerate(items, start=1):
+            self.place = f"{self.path}, {noun} {number}"
+            yield item
+
+    def announce(self, detail: str = "") -> None:
+        tell(f"{self.path} is {self.title}{', ' if detail else ''}{detail}.")
+
+    def skip(self, reason: str, number: int = 1) -> None:
+        """Count what cannot become a record. The reason follows a number: '2 failed'."""
+        self.skipped += Counter({reason: number})
+
+    def warn_of_skipped(self) -> None:
+        if self.skipped:
+            reasons = ", ".join(f"{number:,} {why}" for why, number in self.skipped.items())
+            warn(f"{self.path}: left out {count(self.skipped.total(), 'row')}: {reasons}.")
+
+
+@dataclass(frozen=True)
+class Importer:
+    title: str  # Completes "FILE is ...".
+    recognises: Callable[[Row], bool]  # Sees the first row of any file, so it must not raise.
+    read: Callable[[Log], Iterator[Row]]
+    companions: Callable[[list[Path]], Iterable[Path]] = lambda paths: ()

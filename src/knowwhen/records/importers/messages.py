@@ -1,0 +1,171 @@
+"""A chat as a question, its context and its answer."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from knowwhen.records.record import Row
+
+ROLES = {
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "ai", "gpt", "model", "bot", "function_call"], "assistant"),
+    **dict.fromkeys(["system", "developer"], "system"),
+    **dict.fromkeys(["tool", "function", "observation", "ipython"], "tool"),
+}
+THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
+CALLS = ("tool_use", "tool_call", "tool-call", "function_call")
+RESULTS = ("tool_result", "tool-result", "function_call_output")
+TEXTS = (None, "text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    role: str
+    text: str = ""
+    reasoning: str = ""
+    calls_a_tool: bool = False
+
+
+def is_messages(value: object) -> bool:
+    """Tell a list of chat messages, in any of the usual shapes, from other values."""
+    if not isinstance(value, list | tuple):
+        return False
+    messages = [_plain(item) for item in value]
+    return all(messages) and any(message["role"] in ROLES.values() for message in messages)
+
+
+def from_messages(messages: object) -> Row:
+    """Return `question`, `context`, `answer` and `reasoning`, less those that the chat lacks."""
+    turns = list(_turns(messages))
+    row: Row = {}
+    if turns and turns[-1].role == "assistant" and not turns[-1].calls_a_tool:
+        last = turns.pop()
+        row["answer"] = last.text
+        if last.reasoning:
+            row["reasoning"] = last.reasoning
+    asked = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    question = {"question": turns.pop(asked[-1]).text} if asked else {}
+    context = [{"role": turn.role, "content": turn.text} for turn in turns if turn.text]
+    return question | ({"context": context} if context else {}) | row
+
+
+def _turns(messages: object) -> Iterator[Turn]:
+    earlier_thought = ""
+    for item in messages if isinstance(messages, list | tuple) else []:
+        message = _plain(item)
+        if not message:
+            continue
+        role, parts = message["role"], _parts(message)
+        if role == "reasoning":  # The Responses API sends it ahead of the message it led to.
+            earlier_thought = _joined([earlier_thought, _thought(message)])
+            continue
+        # Anthropic sends the results of tools in the user's name.
+        results = [part for part in parts if part.get("type") in RESULTS]
+        yield from (Turn("tool", _result(part)) for part in results)
+        text = _text(parts) or _string(message.get("refusal"))
+        if text or not results:
+            thoughts = [_thought(part) for part in parts if _is_thought(part)]
+            reasoning = _joined([earlier_thought, _stated_thought(message), *thoughts])
+            yield Turn(role, text, reasoning, _calls_a_tool(message, parts))
+        earlier_thought = ""
+
+
+def _plain(item: object) -> dict[str, Any]:
+    """Return a message with a `role` and a `content`, or nothing if the item is no message."""
+    if isinstance(item, list | tuple) and len(item) == 2 and _string(item[0]) in ROLES:
+        return {"role": ROLES[item[0]], "content": item[1]}
+    if not isinstance(item, Mapping):
+        return {}
+    kind = _string(item.get("type"))
+    if kind == "constructor" and isinstance(item.get("kwargs"), Mapping):
+        classes = item.get("id")
+        name = _string(classes[-1]) if isinstance(classes, list) and classes else ""
+        return _with_role(item["kwargs"], name) if "Message" in name else {}
+    if "role" in item or "from" in item:
+        return _with_role(item, _string(item.get("role") or item.get("from")))
+    if kind == "reasoning":
+        return {**item, "role": "reasoning"}
+    if kind.endswith("_call_output"):
+        return {"role": "tool", "content": _result(item)}
+    if kind.endswith("_call"):
+        return {"role": "assistant", "tool_calls": [item]}
+    inner = item["data"] if isinstance(item.get("data"), Mapping) else item
+    message = _with_role(inner, kind)
+    return message if message.get("role") in ROLES.values() else {}
+
+
+def _with_role(message: Mapping[str, Any], name: str) -> dict[str, Any]:
+    name = name.lower().removesuffix("chunk").removesuffix("message")
+    name = _string(message.get("role")) if name == "chat" else name
+    keys = [key for key in ("content", "value", "parts", "text") if key in message]
+    if not name or not (keys or "tool_calls" in message or "function_call" in message):
+        return {}
+    content = next((message[key] for key in keys if message[key] is not None), None)
+    if name == "function_call":  # ShareGPT gives a call a turn of its own.
+        return {"role": "assistant", "tool_calls": [content]}
+    return {**message, "role": ROLES.get(name, name), "content": content}
+
+
+def _parts(message: Mapping[str, Any], key: str = "content") -> list[Mapping[str, Any]]:
+    content = message.get(key)
+    if content is None:
+        return []
+    items = content if isinstance(content, list | tuple) else [content]
+    return [item if _is_part(item) else {"text": _written(item)} for item in items]
+
+
+def _is_part(item: object) -> bool:
+    keys = ("type", "text", "functionCall", "inlineData", "inline_data")
+    return isinstance(item, Mapping) and any(key in item for key in keys)
+
+
+def _text(parts: list[Mapping[str, Any]]) -> str:
+    texts = (part for part in parts if part.get("type") in TEXTS and not _is_thought(part))
+    return _joined(
+        [_string(part.get("text") or part.get("refusal") or part.get("content")) for part in texts]
+    )
+
+
+def _is_thought(part: Mapping[str, Any]) -> bool:
+    return part.get("type") in THOUGHTS or part.get("thought") is True
+
+
+def _thought(part: Mapping[str, Any]) -> str:
+    # Redacted reasoning is ciphertext, of which only a summary can be read.
+    keys = ["summary"] if part.get("redacted") else ["thinking", "reasoning", "text", "content"]
+    return next(filter(None, (_text(_parts(part, key)) for key in [*keys, "summary"])), "")
+
+
+def _stated_thought(message: Mapping[str, Any]) -> str:
+    extra = message.get("additional_kwargs")
+    holders = [message, extra] if isinstance(extra, Mapping) else [message]
+    found = (
+        _string(each.get(key)) for each in holders for key in ("reasoning_content", "reasoning")
+    )
+    return next(filter(None, found), "")
+
+
+def _result(part: Mapping[str, Any]) -> str:
+    return _text(_parts(part)) or _text(_parts(part, "output")) or _text(_parts(part, "result"))
+
+
+def _calls_a_tool(message: Mapping[str, Any], parts: list[Mapping[str, Any]]) -> bool:
+    if message.get("tool_calls") or message.get("function_call"):
+        return True
+    # Text after a call means that the provider ran the tool itself and the model went on.
+    return bool(parts) and (parts[-1].get("type") in CALLS or "functionCall" in parts[-1])
+
+
+def _joined(texts: list[str]) -> str:
+    return "\n".join(filter(None, texts))
+
+
+def _string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _written(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,203 @@
+"""What was asked and what came back, from the bodies of model APIs and from traced functions."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from knowwhen.records.fields import PASSAGE_KEYS, is_blank
+from knowwhen.records.importers.messages import from_messages, is_messages
+from knowwhen.records.names import FIELD_OF, PERHAPS_CORRECT, key_of
+from knowwhen.records.record import LABEL_FIELDS, Row
+
+QUESTION_KEYS = ("question", "query", "user_input", "input", "problem", "prompt", "prompts")
+CONTEXT_KEYS = ("context", "contexts", "retrieved_contexts", "documents", "passage")
+ANSWER_KEYS = ("answer", "output", "response", "result", "completion", "content", "text")
+LABEL_PREFIXES = ("expected", "gold", "groundtruth", "reference", "solution")
+RESPONSE_KINDS = ("chat.completion", "text_completion", "response")
+
+
+def decoded(value: Any) -> Any:
+    """Undo JSON inside a string, which exports nest. Numbers stay text, so 1.10 is not 1.1."""
+    while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            break
+    return value
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def first_of(holder: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    """Return the first value under these keys that is not blank, or else None."""
+    values = (holder.get(key) for key in keys)
+    return next((value for value in values if not is_blank(value) and value not in ([], {})), None)
+
+
+def is_label(name: str) -> bool:
+    """Tell the names under which a right answer or a grade is usually kept."""
+    key = key_of(name)
+    return (
+        key.startswith(LABEL_PREFIXES)
+        or key in PERHAPS_CORRECT
+        or FIELD_OF.get(key, key) in LABEL_FIELDS
+    )
+
+
+def unlabelled_text(given: object, *, is_input: bool = False) -> str:
+    """Write a value of unknown shape as JSON, less its labels. In an input, an answer is one."""
+
+    def pruned(value: object) -> object:
+        if isinstance(value, dict):
+            kept = (k for k in value if not (is_label(k) or (is_input and key_of(k) == "answer")))
+            return {name: pruned(value[name]) for name in kept}
+        return list(map(pruned, value)) if isinstance(value, list) else value
+
+    value = decoded(given)
+    return as_text(given if pruned(value) == value else pruned(value))
+
+
+def passages(value: object) -> list[str]:
+    """Return the texts of retrieved documents."""
+    if isinstance(value, dict) and (inner := first_of(value, [*CONTEXT_KEYS, "output"])):
+        value = inner
+    items = [] if is_blank(value) else value if isinstance(value, list) else [value]
+    return [_passage(item) for item in items]
+
+
+def _passage(item: object) -> str:
+    if not isinstance(item, dict):
+        return as_text(item)
+    document = item["kwargs"] if isinstance(item.get("kwargs"), dict) else item
+    texts = [document[key] for key in (*PASSAGE_KEYS, "pageContent") if document.get(key)]
+    return "\n".join(map(as_text, texts or [item]))
+
+
+def asked(given: object) -> Row:
+    """Return the `question` and `context` of a request, or nothing if its shape is unknown."""
+    value = decoded(given)
+    if is_messages(value):
+        return _chat_so_far(value)
+    if isinstance(value, list):  # A batch of one prompt, or a function's lone argument.
+        return _asked_inside(value[0]) if len(value) == 1 else {}
+    if not isinstance(value, dict):
+        return {} if is_blank(value) else {"question": as_text(value)}
+    if is_messages([value]):
+        return _chat_so_far([value])
+    inner = first_of(value, ["messages", "contents", *QUESTION_KEYS, "kwargs", "args"])
+    others = [each for name, each in value.items() if not is_label(name) and name != "answer"]
+    row = _asked_inside(others[0] if len(others) == 1 else inner)
+    if not row:
+        return {}
+    system = {"role": "system", "content": first_of(value, ["system", "instructions"])}
+    context = from_messages([system]).get("context", []) + row.get("context", [])
+    return row | {"context": together(context, passages(first_of(value, CONTEXT_KEYS)))}
+
+
+def _asked_inside(value: object) -> Row:
+    return {"question": value} if isinstance(value, str) else asked(value)
+
+
+def _chat_so_far(messages: list[Any]) -> Row:
+    row = from_messages(messages)
+    # A last assistant turn in a request is the start of the reply, written by the caller.
+    prefill = [{"role": "assistant", "content": row["answer"]}] if row.get("answer") else []
+    question = {"question": row["question"]} if "question" in row else {}
+    return question | {"context": row.get("context", []) + prefill}
+
+
+def together(turns: list[Any], texts: list[str]) -> list[Any]:
+    """A context is all turns or all texts."""
+    if turns and isinstance(turns[0], dict):
+        return turns + [{"role": "context", "content": text} for text in texts]
+    return turns + texts
+
+
+def is_response(value: object) -> bool:
+    """Tell the body that a chat, completions or Responses endpoint returns."""
+    if not isinstance(value, dict):
+        return False
+    if value.get("object") in RESPONSE_KINDS:
+        return isinstance(value.get("choices", value.get("output")), list)
+    choices = value.get("choices")
+    first = choices[0] if isinstance(choices, list) and choices else None
+    return isinstance(first, dict) and isinstance(first.get("message"), dict)
+
+
+def from_response(body: Row) -> Row:
+    """Return a response's fields. There is no `answer` if the model only called a tool."""
+    if "choices" in body:
+        replies = [_from_choice(choice) for choice in body["choices"]]
+    else:
+        replies = [_from_items(body["output"])]
+    return _first_with_samples(replies) | {"model": body.get("model")}
+
+
+def _first_with_samples(replies: list[Row]) -> Row:
+    others = [reply["answer"] for reply in replies[1:] if "answer" in reply]
+    return (replies[0] if replies else {}) | {"samples": others}
+
+
+def _from_choice(choice: Row) -> Row:
+    if "message" in choice:
+        reply = from_messages([{"content": None, **choice["message"], "role": "assistant"}])
+    else:
+        reply = {"answer": choice["text"]}
+    ending = first_of(choice, ["finish_reason", "stop_reason"])
+    return reply | {"token_logprobs": _logprobs(choice.get("logprobs")), "finish_reason": ending}
+
+
+def _logprobs(given: Row | None) -> list[float]:
+    given = given or {}
+    return given.get("token_logprobs") or [token["logprob"] for token in given.get("content") or []]
+
+
+def _from_items(items: list[Row]) -> Row:
+    reply = {k: v for k, v in from_messages(items).items() if k in ("answer", "reasoning")}
+    parts = items[-1]["content"] if "answer" in reply and "role" in items[-1] else []
+    tokens = [token["logprob"] for part in parts for token in part.get("logprobs") or []]
+    return reply | {"token_logprobs": tokens}
+
+
+def answered(given: object) -> Row:
+    """Return the fields of what a traced call gave back. An unknown shape becomes JSON."""
+    value = decoded(given)
+    if is_blank(value) or value in ([], {}):
+        return {}
+    if is_response(value):
+        return from_response(value)
+    if is_messages(value) or is_messages([value]):
+        messages = value if is_messages(value) else [value]
+        return from_messages(messages) | _langchain_extras(messages[-1])
+    if not isinstance(value, dict):
+        return {"answer": value if isinstance(value, str) else unlabelled_text(given)}
+    if value.get("generations"):
+        return _first_with_samples([_from_generation(each) for each in _flat(value["generations"])])
+    inner = first_of(value, ["answer", "messages", *ANSWER_KEYS])
+    if inner is None:  # Where all of those are null, the call gave nothing.
+        is_empty = all(is_blank(each) for each in value.values())
+        return {} if is_empty else {"answer": unlabelled_text(given)}
+    row = {"answer": inner} if isinstance(inner, str) else answered(inner)
+    context = passages(first_of(value, [*CONTEXT_KEYS, "source_documents"]))
+    return row | ({"context": context} if context else {})
+
+
+def _flat(generations: list[Any]) -> list[Row]:
+    """LangChain lists the generations of each prompt, and a run has one prompt."""
+    return generations[0] if isinstance(generations[0], list) else generations
+
+
+def _from_generation(generation: Row) -> Row:
+    message = generation.get("message")
+    row = answered(message) if is_messages([message]) else {"answer": generation["text"]}
+    tokens = _logprobs((generation.get("generation_info") or {}).get("logprobs"))
+    return row | ({"token_logprobs": tokens} if tokens else {})
+
+
+def _langchain_extras(message: object) -> Row:
+    if not isinstance(message, dict):
+        return {}
+    extras = message.get("kwargs", message).get("response_metadata") or {}
+    return {"model": extras.get("model_name"), "token_logprobs": _logprobs(extras.get("logprobs"))}

@@ -1,0 +1,69 @@
+"""The files that a path stands for: itself, a folder's, or those that match a pattern."""
+
+import glob
+import json
+import os
+from pathlib import Path
+
+from knowwhen.errors import InputError, count, tell
+from knowwhen.files import StrPath
+from knowwhen.records.formats import READABLE, suffix_of
+from knowwhen.records.options import OptionedPath, options_for
+
+BAD_ROWS = ".bad-rows.jsonl"
+DATASET_STATE, DATASET_SPLITS = "state.json", "dataset_dict.json"
+
+
+def is_several(path: StrPath) -> bool:
+    name = os.fspath(path)
+    return os.path.isdir(name) or (not os.path.exists(name) and glob.has_magic(name))  # noqa: PTH110, PTH112
+
+
+def files_of(path: StrPath) -> list[StrPath]:
+    if not is_several(path):
+        return [path]
+    from knowwhen.records.importers import leading_files
+
+    name, options = os.fspath(path), options_for(path)
+    matches = [name] if Path(name).is_dir() else glob.glob(name, recursive=True)  # noqa: PTH207
+    found = dict.fromkeys(file for match in sorted(matches) for file in _within(Path(match)))
+    output = options.output and options.output.resolve()
+    files = leading_files(
+        [own for own in found if own.resolve() != output and not own.name.endswith(BAD_ROWS)]
+    )
+    if not files:
+        cause = "is a folder with no file of records" if matches else "matches no file"
+        raise InputError(f"{name} {cause}. Check the path.")
+    if len(files) > 1:
+        shown = ", ".join(own.name for own in files[:3]) + ", …" * (len(files) > 3)
+        tell(f"{name} is read as {count(len(files), 'file')}: {shown}")
+    return [OptionedPath(str(own), options) for own in files]
+
+
+def _within(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if splits := _listed(path / DATASET_SPLITS, "splits"):
+        if len(splits) > 1:
+            names = ", ".join(str(path / str(split)) for split in splits)
+            raise InputError(f"{path} is a dataset with several splits. Name one of: {names}.")
+        return _within(path / Path(str(splits[0])).name) if Path(str(splits[0])).name else []
+    if shards := _listed(path / DATASET_STATE, "_data_files"):
+        # The folder may also hold Arrow files that `map` left behind.
+        return [path / Path(str(own.get("filename"))).name for own in shards if type(own) is dict]
+    # Excel keeps a lock file beside an open workbook. A link could lead back to this folder.
+    entries = (own for own in sorted(path.iterdir()) if not own.name.startswith((".", "~$")))
+    return [
+        file
+        for own in entries
+        if (not own.is_symlink() if own.is_dir() else suffix_of(own) in READABLE)
+        for file in _within(own)
+    ]
+
+
+def _listed(file: Path, key: str) -> list[object]:
+    try:
+        listed = json.loads(file.read_bytes())[key]
+    except (OSError, ValueError, TypeError, KeyError, RecursionError):
+        return []
+    return listed if isinstance(listed, list) else []

@@ -1,0 +1,44 @@
+"""The names under which other people keep a record's fields."""
+
+import re
+from functools import lru_cache
+
+from knowwhen.records.fields import PARSERS
+
+MESSAGES = "messages"
+OF_FACTS = ("subject", "relation", "object", "text", "label", "sentence")
+MAPPABLE = (*PARSERS, MESSAGES, *OF_FACTS)
+
+_OTHER_NAMES = {
+    "question": "prompt input query user_input user_query user_question instruction problem",
+    "answer": """response output prediction predicted completion generation reply actual_output
+        model_answer model_output model_response predicted_answer generated_answer llm_answer
+        llm_output llm_response bot_response""",
+    "references": """reference gold expected ground_truth ground_truths target targets answers
+        expected_output expected_answer gold_answer gold_answers correct_answer reference_answer
+        ideal""",
+    "correct": "is_correct correctness passed",
+    "context": """contexts retrieved_contexts retrieved_context retrieval_context passages passage
+        documents""",
+    "choices": "options",
+    "reasoning": "chain_of_thought",
+    "model": "model_name",
+    "token_logprobs": "logprobs",
+    "samples": "sampled_responses",
+    MESSAGES: "conversation conversations chat",
+}
+# These may as well be a class, so they count only beside an answer, and if they hold only grades.
+PERHAPS_CORRECT = ("label", "grade", "verdict", "pass")
+# What a header in a file of facts, prompts or a classic task's examples may say.
+_FURTHER_HEADERS = "template title weight source score split true_label predicted_label hypothesis"
+
+
+@lru_cache(4096)
+def key_of(column: object) -> str:
+    """Make 'Ground Truth', 'ground_truth' and 'groundTruth' alike."""
+    return re.sub(r"[\s_?:-]+", "", str(column).lower())
+
+
+OWN_NAMES = {key_of(name): name for name in (*PARSERS, MESSAGES)}
+FIELD_OF = {key_of(other): name for name, own in _OTHER_NAMES.items() for other in own.split()}
+HEADERS = frozenset(map(key_of, (*MAPPABLE, *FIELD_OF, *_FURTHER_HEADERS.split())))

@@ -1,0 +1,46 @@
+"""What --decimal and --label-threshold do to rows."""
+
+import math
+import re
+import reprlib
+from collections.abc import Iterator
+
+from knowwhen.errors import InputError
+from knowwhen.records.cells import cell_reader
+from knowwhen.records.fields import TEXT_FIELDS, is_blank, parse_number
+from knowwhen.records.options import ReadOptions
+from knowwhen.records.record import Row
+
+SCORE_COLUMN = "graded_score"
+
+
+def with_plain_numbers(rows: Iterator[tuple[str, Row]], decimal: str) -> Iterator[tuple[str, Row]]:
+    """Rewrite numbers with a full stop and no grouping. Text fields stay as they are written."""
+    group = "." if decimal == "," else ","
+    whole = rf"(?:[1-9]\d{{0,2}}(?:\{group}\d{{3}})+|\d+)"
+    number = re.compile(rf"\s*[-+]?{whole}(?:\{decimal}\d+)?\s*%?\s*")
+    for place, row in rows:
+        for column, cell in row.items():
+            if isinstance(cell, str) and column not in TEXT_FIELDS and number.fullmatch(cell):
+                text = cell.replace(group, "").replace(decimal, ".")
+                row[column] = cell_reader(column)(text)
+        yield place, row
+
+
+def with_threshold(
+    rows: Iterator[tuple[str, Row]], options: ReadOptions
+) -> Iterator[tuple[str, Row]]:
+    """Turn a graded score in `correct` into a label, and keep the score beside it."""
+    for place, row in rows:
+        given = row.get("correct")
+        if is_blank(given) or isinstance(given, bool):
+            yield place, row
+            continue
+        try:
+            score = parse_number(given)
+        except ValueError as problem:
+            error = InputError(f"{place}: the score is {reprlib.repr(given)}, {problem}")
+            options.reject(place, error, row)
+            continue
+        label = None if math.isnan(score) else score >= (options.label_threshold or 0)
+        yield place, row | {"correct": label, SCORE_COLUMN: score}

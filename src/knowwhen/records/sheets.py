@@ -1,0 +1,219 @@
+"""Rows in Excel and OpenDocument workbooks."""
+
+import datetime
+import io
+import re
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, BinaryIO
+
+from knowwhen.errors import InputError, look_up, tell, warn
+from knowwhen.records.fields import Shown, as_json
+from knowwhen.records.limits import check_unpacked
+from knowwhen.records.open_document import open_document_sheets
+from knowwhen.records.options import ReadOptions
+from knowwhen.records.record import Row
+from knowwhen.records.tables import Numbered, find_header, first_rows, known_names, read_table
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
+LARGEST_EXACT_NUMBER = 10**15
+ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
+PLAIN_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
+FORMULA_MARK = re.compile(rb"<(?:\w+:)?f[ >]")
+
+Sheets = Mapping[str, Callable[[], Iterator[Numbered]]]
+
+
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    return bool({"xl/workbook.xml", "content.xml"}.intersection(archive.namelist()))
+
+
+def read_workbook(
+    file: Path, archive: zipfile.ZipFile | None, name: str, options: ReadOptions
+) -> Iterator[tuple[str, Row]]:
+    """Without an `archive`, the file is in Excel's old format."""
+    with _explaining_damage(name), file.open("rb") as stream:
+        if archive is None:
+            sheets = _old_excel_sheets(stream, name)
+        elif "content.xml" in archive.namelist():
+            sheets = open_document_sheets(archive)
+        else:
+            sheets = _excel_sheets(stream, archive, name)
+        title = _pick(sheets, name, options)
+        place = f"{name}, sheet {title!r}" if len(sheets) > 1 else name
+        yield from read_table(sheets[title](), place, options)
+
+
+@contextmanager
+def _explaining_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, Warning):
+        raise
+    except Exception as error:  # These libraries pass on whatever their parsers raise.
+        cause = (str(error) or type(error).__name__).partition("\n")[0][:100]
+        raise InputError(
+            f"{name} is damaged, encrypted or no workbook ({cause}). Open it and save it again, "
+            "without a password."
+        ) from None
+
+
+def _pick(sheets: Sheets, name: str, options: ReadOptions) -> str:
+    if options.sheet is not None:
+        look_up(f"sheet in {name}", options.sheet, sheets)
+        return options.sheet
+    heads = {title: head for title in sheets if (head := first_rows(sheets[title](), options))}
+    if len(heads) < 2:
+        return next(iter(heads or sheets))
+    tables = [
+        title
+        for title, head in heads.items()
+        if known_names(head[find_header(head, options)][1], options) > 1
+    ]
+    if len(tables) != 1:
+        listed = ", ".join(map(repr, tables or heads))
+        raise InputError(f"{name} has several sheets: {listed}. Name one with --sheet.")
+    tell(f"{name}: the sheet {tables[0]!r} is read. For another, give --sheet.")
+    return tables[0]
+
+
+def _excel_sheets(stream: IO[bytes], archive: zipfile.ZipFile, name: str) -> Sheets:
+    import openpyxl
+
+    def load(*, data_only: bool) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # Of styles and features that it drops.
+            return openpyxl.load_workbook(stream, True, data_only=data_only, keep_links=False)
+
+    values = load(data_only=True)
+    formulas = load(data_only=False) if _has_formulas(archive) else None
+    uncomputed: list[str] = []
+
+    def cells(book: Any, title: str) -> Iterator[Any]:
+        book[title].reset_dimensions()  # Some programs state a wrong size.
+        yield from book[title].iter_rows()
+
+    def rows(title: str) -> Iterator[Numbered]:
+        written = cells(formulas, title) if formulas else None
+        for number, row in enumerate(cells(values, title), start=1):
+            if number > MOST_ROWS:
+                raise ValueError("it has too many rows")
+            found = [_plain(cell.value, cell.number_format) for cell in row]
+            sources: Iterable[Any] = next(written) if written else ()
+            for position, cell in enumerate(sources):
+                # pandas writes text that starts with "=" as a formula, which then has no result.
+                result = row[position]
+                if cell.data_type == "f" and result.value is None and result.data_type == "n":
+                    found[position] = str(cell.value)
+                    if not uncomputed:
+                        uncomputed.append(cell.coordinate)
+                        warn(
+                            f"{name}, cell {cell.coordinate}: a formula has no saved result, so "
+                            "its text is read. To compute it, open the file and save it again."
+                        )
+            yield number, found
+
+    return {sheet.title: partial(rows, sheet.title) for sheet in values.worksheets}
+
+
+def _has_formulas(archive: zipfile.ZipFile) -> bool:
+    for part in (own for own in archive.namelist() if own.startswith("xl/worksheets/")):
+        with archive.open(part) as stream:
+            before = b""
+            while block := stream.read(2**20):
+                if FORMULA_MARK.search(before + block):
+                    return True
+                before = block[-16:]
+    return False
+
+
+def _old_excel_sheets(stream: IO[bytes], name: str) -> Sheets:
+    import xlrd
+
+    check_unpacked(name, size := stream.seek(0, io.SEEK_END), size)
+    stream.seek(0)
+    book = xlrd.open_workbook(
+        file_contents=stream.read(), formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+    )
+
+    def plain(cell: Any) -> object:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return _plain(xlrd.xldate_as_datetime(cell.value, book.datemode), None)
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        style = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
+        return _plain(bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value, style)
+
+    def rows(sheet: Any) -> Iterator[Numbered]:
+        return enumerate((list(map(plain, row)) for row in sheet.get_rows()), start=1)
+
+    return {sheet.name: partial(rows, sheet) for sheet in book.sheets()}
+
+
+def _plain(value: Any, style: str | None) -> object:
+    if value is None or isinstance(value, str):
+        return ESCAPED.sub(lambda code: chr(int(code[1], 16)), value or "")
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bool):
+        return value
+    if not (plain := PLAIN_FORMAT.fullmatch(style or "")):
+        return int(value) if float(value).is_integer() else value
+    grouped, digits, decimals, percent = (part or "" for part in plain.groups())
+    width = len(digits) + len(decimals) + bool(decimals)
+    form = f"0{width}{',' * bool(grouped)}.{len(decimals)}{percent or 'f'}"
+    return Shown(value, format(value, form))
+
+
+def write_excel(
+    stream: BinaryIO, columns: list[str], rows: Iterable[Mapping[str, Any]], name: str
+) -> None:
+    import xlsxwriter
+
+    def refuse(problem: str) -> InputError:
+        return InputError(f"{name}: {problem}, the most that Excel takes. Write .csv or .jsonl.")
+
+    if len(columns) > MOST_COLUMNS:
+        raise refuse(f"there are over {MOST_COLUMNS:,} columns")
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+        with closing(xlsxwriter.Workbook(stream, settings)) as book:
+            sheet = book.add_worksheet("records")
+            # With these, a text such as "=1+1" or "007" stays text even once it is edited.
+            text = book.add_format({"num_format": "@", "quote_prefix": True})
+            bold = book.add_format({"num_format": "@", "quote_prefix": True, "bold": True})
+            sheet.freeze_panes(1, 0)
+            for position, column in enumerate(columns):
+                is_prose = column in ("question", "answer", "context", "reasoning", "references")
+                sheet.set_column(position, position, 45 if is_prose else 14)
+                sheet.write_string(0, position, _writable(column), bold)
+            for number, row in enumerate(rows, start=1):
+                if number >= MOST_ROWS:
+                    raise refuse(f"there are over {MOST_ROWS - 1:,} rows")
+                for position, value in enumerate(map(row.get, columns)):
+                    if isinstance(value, bool):
+                        sheet.write_boolean(number, position, value)
+                    elif isinstance(value, int | float) and abs(value) < LARGEST_EXACT_NUMBER:
+                        sheet.write_number(number, position, value)
+                    elif value is not None:
+                        if len(cell := _writable(value)) > LONGEST_CELL:
+                            where = f"{columns[position]!r} in row {number + 1}"
+                            raise refuse(f"{where} has over {LONGEST_CELL:,} characters")
+                        _write_text(sheet, number, position, cell, text)
+
+
+def _write_text(sheet: Any, row: int, column: int, cell: str, style: Any) -> None:
+    # XlsxWriter would take such a text for its own XML.
+    if cell.startswith("<r>") and cell.endswith("</r>"):
+        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:], style)
+    else:
+        sheet.write_string(row, column, cell, style)
+
+
+def _writable(value: object) -> str:
+    text = value if isinstance(value, str) else as_json(value)
+    return text.encode(errors="backslashreplace").decode()
