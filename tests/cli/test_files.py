@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen.cli import app
+from knowwhen.records.system_files import read_system_file
 
 ROWS = [{"question": f"Question {n}?", "answer": f"Answer {n}"} for n in range(4)]
 
@@ -171,3 +172,43 @@ def test_label_never_writes_over_labels_that_it_did_not_make(tmp_path, out):
     for target in (path, out):
         assert run("label", path, "-o", target).returncode == 2
     assert (read_jsonl(path), out.read_text()) == (ROWS, "someone's work")
+
+
+def test_an_output_among_the_inputs_neither_loses_rows_nor_doubles_them_unsaid(tmp_path, out):
+    first, second = (write_jsonl(tmp_path / f"{name}.jsonl", ROWS) for name in "ab")
+    for sources in ([first, second], [tmp_path]):
+        assert "would be overwritten" in str(invoke("convert", *sources, "-o", first).exception)
+    second.unlink()
+    assert converted(out, tmp_path) == converted(out, tmp_path)
+    with pytest.warns(knowwhen.KnowwhenWarning, match="rows count twice"):
+        list(knowwhen.read(tmp_path))
+
+
+def test_check_suggests_a_command_that_can_run_and_replaces_nothing(tmp_path, monkeypatch):
+    def suggested(source, piped=None):
+        result = CliRunner().invoke(app, ["check", source, "--json"], input=piped)
+        return json.loads(result.stdout)["next_command"]
+
+    monkeypatch.chdir(tmp_path)
+    path = write_jsonl(tmp_path / "graded.jsonl", ROWS)
+    assert suggested(".") == "knowwhen label . -o graded-2.jsonl"
+    assert suggested("-", path.read_bytes()) == "knowwhen convert - -o answers.jsonl"
+
+
+def test_a_piped_archive_is_named_as_standard_input():
+    result = CliRunner().invoke(app, ["check", "-"], input=b"PK\x03\x04")
+    assert str(result.exception).startswith("Standard input is cut off")
+
+
+def test_the_rows_of_a_report_can_be_skipped_too(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [ROWS[0] | {"correct": "maybe"}, ROWS[1]])
+    source = knowwhen.read(path, bad_rows=tmp_path / "bad.jsonl")
+    with pytest.warns(knowwhen.KnowwhenWarning, match="Skipped 1 bad row"):
+        (entry,) = read_system_file(source, None, "", as_records=True).entries
+    assert entry.fields == ROWS[1]
+
+
+def test_a_stray_byte_among_piped_keys_costs_no_verdict(tmp_path, out):
+    path = write_jsonl(tmp_path / "a.jsonl", ROWS)
+    CliRunner().invoke(app, ["label", str(path), "-o", str(out)], input=b"r\n\xff\nw\n")
+    assert sorted(row["correct"] for row in read_jsonl(out) if "correct" in row) == [False, True]

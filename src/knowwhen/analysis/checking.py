@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from knowwhen.calibrators.log import FEWEST_OF_EACH_OUTCOME, FEWEST_ROWS
 from knowwhen.calibrators.signals import FEWEST_ROWS_WITH_A_SIGNAL, signals_of
@@ -13,17 +14,20 @@ from knowwhen.errors import InputError, count
 from knowwhen.files import StrPath
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.fields import PARSERS, is_blank
+from knowwhen.records.listing import is_several
 from knowwhen.records.names import key_of
 from knowwhen.records.options import OptionedPath, options_for
 from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
 from knowwhen.records.sources import read_records, source_name
+from knowwhen.records.text import STANDARD_INPUT
 from knowwhen.text.words import words
 from knowwhen.text.wrapping import wrap
 
 ROWS_FOR_A_GUARANTEE = 500
 MOST_COLUMNS_NAMED = 12
-MAY_HOLD_GRADES = ("score", "rating", "grade", "label", "verdict", "result", "accura", "correct")
+_GRADE_WORDS = "score rating grade label verdict result accura correct success"
+MAY_HOLD_GRADES = _GRADE_WORDS.split()
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +131,23 @@ def check_file(file: StrPath, flags: str) -> Checked:
         next_command="",
     )
     advice, command, ending = _next_step(found)
+    if command == "label" and os.fspath(file) == STANDARD_INPUT:
+        advice = f"{advice.removesuffix(':')} with `label`, which needs the rows in a file:"
+        command, ending = "convert", f"-o {_unused('answers.jsonl')}"
+    elif command == "label" and is_several(file):
+        ending = f"-o {_unused('graded.jsonl')}"
     skipping = "--skip-bad-rows" * (bool(bad.places) and not options.bad_rows)
     parts = ("knowwhen", command, shlex.quote(os.fspath(file)), flags, skipping, ending)
     return replace(found, advice=advice, next_command=" ".join(filter(None, parts)))
+
+
+def _unused(name: str) -> str:
+    """A command that is pasted must not replace the user's file, least of all its own input."""
+    path, number = Path(name), 1
+    while path.exists():
+        number += 1
+        path = path.with_stem(f"{Path(name).stem}-{number}")
+    return str(path)
 
 
 def _question(record: Record) -> Hashable:
@@ -150,9 +168,9 @@ def _next_step(found: Checked) -> tuple[str, str, str]:
     labelled, unlabelled = found.right + found.wrong, found.rows - found.right - found.wrong
     if "answer" not in found.fields:
         advice = "It has no answers. If a column holds them, give --map answer=COLUMN. Otherwise:"
-        return advice, "generate", "--model NAME -o answers.jsonl"
+        return advice, "generate", f"--model NAME -o {_unused('answers.jsonl')}"
     if found.with_references:
-        return "Grade the answers by their references:", "grade", "-o graded.jsonl"
+        return "Grade the answers by their references:", "grade", f"-o {_unused('graded.jsonl')}"
     is_enough = labelled >= FEWEST_ROWS and min(found.right, found.wrong) >= FEWEST_OF_EACH_OUTCOME
     if labelled and "confidence" in found.fields:
         return (

@@ -41,7 +41,7 @@ def _ask_all(work: "Labelling") -> None:
     while work.current:
         say(f"\n{work.shown(whole=is_whole)}\n\n{KEYS}")
         while (key := _key()) not in SAME_AS.values():
-            say(f"Press one of: {KEYS}")
+            say(f"{'Press one of' if sys.stdin.isatty() else 'Give one to a line'}: {KEYS}")
         is_whole = key == "m"
         if key == "q":
             return
@@ -54,7 +54,12 @@ def _ask_all(work: "Labelling") -> None:
 def _key() -> str:
     """A terminal needs no Enter. The end of the input, or Ctrl-C, quits."""
     try:
-        typed = typer.getchar() if sys.stdin.isatty() else input()
+        typed = typer.getchar() if sys.stdin.isatty() else _piped_line()
     except (EOFError, KeyboardInterrupt):
         return "q"
     return SAME_AS.get(word := typed.strip().lower(), word)
+
+
+def _piped_line() -> str:
+    """Decoded by itself, so that a stray byte costs no other line and shifts no verdict."""
+    return sys.stdin.buffer.readline().decode("utf-8-sig", "replace") or "q"

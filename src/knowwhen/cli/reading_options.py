@@ -1,8 +1,10 @@
 """The flags that say how to read a file. Every command that reads one gets them from here."""
 
 import inspect
+import logging
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -45,7 +47,7 @@ def reading_files(command: Callable[..., None]) -> Callable[..., None]:
         from knowwhen.records.options import reading_with
 
         flags = {name: arguments.pop(name) for name in FLAGS}
-        with reading_with(_options(given(flags, tuple(FLAGS)), arguments)):
+        with reading_with(_options(given(flags, tuple(FLAGS)), arguments)), _each_note_once():
             command(**arguments)
 
     signature = inspect.signature(command)
@@ -63,6 +65,23 @@ def reading_files(command: Callable[..., None]) -> Callable[..., None]:
     )
     with_flags.__annotations__ = command.__annotations__ | FLAGS
     return with_flags
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """A command may read one file several times."""
+    said: set[str] = set()
+
+    def is_new(note: logging.LogRecord) -> bool:
+        before = len(said)
+        said.add(note.getMessage())
+        return len(said) > before
+
+    logging.getLogger("knowwhen").addFilter(is_new)
+    try:
+        yield
+    finally:
+        logging.getLogger("knowwhen").removeFilter(is_new)
 
 
 def _options(flags: dict[str, Any], arguments: dict[str, Any]) -> "ReadOptions":

@@ -11,11 +11,13 @@ from knowwhen.errors import InputError, warn
 from knowwhen.records.cells import cell_reader
 from knowwhen.records.fields import PARSERS, is_blank, parse_label, unpack
 from knowwhen.records.importers.messages import from_messages, is_messages
-from knowwhen.records.names import FIELD_OF, MESSAGES, OWN_NAMES, PERHAPS_CORRECT, key_of
+from knowwhen.records.names import FIELD_OF, MESSAGES, OWN_NAMES, PERHAPS_CORRECT, field_of, key_of
+from knowwhen.records.numbers import SCORE_COLUMN
 from knowwhen.records.paths import paths_in, steps_of, value_at
-from knowwhen.records.record import Row
+from knowwhen.records.record import LABEL_FIELDS, Row
 
-MOST_COLUMNS_NAMED = 16
+MOST_COLUMNS_NAMED, MOST_COLUMNS_REMEMBERED = 16, 10_000
+WATCHED = LABEL_FIELDS | {"question", "answer"}
 
 Steps = tuple[str, ...]
 
@@ -54,7 +56,9 @@ class Columns:
         if recognises:
             free = [column for column in present if column not in taken | settled]
             sources |= _recognised(name, head, free, settled, kept)
-        displaced = settled.intersection(present) - taken
+        _check_labels_apart(name, sources)
+        moved = {field for field, steps in sources.items() if steps != (field,)}
+        displaced = (settled | moved).intersection(present) - taken
         return cls(
             {f: own for f, own in sources.items() if own != (f,) or f == MESSAGES},
             frozenset(displaced),
@@ -96,8 +100,11 @@ class Columns:
             mapped = dict(zip(map(rename, row, row), row.values()))  # noqa: B905
             for field, column, inside, read in moves:
                 value = value_at(row.get(column), inside) if inside else row.get(column)
-                if value is not None or field in mapped:
-                    mapped[field] = read(value)
+                if value is None:
+                    continue
+                if field in row and rename(field) is None and (inside or column != field):
+                    mapped[f"original_{field}"] = row[field]  # The first rows did not have it.
+                mapped[field] = read(value)
             if chat:
                 self._add_chat(unpack(value_at(row, chat), "["), chat, mapped)
             yield place, mapped
@@ -108,6 +115,53 @@ class Columns:
         if parts and not unused and len(steps) == 1 and steps[0] not in self.kept:
             mapped.pop(steps[0], None)
         mapped |= {field: value for field, value in parts.items() if field not in unused}
+
+    def warn_of_labels(self, name: str, wanted: Collection[str]) -> None:
+        """A label that is asked for under another name would be learnt from like any column."""
+        given = {own[0] for f, own in self.sources.items() if f in LABEL_FIELDS and len(own) == 1}
+        for column in (own for own in wanted if own not in PARSERS):
+            if column in given or column == SCORE_COLUMN or field_of(column) in LABEL_FIELDS:
+                warn(
+                    f"{name}: {column!r} seems to hold labels. As an input it gives the outcome "
+                    "away, and figures will look better than they are on new answers."
+                )
+
+
+def watched(
+    rows: Iterable[tuple[str, Row]], head: Sequence[Row], settled: Collection[str]
+) -> Iterator[tuple[str, Row]]:
+    """Warn where rows name a field otherwise than the first did, as joined files do."""
+    shapes = {frozenset(row) for row in head}
+    present = set().union(*shapes)
+    known = {
+        column
+        for column in present
+        if (field := field_of(column)) not in present
+        or any(column in shape and field in shape for shape in shapes)
+    }
+    for place, row in rows:
+        if not known.issuperset(row):
+            for column in row.keys() - known:
+                field = field_of(column)
+                is_stray = field in WATCHED and field not in row and column not in settled
+                if is_stray and field not in settled:
+                    warn(
+                        f"{place}: {column!r} is not read as {field!r}, since the first rows name "
+                        "that otherwise or lack it. Give it one name in every row."
+                    )
+                if is_stray or len(known) < MOST_COLUMNS_REMEMBERED:
+                    known.add(column)
+        yield place, row
+
+
+def _check_labels_apart(name: str, sources: Mapping[str, Steps]) -> None:
+    for label in LABEL_FIELDS.intersection(sources):
+        for field, steps in sources.items():
+            if steps == sources[label] and field in PARSERS and field not in LABEL_FIELDS:
+                raise InputError(
+                    f"{name}: {'.'.join(steps)!r} cannot be both {label!r} and {field!r}, as a "
+                    "label gives the outcome away. Change one --map."
+                )
 
 
 def listed(head: Sequence[Row]) -> str:
@@ -147,6 +201,9 @@ def _recognised(
         if field == "correct" and not rivals and ("answer" in found or "answer" in settled):
             perhaps = (column for column in columns if key_of(column) in PERHAPS_CORRECT)
             rivals = [c for c in perhaps if c not in kept and _holds_grades(head, c, found)]
+        if field == "context":  # DeepEval's own `context` is the ideal one, which is a label.
+            seen = (c for c in others[field] if key_of(c) == "retrievalcontext")
+            rivals = [column for column in seen if _suits(field, head, column)] or rivals
         if len(rivals) > 1:
             raise InputError(
                 f"{name}: {' and '.join(map(repr, rivals))} could each be the {field}. Say which, "
@@ -154,12 +211,13 @@ def _recognised(
             )
         if rivals:
             found[field] = (rivals[0],)
-    has_labels = {"references", "correct"}.intersection([*found, *settled])
-    if own["answer"] and others["answer"] and "answer" not in settled and not has_labels:
+    has_references = "references" in found or "references" in settled
+    if own["answer"] and others["answer"] and "answer" not in settled and not has_references:
         ours, theirs = own["answer"][0], others["answer"][0]
         warn(
             f"{name}: {ours!r} is read as the model's answer, and not {theirs!r}. If it is the "
-            f"right answer instead, give --map answer={theirs} --map references={ours}."
+            f"right answer instead, give --map answer={theirs} --map references={ours}. "
+            f"Otherwise --map answer={ours} confirms it."
         )
     return found
 

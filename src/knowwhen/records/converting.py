@@ -13,6 +13,7 @@ from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.cells import TIDY_TYPES, tidy_value
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank
+from knowwhen.records.listing import check_made_here
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
 from knowwhen.records.record import Row, field_error
 from knowwhen.records.sources import Placed, Source, placed_rows, source_name, with_file_name
@@ -43,8 +44,11 @@ def tidy_files(files: Sequence[Path]) -> Placed:
     from knowwhen.records.importers import leading_files
 
     output = options_for(files[0]).output  # A shell's pattern takes in an earlier run's.
-    wanted = [own for own in leading_files(list(dict.fromkeys(files))) if own != output]
-    return chain.from_iterable(with_file_name(tidy_rows(own), own) for own in wanted)
+    distinct = {own.resolve(): own for own in files}
+    if output and distinct.pop(output.resolve(), None):
+        check_made_here(output)
+    wanted = leading_files(list(distinct.values()))
+    return chain.from_iterable(with_file_name(tidy_rows(own), own, wanted) for own in wanted)
 
 
 def convert(files: Sequence[Path], output: Path) -> str:
@@ -67,9 +71,10 @@ def convert(files: Sequence[Path], output: Path) -> str:
 
     write_rows(output, counted())
     if unasked:
+        remedy = f"If one of {listed([first[1]])} holds it, give --map question=COLUMN."
         warn(
             f"{first[0]}: there is no 'question', which most commands need. Such rows: {unasked:,} "
-            f"of {total:,}. If one of {listed([first[1]])} holds it, give --map question=COLUMN."
+            f"of {total:,}. {'Fill it in.' if 'question' in first[1] else remedy}"
         )
     return f"Wrote {count(total, 'record')} to {output}"
 

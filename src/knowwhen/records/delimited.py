@@ -12,7 +12,7 @@ from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any, TextIO
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, tell, warn
 from knowwhen.files import StrPath
 from knowwhen.records import limits
 from knowwhen.records.cells import ONLY_TEXT
@@ -28,6 +28,7 @@ from knowwhen.records.text import name_of, opening, read_lines
 FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")
 MAY_START_A_FORMULA = frozenset("'=+-@\t\r")
 STATED_DELIMITER = re.compile(r'(?i)"?sep=([^"\r\n])"?[\r\n]')  # Excel's own first line.
+MARKDOWN_RULE = re.compile(r"^ *\|( *:?-+:? *\|)+ *\r?$", re.MULTILINE)
 CHARACTERS_THAT_SHOW_THE_DELIMITER = 2**18
 
 
@@ -39,18 +40,35 @@ def read_delimited(path: StrPath) -> Iterator[tuple[str, Row]]:
         next(lines)
     usual = DELIMITERS.get(suffix_of(Path(path)), ",")
     delimiter = options.delimiter or (stated and stated[1]) or _sniff(sample, usual, name, options)
-    return read_table(_numbered_cells(lines, name, delimiter), name, options, delimiter)
+    if delimiter == "|" and MARKDOWN_RULE.search(sample):
+        tell(f"{name} is read as a Markdown table.")
+        return read_table(_markdown_cells(lines), name, options, delimiter)
+    rows = _first_rows(sample, delimiter, options)
+    header = rows[find_header(rows, options)][1] if rows else []
+    if is_spaced := len(header) > 1 and all(title[:1] == " " for title in header[1:]):
+        tell(f"{name}: as in its header, spaces after {delimiter!r} are no part of a cell.")
+    return read_table(_numbered_cells(lines, name, delimiter, is_spaced), name, options, delimiter)
+
+
+def _markdown_cells(lines: Iterable[str]) -> Iterator[Numbered]:
+    for number, line in enumerate(lines, start=1):
+        if not MARKDOWN_RULE.match(line):
+            cells = re.split(r"(?<!\\)\|", line)
+            yield number, [cell.strip().replace("\\|", "|") for cell in cells]
+
+
+def _first_rows(sample: str, delimiter: str, options: ReadOptions) -> list[Numbered]:
+    with suppress(csv.Error):
+        parsed = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
+        return first_rows(enumerate(parsed, start=1), options)
+    return []
 
 
 def _sniff(sample: str, usual: str, name: str, options: ReadOptions) -> str:
     """Take the delimiter that gives a header of known names, or else rows of one width."""
 
     def merit(delimiter: str) -> tuple[int, float]:
-        rows: list[Numbered] = []
-        with suppress(csv.Error):
-            parsed = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
-            rows = first_rows(enumerate(parsed, start=1), options)
-        if not rows:
+        if not (rows := _first_rows(sample, delimiter, options)):
             return 0, 0
         header, *rest = (cells for _, cells in rows[find_header(rows, options) :])
         alike = (1 + sum(len(cells) == len(header) for cells in rest)) / (1 + len(rest))
@@ -66,14 +84,18 @@ def _sniff(sample: str, usual: str, name: str, options: ReadOptions) -> str:
     return best
 
 
-def _numbered_cells(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Numbered]:
-    number = 0
+def _numbered_cells(
+    lines: Iterable[str], name: str, delimiter: str, is_spaced: bool
+) -> Iterator[Numbered]:
+    number, is_warned = 0, False
+    parsed = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     try:
-        for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, strict=True), 1):
+        for number, cells in enumerate(parsed, 1):
             text = "\0" + "\0".join(cells)
             if "\0'" in text:
                 cells = [own[1:] if own[:1] == "'" and FORMULA.match(own) else own for own in cells]
-            if delimiter == "\t" and "\t" in text and any(_holds_rows(c, cells) for c in cells):
+            if "\n" in text and not is_warned and _holds_rows(cells, delimiter):
+                is_warned = True
                 warn(
                     f"{name}, row {number}: a quotation mark seems to join several rows into one. "
                     "If so, put that cell in quotes and double the quotes inside it."
@@ -87,8 +109,15 @@ def _numbered_cells(lines: Iterable[str], name: str, delimiter: str) -> Iterator
         ) from None
 
 
-def _holds_rows(cell: str, cells: list[str]) -> bool:
-    return cell.count("\t") == cell.count("\n") * (len(cells) - 1) > 0
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Tell whether a cell's lines would make whole rows. Prose has a space after its commas."""
+    for position, cell in enumerate(cells):
+        if delimiter in cell and cell.count(delimiter) == cell.count("\n") * (len(cells) - 1):
+            is_aligned = cell.rpartition("\n")[2].count(delimiter) == position
+            is_prose = f"{delimiter} " in cell or f"{delimiter}\n" in cell.replace("\r", "")
+            if delimiter == "\t" or (is_aligned and not is_prose and cell.count("\n") > 1):
+                return True
+    return False
 
 
 def write_delimited(stream: TextIO, rows: Iterable[Mapping[str, Any]], delimiter: str) -> None:

@@ -3,32 +3,38 @@
 Each parser raises ValueError with the end of a sentence: what is wrong, and what to do.
 """
 
-import ast
 import json
 import math
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
+from knowwhen.errors import InputError
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
+from knowwhen.records.literals import read_printed
 
 # A spreadsheet saves TRUE and FALSE in its own language.
 _RIGHT = "true t 1 yes y correct right pass passed ✓ ✔ ✅ wahr vrai verdadero verdadeiro vero waar"
 _WRONG = "false f 0 no n incorrect wrong fail failed ✗ ✘ ❌ falsch faux falso onwaar"
+_RIGHT += " ja richtig oui"
+_WRONG += " nein non"
 GRADES = dict.fromkeys(_RIGHT.split(), True) | dict.fromkeys(_WRONG.split(), False)
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-PRINTED_ITEM = re.compile(
-    r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|(?<=[\s\[])-?\d[\d.e+-]*+(?=[\s\]])"""
-)
+# Round brackets make a list only around quoted texts: (1, 2) is more likely a point.
+TUPLE_OF_TEXTS = re.compile(r"""\s*(c\(['"]|\(['"].*?['"],)""")
+KEYS_AROUND_TEXTS = ({"text", "answer_start"}, {"text", "label"})
 PASSAGE_KEYS = ("title", "text", "content", "page_content")
 # Servers round a log-probability of zero to slightly either side of it.
 LOGPROB_ROUNDING = 1e-3
 
 
 as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class DoubtError(InputError):
+    """A flag must settle it for the whole file, so skipping the row would leave others misread."""
 
 
 class Shown(float):
@@ -72,9 +78,11 @@ def parse_text(value: object) -> str:
 
 def parse_texts(value: object) -> tuple[str, ...]:
     """Read a list of texts. One text alone is a list of one."""
-    items = unpack(value, "[")
-    if isinstance(items, Mapping) and isinstance(items.get("text"), list):  # As SQuAD has them.
-        items = items["text"]
+    is_tuple = isinstance(value, str) and TUPLE_OF_TEXTS.match(value)
+    items = unpack(value, ("(", "c(") if is_tuple else ("[", "{"), number=str)
+    if isinstance(items, Mapping):  # As SQuAD and ARC have them. Other objects in a cell are text.
+        is_own = not isinstance(value, str) or set(items) in KEYS_AROUND_TEXTS
+        items = items["text"] if is_own and isinstance(items.get("text"), list) else value
     # "[1]" in a cell is a list, but a list of lists is more likely an answer about lists.
     if isinstance(value, str) and isinstance(items, list) and not all(map(_is_scalar, items)):
         items = value
@@ -104,7 +112,7 @@ def parse_label(value: object) -> bool:
             "which is not a grade. Use true or false, or leave it blank for an ungraded answer."
         ) from None
     if score not in (0, 1):
-        raise ValueError(
+        raise DoubtError(
             "which is a score and not a grade. Give the lowest that is right as --label-threshold."
         )
     return bool(score)
@@ -121,7 +129,7 @@ def parse_number(value: object) -> float:
         text = value.replace("−", "-").strip()
         digits = text.removesuffix("%").rstrip()
         if THOUSANDS_OR_DECIMALS.fullmatch(text):
-            raise ValueError(
+            raise DoubtError(
                 "whose comma may mark decimals or thousands. Give --decimal , or --decimal ."
             )
         with suppress(ValueError):
@@ -192,30 +200,20 @@ def _is_scalar(value: object) -> bool:
     return value is None or isinstance(value, str | int | float)
 
 
-def unpack(value: object, opener: str) -> object:
-    """Decode a list or mapping that a cell holds as JSON, or as Python writes it."""
+def unpack(
+    value: object, opener: str | tuple[str, ...], number: Callable[[str], object] | None = None
+) -> object:
+    """Decode a list or mapping that a cell holds as JSON, or as Python, NumPy or R prints it."""
     if not isinstance(value, str) or not value.lstrip().startswith(opener):
         return value
-    for decode in (json.loads, _numpy_list, _python_literal):
+    try:
+        found = json.loads(value.strip(), parse_float=number)
+    except (ValueError, RecursionError):
         try:
-            found = decode(value.strip())
-            return value if len(value) > 2 * DEEPEST_NESTING and is_too_deep(found) else found
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return value
-
-
-def _numpy_list(text: str) -> object:
-    """NumPy prints no commas, and Python would join such items into one."""
-    items = PRINTED_ITEM.findall(text)
-    if not items or "".join(PRINTED_ITEM.sub("", text).split()) != "[]":
-        raise ValueError(text)
-    return [_python_literal(item) for item in items]
-
-
-def _python_literal(text: str) -> object:
-    with warnings.catch_warnings(action="ignore"):  # A stray backslash is no concern of the user's.
-        return json.loads(json.dumps(ast.literal_eval(text)))  # Sets and bytes are no data.
+            return read_printed(value.strip(), number)
+        except (ValueError, RecursionError):
+            return value
+    return value if len(value) > 2 * DEEPEST_NESTING and is_too_deep(found) else found
 
 
 PARSERS: Mapping[str, Callable[[object], Any]] = {

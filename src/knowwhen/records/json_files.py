@@ -7,6 +7,7 @@ from typing import Any
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
+from knowwhen.records.names import field_of
 from knowwhen.records.options import options_for
 from knowwhen.records.text import name_of, read_lines, read_whole
 
@@ -50,18 +51,43 @@ def read_json(path: StrPath) -> tuple[Rows, dict[str, Any]]:
     around: dict[str, Any] = {} if is_row else content
     keys = (*KEYS_OF_THE_ROWS, *(LONE_KEYS if len(around) == 1 else ()))
     inside = (own for key in keys if isinstance(own := around.get(key), list))
-    rows = next(inside, content if isinstance(content, list) else _by_column(around) or [content])
+    rows = next(inside, content) if isinstance(content, dict | list) else [content]
+    if isinstance(rows, dict):
+        rows = _as_a_frame(rows, name) or [rows]
     return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), around
 
 
-def _by_column(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """By default pandas writes each column as an object, keyed by the row's number."""
-    index = next(iter(document.values()), None)
-    if not isinstance(index, dict) or not all(map(str.isdigit, index)):
+def _as_a_frame(document: dict[str, Any], name: str) -> list[Any]:
+    """Return the rows of a table in any of the forms that pandas and `datasets` write."""
+    rows, columns = document.get("data"), document.get("columns")
+    if isinstance(rows, list) and document.keys() == {"schema", "data"}:
+        return rows
+    if isinstance(rows, list) and isinstance(columns, list) and len(document) <= 3:
+        names = list(map(str, columns))
+        if any(not isinstance(row, list) or len(row) != len(set(names)) for row in rows):
+            raise InputError(f"{name}: its 'data' do not match its 'columns'. Save it again.")
+        return [dict(zip(names, row, strict=False)) for row in rows]
+    parts = list(document.values())
+    if parts and all(isinstance(own, list) and len(own) == len(parts[0]) for own in parts):
+        asked = (own for column, own in document.items() if field_of(column) == "question")
+        if any(own and isinstance(own[0], str) for own in asked):
+            return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if not parts or not all(isinstance(own, dict) for own in parts):
         return []
-    if any(not isinstance(own, dict) or own.keys() != index.keys() for own in document.values()):
+    is_even, index = all(own.keys() == parts[0].keys() for own in parts), parts[0]
+    has_fields = _names_a_question(index) and not _names_a_question(document)
+    if is_even and (all(map(str.isdigit, index)) or (_names_a_question(document) and parts[1:])):
+        keyed = {key: {column: own[key] for column, own in document.items()} for key in index}
+    elif all(map(str.isdigit, document)) or (has_fields and all(map(_names_a_question, parts))):
+        keyed = document
+    else:
         return []
-    return [{column: own[number] for column, own in document.items()} for number in index]
+    is_numbered = all(map(str.isdigit, keyed))
+    return [row if is_numbered else {"index": key} | row for key, row in keyed.items()]
+
+
+def _names_a_question(columns: Iterable[str]) -> bool:
+    return "question" in map(field_of, columns)
 
 
 def _loads(text: str) -> Any:

@@ -40,17 +40,18 @@ def is_too_deep(value: object) -> bool:
 
 
 @contextmanager
-def opened_archive(path: Path) -> Iterator[zipfile.ZipFile]:
+def opened_archive(path: Path, name: str = "") -> Iterator[zipfile.ZipFile]:
     """Open a zip file whose parts are within the limits. No part gives more than it declares."""
+    name = name or str(path)
     try:
         with zipfile.ZipFile(path) as archive:
             parts = archive.infolist()
             for part in parts:
-                check_unpacked(f"{path}: {part.filename}", part.compress_size, part.file_size)
+                check_unpacked(f"{name}: {part.filename}", part.compress_size, part.file_size)
             total = sum(part.file_size for part in parts)
-            check_unpacked(str(path), path.stat().st_size, total, is_whole=False)
+            check_unpacked(name, path.stat().st_size, total, is_whole=False)
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as error:
         raise InputError(
-            f"{path} is cut off or damaged ({error}). Copy or save it again."
+            f"{name} is cut off or damaged ({error}). Copy or save it again."
         ) from None

@@ -3,20 +3,42 @@
 import glob
 import json
 import os
+from itertools import takewhile
 from pathlib import Path
 
 from knowwhen.errors import InputError, count, tell
-from knowwhen.files import StrPath
+from knowwhen.files import StrPath, is_stream
 from knowwhen.records.formats import READABLE, suffix_of
 from knowwhen.records.options import OptionedPath, options_for
 
 BAD_ROWS = ".bad-rows.jsonl"
+FILE_COLUMN = "source_file"
 DATASET_STATE, DATASET_SPLITS = "state.json", "dataset_dict.json"
 
 
 def is_several(path: StrPath) -> bool:
     name = os.fspath(path)
     return os.path.isdir(name) or (not os.path.exists(name) and glob.has_magic(name))  # noqa: PTH110, PTH112
+
+
+def takes_in(path: StrPath, output: Path | None) -> bool:
+    """Tell whether a later run on this folder or pattern might come upon the output."""
+    if output is None or is_stream(output) or not is_several(path):
+        return False
+    fixed = takewhile(lambda part: not glob.has_magic(part), Path(path).parts)
+    return output.resolve().is_relative_to(Path(*fixed).resolve())
+
+
+def check_made_here(output: Path) -> None:
+    """An output among the inputs is left out and replaced, which must cost no rows of its own."""
+    from knowwhen.records.importers.siblings import first_row
+
+    row = first_row(output)
+    if row and not row.get(FILE_COLUMN) and row.keys() != {"place", "problem", "row"}:
+        raise InputError(
+            f"{output} is among the files to read, and would be overwritten. Choose another name, "
+            "or remove it."
+        )
 
 
 def files_of(path: StrPath) -> list[StrPath]:
@@ -28,6 +50,9 @@ def files_of(path: StrPath) -> list[StrPath]:
     matches = [name] if Path(name).is_dir() else glob.glob(name, recursive=True)  # noqa: PTH207
     found = dict.fromkeys(file for match in sorted(matches) for file in _within(Path(match)))
     output = options.output and options.output.resolve()
+    for own in found:
+        if own.resolve() == output:
+            check_made_here(own)
     files = leading_files(
         [own for own in found if own.resolve() != output and not own.name.endswith(BAD_ROWS)]
     )

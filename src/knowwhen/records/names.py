@@ -41,4 +41,9 @@ def key_of(column: object) -> str:
 
 OWN_NAMES = {key_of(name): name for name in (*PARSERS, MESSAGES)}
 FIELD_OF = {key_of(other): name for name, own in _OTHER_NAMES.items() for other in own.split()}
+FIELD_BY_KEY = FIELD_OF | OWN_NAMES
 HEADERS = frozenset(map(key_of, (*MAPPABLE, *FIELD_OF, *_FURTHER_HEADERS.split())))
+
+
+def field_of(column: object) -> str | None:
+    return FIELD_BY_KEY.get(key_of(column))

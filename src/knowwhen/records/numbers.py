@@ -2,14 +2,12 @@
 
 import math
 import re
-import reprlib
 from collections.abc import Iterator
 
-from knowwhen.errors import InputError
 from knowwhen.records.cells import cell_reader
-from knowwhen.records.fields import TEXT_FIELDS, is_blank, parse_number
+from knowwhen.records.fields import TEXT_FIELDS, DoubtError, is_blank, parse_number
 from knowwhen.records.options import ReadOptions
-from knowwhen.records.record import Row
+from knowwhen.records.record import Row, field_error
 
 SCORE_COLUMN = "graded_score"
 
@@ -31,6 +29,7 @@ def with_threshold(
     rows: Iterator[tuple[str, Row]], options: ReadOptions
 ) -> Iterator[tuple[str, Row]]:
     """Turn a graded score in `correct` into a label, and keep the score beside it."""
+    threshold = options.label_threshold or 0
     for place, row in rows:
         given = row.get("correct")
         if is_blank(given) or isinstance(given, bool):
@@ -38,9 +37,10 @@ def with_threshold(
             continue
         try:
             score = parse_number(given)
+            if threshold > 1 and str(getattr(given, "text", given)).rstrip().endswith("%"):
+                raise DoubtError(f"a percentage. Give --label-threshold {threshold / 100:g}.")
         except ValueError as problem:
-            error = InputError(f"{place}: the score is {reprlib.repr(given)}, {problem}")
-            options.reject(place, error, row)
+            options.reject(place, field_error(place, "correct", given, problem), row)
             continue
-        label = None if math.isnan(score) else score >= (options.label_threshold or 0)
+        label = None if math.isnan(score) else score >= threshold
         yield place, row | {"correct": label, SCORE_COLUMN: score}

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import iterparse
 
 from knowwhen.records.fields import Shown
-from knowwhen.records.tables import Numbered
+from knowwhen.records.tables import Numbered, Spans
 
 OFFICE, TABLE, TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "table", "text")
@@ -22,7 +22,9 @@ NUMBERS = ("float", "percentage", "currency")
 MARKS = {f"{TEXT}tab": "\t", f"{TEXT}line-break": "\n", f"{TEXT}s": " "}
 
 
-def open_document_sheets(archive: zipfile.ZipFile) -> dict[str, Callable[[], Iterator[Numbered]]]:
+def open_document_sheets(
+    archive: zipfile.ZipFile,
+) -> dict[str, Callable[[Spans], Iterator[Numbered]]]:
     titles = dict.fromkeys(title for title, _ in _row_elements(archive))
     return {title: partial(_rows, archive, title) for title in titles}
 
@@ -38,10 +40,12 @@ def _row_elements(archive: zipfile.ZipFile) -> Iterator[tuple[str, Element]]:
                 element.clear()
 
 
-def _rows(archive: zipfile.ZipFile, wanted: str) -> Iterator[Numbered]:
+def _rows(archive: zipfile.ZipFile, wanted: str, spans: Spans) -> Iterator[Numbered]:
     number, repeated = 1, 0
     for row in (row for title, row in _row_elements(archive) if title == wanted):
-        cells, times = _cells(row), _times(row, f"{TABLE}number-rows-repeated", MOST_ROWS)
+        cells, heights = _cells(row)
+        spans |= {number: heights} if heights else {}
+        times = _times(row, f"{TABLE}number-rows-repeated", MOST_ROWS)
         repeated += times * len(cells) - len(row)
         if repeated > MOST_REPEATED_CELLS:
             raise ValueError(f"it repeats over {MOST_REPEATED_CELLS:,} cells")
@@ -49,11 +53,14 @@ def _rows(archive: zipfile.ZipFile, wanted: str) -> Iterator[Numbered]:
         number += times
 
 
-def _cells(row: Element) -> list[object]:
+def _cells(row: Element) -> tuple[list[object], dict[int, int]]:
     cells: list[object] = []
+    heights = {}
     blanks = 0  # They are spelled out only if something follows them.
     for cell in row:
         value, times = _value(cell), _times(cell, f"{TABLE}number-columns-repeated", MOST_COLUMNS)
+        if (height := _times(cell, f"{TABLE}number-rows-spanned", MOST_ROWS)) > 1:
+            heights[len(cells) + blanks] = height
         if value == "":
             blanks += times
         elif len(cells) + blanks + times > MOST_COLUMNS:
@@ -61,7 +68,7 @@ def _cells(row: Element) -> list[object]:
         else:
             cells += [""] * blanks + [value] * times
             blanks = 0
-    return cells
+    return cells, heights
 
 
 def _value(cell: Element) -> object:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, check_range, look_up
 from knowwhen.records.bad_rows import BadRows
+from knowwhen.records.fields import DoubtError
 from knowwhen.records.names import MAPPABLE
 
 TAB_NAMES = ("tab", "\\t")
@@ -51,7 +52,7 @@ class ReadOptions:
 
     def reject(self, place: str, error: InputError, content: object) -> None:
         """Raise the error of a bad row, unless such rows are to be set aside."""
-        if self.bad_rows is None:
+        if self.bad_rows is None or isinstance(error, DoubtError):
             raise error from None
         self.bad_rows.add(place, str(error), content)
 

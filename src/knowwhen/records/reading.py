@@ -53,7 +53,7 @@ def read_file(path: StrPath) -> Iterator[tuple[str, object]]:
 
 
 def _read_archive(file: Path, name: str, options: ReadOptions) -> Iterator[tuple[str, Row]]:
-    with opened_archive(file) as archive:
+    with opened_archive(file, name) as archive:
         if not sheets.is_workbook(archive):
             raise InputError(f"{name} is a zip file, but no workbook or Inspect log. Unpack it.")
         yield from sheets.read_workbook(file, archive, name, options)
@@ -108,9 +108,9 @@ def read_rows(path: StrPath) -> tuple[Iterator[tuple[str, Row]], bool]:
 
     options = options_for(path)
     if first_bytes(path).startswith(ZIP_MAGIC):
-        with opened_archive(on_disk(path)) as archive:
+        with opened_archive(on_disk(path), name_of(path)) as archive:
             is_workbook = sheets.is_workbook(archive)
-        if not is_workbook and (found := imported_archive(on_disk(path), options)) is not None:
+        if not is_workbook and (found := imported_archive(Path(path), options)) is not None:
             return found, True
     rows = checked_rows(read_file(path), options)
     if (first := next(rows, None)) is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from knowwhen.errors import InputError
-from knowwhen.records.fields import PARSERS, is_blank
+from knowwhen.records.fields import PARSERS, DoubtError, is_blank
 
 Row = dict[str, Any]
 Decision = Literal["answer", "abstain"]
@@ -21,7 +21,8 @@ SCORE_FIELDS = frozenset({"confidence", "decision", "confidence_drivers"})
 
 
 def field_error(place: str, name: str, value: object, problem: ValueError) -> InputError:
-    return InputError(f"{place}: {name!r} is {reprlib.repr(value)}, {problem}")
+    kind = DoubtError if isinstance(problem, DoubtError) else InputError
+    return kind(f"{place}: {name!r} is {reprlib.repr(value)}, {problem}")
 
 
 def mean_probability(logprobs: Sequence[float]) -> float:

@@ -18,7 +18,15 @@ from knowwhen.records.limits import check_unpacked
 from knowwhen.records.open_document import open_document_sheets
 from knowwhen.records.options import ReadOptions
 from knowwhen.records.record import Row
-from knowwhen.records.tables import Numbered, find_header, first_rows, known_names, read_table
+from knowwhen.records.tables import (
+    Numbered,
+    Spans,
+    find_header,
+    first_rows,
+    has_content,
+    known_names,
+    read_table,
+)
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
 LARGEST_EXACT_NUMBER = 10**15
@@ -26,7 +34,10 @@ ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
 PLAIN_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
 FORMULA_MARK = re.compile(rb"<(?:\w+:)?f[ >]")
 
-Sheets = Mapping[str, Callable[[], Iterator[Numbered]]]
+MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})\"")
+
+# A sheet enters each merged cell in the spans that it is given, by the time that it yields its row.
+Sheets = Mapping[str, Callable[[Spans], Iterator[Numbered]]]
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
@@ -46,7 +57,28 @@ def read_workbook(
             sheets = _excel_sheets(stream, archive, name)
         title = _pick(sheets, name, options)
         place = f"{name}, sheet {title!r}" if len(sheets) > 1 else name
-        yield from read_table(sheets[title](), place, options)
+        spans: Spans = {}
+        yield from read_table(_filled_down(sheets[title](spans), spans, place), place, options)
+
+
+def _filled_down(rows: Iterator[Numbered], spans: Spans, name: str) -> Iterator[Numbered]:
+    """A merged cell is saved in its first row only, but belongs to each."""
+    above: dict[int, tuple[int, object]] = {}
+    is_told = False
+    for number, given in rows:
+        cells = given
+        above = above and {position: own for position, own in above.items() if own[0] > number}
+        if above and has_content(given):
+            cells = [*given, *[""] * (max(above) + 1 - len(given))]
+            for position, (_, value) in above.items():
+                cells[position] = value
+            if not is_told:
+                tell(f"{name}, row {number}: a merged cell is read in each row that it spans.")
+            is_told = True
+        for position, height in spans.pop(number, {}).items():
+            if position < len(cells):
+                above[position] = number + height, cells[position]
+        yield number, cells
 
 
 @contextmanager
@@ -67,7 +99,7 @@ def _pick(sheets: Sheets, name: str, options: ReadOptions) -> str:
     if options.sheet is not None:
         look_up(f"sheet in {name}", options.sheet, sheets)
         return options.sheet
-    heads = {title: head for title in sheets if (head := first_rows(sheets[title](), options))}
+    heads = {title: head for title in sheets if (head := first_rows(sheets[title]({}), options))}
     if len(heads) < 2:
         return next(iter(heads or sheets))
     tables = [
@@ -84,21 +116,30 @@ def _pick(sheets: Sheets, name: str, options: ReadOptions) -> str:
 
 def _excel_sheets(stream: IO[bytes], archive: zipfile.ZipFile, name: str) -> Sheets:
     import openpyxl
+    from openpyxl.utils import column_index_from_string
 
     def load(*, data_only: bool) -> Any:
         with warnings.catch_warnings(action="ignore"):  # Of styles and features that it drops.
             return openpyxl.load_workbook(stream, True, data_only=data_only, keep_links=False)
 
     values = load(data_only=True)
-    formulas = load(data_only=False) if _has_formulas(archive) else None
+    parts = {sheet.title: sheet._worksheet_path for sheet in values.worksheets}
+    scans = {title: _scan(archive, part) for title, part in parts.items()}
+    formulas = load(data_only=False) if any(own for own, _ in scans.values()) else None
+    # XlsxWriter saves 0 as every result, and asks for them to be computed on opening.
+    no_results = (None, 0) if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else (None,)
     uncomputed: list[str] = []
 
     def cells(book: Any, title: str) -> Iterator[Any]:
         book[title].reset_dimensions()  # Some programs state a wrong size.
         yield from book[title].iter_rows()
 
-    def rows(title: str) -> Iterator[Numbered]:
-        written = cells(formulas, title) if formulas else None
+    def rows(title: str, spans: Spans) -> Iterator[Numbered]:
+        has_formulas, merged = scans[title]
+        for letters, first, last in merged:
+            position = column_index_from_string(letters.decode()) - 1
+            spans.setdefault(int(first), {})[position] = int(last) - int(first) + 1
+        written = cells(formulas, title) if has_formulas else None
         for number, row in enumerate(cells(values, title), start=1):
             if number > MOST_ROWS:
                 raise ValueError("it has too many rows")
@@ -107,7 +148,7 @@ def _excel_sheets(stream: IO[bytes], archive: zipfile.ZipFile, name: str) -> She
             for position, cell in enumerate(sources):
                 # pandas writes text that starts with "=" as a formula, which then has no result.
                 result = row[position]
-                if cell.data_type == "f" and result.value is None and result.data_type == "n":
+                if cell.data_type == "f" and result.value in no_results and result.data_type == "n":
                     found[position] = str(cell.value)
                     if not uncomputed:
                         uncomputed.append(cell.coordinate)
@@ -120,15 +161,16 @@ def _excel_sheets(stream: IO[bytes], archive: zipfile.ZipFile, name: str) -> She
     return {sheet.title: partial(rows, sheet.title) for sheet in values.worksheets}
 
 
-def _has_formulas(archive: zipfile.ZipFile) -> bool:
-    for part in (own for own in archive.namelist() if own.startswith("xl/worksheets/")):
-        with archive.open(part) as stream:
-            before = b""
-            while block := stream.read(2**20):
-                if FORMULA_MARK.search(before + block):
-                    return True
-                before = block[-16:]
-    return False
+def _scan(archive: zipfile.ZipFile, part: str) -> tuple[bool, set[tuple[bytes, ...]]]:
+    """Return whether a sheet has formulas, and its merged cells. Streaming it shows neither."""
+    has_formulas, merged, block = False, set(), b""
+    with archive.open(part) as stream:
+        while more := stream.read(2**20):
+            block = block[-100:] + more
+            has_formulas = has_formulas or bool(FORMULA_MARK.search(block))
+            if b"mergeCell" in block:
+                merged |= {own for own in MERGED.findall(block) if own[1] != own[2]}
+    return has_formulas, merged
 
 
 def _old_excel_sheets(stream: IO[bytes], name: str) -> Sheets:
@@ -148,7 +190,9 @@ def _old_excel_sheets(stream: IO[bytes], name: str) -> Sheets:
         style = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
         return _plain(bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value, style)
 
-    def rows(sheet: Any) -> Iterator[Numbered]:
+    def rows(sheet: Any, spans: Spans) -> Iterator[Numbered]:
+        for top, bottom, position, _ in sheet.merged_cells:
+            spans.setdefault(top + 1, {})[position] = bottom - top
         return enumerate((list(map(plain, row)) for row in sheet.get_rows()), start=1)
 
     return {sheet.name: partial(rows, sheet) for sheet in book.sheets()}

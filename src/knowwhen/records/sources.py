@@ -2,15 +2,17 @@
 
 import os
 import reprlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
-from knowwhen.errors import InputError, tell
+from knowwhen.errors import InputError, tell, warn
 from knowwhen.files import StrPath
-from knowwhen.records.columns import Columns, listed
-from knowwhen.records.listing import files_of
+from knowwhen.records.columns import Columns, listed, watched
+from knowwhen.records.listing import FILE_COLUMN as FILE_COLUMN
+from knowwhen.records.listing import files_of, takes_in
 from knowwhen.records.names import MAPPABLE
 from knowwhen.records.numbers import with_plain_numbers, with_threshold
 from knowwhen.records.options import ReadOptions, options_for
@@ -24,7 +26,6 @@ Placed = Iterator[tuple[str, Row]]
 Listener = Callable[[dict[str, str]], None]  # Is told where each renamed field comes from.
 
 ROWS_THAT_SHOW_THE_COLUMNS = 1000
-FILE_COLUMN = "source_file"
 REMEDIES = {"confidence": "Add it with `knowwhen score`, or name its column with --map confidence="}
 
 
@@ -73,9 +74,10 @@ def placed_rows(
         kept={*kept, *(columns or ())},
         is_strict=columns is not None,
     )
-    is_empty = True
+    is_empty, is_log = True, False
     try:
         for name, rows, is_imported in _parts(source):
+            is_log |= is_imported
             if not (head := list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))):
                 continue
             is_empty, given = False, [row for _, row in head]
@@ -86,8 +88,14 @@ def placed_rows(
                 said.add(str(mapping))
                 tell(f"{name}: reading {mapping}.")
             head = list(mapping.apply(head)) if mapping else head
-            _check_columns(name, [row for _, row in head], columns or ())
+            shown = [row for _, row in head]
+            _check_columns(name, shown, columns or ())
+            mapping.warn_of_labels(name, columns or ())
             mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
+            if recognises and not is_imported:
+                mapped = watched(mapped, shown, {*options.map, *kept})
+            if options.label_threshold is not None and not any("correct" in own for own in shown):
+                tell(f"{name} has no scores for --label-threshold. Give --map correct=COLUMN.")
             if options.decimal:
                 mapped = with_plain_numbers(mapped, options.decimal)
             yield from (
@@ -98,7 +106,9 @@ def placed_rows(
             options.bad_rows.write()
     if is_empty and columns is not None:
         problems = options.bad_rows.first_problems if options.bad_rows else []
-        raise InputError(next(iter(problems), f"{source_name(source)} has no rows. Give a record."))
+        cause = "that hold an answer. Give the log of a run in which the model answered"
+        cause = cause if is_log else "of data. Check that it is the right file, and is whole"
+        raise InputError(next(iter(problems), f"{source_name(source)} has no rows {cause}."))
 
 
 def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
@@ -107,14 +117,18 @@ def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
         yield source_name(source), _in_memory(source), False
         return
     files = files_of(source)
+    is_marked = len(files) > 1 or takes_in(source, options_for(source).output)
     for file in files:
         rows, is_imported = read_rows(file)
-        yield name_of(file), with_file_name(rows, file) if len(files) > 1 else rows, is_imported
+        yield name_of(file), with_file_name(rows, file, files) if is_marked else rows, is_imported
 
 
-def with_file_name(rows: Placed, file: StrPath) -> Placed:
-    for place, row in rows:
-        row.setdefault(FILE_COLUMN, name_of(file))
+def with_file_name(rows: Placed, file: StrPath, among: Sequence[StrPath] = ()) -> Placed:
+    name = name_of(file)
+    for number, (place, row) in enumerate(rows):
+        origin = row.setdefault(FILE_COLUMN, name)
+        if not number and origin != name and Path(str(origin)) in map(Path, among):
+            warn(f"{name} was made from {origin}, which is read too, so rows count twice. Move it.")
         yield place, row
 
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from knowwhen.errors import InputError, count, warn
 from knowwhen.files import StrPath
-from knowwhen.records.fields import field_name, is_blank
+from knowwhen.records.fields import PARSERS, field_name, is_blank
 from knowwhen.records.formats import JSON, READABLE, suffix_of
 from knowwhen.records.json_files import read_json
 from knowwhen.records.listing import is_several
 from knowwhen.records.names import FIELD_OF, key_of
-from knowwhen.records.options import options_for
+from knowwhen.records.options import ReadOptions, options_for
 from knowwhen.records.reading import is_json_document, is_text, read_lines
-from knowwhen.records.record import Row
+from knowwhen.records.record import Row, field_error
 from knowwhen.records.sources import Placed, Source, placed_rows, source_name
 
 Parser = Callable[[object], Any]
@@ -107,6 +107,8 @@ def read_system_file(
     """Without a `layout` the file must name its fields. `in_memory` names data that is no file."""
     name = source_name(source, in_memory)
     rows = placed_rows(source, recognises=as_records, kept=KEPT)
+    if as_records and options_for(source).bad_rows:
+        rows = _without_bad_rows(rows, options_for(source))
     if not isinstance(source, str | os.PathLike):
         file = _from_rows(name, ((f"{name}, {place.lower()}", row) for place, row in rows))
     elif is_several(source) or not is_text(source):
@@ -118,6 +120,19 @@ def read_system_file(
     if len(file.entries) == file.blank_tail:
         raise InputError(f"{name} has no rows. Give at least one example.")
     return file
+
+
+def _without_bad_rows(rows: Placed, options: ReadOptions) -> Placed:
+    for place, row in rows:
+        for name in ("correct", "confidence", "decision"):
+            try:
+                if not is_blank(row.get(name)):
+                    PARSERS[name](row[name])
+            except ValueError as problem:
+                options.reject(place, field_error(place, name, row[name], problem), row)
+                break
+        else:
+            yield place, row
 
 
 def header_of(path: StrPath) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """From the cells of any table to rows: finding the header, and giving known fields their types."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from statistics import median_high
@@ -8,14 +9,23 @@ from typing import Any
 from knowwhen.errors import InputError, count, tell
 from knowwhen.records.cells import cell_reader
 from knowwhen.records.fields import PARSERS, field_name, is_blank
-from knowwhen.records.names import HEADERS, key_of
+from knowwhen.records.names import HEADERS, field_of, key_of
 from knowwhen.records.options import ReadOptions
 from knowwhen.records.record import Row
 
 ROWS_THAT_SHOW_THE_HEADER = 50
+_TOTALS = "total,totals,grand total,subtotal,sum,average,avg,mean,overall,summe,gesamt,mittelwert"
+TOTALS = frozenset(
+    spell(word) + end
+    for word in _TOTALS.split(",")
+    for spell in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
+)
+FIGURE = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)? ?%?|=.+")
 
 Cells = Sequence[Any]  # An empty cell is "".
 Numbered = tuple[int, Cells]  # As a spreadsheet numbers its rows.
+Spans = dict[int, dict[int, int]]  # The heights of merged cells, by first row and by position.
 
 
 def has_content(cells: Cells) -> bool:
@@ -35,7 +45,10 @@ def find_header(rows: Sequence[Numbered], options: ReadOptions) -> int:
     known = [known_names(cells, options) for _, cells in rows]
     for position, width in enumerate(widths):
         if known[position] >= min(2, max(widths)) and width > max(widths[:position], default=0):
-            return position
+            # Of a header in two levels, the upper has gaps or repeats, and the lower the names.
+            below, distinct = position + 1, len({*rows[position][1]} - {""})
+            is_upper = below < len(rows) and known[below] > known[position]
+            return position + (is_upper and widths[below] > distinct)
     usual = median_high(widths)
     return next(n for n, width in enumerate(widths) if known[n] == width or 2 * width > usual)
 
@@ -62,13 +75,20 @@ def read_table(
     header = _read_header(titles, f"{name}, row {number}")
     width, is_named = len(header), all(header)
     readers = [(column, cell_reader(column)) for column in header if column in PARSERS]
+    has_answers = not {"question", "answer"}.isdisjoint([*map(field_of, header), *options.map])
+    marked = {f"\ufeff{titles[0]}", f'\ufeff"{titles[0]}"'}  # Joined files keep their marks.
+    suspect = {"", *titles, *marked, *TOTALS}
     for number, cells in chain(head[position + 1 :], rows):
         place = f"{name}, row {number}"
         if not cells or (not str(cells[0]).strip() and not has_content(cells)):
             continue
-        if cells == titles:
-            tell(f"{place} repeats the header, and is no record.")
-            continue
+        if cells[0] in suspect:
+            if _repeats([titles[0], *cells[1:]] if cells[0] in marked else cells, titles, place):
+                continue
+            if has_answers and _are_totals(cells, header):
+                remedy = "Remove it, or give --skip-bad-rows"
+                options.reject(place, InputError(f"{place}: it holds totals. {remedy}."), cells)
+                continue
         if delimiter and len(cells) != width and _is_ragged(cells, header):
             options.reject(place, _wrong_width(place, cells, header, delimiter), cells)
             continue
@@ -77,6 +97,25 @@ def read_table(
         for column, read in readers:
             row[column] = read(row[column])
         yield place, row
+
+
+def _repeats(cells: Cells, titles: Cells, place: str) -> bool:
+    if cells == titles:
+        tell(f"{place} repeats the header, and is no record.")
+    elif len(named := {*titles} - {""}) > 1 and {*cells} - {""} == named:
+        raise InputError(
+            f"{place} repeats the header in another order. Put the rows from there on in a file of "
+            "their own, and give the folder."
+        )
+    return cells == titles
+
+
+def _are_totals(cells: Cells, header: Sequence[str]) -> bool:
+    """Such a row has a word, then only figures, with gaps below the columns of text."""
+    word, *rest = (cell for cell in cells if not is_blank(cell))
+    if word not in TOTALS or not rest or not all(FIGURE.fullmatch(str(own)) for own in rest):
+        return False
+    return any(map(is_blank, map(_with_gaps(header, cells).get, filter(None, header))))
 
 
 def _is_ragged(cells: Cells, header: Sequence[str]) -> bool:

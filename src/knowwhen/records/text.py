@@ -91,12 +91,21 @@ class _Unpacking(io.RawIOBase):
         return self._gzip.readinto(buffer)
 
 
+def _look_ahead(raw: BinaryIO, name: str) -> None:
+    """Unpacking is far quicker than reading rows, so this refuses a file long before they would."""
+    with gzip.GzipFile(fileobj=raw) as ahead:
+        while ahead.read(8 * limits.MEGABYTE) and ahead.tell() > limits.MOST_SHRINKING * raw.tell():
+            limits.check_unpacked(name, raw.tell(), ahead.tell(), is_whole=False)
+    raw.seek(0)
+
+
 @contextmanager
 def _opened(path: StrPath) -> Iterator[TextIO]:
     name, encoding = name_of(path), options_for(path).encoding
     with explaining_faults(name), on_disk(path).open("rb") as raw:
         binary: Any = raw
         if raw.peek(2).startswith(GZIP_MAGIC):
+            _look_ahead(raw, name)
             binary = io.BufferedReader(_Unpacking(raw, name), 2**16)
         start = binary.peek(4)
         found = [own for mark, own in MARKS.items() if start.startswith(mark)]

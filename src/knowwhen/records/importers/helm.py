@@ -47,7 +47,7 @@ def read(log: Log) -> Iterator[Row]:
     for run in log.rows():
         if _is_companion(run):
             raise InputError(
-                f"{log.path} is part of a HELM run, but holds no answers. Give its folder, or the "
+                f"{log.name} is part of a HELM run, but holds no answers. Give its folder, or the "
                 f"{STATE} in it."
             )
         method = run["adapter_spec"]["method"]
@@ -85,7 +85,7 @@ def _key(instance_id: str, instance: Row, trial: Row) -> Key:
 def _stats(log: Log) -> dict[Key, Row]:
     path = beside(log.path, STATS)
     if path is None:
-        warn(f"{log.path}: there is no {STATS} beside it, which is where HELM keeps the grades.")
+        warn(f"{log.name}: there is no {STATS} beside it, which is where HELM keeps the grades.")
         return {}
     stats: dict[Key, Row] = defaultdict(dict)
     for place, entry in rows_of(path):

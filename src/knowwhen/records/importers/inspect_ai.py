@@ -32,7 +32,7 @@ def read(log: Log) -> Iterator[Row]:
     yield from labelled(log, _answers(log, header["eval"], samples), main=_headline(header))
     if (status := header.get("status", "started")) != "success":
         warn(
-            f"{log.path}: the run did not finish (its status is {status}), so it may lack samples."
+            f"{log.name}: the run did not finish (its status is {status}), so it may lack samples."
         )
 
 
@@ -57,7 +57,7 @@ def _answers(log: Log, spec: Row, samples: Iterator[Row]) -> Iterator[Scored]:
             yield _record(spec, sample), _scores(sample.get("scores") or {})
     if is_empty:
         raise InputError(
-            f"{log.path} is an Inspect log with no samples. Run the task again without "
+            f"{log.name} is an Inspect log with no samples. Run the task again without "
             "--no-log-samples, or export the whole log rather than its header."
         )
 

@@ -12,6 +12,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from knowwhen.records.limits import MEGABYTE, opened_archive
 from knowwhen.records.record import Row
+from knowwhen.records.text import name_of, on_disk
 
 HEADERS = ("header.json", "_journal/start.json")  # An unfinished run has only the second.
 # A very large sample is a folder, with its messages and attachments in numbered pieces.
@@ -21,7 +22,7 @@ LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name a
 
 
 def is_log(path: Path) -> bool:
-    with opened_archive(path) as archive:
+    with opened_archive(on_disk(path), name_of(path)) as archive:
         names = archive.namelist()
     has_samples = path.suffix.lower() == ".eval" or any(map(SAMPLE.fullmatch, names))
     return has_samples and any(header in names for header in HEADERS)
@@ -29,10 +30,10 @@ def is_log(path: Path) -> bool:
 
 def rows(path: Path) -> Iterator[tuple[str, Row]]:
     """Yield the header, then the samples in the order of their epochs and ids."""
-    with opened_archive(path) as archive:
+    with opened_archive(on_disk(path), name_of(path)) as archive:
         names = set(archive.namelist())  # A sample that was run again is in there twice.
         header = next(name for name in HEADERS if name in names)
-        yield f"{path}, {header}", _content(path, archive, header)
+        yield f"{name_of(path)}, {header}", _content(path, archive, header)
         matches = [match for match in map(SAMPLE.fullmatch, names) if match]
         for match in sorted(matches, key=lambda each: (int(each[3]), each[2].zfill(20), each[0])):
             sample = _content(path, archive, match[0])
@@ -42,7 +43,7 @@ def rows(path: Path) -> Iterator[tuple[str, Row]]:
                 ranges = sample.get("message_refs") or []
                 sample["attachments"] = {str(index): text for index, text in enumerate(texts)}
                 sample["messages"] = [turn for start, end in ranges for turn in turns[start:end]]
-            yield f"{path}, {match[0]}", sample
+            yield f"{name_of(path)}, {match[0]}", sample
 
 
 def _pieces(path: Path, archive: ZipFile, folder: str) -> list[Any]:
@@ -71,7 +72,7 @@ def _unzstd(path: Path, part: ZipInfo) -> bytearray:
     import zstandard
 
     content = bytearray()
-    with path.open("rb") as file:
+    with on_disk(path).open("rb") as file:
         file.seek(part.header_offset)
         file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), 1)
         stream = zstandard.ZstdDecompressor().stream_reader(file)

@@ -38,7 +38,7 @@ def read(log: Log) -> Iterator[Row]:
         for line in log.rows():
             if _is_summary(line):
                 raise InputError(
-                    f"{log.path} has only the totals of an lm-evaluation-harness run. Give a "
+                    f"{log.name} has only the totals of an lm-evaluation-harness run. Give a "
                     "samples_*.jsonl file, which the harness writes with --log_samples."
                 )
             if not answers.has_answer(line):
@@ -95,7 +95,7 @@ def _records(log: Log, lines: Iterator[tuple[str, Row]], scorer: Scorer | None) 
         yield {"id": key, **row, "correct": correct, "model": model, "task": task}
     if disputed:
         warn(
-            f"{log.path}: in {count(disputed, 'row')}, the likeliest choice does not explain the "
+            f"{log.name}: in {count(disputed, 'row')}, the likeliest choice does not explain the "
             f"{metric} grade. The task may score in its own way, so check `answer` there."
         )
 

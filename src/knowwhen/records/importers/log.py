@@ -8,6 +8,7 @@ from pathlib import Path
 from knowwhen.errors import count, tell, warn
 from knowwhen.records.options import ReadOptions
 from knowwhen.records.record import Row
+from knowwhen.records.text import name_of
 
 
 @dataclass
@@ -22,7 +23,11 @@ class Log:
     skipped: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.place = str(self.path)
+        self.place = self.name
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
 
     def rows(self) -> Iterator[Row]:
         for place, row in self.source:
@@ -32,11 +37,11 @@ class Log:
     def each(self, items: Iterable[Row], noun: str) -> Iterator[Row]:
         """Go through a list inside the file, numbering its items in `place`."""
         for number, item in enumerate(items, start=1):
-            self.place = f"{self.path}, {noun} {number}"
+            self.place = f"{self.name}, {noun} {number}"
             yield item
 
     def announce(self, detail: str = "") -> None:
-        tell(f"{self.path} is {self.title}{', ' if detail else ''}{detail}.")
+        tell(f"{self.name} is {self.title}{', ' if detail else ''}{detail}.")
 
     def skip(self, reason: str, number: int = 1) -> None:
         """Count what cannot become a record. The reason follows a number: '2 failed'."""
@@ -45,7 +50,7 @@ class Log:
     def warn_of_skipped(self) -> None:
         if self.skipped:
             reasons = ", ".join(f"{number:,} {why}" for why, number in self.skipped.items())
-            warn(f"{self.path}: left out {count(self.skipped.total(), 'row')}: {reasons}.")
+            warn(f"{self.name}: left out {count(self.skipped.total(), 'row')}: {reasons}.")
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def _joined(log: Log, results: Spool, requests: Spool, ids: set[str]) -> Iterato
     keys = _kept_requests(log, paths, requests)
     if paths and ids.isdisjoint(keys):
         raise InputError(
-            f"{log.path}: none of its custom_id values is in {paths[0]}. Name this batch's input "
+            f"{log.name}: none of its custom_id values is in {paths[0]}. Name this batch's input "
             "file with --requests."
         )
     log.announce(f"joined with the requests in {', '.join(map(str, paths))}" if paths else "")
@@ -66,7 +66,7 @@ def _joined(log: Log, results: Spool, requests: Spool, ids: set[str]) -> Iterato
         log.skip("among the requests but not the responses", len(keys.keys() - ids))
     if unasked:
         warn(
-            f"{log.path}: no request was found for {count(unasked, 'response')}, so the question "
+            f"{log.name}: no request was found for {count(unasked, 'response')}, so the question "
             "is missing. Name the batch's input file with --requests."
         )
 

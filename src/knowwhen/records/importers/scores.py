@@ -46,7 +46,7 @@ def choose(log: Log, names: Collection[str], main: str | None = None) -> str | N
     if wanted not in names:
         problem = "several scorers" if wanted is None else f"no scorer named {wanted!r}"
         raise InputError(
-            f"{log.path} is {log.title} with {problem}. Choose with --scorer: "
+            f"{log.name} is {log.title} with {problem}. Choose with --scorer: "
             f"{_listed(names)}, or {NO_SCORER} for no labels. For several logs, list names with "
             "commas, and each takes the first that it has."
         )
@@ -75,7 +75,7 @@ def _requested(log: Log, names: Collection[str]) -> str | None:
     if wanted not in (None, NO_SCORER, *names):
         # No error, since one trace of a folder may well be unscored.
         has = f"Its scores are {_listed(names)}" if names else "It has no scores"
-        warn(f"{log.path} has no score named {wanted!r}, so its rows get no label. {has}.")
+        warn(f"{log.name} has no score named {wanted!r}, so its rows get no label. {has}.")
         return None
     return choose(log, names)
 
