@@ -1,3 +1,4 @@
+import shutil
 from functools import cache
 
 import pytest
@@ -5,6 +6,7 @@ from backbones import save_tiny_bert, save_tiny_masked, save_tiny_writer
 from fake_endpoint import FakeEndpoint
 from hypothesis import settings
 from llama_server import serving
+from playwright.sync_api import sync_playwright
 
 import knowwhen
 from knowwhen.demo import graded_answers
@@ -35,6 +37,13 @@ def llama(tmp_path_factory):
     """The address of a real llama.cpp server."""
     with serving(tmp_path_factory.mktemp("llama") / "server.log") as url:
         yield url
+
+
+@pytest.fixture(scope="module")
+def browser():
+    installed = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=next(filter(None, installed), None))
 
 
 @pytest.fixture

@@ -21,6 +21,13 @@ class Raw:
 
 
 @dataclass
+class Events:
+    """A stream. Among its chunks may be raw bytes, an Event to wait for, or HANG."""
+
+    chunks: list
+
+
+@dataclass
 class Asked:
     body: dict
     headers: dict
@@ -55,7 +62,23 @@ def choice(content, finish="stop", tokens=None, **message):
 
 def reply(*choices, **usage):
     usage = {"prompt_tokens": 10, "completion_tokens": 2, **usage}
-    return {"model": "fake", "choices": list(choices), "usage": usage}
+    numbered = [own and {"index": index} | own for index, own in enumerate(choices)]
+    return {"model": "fake", "choices": numbered, "usage": usage}
+
+
+def chunks_of(body):
+    """Split a reply as a server would stream it."""
+    chunks = []
+    for index, own in enumerate(body["choices"]):
+        message, tokens = own["message"], (own["logprobs"] or {}).get("content", [])
+        words = re.findall(r"\s*\S+", message["content"] or "")
+        first = {name: value for name, value in message.items() if name != "content"}
+        parts = [{"delta": first}, *({"delta": {"content": word}} for word in words)]
+        for part, token in zip(parts[1:], tokens, strict=False):
+            part["logprobs"] = {"content": [token]}
+        parts.append({"delta": {}, "finish_reason": own["finish_reason"]})
+        chunks += [{"model": "fake", "choices": [part | {"index": index}]} for part in parts]
+    return [*chunks, {"model": "fake", "choices": [], "usage": body["usage"]}]
 
 
 def well_behaved(asked):
@@ -115,7 +138,11 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(outcome, dict) and not body.get("logprobs") and outcome.get("choices"):
             choices = [each and each | {"logprobs": None} for each in outcome["choices"]]
             outcome = outcome | {"choices": choices}
-        if outcome == HANG:
+        if isinstance(outcome, dict) and body.get("stream"):
+            outcome = Events([*chunks_of(outcome), b"data: [DONE]\n\n"])
+        if isinstance(outcome, Events):
+            self._stream(outcome.chunks)
+        elif outcome == HANG:
             self.server.closing.wait()
         elif outcome == TRICKLE:
             self.send_response(200)
@@ -125,6 +152,17 @@ class _Handler(BaseHTTPRequestHandler):
                     self.wfile.write(b" ")
         elif outcome != HANG_UP:
             self._send(outcome)
+
+    def _stream(self, chunks):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for chunk in chunks:
+            if chunk == HANG or isinstance(chunk, threading.Event):
+                (self.server.closing if chunk == HANG else chunk).wait(60)
+            else:
+                is_raw = isinstance(chunk, bytes)
+                self.wfile.write(chunk if is_raw else f"data: {json.dumps(chunk)}\n\n".encode())
 
     def _send(self, outcome):
         raw = outcome if isinstance(outcome, Raw) else Raw(json.dumps(outcome))

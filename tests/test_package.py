@@ -52,6 +52,9 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     asked = [ask[0], "probe", ask[2], "--template", "{question}", "--limit=2", *fake.flags()]
     assert "asked 2 facts" in " ".join(call(*asked).split())
 
+    fitted = tmp_path / "knowwhen-demo" / "calibrator"
+    assert_needs("serve", ask[0], "serve", fitted)
+    assert_needs("ray", ask[0], "score", fitted, ask[2], *ask[4:], "--engine", "ray")
     assert_needs("parquet", ask[0], "convert", ask[2], "-o", tmp_path / "new.parquet")
     call(ask[0], "convert", ask[2], "-o", tmp_path / "new.xlsx")
     assert "records" in call(ask[0], "check", tmp_path / "new.xlsx")
@@ -84,7 +87,7 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     text_only = ("correct", "grader", "token_logprobs", "answer_probability")
     write_jsonl(tmp_path / "answers.jsonl", without(train[:300], *text_only))
     write_jsonl(tmp_path / "new.jsonl", without(new[:100], *text_only))
-    commands = re.findall(r"(?m)^knowwhen (?!demo|generate|choose|probe|prompts)(.*)", readme)
+    commands = re.findall(r"(?m)^knowwhen (?!demo|generate|choose|probe|prompts|serve)(.*)", readme)
     assert len(commands) == 6
     for command in commands:
         assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0

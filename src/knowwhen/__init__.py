@@ -39,12 +39,16 @@ if TYPE_CHECKING:
     from knowwhen.report.comparison import write_comparison
     from knowwhen.report.probing import Probed, probe
     from knowwhen.report.reporting import Report, analyse
+    from knowwhen.serving.monitoring import Drift, monitor
+    from knowwhen.serving.policies import Policy
+    from knowwhen.serving.wrapping import wrap
 
 __all__ = [
     "Calibrator",
     "Chooser",
     "Chosen",
     "Comparison",
+    "Drift",
     "Endpoint",
     "Evaluation",
     "FineTuning",
@@ -53,6 +57,7 @@ __all__ = [
     "KnowwhenWarning",
     "LocalModel",
     "Paraphrasing",
+    "Policy",
     "Probed",
     "Report",
     "Run",
@@ -69,12 +74,14 @@ __all__ = [
     "judge",
     "load",
     "mine_prompts",
+    "monitor",
     "paraphrase_prompts",
     "parse_confidence",
     "probe",
     "read",
     "select_prompts",
     "tune_prompts",
+    "wrap",
     "write",
     "write_comparison",
 ]
@@ -85,12 +92,14 @@ _HOMES = {
     "Chooser": "candidates.chooser",
     "Chosen": "candidates.results",
     "Comparison": "analysis.comparison.results",
+    "Drift": "serving.monitoring",
     "Endpoint": "models.specs",
     "Evaluation": "analysis.evaluation",
     "FineTuning": "calibrators.apricot.settings",
     "Found": "probing.searching",
     "LocalModel": "models.specs",
     "Paraphrasing": "candidates.recipe",
+    "Policy": "serving.policies",
     "Probed": "report.probing",
     "Report": "report.reporting",
     "Run": "collect.runs",
@@ -106,12 +115,14 @@ _HOMES = {
     "judge": "grading.judge",
     "load": "calibrators.calibrator",
     "mine_prompts": "probing.mining",
+    "monitor": "serving.monitoring",
     "paraphrase_prompts": "probing.paraphrasing",
     "parse_confidence": "collect.confidence",
     "probe": "report.probing",
     "read": "records.converting",
     "select_prompts": "probing.selection",
     "tune_prompts": "probing.gradients",
+    "wrap": "serving.wrapping",
     "write": "records.converting",
     "write_comparison": "report.comparison",
 }

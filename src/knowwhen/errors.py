@@ -4,6 +4,7 @@ import logging
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import TypeVar
 
 Option = TypeVar("Option")
@@ -34,6 +35,14 @@ def look_up(
         names = ", ".join([*options, *also])
         raise InputError(f"There is no {kind} named {name!r}. Use one of: {names}.")
     return options[name]
+
+
+def check_extra(extra: str, purpose: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(
+            f"{purpose} takes more than the core install. In knowwhen's folder, run: "
+            f'pip install ".[{extra}]"'
+        )
 
 
 def count(number: int, noun: str) -> str:

@@ -1,7 +1,6 @@
 """The pages in a real browser."""
 
 import re
-import shutil
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -9,20 +8,13 @@ from statistics import fmean
 import pytest
 from fake_endpoint import choice, reply
 from helpers import analysed
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from task_samples import write_task
 
 import knowwhen
 from knowwhen.analysis.tasks import TASKS
 
 ATTACK = "</script><img src=x onerror=\"document.title='hacked'\">{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    installed = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=next(filter(None, installed), None))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """How good a set of confidences and decisions is."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -61,6 +62,20 @@ def evaluate_scored(scored: Scored) -> Evaluation:
         coverage=proportion(answered[decided], scored.groups[decided]),
         risk=proportion(~scored.correct[answered], scored.groups[answered]),
     )
+
+
+def missed_bounds(evaluation: Evaluation, bounds: Mapping[str, float]) -> list[str]:
+    """Say which figures are on the wrong side of their bound. An undefined one is, too."""
+    missed = []
+    for name, bound in bounds.items():
+        gloss, estimate = GLOSSARY[name], getattr(evaluation, name)
+        value, is_floor = estimate and estimate.value, gloss.better == "higher"
+        flag = f"--{'min' if is_floor else 'max'}-{name} {bound:g}"
+        if value is None:
+            missed.append(f"{gloss.title} is undefined for these rows, so {flag} is not met.")
+        elif value < bound if is_floor else value > bound:
+            missed.append(f"{gloss.title} is {value:.4g}, which misses {flag}.")
+    return missed
 
 
 def glossed(evaluation: Evaluation) -> list[tuple[Gloss, Estimate]]:

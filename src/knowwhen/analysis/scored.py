@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, tell, warn
 from knowwhen.grading import labelled
+from knowwhen.records.audits import is_volunteered
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.record import SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
@@ -25,7 +26,7 @@ def read_scored(data: Source, group_by: str | None = None) -> Scored:
     name = source_name(data)
     columns = ["confidence", *([group_by] if group_by else [])]
     records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
-    graded = labelled(_with_confidence(records, name), name)
+    graded = labelled(_with_confidence(_audited(records, name), name), name)
     return Scored(
         confidence=np.array([record.confidence for record in graded], dtype=np.float64),
         correct=np.array([record.correct for record in graded], dtype=bool),
@@ -42,6 +43,20 @@ def groups_for_intervals(records: Sequence[Record], group_by: str | None, source
         )
         return np.arange(len(records))
     return groups
+
+
+def _audited(records: Iterable[Record], source: str) -> Iterator[Record]:
+    kept = others = 0
+    for record in records:
+        if is_volunteered(record):
+            others += 1
+        else:
+            kept += 1
+            yield record
+    if others and not kept:
+        raise InputError(f"{source} has no row marked 'audit' yet. Wait, or raise --audit-share.")
+    if others:
+        tell(f"{source}: only its {count(kept, 'row')} marked 'audit' count, as a fair sample.")
 
 
 def _with_confidence(records: Iterable[Record], source: str) -> Iterator[Record]:

@@ -18,7 +18,9 @@ from knowwhen.calibrators.splits import divide
 from knowwhen.errors import InputError, look_up
 from knowwhen.files import StrPath
 from knowwhen.records.fields import PARSERS
-from knowwhen.records.record import SCORE_FIELDS
+from knowwhen.records.names import FIELD_OF, key_of
+from knowwhen.records.numbers import SCORE_COLUMN
+from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,11 @@ def checked_features(features: Sequence[str]) -> tuple[str, ...]:
             raise InputError(
                 f"--feature {name} names a field of the record. Signals are used without asking, "
                 "and labels and scores never are. Name only columns of your own."
+            )
+        if FIELD_OF.get(key_of(name)) in LABEL_FIELDS or name == SCORE_COLUMN:
+            raise InputError(
+                f"--feature {name} names a label, which no score may read. If the column is known "
+                "before an answer is graded, rename it."
             )
     return names
 

@@ -1,6 +1,6 @@
 """A fitted calibrator: scoring, saving and loading."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from knowwhen.calibrators.method import Driver, Scorer
 from knowwhen.calibrators.methods import METHODS
 from knowwhen.calibrators.storage import CALIBRATOR, damaged, open_folder, save_folder
 from knowwhen.calibrators.summary import summarise_fit
+from knowwhen.calibrators.traffic import TRAFFIC_FILE, Traffic
 from knowwhen.calibrators.watch import Watch
 from knowwhen.errors import InputError, count, warn
 from knowwhen.files import StrPath
@@ -43,8 +44,8 @@ class Verdict:
 class Calibrator:
     """Gives answers their probability of being right. Get one from `fit` or `load`."""
 
-    def __init__(self, manifest: Manifest, scorer: Scorer) -> None:
-        self._manifest, self._scorer = manifest, scorer
+    def __init__(self, manifest: Manifest, scorer: Scorer, traffic: Traffic) -> None:
+        self._manifest, self._scorer, self._traffic = manifest, scorer, traffic
 
     @property
     def guarantee(self) -> Guarantee | None:
@@ -70,19 +71,13 @@ class Calibrator:
         """Yield the rows of a path, dicts, a DataFrame or a Dataset in order, with their scores."""
         with progress("Scoring") as bar:
             for record, verdict in self._verdicts(read_records(data, unread=UNREAD), explain):
-                # What an earlier calibrator wrote would contradict the new confidence.
-                row = {name: cell for name, cell in record.row.items() if name not in SCORE_FIELDS}
-                row["confidence"] = verdict.confidence
-                if verdict.decision:
-                    row["decision"] = verdict.decision
-                if explain:
-                    row["confidence_drivers"] = [asdict(driver) for driver in verdict.drivers]
                 bar.update()
-                yield row
+                yield scored_row(record, verdict, explain=explain)
 
     def save(self, folder: StrPath) -> None:
         """Write the calibrator's folder. An earlier one there stays whole until this one is."""
-        save_folder(Path(folder), self._manifest, self._scorer.to_files(), CALIBRATOR)
+        files = self._scorer.to_files() | {TRAFFIC_FILE: self._traffic.model_dump_json().encode()}
+        save_folder(Path(folder), self._manifest, files, CALIBRATOR)
 
     def summary(self) -> str:
         """Describe in plain words what it uses, how well it does, and what it guarantees."""
@@ -97,55 +92,95 @@ class Calibrator:
         watch = Watch(self._manifest)
         remaining = without_placeholders(records, PLACEHOLDER_LOOK_AHEAD)
         while batch := list(islice(remaining, BATCH_ROWS)):
-            if explain:
-                scores, drivers = self._scorer.explain(batch)
-            else:
-                scores, drivers = self._scorer.predict(batch), [()] * len(batch)
-            for record, confidence, why in zip(
-                batch, rounded(scores).tolist(), drivers, strict=True
-            ):
+            for record, verdict in zip(batch, verdicts(self, batch, explain=explain), strict=True):
                 watch.add(record)
-                yield record, Verdict(confidence, self._decide(confidence), why)
+                yield record, verdict
         watch.warn()
 
-    def _decide(self, confidence: float) -> Decision | None:
-        if self.guarantee is None:
-            return None
-        threshold = self.guarantee.threshold
-        return "answer" if threshold is not None and confidence >= threshold else "abstain"
+
+# These serve the rest of the package, and are kept off the class as they are not public.
+def manifest_of(calibrator: Calibrator) -> Manifest:
+    return calibrator._manifest
+
+
+def traffic_of(calibrator: Calibrator) -> Traffic:
+    return calibrator._traffic
+
+
+def verdicts(
+    calibrator: Calibrator, batch: Sequence[Record], *, explain: bool = False
+) -> list[Verdict]:
+    """Score records as they are. No row's score depends on the others."""
+    if explain:
+        scores, drivers = calibrator._scorer.explain(batch)
+    else:
+        scores, drivers = calibrator._scorer.predict(batch), [()] * len(batch)
+    return [
+        Verdict(confidence, decide(calibrator.guarantee, confidence), why)
+        for confidence, why in zip(rounded(scores).tolist(), drivers, strict=True)
+    ]
+
+
+def decide(guarantee: Guarantee | None, confidence: float) -> Decision | None:
+    if guarantee is None:
+        return None
+    is_sure = guarantee.threshold is not None and confidence >= guarantee.threshold
+    return "answer" if is_sure else "abstain"
+
+
+def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
+    # What an earlier calibrator wrote would contradict the new confidence.
+    row = {name: cell for name, cell in record.row.items() if name not in SCORE_FIELDS}
+    return row | score_fields(verdict, explain=explain)
+
+
+def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
+    fields: Row = {"confidence": verdict.confidence}
+    if verdict.decision:
+        fields["decision"] = verdict.decision
+    if explain:
+        fields["confidence_drivers"] = [asdict(driver) for driver in verdict.drivers]
+    return fields
 
 
 def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:
     """Open a saved calibrator. `encoder` says where its encoder is now, if that has moved."""
-    manifest, files = open_folder(Path(folder), CALIBRATOR)
+    return assemble(Path(folder), *open_folder(Path(folder), CALIBRATOR), encoder)
+
+
+def assemble(
+    folder: Path, manifest: Manifest, files: Mapping[str, bytes], encoder: StrPath | None
+) -> Calibrator:
+    """Make a calibrator of a folder's contents, perhaps on a machine that lacks the folder."""
     if manifest.method not in METHODS:
         raise InputError(
             f"{folder} uses the method {manifest.method!r}, which this knowwhen lacks. Upgrade it."
         )
     opened = _same_encoder(manifest.encoder, encoder) if manifest.encoder else None
     try:
-        return Calibrator(manifest, METHODS[manifest.method].load(files, opened))
+        traffic = Traffic.model_validate_json(files[TRAFFIC_FILE])
+        return Calibrator(manifest, METHODS[manifest.method].load(files, opened), traffic)
     except (KeyError, ValueError):
-        raise damaged(Path(folder), "its files do not belong together") from None
+        raise damaged(folder, "its files do not belong together") from None
 
 
-def score_file(calibrator: Calibrator, file: Path, output: Path, *, explain: bool) -> str:
-    """Score a file of any size, and return a summary."""
+def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Path) -> str:
+    """Write any number of rows, and return a summary."""
     rows = answered = 0
     total = 0.0
 
     def counted() -> Iterator[Row]:
         nonlocal rows, answered, total
-        for row in calibrator.score_rows(file, explain=explain):
+        for row in scored:
             rows, total = rows + 1, total + row["confidence"]
             answered += row.get("decision") == "answer"
             yield row
 
     write_rows(output, counted())
     summary = f"Scored {count(rows, 'row')}, at a mean confidence of {total / rows:.1%}."
-    if calibrator.guarantee is None:
+    if guarantee is None:
         return summary
-    if calibrator.guarantee.threshold is None:
+    if guarantee.threshold is None:
         return f"{summary} All are marked abstain, as `fit` could certify no threshold."
     return f"{summary} Answer {answered:,} ({answered / rows:.0%}); abstain on {rows - answered:,}."
 

@@ -10,14 +10,17 @@ from knowwhen.calibrators.approach import Approach, check_all_is_used, check_see
 from knowwhen.calibrators.apricot.settings import FineTuning
 from knowwhen.calibrators.calibrator import Calibrator, confidences, rounded
 from knowwhen.calibrators.held_out import judge
-from knowwhen.calibrators.log import check_outcomes, read_log, with_validation
+from knowwhen.calibrators.log import FEWEST_ROWS, Log, check_outcomes, read_log, with_validation
 from knowwhen.calibrators.manifest import Guarantee, Manifest
 from knowwhen.calibrators.raw_signals import STATED, success_rate
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.splits import FOLDS, one_row_per_group, reserve
+from knowwhen.calibrators.traffic import Traffic
 from knowwhen.calibrators.watch import settings_seen
+from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath
+from knowwhen.records.audits import is_volunteered
 from knowwhen.records.sources import Source
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.risk_control import certify, lowest_risk, reserved_rows_needed
@@ -72,8 +75,15 @@ def fit(
 
     rng = np.random.default_rng(seed)
     reserved = np.zeros(len(records), dtype=bool)
+    fair = np.array([not is_volunteered(record) for record in records])
     if max_risk:
-        reserved[~log.from_validation] = reserve(groups[~log.from_validation], rng)
+        own = ~log.from_validation
+        if not fair[own].any():
+            raise InputError(
+                f"{log.name} has only volunteered labels, on which no guarantee can rest. Label "
+                "the rows marked 'audit', or leave out --max-risk."
+            )
+        reserved[own] = reserve(groups[own], fair[own], rng)
     used = ~reserved
     check_outcomes(log.take(used & ~log.from_validation), bool(max_risk))
     training = approach.training(log.take(used), seed, rng)
@@ -84,7 +94,7 @@ def fit(
     guarantee = None
     if max_risk:
         confidence[reserved] = confidences(fitted.scorer, log.take(reserved).records, "reserved")
-        guarantee = _certify(confidence, correct, groups, reserved, max_risk, delta, rng)
+        guarantee = _certify(log, confidence, reserved, fair, max_risk, delta, rng)
     folds = np.full(len(records), FOLDS)
     folds[used] = training.folds
     base_rates = np.array([correct[used & (folds != fold)].mean() for fold in range(FOLDS + 1)])
@@ -109,19 +119,26 @@ def fit(
         guarantee=guarantee,
         held_out=judge(log.take(judged), confidence[judged], base_rates[folds[judged]]),
     )
-    return Calibrator(manifest, fitted.scorer)
+    drawn = _drawn(groups, fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair), rng)
+    traffic = Traffic.of([records[number].question for number in drawn], confidence[drawn])
+    name = fingerprint(manifest.model_dump(mode="json"), traffic.model_dump(mode="json"))
+    return Calibrator(manifest.model_copy(update={"id": name[:12]}), fitted.scorer, traffic)
+
+
+def _drawn(groups: Ints, wanted: Bools, rng: np.random.Generator) -> Ints:
+    return np.flatnonzero(wanted)[one_row_per_group(groups[wanted], rng)]
 
 
 def _certify(
+    log: Log,
     confidence: Floats,
-    correct: Bools,
-    groups: Ints,
     reserved: Bools,
+    fair: Bools,
     max_risk: float,
     delta: float,
     rng: np.random.Generator,
 ) -> Guarantee:
-    drawn = one_row_per_group(groups, rng)
+    correct, drawn = log.correct, _drawn(log.groups, fair | ~reserved, rng)
     drawn = drawn[~np.isnan(confidence[drawn])]
     tested, planning = drawn[reserved[drawn]], drawn[~reserved[drawn]]
     passed = certify(confidence[planning], confidence[tested], correct[tested], max_risk, delta)
@@ -136,7 +153,7 @@ def _certify(
         reserved=len(tested),
         answered=passed.answered if passed else 0,
         errors=passed.errors if passed else 0,
-        one_row_per_group=len(tested) < int(reserved.sum()),
+        one_row_per_group=len(tested) < int((reserved & fair).sum()),
         lowest_risk=lowest_risk(confidence[drawn], correct[drawn]),
         more_rows_needed=more_rows,
     )

@@ -66,6 +66,7 @@ class FineTuned(BaseModel, frozen=True):
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     package_version: str
+    id: str = ""  # A hash of the rest, by which a log tells who scored a row.
     method: str
     rows: int
     accuracy: Share

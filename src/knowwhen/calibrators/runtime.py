@@ -20,4 +20,6 @@ def open_session(model: str | bytes) -> Any:
 
 def thread_pool() -> ThreadPoolExecutor:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(min(cores or 1, MOST_THREADS))
+    allowed = os.environ.get("OMP_NUM_THREADS", "")  # Ray gives each worker its share by this.
+    most = int(allowed) if allowed.isdecimal() and int(allowed) else MOST_THREADS
+    return ThreadPoolExecutor(min(cores or 1, most))

@@ -41,10 +41,10 @@ def first_half(groups: Ints) -> Bools:
     return np.isin(groups, np.unique(groups)[::2])
 
 
-def reserve(groups: Ints, rng: np.random.Generator) -> Bools:
-    """Mark the rows of a random share of the groups. Labels must play no part in the draw."""
-    names = rng.permutation(np.unique(groups))
-    return np.isin(groups, names[: round(len(names) * RESERVED_SHARE)])
+def reserve(groups: Ints, fair: Bools, rng: np.random.Generator) -> Bools:
+    """Mark the rows of a random share of the groups, each with a `fair` row, whatever its label."""
+    names = rng.permutation(np.unique(groups[fair]))
+    return np.isin(groups, names[: round(len(np.unique(groups)) * RESERVED_SHARE)])
 
 
 def one_row_per_group(groups: Ints, rng: np.random.Generator) -> Ints:

@@ -18,10 +18,12 @@ from knowwhen.cli import (
     generate,
     grade,
     label,
+    monitor,
     probe,
     prompts,
     report,
     score,
+    serve,
 )
 from knowwhen.cli.output import Notes, note, show_warning
 from knowwhen.cli.reading_options import reading_files
@@ -45,6 +47,7 @@ COMMANDS = (
     score.score,
     evaluate.evaluate,
     report.report,
+    monitor.monitor,
     compare.compare,
     choose.choose,
     probe.probe,
@@ -52,6 +55,7 @@ COMMANDS = (
 app.command()(demo.demo)
 for command in COMMANDS:
     app.command()(reading_files(command))
+app.command()(serve.serve)
 for search in prompts.app.registered_commands:
     search.callback = search.callback and reading_files(search.callback)
 app.add_typer(prompts.app, name="prompts")

@@ -24,6 +24,11 @@ EncoderName = Annotated[
         metavar="NAME", help="A sentence encoder in ONNX: a hub name, a local folder, or `none`."
     ),
 ]
+CalibratorFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fit` wrote.")]
+MovedEncoder = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Where the calibrator's encoder is now, if it has moved."),
+]
 Features = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN", help="Also learn from this column. May be repeated."),

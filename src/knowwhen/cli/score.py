@@ -1,34 +1,47 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from knowwhen.cli.options import RecordsFile, RecordsOutput
+from knowwhen.cli.options import CalibratorFolder, MovedEncoder, RecordsFile, RecordsOutput, option
 from knowwhen.cli.output import say_beside
+from knowwhen.errors import InputError, check_extra, look_up
 from knowwhen.files import check_distinct
+
+PANEL = "On several cores or machines"
 
 
 def score(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fit` wrote.")],
+    folder: CalibratorFolder,
     file: RecordsFile,
     output: RecordsOutput,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add `confidence_drivers`: what moved each score.")
     ] = False,
-    encoder: Annotated[
+    encoder: MovedEncoder = None,
+    engine: Annotated[str, option(PANEL, "`local` or `ray`.", "NAME", "local")] = "local",
+    address: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="Where the calibrator's encoder is now, if it has moved."
-        ),
+        option(PANEL, "A Ray cluster to join, or `auto`. Else one is started.", "HOST:PORT"),
     ] = None,
+    workers: Annotated[int | None, option(PANEL, "Ray's workers.", "N", "one for each CPU")] = None,
 ) -> None:
     """Give each answer its probability of being right.
 
     Example: `knowwhen score calibrator new.jsonl -o scored.jsonl`
     """
-    from knowwhen.calibrators.calibrator import load, score_file
+    from knowwhen.calibrators.calibrator import load, write_scored
     from knowwhen.calibrators.storage import stored_paths
 
     check_distinct(stored_paths(folder), [output])
-    summary = score_file(load(folder, encoder=encoder), file, output, explain=explain)
+    if look_up("--engine", engine, {"local": False, "ray": True}):
+        check_extra("ray", "--engine ray", "ray", "pandas", "pyarrow")
+        from knowwhen.serving.cluster import score_on_ray
+
+        summary = score_on_ray(folder, file, output, explain, encoder, address, workers)
+    elif address is not None or workers is not None:
+        raise InputError("--address and --workers are for Ray. Add --engine ray.")
+    else:
+        calibrator = load(folder, encoder=encoder)
+        rows = calibrator.score_rows(file, explain=explain)
+        summary = write_scored(rows, calibrator.guarantee, output)
     say_beside([output], f"{summary}\nWrote {output}")

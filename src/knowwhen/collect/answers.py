@@ -25,6 +25,23 @@ class Answer:
     truncated: bool = False
 
 
+def answer_in(
+    completion: Completion, stop: tuple[str, ...], *, cot: bool, lettered: bool
+) -> Answer:
+    if completion.is_withheld:
+        return Answer(completion.text.strip())
+    if cot:
+        return reasoned_answer(completion, stop)
+    return plain_answer(completion, stop, lettered=lettered)
+
+
+def whole_answer(completion: Completion) -> Answer:
+    text = completion.text
+    start, end = _skip_space(text, 0), len(text.rstrip())
+    logprobs = completion.logprobs(start, end) if start < end else None
+    return Answer(text.strip(), "", logprobs, completion.ending == "length")
+
+
 def plain_answer(completion: Completion, stop: tuple[str, ...], *, lettered: bool) -> Answer:
     """With no `stop`, an answer ends where another question or answer opens.
 

@@ -9,7 +9,7 @@ from string import ascii_uppercase
 from knowwhen.collect.confidence import SCALE
 from knowwhen.collect.examples import Solved
 from knowwhen.errors import InputError
-from knowwhen.records.record import Record
+from knowwhen.records.record import Record, Row
 
 BE_BRIEF = "Answer the question in as few words as you can."
 PICK_A_LETTER = "Answer with the letter of the right option."
@@ -34,6 +34,34 @@ def question_prompt(record: Record, examples: Sequence[Solved], *, cot: bool) ->
         instruction = PICK_A_LETTER if record.choices else BE_BRIEF
     asked = f"{posed(record, instruction)}\n{'Reasoning:' if cot else 'Answer:'}"
     return _paragraphs(examples_text(examples, cot=cot), asked)
+
+
+def prompted_fields(prompt: str) -> Row | None:
+    """Undo `question_prompt`, or return None for a text that it did not write."""
+    body, _, ending = prompt.rpartition("\n")
+    before, mark, asked = f"\n\n{body}".rpartition("\n\nQuestion: ")
+    if not mark or ending not in ("Answer:", "Reasoning:"):
+        return None
+    above, _, last = before.rpartition("\n\n")
+    if last in (BE_BRIEF, PICK_A_LETTER) or last.startswith(REASON_FIRST.partition("{")[0]):
+        before = above
+    is_after_an_example = before.rpartition("\n")[2].startswith("Answer: ")
+    _, mark, context = before.rpartition("\n\nContext: ")
+    question, lettered, options = asked.rpartition("\nA. ")
+    choices = [] if last == BE_BRIEF or not lettered else listed_choices(f"A. {options}")
+    fields = {"context": context * (bool(mark) and not is_after_an_example), "choices": choices}
+    return {"question": question if choices else asked} | {n: v for n, v in fields.items() if v}
+
+
+def listed_choices(text: str) -> list[str]:
+    """Undo `choices_text`."""
+    choices: list[str] = []
+    for line in text.split("\n"):
+        if line[:3] == f"{ascii_uppercase[len(choices) : len(choices) + 1]}. ":
+            choices.append(line[3:])
+        elif choices:
+            choices[-1] += f"\n{line}"
+    return choices
 
 
 def final_answer_prompt(record: Record, steps: str) -> str:

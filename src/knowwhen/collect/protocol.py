@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from knowwhen.collect.answers import SERVER_STOPS, Answer, plain_answer, reasoned_answer
+from knowwhen.collect.answers import SERVER_STOPS, Answer, answer_in, plain_answer
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.ledger import Heard
 from knowwhen.collect.prompts import CONFIDENCE_REQUESTS, confidence_prompt, final_answer_prompt
@@ -83,11 +83,7 @@ class Protocol:
         return replies[0].text if replies else None
 
     def _said(self, record: Record, completion: Completion) -> Answer:
-        if completion.is_withheld:
-            return Answer(completion.text.strip())
-        if self.cot:
-            return reasoned_answer(completion, self.stop)
-        return plain_answer(completion, self.stop, lettered=bool(record.choices))
+        return answer_in(completion, self.stop, cot=self.cot, lettered=bool(record.choices))
 
 
 def _about(purpose: str, answer: Answer) -> str:

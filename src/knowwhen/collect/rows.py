@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from knowwhen.collect.answers import Answer
 from knowwhen.collect.confidence import parse_confidence
 from knowwhen.collect.ledger import Ledger, Task
 from knowwhen.collect.prompts import CONFIDENCE_REQUESTS
 from knowwhen.collect.protocol import ANSWER, SAMPLES, Protocol
 from knowwhen.collect.remarks import Remarks
 from knowwhen.errors import count, warn
+from knowwhen.models.interface import Completion
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
 
 # These describe an earlier answer, and would be wrong beside a new one.
@@ -59,16 +61,7 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
     row = {name: cell for name, cell in record.row.items() if name not in OF_THE_ANSWER}
     if record.answer:
         row["earlier_answer"] = record.row["answer"]
-    row |= {"answer": answer.text, "model": settings["model"]}
-    if completion.is_withheld:
-        row["answer_status"] = completion.ending
-    elif answer.truncated or not answer.text:
-        row["answer_status"] = "truncated" if answer.text else "empty"
-    if reasoning := "\n\n".join(filter(None, (completion.thinking, answer.steps))):
-        row["reasoning"] = reasoning
-    if answer.logprobs:
-        row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
-        row["answer_probability"] = _rounded(mean_probability(answer.logprobs))
+    row |= answer_fields(completion, answer, settings["model"])
     reply = protocol.confidence_reply(heard, answer)
     if protocol.confidence and reply is not None:
         stated = parse_confidence(reply, answer=answer.text, scale=protocol.confidence == "scale")
@@ -78,6 +71,20 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
     if samples := protocol.answers(record, heard, SAMPLES)[: protocol.samples]:
         row["samples"] = [sample.text for sample in samples]
     row["generation_settings"] = _as_carried_out(settings, task, ledger)
+    return row
+
+
+def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
+    row: Row = {"answer": answer.text, "model": model}
+    if completion.is_withheld:
+        row["answer_status"] = completion.ending
+    elif answer.truncated or not answer.text:
+        row["answer_status"] = "truncated" if answer.text else "empty"
+    if reasoning := "\n\n".join(filter(None, (completion.thinking, answer.steps))):
+        row["reasoning"] = reasoning
+    if answer.logprobs:
+        row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
+        row["answer_probability"] = _rounded(mean_probability(answer.logprobs))
     return row
 
 

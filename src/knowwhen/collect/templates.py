@@ -54,6 +54,30 @@ class Template:
 
         return parse_text(PLACE.sub(value, self.text))
 
+    def parts_of(self, prompt: str) -> dict[str, str] | None:
+        """Undo `fill`, or return None for a prompt that this template did not make."""
+        literals, names, position = [""], [], 0
+        for place in PLACE.finditer(self.text):
+            literals[-1] += self.text[position : place.start()]
+            if place[1]:
+                literals[-1] += f"{{{place[1]}}}"
+            else:
+                names.append(place[2])
+                literals.append("")
+            position = place.end()
+        literals[-1] += self.text[position:]
+        first, *between, last = literals
+        prompt, first, last = prompt.strip(), first.lstrip(), last.rstrip()
+        if not prompt.startswith(first) or not prompt[len(first) :].endswith(last):
+            return None
+        # From the right, since passages come first and may hold anything.
+        rest, parts = prompt[len(first) : len(prompt) - len(last)], {}
+        for name, literal in zip(names[:0:-1], between[::-1], strict=True):
+            if not literal or literal not in rest:
+                return None
+            rest, _, parts[name] = rest.rpartition(literal)
+        return parts | {names[0]: rest}
+
 
 def _read(path: Path) -> str:
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from knowwhen.analysis.evaluation import Evaluation, evaluate
 from knowwhen.calibrators import DEFAULT_ENCODER, NO_ENCODER
-from knowwhen.calibrators.calibrator import score_file
+from knowwhen.calibrators.calibrator import write_scored
 from knowwhen.calibrators.encoder_files import EncoderUnavailableError, find_encoder
 from knowwhen.calibrators.fitting import fit
 from knowwhen.errors import warn
@@ -57,7 +57,7 @@ def run_demo(
     say(calibrator.summary())
 
     step("score", saved, new, "-o", scored)
-    say(score_file(calibrator, new, scored, explain=False))
+    say(write_scored(calibrator.score_rows(new), calibrator.guarantee, scored))
 
     step("evaluate", scored)
     say_evaluation(evaluate(scored))

@@ -11,6 +11,7 @@ from knowwhen.grading.exact import grade_exact
 from knowwhen.grading.number import grade_number
 from knowwhen.grading.rouge import grade_rouge
 from knowwhen.progress import progress
+from knowwhen.records.audits import is_volunteered
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.records.writing import write_rows
@@ -44,7 +45,14 @@ def labelled(records: Iterable[Record], source: str) -> list[Record]:
     """Return the records that have a label, grading those that have only references."""
     counts = Counts("auto", regrade=False)
     graded = _graded(_without_unjudged(records), source, counts, "are left out")
-    return [record for record in graded if record.correct is not None]
+    kept = [record for record in graded if record.correct is not None]
+    if volunteered := list(filter(is_volunteered, kept)):
+        warn(
+            f"{volunteered[0].place}: this label was volunteered, and people report some answers "
+            f"more readily than others. Such rows: {len(volunteered):,} of {len(kept):,}. They may "
+            "skew confidences and figures, but play no part in a guarantee."
+        )
+    return kept
 
 
 def _graded_rows(data: Source, counts: Counts) -> Iterator[Row]:

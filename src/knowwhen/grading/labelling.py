@@ -11,6 +11,7 @@ from pathlib import Path
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.errors import InputError, count, warn
 from knowwhen.files import check_writable, is_stream
+from knowwhen.records.audits import audit_mark
 from knowwhen.records.formats import is_gzipped
 from knowwhen.records.listing import is_several
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
@@ -39,9 +40,13 @@ class Labelling:
         self._verdicts = _read_journal(self._journal)
         unlabelled = {key_of(record): record for record in records if record.correct is None}
         self._keys = list(unlabelled)
-        # In random order, whatever part gets labelled is a fair sample. Skipped answers go last.
+        # In random order, whatever part gets labelled is a fair sample. A service's audits go
+        # first, and skipped answers last.
         due = (key for key in unlabelled if self._verdicts.get(key) is None)
-        order = sorted(due, key=lambda key: (key in self._verdicts, fingerprint(seed, key)))
+        audited = {key_of(record) for record in records if audit_mark(record)}
+        order = sorted(
+            due, key=lambda key: (key in self._verdicts, key not in audited, fingerprint(seed, key))
+        )
         self._waiting = deque(unlabelled[key] for key in order)
         self._done: list[Record] = []
 

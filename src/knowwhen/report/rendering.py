@@ -14,7 +14,7 @@ def render(
 ) -> str:
     """The `scripts` draw the `data`. The chart library is most of a page, so it comes if needed."""
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
+        loader=jinja2.FunctionLoader(asset),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -28,8 +28,8 @@ def render(
     return environment.get_template(f"{template}.html").render(
         **content,
         data=as_json(data),
-        style=_asset("page.css") + _asset("report.css"),
-        script="\n".join(_asset(f"{name}.js") for name in scripts),
+        style=asset("page.css") + asset("report.css"),
+        script="\n".join(asset(f"{name}.js") for name in scripts),
         plotly=_plotly() if has_charts else "",
         version=__version__,
     )
@@ -41,5 +41,5 @@ def _plotly() -> str:
     return str(get_plotlyjs())
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (files("knowwhen.report") / "assets" / name).read_text("utf-8")

@@ -1,0 +1,71 @@
+"""What the training rows looked like, so that later traffic can be compared with them."""
+
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from knowwhen.stats.arrays import Floats
+from knowwhen.text.words import without_middle, words
+
+TRAFFIC_FILE = "traffic.json"
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+FEWEST_USES = 2  # A word of one question alone is not stored.
+COMMON_WORDS, MOST_KNOWN_WORDS = 200, 100_000
+MOST_CHARACTERS = 4000
+NUMBER = "0"  # Stands for every number.
+
+
+class Cut(BaseModel, frozen=True):
+    edge: float
+    below: int
+    above: int
+
+
+class Spread(BaseModel, frozen=True):
+    rows: int
+    cuts: tuple[Cut, ...]
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        edges = np.unique(np.quantile(values, QUANTILES, method="lower")) if len(values) else ()
+        cuts = (Cut(edge=e, below=(values < e).sum(), above=(values > e).sum()) for e in edges)
+        return cls(rows=len(values), cuts=tuple(cuts))
+
+
+class Traffic(BaseModel, frozen=True):
+    confidence: Spread
+    length: Spread  # Of questions, in words.
+    novelty: Spread  # The share of a question's words that are not among the known ones.
+    common_words: dict[int, int]  # By hash: how many questions have each.
+    known_words: tuple[int, ...]
+
+    @classmethod
+    def of(cls, questions: Sequence[str], confidence: Floats) -> Self:
+        """Take one row of each group. Confidences are held out, or else NaN."""
+        read = [read_question(question) for question in questions]
+        uses = Counter(word for _, own in read for word in own)
+        known = {w: n for w, n in uses.most_common(MOST_KNOWN_WORDS) if n >= FEWEST_USES}
+        # A new question does not make its own words known, so neither may these.
+        from_others = {word for word, number in known.items() if number > FEWEST_USES}
+        return cls(
+            confidence=Spread.of(confidence[~np.isnan(confidence)]),
+            length=Spread.of(np.array([length for length, _ in read], dtype=np.float64)),
+            novelty=Spread.of(np.array([novelty(own, from_others) for _, own in read])),
+            common_words=dict(list(known.items())[:COMMON_WORDS]),
+            known_words=tuple(sorted(known)),
+        )
+
+
+def read_question(question: str) -> tuple[int, dict[int, str]]:
+    """Return its length in words, and its distinct words by their hashes."""
+    found = words(without_middle(question, MOST_CHARACTERS, " "))
+    plain = (NUMBER if word.isdigit() else word for word in found)
+    return len(found), {zlib.crc32(word.encode()): word for word in plain}
+
+
+def novelty(own: Mapping[int, str], known: set[int]) -> float:
+    return sum(word not in known for word in own) / max(len(own), 1)

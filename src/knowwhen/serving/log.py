@@ -1,0 +1,159 @@
+"""The rows that a service scored, as JSON Lines that `fit` can read at any moment.
+
+Each line starts with its id and a label five bytes wide. So feedback finds a row without an index
+and changes it in place, and the file never holds a row twice.
+"""
+
+import json
+import os
+import random
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from knowwhen.errors import InputError, check_range, warn
+from knowwhen.files import check_writable, is_stream
+from knowwhen.records.audits import AUDIT
+from knowwhen.records.fields import parse_text
+from knowwhen.records.formats import LINES
+from knowwhen.records.limits import MEGABYTE
+from knowwhen.records.record import Row
+from knowwhen.serving import DEFAULT_AUDIT_SHARE
+
+OPENING, LABEL = b'{"id": ', b', "correct": '
+LABELS = {True: b"true ", False: b"false", None: b"null "}
+FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
+ALWAYS = ("confidence", "decision")
+LONGEST_OPENING = 2**20
+SECTOR = 512  # A write within one is all or nothing.
+
+
+class ScoreLog:
+    def __init__(
+        self, path: Path, log_fields: str | None = None, audit_share: float = DEFAULT_AUDIT_SHARE
+    ) -> None:
+        check_range("--audit-share", audit_share, 0, 1)
+        check_writable(path)
+        if path.suffix.lower() not in LINES or is_stream(path):
+            raise InputError(f"--log is {path}, but a log is plain JSON Lines. End it in .jsonl.")
+        self.path, self._audit_share = path, audit_share
+        named = (log_fields or "").replace(",", " ").split()
+        self._fields = None if log_fields is None else {*named, *ALWAYS}
+        if self._fields and not self._fields >= {"question", "answer"}:
+            warn("--log-fields lacks question or answer, so `fit` cannot learn from the log.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(f"{path}.lock", timeout=0)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"Another service writes {path}. Give each its own --log.") from None
+        try:
+            with self._opened() as stream:
+                self._mend(stream)
+        except InputError:
+            self._lock.release()
+            raise
+
+    def append(self, rows: Sequence[Row], calibrator: str) -> list[Row]:
+        """Return each row's `id`, `audit` and `calibrator`, once all of them are on disk."""
+        now, receipts = datetime.now(UTC).isoformat(timespec="milliseconds"), []
+        with self._opened() as stream:
+            end, lines = stream.seek(0, os.SEEK_END), bytearray()
+            for row in rows:
+                name = parse_text(row["id"]) if row.get("id") not in (None, "") else _new_id()
+                receipts.append({"id": name, AUDIT: random.random() < self._audit_share})
+                own = {AUDIT: receipts[-1][AUDIT], "time": now, "calibrator": calibrator}
+                rest = {n: v for n, v in row.items() if self._keeps(n) and n not in own}
+                lines += _head(name)
+                room = -(end + len(lines)) % SECTOR
+                label = row.get("correct") if type(row.get("correct")) is bool else None
+                lines += b" " * room * (room < len(LABELS[None])) + LABELS[label]
+                text = json.dumps(own | rest, ensure_ascii=False)
+                lines += f", {text[1:]}\n".encode(errors="backslashreplace")
+            try:
+                with memoryview(lines) as left:
+                    while len(left):
+                        left = left[stream.write(left) :]
+                os.fsync(stream.fileno())
+            except OSError:
+                stream.truncate(end)
+                raise
+        return receipts
+
+    def label(self, name: str, correct: bool | None) -> bool:
+        """Label the newest row of that id, and tell whether there is one."""
+        with self._opened() as stream:
+            if (start := _last_line_with(stream, head := _head(name))) is None:
+                return False
+            stream.seek(start + len(head))
+            padded = stream.read(2 * len(LABELS[None]) + 1).partition(b",")[0]
+            if len(padded) < len(LABELS[None]):
+                raise InputError(f"{self.path} has been rewritten, so it takes no feedback.")
+            stream.seek(start + len(head) + len(padded) - len(LABELS[None]))
+            stream.write(LABELS[correct])
+            os.fsync(stream.fileno())
+        return True
+
+    def latest(self, most_bytes: int) -> Iterator[Row]:
+        with self.path.open("rb") as stream:
+            if (start := stream.seek(0, os.SEEK_END) - most_bytes) > 0:
+                stream.seek(start)
+                stream.readline()
+            else:
+                stream.seek(0)
+            for line in stream:
+                with suppress(ValueError):
+                    if line.startswith(OPENING):
+                        yield json.loads(line)
+
+    def _keeps(self, field: str) -> bool:
+        return field not in ("id", "correct") and (self._fields is None or field in self._fields)
+
+    def _opened(self) -> BinaryIO:
+        """Opened for each use, so that the file can be moved away while the service runs."""
+        return os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
+
+    def _mend(self, stream: BinaryIO) -> None:
+        first = stream.read(LONGEST_OPENING)
+        if not (size := stream.seek(0, os.SEEK_END)):
+            return
+        if not FIRST_LINE.match(first):
+            raise InputError(f"{self.path} is not a log that `serve` wrote. Name another --log.")
+        stream.seek(size - 1)
+        if stream.read(1) != b"\n":
+            start = _last_line_with(stream, b"") or 0
+            stream.seek(start)
+            try:
+                json.loads(stream.read())
+                stream.write(b"\n")
+            except ValueError:
+                stream.truncate(start)
+                warn(f"{self.path} ended in half a row, never acknowledged. It is removed.")
+
+
+def _new_id() -> str:
+    return f"kw-{secrets.token_hex(10)}"
+
+
+def _head(name: str) -> bytes:
+    return OPENING + json.dumps(name).encode() + LABEL
+
+
+def _last_line_with(stream: BinaryIO, head: bytes) -> int | None:
+    """Search backwards, since feedback is mostly on recent rows."""
+    wanted, end = b"\n" + head, stream.seek(0, os.SEEK_END)
+    while end > 0:
+        start = stream.seek(max(end - MEGABYTE, 0))
+        block = stream.read(end - start + len(head))
+        if (found := block.rfind(wanted)) >= 0:
+            return start + found + 1
+        if not start and block.startswith(head):
+            return 0
+        end = start
+    return None

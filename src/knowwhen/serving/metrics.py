@@ -1,0 +1,64 @@
+"""What the service tells Prometheus. No label holds a user's text."""
+
+from collections.abc import Iterable, Sequence
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from knowwhen.calibrators.calibrator import Verdict
+from knowwhen.serving.monitoring import Drift
+
+SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(name, text, labels, "knowwhen", registry=registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(name, text, labels, "knowwhen", registry=registry)
+
+        def histogram(name: str, text: str, edges: Sequence[float], *labels: str) -> Histogram:
+            return Histogram(name, text, labels, "knowwhen", registry=registry, buckets=edges)
+
+        self._requests = counter("requests", "Requests. 0: the client left.", "route", "status")
+        self._seconds = histogram("request_seconds", "Time to answer.", SECONDS, "route")
+        self._confidence = histogram("confidence", "Scores.", [n / 10 for n in range(1, 11)])
+        self._decisions = counter("decisions", "The calibrator's decisions.", "decision")
+        self.missing = counter("missing_signals", "Rows that lack a signal in use.", "signal")
+        self.actions = counter("actions", "What the proxy did with answers.", "action", "scored")
+        self.reloads = counter("reloads", "Tries to swap in a calibrator.", "outcome")
+        self.unlogged = counter("unlogged_rows", "Rows that the log could not take.")
+        self._queue = gauge("queued_rows", "Rows that wait to be scored.")
+        self._alarm = gauge("drift_alarm", "1 once a test has raised its alarm.", "test")
+        self._evidence = gauge("drift_evidence", "From 0 for none to 1 for an alarm.", "test")
+        self._audited = gauge("audited_rows", "Answered rows that were drawn for audit.", "label")
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+
+    def count_verdicts(self, verdicts: Iterable[Verdict]) -> None:
+        for verdict in verdicts:
+            self._confidence.observe(verdict.confidence)
+            self._decisions.labels(verdict.decision or "none").inc()
+
+    def text(self, drift: Drift, queued: int) -> bytes:
+        self._queue.set(queued)
+        for test, evidence in drift.evidence.items():
+            self._evidence.labels(test).set(evidence)
+            self._alarm.labels(test).set(any(alarm.kind == test for alarm in drift.alarms))
+        right, waiting = drift.labelled - drift.wrong, drift.audited - drift.labelled
+        for label, rows in (("right", right), ("wrong", drift.wrong), ("none", waiting)):
+            self._audited.labels(label).set(rows)
+        return generate_latest(self._registry)

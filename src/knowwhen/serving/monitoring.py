@@ -1,0 +1,161 @@
+"""Whether a stream of rows still resembles those that a calibrator was fitted on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from typing import Any
+
+from knowwhen.calibrators.calibrator import (
+    BATCH_ROWS,
+    PLACEHOLDER_LOOK_AHEAD,
+    Calibrator,
+    decide,
+    manifest_of,
+    traffic_of,
+    verdicts,
+)
+from knowwhen.errors import InputError, count, tell
+from knowwhen.progress import progress
+from knowwhen.records.audits import audit_mark
+from knowwhen.records.fields import is_blank
+from knowwhen.records.placeholders import without_placeholders
+from knowwhen.records.record import Record
+from knowwhen.records.sources import Source, read_records, source_name
+from knowwhen.serving.drift import Alarm, ConfidenceShift, ErrorWatch, QuestionShift, Repeats
+from knowwhen.text.wrapping import wrap
+
+REMEDY = "The guarantee may no longer hold. Label recent rows and fit again."
+
+
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """What `monitor` found. Each test's `evidence` runs from 0 for none to 1 for an alarm."""
+
+    rows: int
+    distinct: int
+    audited: int  # Answered rows that are a fair sample.
+    labelled: int  # Of those.
+    wrong: int
+    max_risk: float | None
+    evidence: dict[str, float]
+    alarms: list[Alarm]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def summary(self) -> str:
+        raised = {
+            alarm.kind: f"ALARM at {alarm.at}. Since {alarm.since.rpartition(', ')[2]}, "
+            + alarm.message
+            for alarm in self.alarms
+        }
+        calm = dict.fromkeys(("questions", "confidences"), "No sign of a change.")
+        findings = (calm | {"errors": self._of_errors()} | raised).items()
+        lines = [wrap(f"  {kind.capitalize():<13}{text}", " " * 15) for kind, text in findings]
+        title = f"{count(self.rows, 'row')}, with {count(self.distinct, 'distinct question')}:"
+        return "\n".join([title, "", *lines, *(["", REMEDY] if self.alarms else [])])
+
+    def _of_errors(self) -> str:
+        if self.max_risk is None:
+            return "Not tested, as the calibrator was fitted without --max-risk."
+        due = self.audited - self.labelled
+        waiting = f" {count(due, 'row')} marked for audit still lack a label." * bool(due)
+        if not self.labelled:
+            return f"Not tested, as no answered row of a fair sample has a label.{waiting}"
+        return (
+            f"{self.wrong:,} of {self.labelled:,} answered rows are wrong "
+            f"({self.wrong / self.labelled:.1%}), which is no proof that the promise of "
+            f"{self.max_risk * 100:g}% is broken.{waiting}"
+        )
+
+
+class Monitor:
+    """Takes records that have a confidence, oldest first."""
+
+    def __init__(self, calibrator: Calibrator) -> None:
+        self._guarantee, self._group_by = calibrator.guarantee, manifest_of(calibrator).group_by
+        self._max_risk = self._guarantee.max_risk if self._guarantee else None
+        self._questions = QuestionShift(traffic_of(calibrator))
+        self._confidences = ConfidenceShift(traffic_of(calibrator))
+        self._repeats, self._audited_repeats, self._rows = Repeats(), Repeats(), 0
+        self.errors = ErrorWatch(self._max_risk)
+
+    def add(self, records: Sequence[Record]) -> None:
+        self._rows += len(records)
+        if new := [own for own in records if self._repeats.is_new(self._key(own))]:
+            self._confidences.add([r.place for r in new], [r.confidence or 0 for r in new])
+        if asked := [own for own in new if own.question]:
+            self._questions.add([r.place for r in asked], [r.question for r in asked])
+        for record in records:
+            mark = audit_mark(record)
+            is_fair = record.correct is not None if mark is None else mark
+            is_due = is_fair and decide(self._guarantee, record.confidence or 0) != "abstain"
+            if is_due and self._audited_repeats.is_new(self._key(record)):
+                self.errors.add(record.place, record.correct)
+
+    def _key(self, record: Record) -> object:
+        if self._group_by and not is_blank(group := record.row.get(self._group_by)):
+            return str(group)
+        return (
+            (record.question, record.context, record.choices) if record.question else record.place
+        )
+
+    def drift(self) -> Drift:
+        audit, shifts = self.errors.audit(), (self._questions, self._confidences)
+        return Drift(
+            rows=self._rows,
+            distinct=self._confidences.test.rows,
+            audited=audit.rows,
+            labelled=audit.labelled,
+            wrong=audit.wrong,
+            max_risk=self._max_risk,
+            evidence={own.kind: own.test.evidence for own in shifts} | {"errors": audit.evidence},
+            alarms=[alarm for alarm in (*(own.alarm for own in shifts), audit.alarm) if alarm],
+        )
+
+
+def monitor(calibrator: Calibrator, data: Source) -> Drift:
+    """Test rows, oldest first, for drift and for more errors than the calibrator promised.
+
+    Rows without a `confidence` are scored. However often this is run on a growing log, the chance
+    of ever raising a false alarm is at most 5%.
+    """
+    watcher, records = Monitor(calibrator), read_records(data, columns=())
+    own = _scored_by(manifest_of(calibrator).id, records, source_name(data))
+    remaining = without_placeholders(own, PLACEHOLDER_LOOK_AHEAD)
+    with progress("Monitoring") as bar:
+        while batch := list(islice(remaining, BATCH_ROWS)):
+            watcher.add(_with_confidences(calibrator, batch))
+            bar.update(len(batch))
+    return watcher.drift()
+
+
+def _scored_by(name: str, records: Iterable[Record], source: str) -> Iterator[Record]:
+    """Rows that an earlier calibrator served may be the very ones that this was fitted on."""
+    kept = others = 0
+    for record in records:
+        if audit_mark(record) is not None and record.row["calibrator"] != name:
+            others += 1
+        else:
+            kept += 1
+            yield record
+    if not kept:
+        raise InputError(f"Other calibrators served all of {source}. Name the one that did.")
+    if others:
+        tell(f"{source}: left out {count(others, 'row')} that other calibrators served.")
+
+
+def _with_confidences(calibrator: Calibrator, batch: list[Record]) -> list[Record]:
+    due = [record for record in batch if record.confidence is None]
+    for record in due:
+        if not record.question or "answer" not in record.row:
+            raise InputError(
+                f"{record.place}: there is no 'confidence', nor a 'question' and 'answer' to "
+                "score. Add them, or name their columns with --map."
+            )
+    unlabelled = [replace(record, correct=None, references=()) for record in due]
+    found = iter(verdicts(calibrator, unlabelled) if due else ())
+    return [
+        r if r.confidence is not None else replace(r, confidence=next(found).confidence)
+        for r in batch
+    ]

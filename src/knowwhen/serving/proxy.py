@@ -1,0 +1,94 @@
+"""`/v1/chat/completions`: a relay between an HTTP client and the upstream."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import aclosing
+from typing import TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from knowwhen.calibrators.calibrator import Calibrator, manifest_of
+from knowwhen.errors import InputError
+from knowwhen.records.record import Record
+from knowwhen.serving.exchanges import Json, Reader
+from knowwhen.serving.faults import HttpError, encoded, json_response, refusal
+from knowwhen.serving.policies import Policy
+from knowwhen.serving.relay import Chunks, Passage, Relay, Result
+from knowwhen.serving.service import Service
+from knowwhen.serving.upstream import Call, HttpUpstream
+
+Value = TypeVar("Value")
+
+
+class Proxy:
+    def __init__(self, upstream: HttpUpstream, policy: Policy, reader: Reader) -> None:
+        self.upstream, self.relay = upstream, Relay(policy, reader)
+
+    def check(self, calibrator: Calibrator) -> None:
+        self.relay.check(calibrator)
+
+    async def models(self, request: Request) -> Response:
+        return json_response(await Call(self.upstream, request.headers).fetch("GET", "/models"))
+
+    async def chat(self, request: Request, body: Json, service: Service) -> Response:
+        service.check_room(1)  # Now, before the call is paid for.
+        served, call = service.served, Call(self.upstream, request.headers)
+
+        async def score(records: Sequence[Record]) -> list[Result]:
+            return await service.score(served, records)
+
+        def count(note: Json) -> None:
+            scored = str(note["confidence"] is not None).lower()
+            service.metrics.actions.labels(note["action"], scored).inc()
+
+        try:
+            manifest = manifest_of(served.calibrator)
+            passage = Passage(self.relay, body, manifest, call, score, count)
+        except InputError as error:
+            raise refusal(400, "invalid_field", str(error)) from None
+        if not body.get("stream"):
+            return json_response(await _while_wanted(request, passage.whole()), call.headers)
+        # The status waits for the first chunk, so that an earlier fault can have its own.
+        chunks = passage.streamed()
+        return _Events(await _while_wanted(request, anext(chunks)), chunks, call.headers)
+
+
+async def _while_wanted(request: Request, work: Awaitable[Value]) -> Value:
+    """Stop paying for an answer once its client has left."""
+    task, left = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([task, left], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise refusal(499, "client_left", "The client closed the connection.")
+        return task.result()
+    finally:
+        task.cancel()
+        left.cancel()
+        await asyncio.wait([task, left])
+
+
+class _Events(StreamingResponse):
+    def __init__(self, first: Json, rest: Chunks, headers: dict[str, str]) -> None:
+        unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+        super().__init__(self._lines(first), 200, headers | unbuffered, "text/event-stream")
+        self._rest = rest
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._rest):
+            await _while_wanted(Request(scope, receive), self.stream_response(send))
+
+    async def _lines(self, first: Json) -> AsyncIterator[bytes]:
+        yield _event(encoded(first))
+        try:
+            async for chunk in self._rest:
+                yield _event(encoded(chunk))
+        except HttpError as error:
+            yield _event(error.body)
+        else:
+            yield _event(b"[DONE]")
+
+
+def _event(data: bytes) -> bytes:
+    return b"data: " + b" ".join(data.splitlines()) + b"\n\n"

@@ -1,0 +1,255 @@
+"""One chat completion on its way from a model to a client, through a policy.
+
+The proxy and the library's wrapper both run this, each with its own way to call and to score.
+"""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from knowwhen.calibrators.calibrator import Calibrator, Verdict, manifest_of
+from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.signals import COLUMN, NAMED_SIGNAL, describe
+from knowwhen.errors import warn
+from knowwhen.models.complaints import Complaint
+from knowwhen.records.record import Record, Row
+from knowwhen.serving.chunks import (
+    Assembly,
+    as_chunks,
+    choices_of,
+    index_of,
+    part_of,
+    without_choices,
+)
+from knowwhen.serving.exchanges import OWN_KEY, Json, Reader, Unscored
+from knowwhen.serving.policies import (
+    MESSAGE,
+    Policy,
+    action_for,
+    check_fits,
+    may_withhold,
+    phrase_for,
+)
+
+LOGPROBS = {"logprobs": True, "top_logprobs": 1}
+# Any other field might quote an answer that is withheld.
+NEUTRAL_FIELDS = ("id", "object", "created", "model", "usage", "service_tier", "system_fingerprint")
+MOST_REFUSALS_REMEMBERED = 256
+NOT_IN_A_REPLY = ("samples", "stated_confidence", NAMED_SIGNAL, COLUMN)
+
+Chunks = AsyncGenerator[Json]
+Reply = TypeVar("Reply")
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    verdict: Verdict
+    receipt: Row = field(default_factory=dict)  # What the log says of the row.
+
+
+Score = Callable[[Sequence[Record]], Awaitable[Sequence[Result]]]
+
+
+class Upstream(Protocol):
+    async def complete(self, request: Json) -> Json: ...
+
+    async def stream(self, request: Json) -> Chunks:
+        """Return once the reply has begun, so that a refusal of the request is raised here."""
+
+    def complaint(self, error: Exception) -> Complaint | None:
+        """Return what an error says, if it is the endpoint's refusal of a request."""
+
+    def cut_off(self) -> Exception: ...
+
+
+class Relay:
+    def __init__(self, policy: Policy, reader: Reader) -> None:
+        self.policy, self.reader = policy, reader
+        self.without_logprobs: set[str] = set()  # The kinds of request that were refused them.
+
+    def check(self, calibrator: Calibrator) -> None:
+        check_fits(self.policy, calibrator)
+        if beyond := [n for n in manifest_of(calibrator).signals if n.startswith(NOT_IN_A_REPLY)]:
+            warn(
+                f"The calibrator uses {describe(beyond)}, which no single reply has. Unless "
+                f"requests give that in '{OWN_KEY}', answers are scored from the rest, and no "
+                "guarantee covers them. Fit on rows without it."
+            )
+
+
+class Passage:
+    def __init__(
+        self,
+        relay: Relay,
+        request: Json,
+        manifest: Manifest,
+        upstream: Upstream,
+        score: Score,
+        on_note: Callable[[Json], None] = lambda note: None,
+    ) -> None:
+        self._relay, self._policy, self._manifest = relay, relay.policy, manifest
+        self._upstream, self._score, self._on_note = upstream, score, on_note
+        self._asked = relay.reader.asked(request, manifest)
+        self._request = {name: value for name, value in request.items() if name != OWN_KEY}
+        self._is_structured = part_of(request, "response_format").get("type") not in (None, "text")
+        self._hides_logprobs = False
+        self.notes: list[Json] = []  # What was found and done, for each choice.
+
+    async def whole(self) -> Json:
+        body = await self._call(self._upstream.complete)
+        await self._judge(body)
+        if self._is_escalated:
+            return self._noted(await self._upstream.complete(self._stronger))
+        body, choices = self._cleaned(body), []
+        for choice, note in zip(choices_of(body), self.notes, strict=True):
+            if note["action"] == "abstained":
+                choice, body = self._abstention(choice), _neutral(body)
+            elif phrase := self._phrase(choice, note):
+                choice["message"]["content"] += phrase
+            choices.append(choice | {OWN_KEY: note} if len(self.notes) > 1 else choice)
+        return self._noted(body | {"choices": choices} if choices else body)
+
+    async def streamed(self) -> Chunks:
+        """Pass chunks on as they come, until a choice ends or if the policy may withhold one."""
+        assembly, held, is_holding = Assembly(), [], may_withhold(self._policy)
+        async with aclosing(await self._call(self._upstream.stream)) as chunks:
+            async for chunk in chunks:
+                assembly.add(chunk)
+                is_holding = is_holding or any(c.get("finish_reason") for c in choices_of(chunk))
+                if is_holding:
+                    held.append(self._cleaned(chunk))
+                else:
+                    yield self._cleaned(chunk)
+        if not assembly.is_finished:
+            raise self._upstream.cut_off()
+        await self._judge(body := assembly.body())
+        if not self._is_escalated:
+            for chunk in self._ending(body, held):
+                yield chunk
+            return
+        assembly = Assembly()
+        async with aclosing(await self._upstream.stream(self._stronger)) as chunks:
+            async for chunk in chunks:
+                assembly.add(chunk)
+                yield self._noted(chunk) if assembly.is_finished else chunk
+        if not assembly.is_finished:
+            raise self._upstream.cut_off()
+
+    def _ending(self, body: Json, held: list[Json]) -> list[Json]:
+        found = {
+            index_of(c): (c, note) for c, note in zip(body["choices"], self.notes, strict=True)
+        }
+        if dropped := {n for n, (_, note) in found.items() if note["action"] == "abstained"}:
+            choices = (self._abstention(found[number][0]) for number in sorted(dropped))
+            said = [chunk for own in choices for chunk in as_chunks(_neutral(body), own)]
+            held = [*said, *map(_neutral, without_choices(held, dropped))]
+        has_ended = False
+        for number, chunk in enumerate(held):
+            for part in choices_of(chunk):
+                if part.get("finish_reason") and index_of(part) in found:
+                    (choice, note), has_ended = found.pop(index_of(part)), True
+                    if phrase := self._phrase(choice, note):
+                        delta = part_of(part, "delta")
+                        part["delta"] = delta | {"content": (delta.get("content") or "") + phrase}
+                    part |= {OWN_KEY: note} if len(self.notes) > 1 else {}
+            held[number] = self._noted(chunk) if has_ended else chunk
+        return held
+
+    async def _call(self, send: Callable[[Json], Awaitable[Reply]]) -> Reply:
+        request, refused = self._request, self._relay.without_logprobs
+        kind = repr([request.get("model"), bool(request.get("tools")), bool(request.get("stream"))])
+        if "likelihood" not in self._manifest.signals or request.get("logprobs") or kind in refused:
+            return await send(request)
+        try:
+            self._hides_logprobs = True
+            return await send(request | LOGPROBS)
+        except Exception as error:
+            complaint = self._upstream.complaint(error)
+            if not complaint or not complaint.blamed(LOGPROBS):
+                raise
+        reply = await send(request)
+        if len(refused) < MOST_REFUSALS_REMEMBERED:
+            refused.add(kind)
+        warn("The endpoint refuses log-probabilities for some requests, which are scored without.")
+        return reply
+
+    async def _judge(self, body: Json) -> None:
+        model, choices = str(self._request.get("model") or ""), choices_of(body)
+        read = [
+            self._relay.reader.answered(self._asked, model, body, choice, self._manifest)
+            for choice in choices
+        ]
+        records = [own for own in read if isinstance(own, Record)]
+        results: list[Result | Unscored]
+        try:
+            results = list(await self._score(records)) if records else []
+        except Exception as error:  # The policy says what becomes of the answer.
+            warn(f"Scoring failed ({type(error).__name__}: {str(error)[:200]}).")
+            results = [Unscored("scoring failed")] * len(records)
+        for choice, own in zip(choices, read, strict=True):
+            self.notes.append(
+                self._note(choice, results.pop(0) if isinstance(own, Record) else own)
+            )
+        # If another choice is good enough, no call is spent.
+        is_mixed = len({note["action"] for note in self.notes}) > 1
+        for note in self.notes:
+            if is_mixed and note["action"] == "escalated":
+                note["action"] = "abstained"
+            self._on_note(note)
+
+    def _note(self, choice: Json, result: Result | Unscored) -> Json:
+        if isinstance(result, Unscored):
+            action = action_for(self._policy, None) if result.is_answer else "answered"
+            return {"confidence": None, "action": action, "unscored": result.reason}
+        message, verdict = part_of(choice, "message"), result.verdict
+        is_refusal = message.get("refusal") or choice.get("finish_reason") == "content_filter"
+        # A refusal is not to be got round by asking another model.
+        is_bare_refusal = is_refusal and not message.get("content")
+        action = "answered" if is_bare_refusal else action_for(self._policy, verdict)
+        action = "abstained" if is_refusal and action == "escalated" else action
+        note = {"confidence": verdict.confidence, "decision": verdict.decision, "action": action}
+        # Feedback on what the client sees instead would mislabel the logged answer.
+        return note | result.receipt if action == "answered" else note
+
+    @property
+    def _is_escalated(self) -> bool:
+        return any(note["action"] == "escalated" for note in self.notes)
+
+    @property
+    def _stronger(self) -> Json:
+        return self._request | {"model": self._policy.escalate_to}
+
+    def _noted(self, body: Json) -> Json:
+        note = next(iter(self.notes), {"confidence": None, "unscored": "the reply has no choice"})
+        confidence = note["confidence"] if note.get("action") == "answered" else None
+        return body | {"confidence": confidence, OWN_KEY: note}
+
+    def _phrase(self, choice: Json, note: Json) -> str:
+        text = part_of(choice, "message").get("content")
+        if note["confidence"] is None or note["action"] != "answered" or self._is_structured:
+            return ""
+        phrase = phrase_for(self._policy, note["confidence"])
+        return f"\n\n{phrase}" if phrase and text and isinstance(text, str) else ""
+
+    def _abstention(self, choice: Json) -> Json:
+        """A client that awaits JSON knows a refusal, and could not parse the message."""
+        text = MESSAGE if self._policy.message is None else self._policy.message
+        said = {"content": None, "refusal": text} if self._is_structured else {"content": text}
+        message = {"role": "assistant", **said}
+        return {
+            "index": index_of(choice),
+            "message": message,
+            "logprobs": None,
+            "finish_reason": "stop",
+        }
+
+    def _cleaned(self, body: Json) -> Json:
+        if self._hides_logprobs:
+            for choice in choices_of(body):
+                choice["logprobs"] = None
+        return body
+
+
+def _neutral(body: Json) -> Json:
+    return {name: body[name] for name in (*NEUTRAL_FIELDS, "choices") if name in body}

@@ -1,0 +1,91 @@
+"""The service as a process: its socket, its output, and its end."""
+
+import ipaddress
+import math
+import re
+import signal
+import socket
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+
+from knowwhen.errors import InputError, check_range, warn
+from knowwhen.serving.proxy import Proxy
+from knowwhen.serving.routes import build_app
+from knowwhen.serving.service import Service
+
+QUIET_SECONDS, MOST_WARNINGS_REMEMBERED = 600, 1000
+# Longer than clients and load balancers keep theirs, so that none reuses one as it closes.
+IDLE_CONNECTION_SECONDS = 75
+SHUTDOWN_SECONDS = 600
+
+
+def run(
+    service: Service,
+    proxy: Proxy | None,
+    host: str,
+    port: int,
+    key: str | None,
+    say: Callable[[str], None],
+) -> None:
+    if key is not None and not (key.isascii() and key.isprintable() and key == key.strip() != ""):
+        raise InputError("--api-key is empty, or cannot be sent in a header. Give plain ASCII.")
+    with _listener(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not key and not ipaddress.ip_address(address).is_loopback:
+            warn(f"Anyone who can reach port {port} may use the service. Give --api-key.")
+        service.replay_log()
+        config = uvicorn.Config(
+            build_app(service, proxy, key),
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=IDLE_CONNECTION_SECONDS,
+            timeout_graceful_shutdown=math.ceil(proxy.upstream.timeout)
+            if proxy
+            else SHUTDOWN_SECONDS,
+        )
+        server = uvicorn.Server(config)
+        # Uvicorn raises the signal again once it has finished, which here is no interruption.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, server.handle_exit)
+        warnings.showwarning = _now_and_then(warnings.showwarning)
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        say(f"Serving calibrator {service.served.id} at {url}")
+        if proxy:
+            policy = proxy.relay.policy.name
+            say(f"With {url}/v1 as the base URL, chats go to {proxy.upstream.address} ({policy}).")
+        server.run([listener])
+    say("Stopped.")
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    check_range("--port", port, 0, 65_535)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}, port {port} ({cause}). Give another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    return listener
+
+
+def _now_and_then(show: Callable[..., None]) -> Callable[..., None]:
+    """What is amiss with one request is often so with all."""
+    shown: dict[str, float] = {}
+
+    def quieter(message: Warning | str, *rest: Any) -> None:
+        kind, now = re.sub(r"[\d,.]+", "", str(message))[:100], time.monotonic()
+        if now - shown.get(kind, -math.inf) > QUIET_SECONDS:
+            if len(shown) > MOST_WARNINGS_REMEMBERED:
+                shown.clear()
+            shown[kind] = now
+            show(message, *rest)
+
+    return quieter

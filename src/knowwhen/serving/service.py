@@ -1,0 +1,180 @@
+"""The calibrator in service: scoring, logging, watching for drift, and swapping in a refit."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from knowwhen.calibrators.calibrator import (
+    Calibrator,
+    Verdict,
+    load,
+    manifest_of,
+    scored_row,
+    verdicts,
+)
+from knowwhen.calibrators.signals import signals_of
+from knowwhen.calibrators.storage import CALIBRATOR
+from knowwhen.calibrators.watch import Watch
+from knowwhen.errors import InputError, tell, warn
+from knowwhen.records.audits import AUDIT
+from knowwhen.records.limits import MEGABYTE
+from knowwhen.records.record import Record, Row
+from knowwhen.serving import Limits
+from knowwhen.serving.batching import Batcher
+from knowwhen.serving.faults import refusal
+from knowwhen.serving.log import ScoreLog
+from knowwhen.serving.metrics import Metrics
+from knowwhen.serving.monitoring import REMEDY, Drift, Monitor
+from knowwhen.serving.relay import Result
+
+POLL_SECONDS, POLLS_BETWEEN_RETRIES = 0.5, 60
+LOG_REPLAYED = 32 * MEGABYTE
+ROWS_BETWEEN_WARNINGS = 500
+WARM_UP = Record(question="What is two and two?", answer="Four")
+
+
+@dataclass(eq=False)
+class Served:
+    """A request keeps the one that it began with."""
+
+    calibrator: Calibrator
+    monitor: Monitor
+    watch: Watch
+    rows: int = 0
+    told: set[str] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return manifest_of(self.calibrator).id
+
+
+class Service:
+    def __init__(
+        self, folder: Path, encoder: str | None, limits: Limits, check: Callable[[Calibrator], None]
+    ) -> None:
+        self._folder, self._encoder, self._check = folder, encoder, check
+        self.limits, self.metrics = limits, Metrics()
+        self.log: ScoreLog | None = None
+        self._stamp, self.served = self._folder_stamp(), self._load()
+        self.batcher = Batcher(self._score)
+        self._monitoring = threading.Lock()
+
+    def check_room(self, rows: int) -> None:
+        if self.batcher.waiting and self.batcher.waiting + rows > self.limits.max_queue:
+            raise refusal(429, "queue_full", "Too many rows wait to be scored. Try again shortly.")
+
+    async def score(
+        self, served: Served, records: Sequence[Record], *, explain: bool = False, keep: bool = True
+    ) -> list[Result]:
+        """Rows that are not to `keep` reach neither the log nor the monitor."""
+        return await self.batcher.submit((served, explain, keep), records)
+
+    def _score(self, job: tuple[Served, bool, bool], records: Sequence[Record]) -> list[Result]:
+        served, explain, keep = job
+        found = verdicts(served.calibrator, records, explain=explain)
+        if not keep:
+            return list(map(Result, found))
+        receipts = self._logged(served, records, found)
+        self.metrics.count_verdicts(found)
+        self._watch(served, records, found, receipts)
+        return list(map(Result, found, receipts))
+
+    def _logged(self, served: Served, records: Sequence[Record], found: list[Verdict]) -> list[Row]:
+        if self.log is None:
+            return [{"id": record.id} if record.id else {} for record in records]
+        try:
+            return self.log.append(list(map(scored_row, records, found)), served.id)
+        except OSError as error:
+            warn(f"{self.log.path} cannot be written ({error.strerror}). Rows go unlogged.")
+            self.metrics.unlogged.inc(len(records))
+            return [{"logged": False}] * len(records)
+
+    def _watch(
+        self, served: Served, records: Sequence[Record], found: list[Verdict], receipts: list[Row]
+    ) -> None:
+        manifest, seen = manifest_of(served.calibrator), []
+        for record, verdict, receipt in zip(records, found, receipts, strict=True):
+            served.rows += 1
+            place = _place(receipt["id"]) if AUDIT in receipt else f"row {served.rows}"
+            row = {**record.row, AUDIT: receipt.get(AUDIT, False), "calibrator": served.id}
+            label = row.get("correct") if type(row.get("correct")) is bool else None
+            seen.append(
+                replace(record, confidence=verdict.confidence, correct=label, row=row, place=place)
+            )
+            for signal in manifest.signals.keys() - signals_of(record, manifest.features):
+                self.metrics.missing.labels(signal).inc()
+            served.watch.add(replace(record, place="A request"))
+            if not served.rows % ROWS_BETWEEN_WARNINGS:
+                served.watch, watched = Watch(manifest), served.watch
+                watched.warn()
+        with self._monitoring:
+            served.monitor.add(seen)
+
+    def label(self, name: str, correct: bool | None) -> bool:
+        if self.log is None or not self.log.label(name, correct):
+            return False
+        with self._monitoring:
+            self.served.monitor.errors.label(_place(name), correct)
+        return True
+
+    def drift(self) -> Drift:
+        served = self.served
+        with self._monitoring:
+            drift = served.monitor.drift()
+            for alarm in (own for own in drift.alarms if own.kind not in served.told):
+                served.told.add(alarm.kind)
+                warn(f"Alarm on {alarm.kind}. Since {alarm.since}, {alarm.message} {REMEDY}")
+        return drift
+
+    def replay_log(self) -> None:
+        """Go on where the service stopped, since audits come in long after their rows."""
+        records = []
+        for row in self.log.latest(LOG_REPLAYED) if self.log else ():
+            with suppress(InputError):
+                if row.get("calibrator") == self.served.id:
+                    records.append(Record.from_row(row, _place(row["id"])))
+        self.served.monitor.add(records)
+
+    async def keep_watch(self) -> None:
+        polls_since_failure: int | None = None
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.to_thread(self.drift)
+            stamp = self._folder_stamp()
+            if polls_since_failure is not None:
+                polls_since_failure += 1
+            if stamp != self._stamp or polls_since_failure == POLLS_BETWEEN_RETRIES:
+                self._stamp = stamp
+                polls_since_failure = None if await self._reload() else 0
+
+    async def _reload(self) -> bool:
+        try:
+            new = await asyncio.to_thread(self._load)
+        except Exception as error:  # Whatever is wrong with the new one, the old one works.
+            warn(f"Still serving calibrator {self.served.id}, as the new one failed: {error}")
+            self.metrics.reloads.labels("failed").inc()
+            return False
+        self.metrics.reloads.labels("done").inc()
+        if new.id != self.served.id:
+            self.served = new
+            tell(f"Now serving calibrator {new.id}.")
+        return True
+
+    def _load(self) -> Served:
+        calibrator = load(self._folder, encoder=self._encoder)
+        self._check(calibrator)
+        verdicts(calibrator, [WARM_UP])
+        return Served(calibrator, Monitor(calibrator), Watch(manifest_of(calibrator)))
+
+    def _folder_stamp(self) -> object:
+        with suppress(OSError):
+            status = (self._folder / CALIBRATOR.file).stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
+
+
+def _place(name: object) -> str:
+    return f"id {name}"
