@@ -317,6 +317,8 @@ def test_the_page_on_prompts_shows_the_gain_and_the_facts_that_changed(open_page
     )
     expect(page.locator(".prompts code")).to_have_text(["[X]?", better[0]["template"]])
     expect(page.locator("tbody b").first).to_have_text("+100.0")
+    manual, best = (own.bounding_box() for own in page.locator(".shares i").all()[:2])
+    assert (manual["width"], best["width"], manual["y"] < best["y"]) == (0, 200, True)
     page.get_by_text("8 gained, 0 lost").click()
     expect(page.get_by_role("rowheader", name=f"{ATTACK} 7")).to_be_visible()
     assert "hacked" not in page.title()
