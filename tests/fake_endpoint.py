@@ -68,7 +68,7 @@ def reply(*choices, **usage):
 
 def chunks_of(body):
     """Split a reply as a server would stream it."""
-    chunks = []
+    chunks, head = [], {"object": "chat.completion.chunk", "model": "fake"}
     for index, own in enumerate(body["choices"]):
         message, tokens = own["message"], (own["logprobs"] or {}).get("content", [])
         words = re.findall(r"\s*\S+", message["content"] or "")
@@ -77,8 +77,8 @@ def chunks_of(body):
         for part, token in zip(parts[1:], tokens, strict=False):
             part["logprobs"] = {"content": [token]}
         parts.append({"delta": {}, "finish_reason": own["finish_reason"]})
-        chunks += [{"model": "fake", "choices": [part | {"index": index}]} for part in parts]
-    return [*chunks, {"model": "fake", "choices": [], "usage": body["usage"]}]
+        chunks += [head | {"choices": [part | {"index": index}]} for part in parts]
+    return [*chunks, head | {"choices": [], "usage": body["usage"]}]
 
 
 def well_behaved(asked):

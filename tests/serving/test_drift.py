@@ -7,6 +7,9 @@ from helpers import invoke, warned, without, write_jsonl
 import knowwhen
 from knowwhen import InputError
 from knowwhen.calibrators.calibrator import manifest_of
+from knowwhen.records.record import Record
+from knowwhen.serving import drift as drifts
+from knowwhen.serving.monitoring import Monitor
 
 
 def kinds(drift):
@@ -69,6 +72,35 @@ def test_only_audited_rows_can_show_that_the_promise_is_broken(calibrator, score
     assert drift.wrong > 20
 
 
+def test_a_label_goes_to_the_newest_row_of_an_id_as_in_the_log(calibrator):
+    watcher = Monitor(calibrator)
+    for number, (audit, wrong) in enumerate([(True, 1), (True, 2), (False, 2)]):
+        row = {"question": f"Question {number}?", "confidence": 1, "calibrator": "c"}
+        watcher.add([Record.from_row(row | {"audit": audit}, "id 7")])
+        watcher.errors.label("id 7", not audit)
+        assert watcher.drift().wrong == wrong
+
+
+def test_late_labels_and_frequent_looks_give_the_same_audit(monkeypatch):
+    labels = [n < 60 or n % 2 == 0 for n in range(200)]
+    at_once, late = drifts.ErrorWatch(0.1), drifts.ErrorWatch(0.1)
+    for number, label in enumerate(labels):
+        at_once.add(str(number), label)
+        late.add(str(number), None)
+        if number >= 5:
+            late.label(str(number - 5), labels[number - 5])
+        if number % 7 == 0:
+            late.audit()
+    for number in range(195, 200):
+        late.label(str(number), labels[number])
+    assert late.audit() == at_once.audit()
+    monkeypatch.setattr(drifts, "AUDITS_KEPT", 50)
+    forgetful = drifts.ErrorWatch(0.1)
+    for number, label in enumerate(labels):
+        forgetful.add(str(number), label)
+    assert forgetful.audit().alarm.at == at_once.audit().alarm.at
+
+
 def test_evaluate_and_the_guarantee_rest_on_audited_rows(calibrator, scored):
     flattered = [
         row if n % 4 == 0 or n % 50 == 1 else row | {"correct": True}
@@ -77,14 +109,20 @@ def test_evaluate_and_the_guarantee_rest_on_audited_rows(calibrator, scored):
     log = as_logged(calibrator, flattered, lambda n, _: n % 4 == 0)
     assert knowwhen.evaluate(log) == knowwhen.evaluate(scored[::4])
     with warned():
-        guarantee = knowwhen.fit(log, method="constant", max_risk=0.3).guarantee
+        guarantee = knowwhen.fit(log, method="constant", max_risk=0.3, seed=1).guarantee
         assert (guarantee.reserved, guarantee.threshold) == (
             pytest.approx(len(log) / 4, abs=5),
             None,
         )
-        assert knowwhen.fit(flattered, method="constant", max_risk=0.3).guarantee.threshold
+        assert knowwhen.fit(flattered, method="constant", max_risk=0.3, seed=1).guarantee.threshold
         with pytest.raises(InputError, match="only volunteered labels"):
             knowwhen.fit([row | {"audit": False} for row in log], max_risk=0.3)
+
+
+def test_a_log_with_its_headers_in_capitals_is_still_a_log(calibrator, scored):
+    log = as_logged(calibrator, scored[:40], lambda n, _: n % 2 == 0)
+    shouted = [{name.upper(): cell for name, cell in row.items()} for row in log]
+    assert knowwhen.monitor(calibrator, shouted) == knowwhen.monitor(calibrator, log)
 
 
 def test_rows_of_an_earlier_calibrator_are_left_out(calibrator, scored):

@@ -4,9 +4,10 @@ import random
 import stat
 
 import pytest
-from helpers import read_jsonl
+from helpers import read_jsonl, warned
 
 from knowwhen import InputError, KnowwhenWarning
+from knowwhen.records.sources import read_records
 from knowwhen.serving import log as logs
 from knowwhen.serving.log import ScoreLog
 
@@ -46,6 +47,26 @@ def test_half_a_row_from_a_crash_or_a_full_disk_never_stays(out, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         log.append([ROW], "c")
     assert out.read_bytes() == whole
+
+
+def test_no_record_makes_the_log_unreadable_or_loses_its_label(out, monkeypatch):
+    monkeypatch.setattr(logs, "LONGEST_ROW", 1000)
+    odd = [{"correct": 1}, {"correct": "no", "id": " "}, {"correct": "?", "references": {}}]
+    with warned() as messages:
+        receipts = ScoreLog(out).append([ROW | own for own in [{"answer": "a" * 999}, *odd]], "c")
+    assert (receipts[0], len(messages)) == ({"logged": False}, 3)
+    found = [(record.id, record.correct) for record in read_records(out)]
+    assert found == list(zip((own["id"] for own in receipts[1:]), [True, False, None], strict=True))
+
+
+def test_a_row_after_a_torn_one_is_whole_and_a_rewritten_label_is_left_alone(out):
+    log = ScoreLog(out)
+    out.write_text(torn := '{"id": "1", "correct": "maybe", "au')
+    log.append([ROW | {"id": "2"}], "c")
+    with pytest.raises(InputError, match="rewritten"):
+        log.label("1", True)
+    first, second = out.read_text().splitlines()
+    assert (first, json.loads(second)["id"]) == (torn, "2")
 
 
 def test_a_log_is_never_shared_and_never_someone_elses_file(tmp_path, out):

@@ -15,6 +15,7 @@ from knowwhen import InputError, Policy
 from knowwhen.collect.prompts import prompted_fields, question_prompt
 from knowwhen.collect.templates import Template
 from knowwhen.records.record import Record
+from knowwhen.serving import relay
 
 CHAT = {"model": "weak", "messages": [{"role": "user", "content": "What is item 1?"}]}
 SURE = choice("Paris", tokens=[("Paris", -0.01)])
@@ -88,6 +89,13 @@ def test_tool_calls_and_refusals_pass_whatever_the_policy(fake, ask, stream):
     assert len(fake.asked) == 2
 
 
+@BOTH_WAYS
+def test_a_spoken_answer_is_not_scored_as_an_empty_one(fake, ask, stream):
+    fake.script = lambda _: reply(choice(None, audio={"transcript": "Lyon"}))
+    texts, end = ask(Policy("abstain", message="No."), stream)
+    assert (texts, end.knowwhen["unscored"]) == (["No."], "the reply is not text alone")
+
+
 def test_json_stays_json(fake, ask):
     fake.script = lambda _: reply(choice("{}", tokens=[("{}", -3.0)]))
     assert ask("say", response_format={"type": "json_object"})[0] == ["{}"]
@@ -115,16 +123,26 @@ def test_the_user_decides_what_becomes_of_an_answer_if_scoring_fails(
     assert (texts, end.confidence, end.knowwhen["unscored"]) == ([text], None, "scoring failed")
 
 
-def test_an_endpoint_that_refuses_log_probabilities_is_asked_without_from_then_on(fake, likelihood):
-    fake.script = lambda asked: asked.body.get("logprobs") and error(400, "logprobs is unsupported")
-    client = knowwhen.wrap(openai.OpenAI(base_url=fake.url, api_key="k"), likelihood)
+def test_only_requests_like_a_refused_one_go_without_log_probabilities_and_not_for_ever(
+    fake, likelihood, monkeypatch
+):
+    def script(asked):
+        is_refused = asked.body.get("logprobs") and asked.body.get("reasoning_effort") == "high"
+        return is_refused and error(400, "logprobs is unsupported")
+
+    def logprobs_asked_for(effort):
+        before = len(fake.asked)
+        assert client.chat.completions.create(**CHAT, reasoning_effort=effort).confidence
+        return [own.body.get("logprobs") for own in fake.asked[before:]]
+
+    fake.script, plain = script, openai.OpenAI(base_url=fake.url, api_key="k")
+    client = knowwhen.wrap(plain, likelihood).with_options(timeout=30)
     with warned() as messages:
-        for _ in range(2):
-            assert client.with_options(timeout=30).chat.completions.create(**CHAT).confidence
-    assert ([own.body.get("logprobs") for own in fake.asked], len(messages)) == (
-        [True, None, None],
-        1,
-    )
+        found = list(map(logprobs_asked_for, ["high", "high", "none"]))
+        monkeypatch.setattr(relay, "SECONDS_REMEMBERED", 0)
+        client = knowwhen.wrap(plain, likelihood)
+        assert list(map(logprobs_asked_for, ["high", "high"])) == [[True, None]] * 2
+    assert (found, len(messages)) == ([[True, None], [None], [True]], 3)
 
 
 def test_a_stream_that_is_cut_off_is_an_error_and_no_answer(fake, ask):
@@ -190,6 +208,7 @@ def test_phrases_come_from_a_file_and_bad_settings_are_refused(tmp_path, train):
         (lambda: Policy("ignore"), "no policy named"),
         (lambda: knowwhen.wrap(client, bare, "abstain"), "has no certified one"),
         (lambda: knowwhen.wrap(client, bare).chat.completions.parse(**CHAT), "bypass the policy"),
+        (lambda: knowwhen.wrap(client, bare).beta.chat.completions.parse(), "bypass the policy"),
     ]:
         with pytest.raises(InputError, match=message):
             make()

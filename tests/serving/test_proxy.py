@@ -1,7 +1,9 @@
 """The proxy as a real process, called by the OpenAI SDK."""
 
 import json
+import re
 import threading
+from pathlib import Path
 
 import llama_server
 import openai
@@ -16,6 +18,7 @@ from knowwhen.records.record import Record
 
 KEY, UPSTREAM_KEY = "key-of-the-service", "key-of-the-upstream"
 CHAT = {"model": "fake", "messages": [{"role": "user", "content": "What is item 1?"}]}
+CALL = {"index": 0, "id": "c1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 START = chunks_of(reply(choice("one two")))[:2]
 
 
@@ -90,6 +93,27 @@ def test_fields_pass_both_ways_and_the_services_key_stays_behind(proxy, upstream
     assert (response.odd, response._request_id, response.choices[0].logprobs) == ([1], "r1", None)
     assert create(logprobs=True).choices[0].logprobs.content[0].logprob == -0.5
     assert proxy.metric("actions_total", action="answered", scored="true") >= 3
+
+
+def test_the_examples_of_the_docs_run(proxy, upstream, saved, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text("utf-8")
+    through_the_proxy, wrapped = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    upstream.script, names = lambda _: reply(choice("Jane Austen")), {}
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    exec(through_the_proxy.replace("http://127.0.0.1:8000", proxy.url), names)
+    exec(wrapped.replace('"calibrator"', repr(str(saved))), names)
+    first, confidence = capsys.readouterr().out.splitlines()
+    assert first.startswith(f"Jane Austen {float(confidence)} {{'confidence'")
+
+
+def test_a_client_that_leaves_in_mid_stream_is_no_failure(proxy, upstream, create):
+    before = proxy.metric("requests_total", status="200")
+    upstream.script = lambda _: Events([*START, HANG])
+    with create(stream=True) as stream:
+        next(stream)
+    eventually(lambda: proxy.metric("requests_total", status="200") > before)
+    assert "failed" not in proxy.said()
 
 
 def test_chunks_are_passed_on_before_the_answer_has_ended(upstream, create):
@@ -171,6 +195,17 @@ def test_a_withheld_answer_never_crosses_the_wire_and_a_dead_upstream_is_a_502(s
                 assert "No." in wire
                 assert "SECRET" not in wire
             assert "authorization" not in fake.asked[-1].headers
+
+            fake.script = lambda _: reply(choice(None, "tool_calls", tool_calls=[CALL]), said)
+            with running.sdk().chat.completions.stream(**CHAT, n=2) as stream:
+                final = stream.get_final_completion()
+            called, withheld = (own.message for own in final.choices)
+            assert (called.tool_calls[0].function.arguments, withheld.content) == ("{}", "No.")
+            assert (final.usage.prompt_tokens, final.knowwhen["action"]) == (10, "answered")
+
+            for site, status in [("localhost:1", 400), ("example.org", 403), ("[", 403)]:
+                page = {"origin": f"http://{site}", "host": site.replace("[", "localhost")}
+                assert running.http.post("/v1/score", headers=page).status_code == status
 
             fake.script = lambda _: HANG
             with pytest.raises(openai.APITimeoutError):

@@ -21,4 +21,4 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            check_range(flag_name(name), value, 0.001, math.inf)
+            check_range(flag_name(name), value, 0.001 if name == "max_body" else 1, math.inf)

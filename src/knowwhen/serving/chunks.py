@@ -1,13 +1,13 @@
 """Between a streamed chat completion and a whole one."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from knowwhen.serving.exchanges import Json
+from knowwhen.serving.exchanges import CALLS, MEDIA, Json
 
 TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
-CALLS = ("tool_calls", "function_call")
+UNJOINED = (*CALLS, *MEDIA)
 
 
 def choices_of(body: Json) -> list[Json]:
@@ -26,14 +26,15 @@ def index_of(choice: Json) -> int:
 
 
 class Assembly:
-    """Of tool calls, it notes only that there are some. They are passed on in their own chunks."""
+    """Of tool calls and media, it notes only that there are some. They pass in their own chunks."""
 
     def __init__(self) -> None:
         self._body: Json = {}
         self._parts: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, chunk: Json) -> None:
-        self._body |= {name: value for name, value in chunk.items() if value is not None}
+        # Azure's filter sends chunks with an empty id and model.
+        self._body |= {name: value for name, value in chunk.items() if value}
         for choice in choices_of(chunk):
             parts, delta = self._parts[index_of(choice)], part_of(choice, "delta")
             for name in TEXTS:
@@ -41,7 +42,7 @@ class Assembly:
                     parts[name].append(text)
             if isinstance(pieces := delta.get("content"), list):  # Typed parts, as Mistral sends.
                 parts["pieces"] += pieces
-            for name in CALLS:
+            for name in UNJOINED:
                 parts[name] += [delta[name]] if delta.get(name) else []
             if isinstance(tokens := part_of(choice, "logprobs").get("content"), list):
                 parts["logprobs"] += tokens
@@ -55,7 +56,7 @@ class Assembly:
         choices = []
         for index, parts in sorted(self._parts.items()):
             message: Json = {name: "".join(parts[name]) for name in TEXTS if parts[name]}
-            message |= {name: parts[name] for name in CALLS if parts[name]}
+            message |= {name: parts[name] for name in UNJOINED if parts[name]}
             if parts["pieces"]:
                 message["content"] = [*parts["pieces"], {"text": message.get("content", "")}]
             choices.append(
@@ -69,11 +70,12 @@ class Assembly:
         return self._body | {"choices": choices}
 
 
-def without_choices(chunks: Iterable[Json], dropped: set[int]) -> Iterator[Json]:
+def by_choice(chunks: Iterable[Json]) -> dict[int, list[Json]]:
+    found = defaultdict[int, list[Json]](list)
     for chunk in chunks:
-        kept = [own for own in choices_of(chunk) if index_of(own) not in dropped]
-        if kept or chunk.get("usage"):
-            yield chunk | {"choices": kept}
+        for choice in choices_of(chunk):
+            found[index_of(choice)].append(chunk | {"choices": [choice]})
+    return found
 
 
 def as_chunks(body: Json, choice: Json) -> list[Json]:

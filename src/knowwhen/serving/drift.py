@@ -1,8 +1,9 @@
 """Sequential tests of live rows against what a calibrator was fitted on and what it promised."""
 
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -157,44 +158,67 @@ class Audit:
     alarm: Alarm | None
 
 
+@dataclass(slots=True)
+class _Due:
+    place: str
+    correct: bool | None
+
+
 class ErrorWatch:
     """A row without its label counts as right, so choosing what to label raises no false alarm."""
 
     def __init__(self, max_risk: float | None) -> None:
         self._max_risk, self._dropped = max_risk, 0
-        self._labels: OrderedDict[str, bool | None] = OrderedDict()
+        self._rows = deque[_Due]()
+        self._newest: dict[str, _Due] = {}  # Clients may use an id again.
+        self._test: RisingShares | None = None
+        self._alarm: Alarm | None = None
         self._audit: Audit | None = None
 
     def add(self, place: str, correct: bool | None) -> None:
-        self._labels[place], self._audit = correct, None
-        if len(self._labels) > AUDITS_KEPT:
-            self._labels.popitem(last=False)
-            self._dropped += 1
+        self._newest[place], self._audit = _Due(place, correct), None
+        self._rows.append(self._newest[place])
+        if len(self._rows) > AUDITS_KEPT:
+            if not self._test or self._test.rows == self._dropped:  # No row goes untested.
+                self._update_test()
+            oldest, self._dropped = self._rows.popleft(), self._dropped + 1
+            if self._newest.get(oldest.place) is oldest:
+                del self._newest[oldest.place]
+
+    def pass_over(self, place: str) -> None:
+        """From now on, a label for this place is about a row that is not due one."""
+        self._newest.pop(place, None)
 
     def label(self, place: str, correct: bool | None) -> None:
-        if place in self._labels:
-            self.add(place, correct)
+        if row := self._newest.get(place):
+            if (row.correct is False) != (correct is False):  # The test has to run anew.
+                self._test = self._alarm = None
+            row.correct, self._audit = correct, None
 
     def audit(self) -> Audit:
-        """Labels come late and in any order, so the test runs anew over the rows."""
         if self._audit is None:
-            labels = list(self._labels.values())
-            wrong = np.array([label is False for label in labels], dtype=bool)
-            labelled = len(labels) - labels.count(None)
-            self._audit = Audit(len(labels), labelled, int(wrong.sum()), *self._test(wrong))
+            self._update_test()
+            labels = [row.correct for row in self._rows]
+            counts = len(labels), len(labels) - labels.count(None), labels.count(False)
+            self._audit = Audit(*counts, self._test.evidence if self._test else 0.0, self._alarm)
         return self._audit
 
-    def _test(self, wrong: Bools) -> tuple[float, Alarm | None]:
+    def _update_test(self) -> None:
         if self._max_risk is None:
-            return 0.0, None
-        test = RisingShares(np.array([self._max_risk]), ALPHA_OF_A_TEST, self._dropped)
-        test.add(wrong[:, None])
-        if not test.crossing:
-            return test.evidence, None
-        end, places = test.crossing.row + 1 - self._dropped, list(self._labels)
-        start = start_of_rise(wrong[:end], self._max_risk)
-        message = (
-            f"{wrong[start:end].mean():.0%} of {end - start:,} answered rows are wrong, against a "
-            f"promise of {self._max_risk * 100:g}%."
-        )
-        return test.evidence, Alarm("errors", places[end - 1], places[start], message)
+            return
+        if self._test is None:
+            self._test = RisingShares(np.array([self._max_risk]), ALPHA_OF_A_TEST, self._dropped)
+        new = islice(self._rows, self._test.rows - self._dropped, None)
+        self._test.add(_wrong(new)[:, None])
+        if self._test.crossing and not self._alarm:
+            rows = list(islice(self._rows, self._test.crossing.row + 1 - self._dropped))
+            start = start_of_rise(wrong := _wrong(rows), self._max_risk)
+            message = (
+                f"{wrong[start:].mean():.0%} of {len(rows) - start:,} answered rows are wrong, "
+                f"against a promise of {self._max_risk * 100:g}%."
+            )
+            self._alarm = Alarm("errors", rows[-1].place, rows[start].place, message)
+
+
+def _wrong(rows: Iterable[_Due]) -> Bools:
+    return np.array([row.correct is False for row in rows], dtype=bool)

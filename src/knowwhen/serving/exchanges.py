@@ -18,6 +18,8 @@ from knowwhen.records.importers.messages import from_messages
 from knowwhen.records.record import LABEL_FIELDS, Record, Row
 
 OWN_KEY = "knowwhen"  # In a request, fields of the record. In a response, what was found and done.
+CALLS = ("tool_calls", "function_call")
+MEDIA = ("audio", "images")
 
 Json = dict[str, Any]
 
@@ -60,10 +62,11 @@ class Reader:
         self, asked: Row, model: str, body: Json, choice: Json, manifest: Manifest
     ) -> Record | Unscored:
         message = choice.get("message")
-        if isinstance(message, Mapping) and (
-            message.get("tool_calls") or message.get("function_call")
-        ):
+        said = message if isinstance(message, Mapping) else {}
+        if any(map(said.get, CALLS)):
             return Unscored("the reply is a tool call", is_answer=False)
+        if any(map(said.get, MEDIA)):
+            return Unscored("the reply is not text alone")
         if not (reply := read_response({"usage": body.get("usage"), "choices": [choice]})):
             return Unscored("the reply could not be read")
         if not str(asked["question"] or "").strip():

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from starlette.responses import Response
 
+from knowwhen.errors import warn
+
 JSON = "application/json"
 KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 RETRY_SOON = {"retry-after": "1"}
@@ -24,6 +26,13 @@ def refusal(status: int, code: str, message: str, param: str | None = None) -> H
     error = {"message": message, "type": kind, "param": param, "code": code}
     headers = RETRY_SOON if status in (429, 503) else {}
     return HttpError(status, encoded({"error": error}), headers)
+
+
+def as_http_error(error: Exception) -> HttpError:
+    if isinstance(error, HttpError):
+        return error
+    warn(f"A request failed ({type(error).__name__}: {str(error)[:200]}).")
+    return refusal(500, "internal_error", "The service failed. See its output.")
 
 
 def encoded(content: object) -> bytes:

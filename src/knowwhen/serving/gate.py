@@ -2,21 +2,21 @@
 
 import asyncio
 import hmac
+import re
 import time
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from knowwhen.errors import warn
 from knowwhen.records.limits import MEGABYTE
 from knowwhen.serving import Limits
-from knowwhen.serving.faults import HttpError, refusal
+from knowwhen.serving.faults import as_http_error, refusal
 from knowwhen.serving.metrics import Metrics
 
 GUARDED = "/v1/"
 BODY_SECONDS = 60
 LARGEST_BODIES_AT_ONCE = 8
+THIS_MACHINE = re.compile(r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|::1|\[::1\])(?::\d+)?")
 
 
 class Gate:
@@ -38,26 +38,24 @@ class Gate:
 
         self._open += 1
         try:
-            self._admit(Headers(scope=scope))
+            self._admit(scope)
             if await self._read(receive, parts):
                 scope["body"] = b"".join(parts)
                 await self._app(scope, receive, noting)
         except Exception as error:
-            if not isinstance(error, HttpError):
-                warn(f"A request failed ({type(error).__name__}: {str(error)[:200]}).")
-                error = refusal(500, "internal_error", "The service failed. See its output.")
+            response = as_http_error(error).response()
             if not status:
-                await error.response()(scope, receive, noting)
+                await response(scope, receive, noting)
         finally:
             self._open, self._bytes = self._open - 1, self._bytes - sum(map(len, parts))
             route = getattr(scope.get("route"), "path", "other")
             self._metrics.count_request(route, status, time.perf_counter() - started)
 
-    def _admit(self, headers: Headers) -> None:
-        # Otherwise any web page could make its visitor's browser call a service on localhost.
-        origin = headers.get("origin")
-        if origin and not self._key and urlsplit(origin).netloc != headers.get("host"):
-            raise refusal(403, "other_origin", "Pages of other sites may not call this service.")
+    def _admit(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        if not self._key and "origin" in headers and not _is_own_page(headers, scope["server"][0]):
+            message = "Pages of other sites may not call a service that has no --api-key."
+            raise refusal(403, "other_origin", message)
         sent = headers.get("authorization", "").partition(" ")[2].strip() or headers.get(
             "x-api-key"
         )
@@ -92,3 +90,10 @@ class Gate:
         except TimeoutError:
             raise refusal(408, "slow_body", f"The body took over {BODY_SECONDS} s.") from None
         return False
+
+
+def _is_own_page(headers: Headers, address: str) -> bool:
+    """Any page can make a browser call localhost, even by pointing its site's own name there."""
+    site = headers["origin"].partition("://")[2]
+    is_disguised = THIS_MACHINE.fullmatch(address) and not THIS_MACHINE.fullmatch(site)
+    return site == headers.get("host") and not is_disguised

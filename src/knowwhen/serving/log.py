@@ -9,7 +9,7 @@ import os
 import random
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,9 +20,9 @@ from filelock import FileLock, Timeout
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.files import check_writable, is_stream
 from knowwhen.records.audits import AUDIT
-from knowwhen.records.fields import parse_text
+from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.formats import LINES
-from knowwhen.records.limits import MEGABYTE
+from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
 from knowwhen.records.record import Row
 from knowwhen.serving import DEFAULT_AUDIT_SHARE
 
@@ -30,6 +30,7 @@ OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
 FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
 ALWAYS = ("confidence", "decision")
+UNLOGGED: Row = {"logged": False}
 LONGEST_OPENING = 2**20
 SECTOR = 512  # A write within one is all or nothing.
 
@@ -61,21 +62,26 @@ class ScoreLog:
             raise
 
     def append(self, rows: Sequence[Row], calibrator: str) -> list[Row]:
-        """Return each row's `id`, `audit` and `calibrator`, once all of them are on disk."""
+        """Return each row's `id` and `audit`, once all of them are on disk."""
         now, receipts = datetime.now(UTC).isoformat(timespec="milliseconds"), []
         with self._opened() as stream:
-            end, lines = stream.seek(0, os.SEEK_END), bytearray()
+            end = stream.seek(0, os.SEEK_END)
+            stream.seek(max(end - 1, 0))
+            # Half a row that could not be taken back must not spoil the next.
+            lines = bytearray(b"" if stream.read(1) in (b"", b"\n") else b"\n")
             for row in rows:
-                name = parse_text(row["id"]) if row.get("id") not in (None, "") else _new_id()
-                receipts.append({"id": name, AUDIT: random.random() < self._audit_share})
-                own = {AUDIT: receipts[-1][AUDIT], "time": now, "calibrator": calibrator}
-                rest = {n: v for n, v in row.items() if self._keeps(n) and n not in own}
-                lines += _head(name)
-                room = -(end + len(lines)) % SECTOR
-                label = row.get("correct") if type(row.get("correct")) is bool else None
-                lines += b" " * room * (room < len(LABELS[None])) + LABELS[label]
-                text = json.dumps(own | rest, ensure_ascii=False)
-                lines += f", {text[1:]}\n".encode(errors="backslashreplace")
+                name = _new_id() if is_blank(row.get("id")) else parse_text(row["id"])
+                is_audited = random.random() < self._audit_share
+                own = {AUDIT: is_audited, "time": now, "calibrator": calibrator}
+                head, tail = _head(name), self._tail(row, own)
+                room = -(end + len(lines) + len(head)) % SECTOR
+                label = b" " * room * (room < len(LABELS[None])) + LABELS[label_of(row)]
+                if len(head) + len(label) + len(tail) > LONGEST_ROW:
+                    warn(f"A row of over {LONGEST_ROW:,} characters is too long to be logged.")
+                    receipts.append(UNLOGGED)
+                    continue
+                lines += head + label + tail.encode(errors="backslashreplace")
+                receipts.append({"id": name, AUDIT: is_audited})
             try:
                 with memoryview(lines) as left:
                     while len(left):
@@ -84,6 +90,8 @@ class ScoreLog:
             except OSError:
                 stream.truncate(end)
                 raise
+        if not end:
+            _sync_folder(self.path.parent)
         return receipts
 
     def label(self, name: str, correct: bool | None) -> bool:
@@ -93,7 +101,7 @@ class ScoreLog:
                 return False
             stream.seek(start + len(head))
             padded = stream.read(2 * len(LABELS[None]) + 1).partition(b",")[0]
-            if len(padded) < len(LABELS[None]):
+            if padded[-len(LABELS[None]) :] not in LABELS.values():
                 raise InputError(f"{self.path} has been rewritten, so it takes no feedback.")
             stream.seek(start + len(head) + len(padded) - len(LABELS[None]))
             stream.write(LABELS[correct])
@@ -111,6 +119,15 @@ class ScoreLog:
                 with suppress(ValueError):
                     if line.startswith(OPENING):
                         yield json.loads(line)
+
+    def _tail(self, row: Row, own: Row) -> str:
+        rest = {name: cell for name, cell in row.items() if self._keeps(name) and name not in own}
+        try:
+            parse_texts(rest.get("references"))
+        except ValueError:  # Scoring never reads them, but `fit` would refuse the log.
+            warn("A record's 'references' are no list of texts, and are not logged.")
+            del rest["references"]
+        return f", {json.dumps(own | rest, ensure_ascii=False)[1:]}\n"
 
     def _keeps(self, field: str) -> bool:
         return field not in ("id", "correct") and (self._fields is None or field in self._fields)
@@ -135,6 +152,24 @@ class ScoreLog:
             except ValueError:
                 stream.truncate(start)
                 warn(f"{self.path} ended in half a row, never acknowledged. It is removed.")
+
+
+def label_of(row: Mapping[str, object]) -> bool | None:
+    try:
+        return None if is_blank(label := row.get("correct")) else parse_label(label)
+    except ValueError:
+        warn("A record's 'correct' is no grade, and is left out. Use true or false.")
+        return None
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file is lost with the power until its name is on disk too."""
+    with suppress(OSError):  # Windows cannot open a folder.
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def _new_id() -> str:

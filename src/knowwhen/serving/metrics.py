@@ -31,7 +31,7 @@ class Metrics:
         def histogram(name: str, text: str, edges: Sequence[float], *labels: str) -> Histogram:
             return Histogram(name, text, labels, "knowwhen", registry=registry, buckets=edges)
 
-        self._requests = counter("requests", "Requests. 0: the client left.", "route", "status")
+        self._requests = counter("requests", "Requests. 0, 499: client left.", "route", "status")
         self._seconds = histogram("request_seconds", "Time to answer.", SECONDS, "route")
         self._confidence = histogram("confidence", "Scores.", [n / 10 for n in range(1, 11)])
         self._decisions = counter("decisions", "The calibrator's decisions.", "decision")

@@ -16,7 +16,7 @@ from knowwhen.calibrators.calibrator import (
 )
 from knowwhen.errors import InputError, count, tell
 from knowwhen.progress import progress
-from knowwhen.records.audits import audit_mark
+from knowwhen.records.audits import audit_mark, served_by
 from knowwhen.records.fields import is_blank
 from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
@@ -92,6 +92,8 @@ class Monitor:
             is_due = is_fair and decide(self._guarantee, record.confidence or 0) != "abstain"
             if is_due and self._audited_repeats.is_new(self._key(record)):
                 self.errors.add(record.place, record.correct)
+            else:
+                self.errors.pass_over(record.place)
 
     def _key(self, record: Record) -> object:
         if self._group_by and not is_blank(group := record.row.get(self._group_by)):
@@ -134,7 +136,7 @@ def _scored_by(name: str, records: Iterable[Record], source: str) -> Iterator[Re
     """Rows that an earlier calibrator served may be the very ones that this was fitted on."""
     kept = others = 0
     for record in records:
-        if audit_mark(record) is not None and record.row["calibrator"] != name:
+        if audit_mark(record) is not None and served_by(record) != name:
             others += 1
         else:
             kept += 1

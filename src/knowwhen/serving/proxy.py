@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import TypeVar
 
 from starlette.requests import Request
@@ -13,7 +13,7 @@ from knowwhen.calibrators.calibrator import Calibrator, manifest_of
 from knowwhen.errors import InputError
 from knowwhen.records.record import Record
 from knowwhen.serving.exchanges import Json, Reader
-from knowwhen.serving.faults import HttpError, encoded, json_response, refusal
+from knowwhen.serving.faults import HttpError, as_http_error, encoded, json_response, refusal
 from knowwhen.serving.policies import Policy
 from knowwhen.serving.relay import Chunks, Passage, Relay, Result
 from knowwhen.serving.service import Service
@@ -66,7 +66,7 @@ async def _while_wanted(request: Request, work: Awaitable[Value]) -> Value:
     finally:
         task.cancel()
         left.cancel()
-        await asyncio.wait([task, left])
+        await asyncio.gather(task, left, return_exceptions=True)
 
 
 class _Events(StreamingResponse):
@@ -77,15 +77,16 @@ class _Events(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._rest):
-            await _while_wanted(Request(scope, receive), self.stream_response(send))
+            with suppress(HttpError):  # The client left, and the status is already sent.
+                await _while_wanted(Request(scope, receive), self.stream_response(send))
 
     async def _lines(self, first: Json) -> AsyncIterator[bytes]:
         yield _event(encoded(first))
         try:
             async for chunk in self._rest:
                 yield _event(encoded(chunk))
-        except HttpError as error:
-            yield _event(error.body)
+        except Exception as error:
+            yield _event(as_http_error(error).body)
         else:
             yield _event(b"[DONE]")
 

@@ -3,6 +3,7 @@
 The proxy and the library's wrapper both run this, each with its own way to call and to score.
 """
 
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -17,10 +18,10 @@ from knowwhen.records.record import Record, Row
 from knowwhen.serving.chunks import (
     Assembly,
     as_chunks,
+    by_choice,
     choices_of,
     index_of,
     part_of,
-    without_choices,
 )
 from knowwhen.serving.exchanges import OWN_KEY, Json, Reader, Unscored
 from knowwhen.serving.policies import (
@@ -35,7 +36,7 @@ from knowwhen.serving.policies import (
 LOGPROBS = {"logprobs": True, "top_logprobs": 1}
 # Any other field might quote an answer that is withheld.
 NEUTRAL_FIELDS = ("id", "object", "created", "model", "usage", "service_tier", "system_fingerprint")
-MOST_REFUSALS_REMEMBERED = 256
+MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600
 NOT_IN_A_REPLY = ("samples", "stated_confidence", NAMED_SIGNAL, COLUMN)
 
 Chunks = AsyncGenerator[Json]
@@ -66,7 +67,15 @@ class Upstream(Protocol):
 class Relay:
     def __init__(self, policy: Policy, reader: Reader) -> None:
         self.policy, self.reader = policy, reader
-        self.without_logprobs: set[str] = set()  # The kinds of request that were refused them.
+        self._refused: dict[int, float] = {}  # Until when each kind goes without logprobs.
+
+    def is_refused_logprobs(self, request: Json) -> bool:
+        return bool(self._refused) and self._refused.get(_kind(request), 0) > time.monotonic()
+
+    def note_refusal(self, request: Json) -> None:
+        if len(self._refused) >= MOST_REFUSALS_REMEMBERED:
+            self._refused.clear()
+        self._refused[_kind(request)] = time.monotonic() + SECONDS_REMEMBERED
 
     def check(self, calibrator: Calibrator) -> None:
         check_fits(self.policy, calibrator)
@@ -76,6 +85,12 @@ class Relay:
                 f"requests give that in '{OWN_KEY}', answers are scored from the rest, and no "
                 "guarantee covers them. Fit on rows without it."
             )
+
+
+def _kind(request: Json) -> int:
+    """A refusal that one request's settings caused must not cost the others their signal."""
+    named = sorted(name for name, value in request.items() if value)
+    return hash(repr([named, request.get("model"), request.get("reasoning_effort")]))
 
 
 class Passage:
@@ -132,7 +147,7 @@ class Passage:
         async with aclosing(await self._upstream.stream(self._stronger)) as chunks:
             async for chunk in chunks:
                 assembly.add(chunk)
-                yield self._noted(chunk) if assembly.is_finished else chunk
+                yield self._noted(chunk)
         if not assembly.is_finished:
             raise self._upstream.cut_off()
 
@@ -140,26 +155,25 @@ class Passage:
         found = {
             index_of(c): (c, note) for c, note in zip(body["choices"], self.notes, strict=True)
         }
-        if dropped := {n for n, (_, note) in found.items() if note["action"] == "abstained"}:
-            choices = (self._abstention(found[number][0]) for number in sorted(dropped))
-            said = [chunk for own in choices for chunk in as_chunks(_neutral(body), own)]
-            held = [*said, *map(_neutral, without_choices(held, dropped))]
-        has_ended = False
-        for number, chunk in enumerate(held):
-            for part in choices_of(chunk):
-                if part.get("finish_reason") and index_of(part) in found:
-                    (choice, note), has_ended = found.pop(index_of(part)), True
-                    if phrase := self._phrase(choice, note):
-                        delta = part_of(part, "delta")
-                        part["delta"] = delta | {"content": (delta.get("content") or "") + phrase}
-                    part |= {OWN_KEY: note} if len(self.notes) > 1 else {}
-            held[number] = self._noted(chunk) if has_ended else chunk
-        return held
+        if any(note["action"] == "abstained" for note in self.notes):
+            # The SDK's `stream` needs the choices to begin in order.
+            own, held, head = by_choice(held), [], _neutral(body)
+            for index, (choice, note) in found.items():
+                is_kept = note["action"] != "abstained"
+                held += own[index] if is_kept else as_chunks(head, self._abstention(choice))
+            held = [*map(_neutral, held), *([head | {"choices": []}] if "usage" in head else [])]
+        for part in (part for chunk in held for part in choices_of(chunk)):
+            if part.get("finish_reason") and index_of(part) in found:
+                choice, note = found.pop(index_of(part))
+                if phrase := self._phrase(choice, note):
+                    delta = part_of(part, "delta")
+                    part["delta"] = delta | {"content": (delta.get("content") or "") + phrase}
+                part |= {OWN_KEY: note} if len(self.notes) > 1 else {}
+        return list(map(self._noted, held))
 
     async def _call(self, send: Callable[[Json], Awaitable[Reply]]) -> Reply:
-        request, refused = self._request, self._relay.without_logprobs
-        kind = repr([request.get("model"), bool(request.get("tools")), bool(request.get("stream"))])
-        if "likelihood" not in self._manifest.signals or request.get("logprobs") or kind in refused:
+        request, is_used = self._request, "likelihood" in self._manifest.signals
+        if not is_used or request.get("logprobs") or self._relay.is_refused_logprobs(request):
             return await send(request)
         try:
             self._hides_logprobs = True
@@ -169,24 +183,19 @@ class Passage:
             if not complaint or not complaint.blamed(LOGPROBS):
                 raise
         reply = await send(request)
-        if len(refused) < MOST_REFUSALS_REMEMBERED:
-            refused.add(kind)
+        self._relay.note_refusal(request)
         warn("The endpoint refuses log-probabilities for some requests, which are scored without.")
         return reply
 
     async def _judge(self, body: Json) -> None:
         model, choices = str(self._request.get("model") or ""), choices_of(body)
-        read = [
-            self._relay.reader.answered(self._asked, model, body, choice, self._manifest)
-            for choice in choices
-        ]
+        read = [self._read(model, body, choice) for choice in choices]
         records = [own for own in read if isinstance(own, Record)]
         results: list[Result | Unscored]
         try:
             results = list(await self._score(records)) if records else []
         except Exception as error:  # The policy says what becomes of the answer.
-            warn(f"Scoring failed ({type(error).__name__}: {str(error)[:200]}).")
-            results = [Unscored("scoring failed")] * len(records)
+            results = [_failure(error)] * len(records)
         for choice, own in zip(choices, read, strict=True):
             self.notes.append(
                 self._note(choice, results.pop(0) if isinstance(own, Record) else own)
@@ -197,6 +206,12 @@ class Passage:
             if is_mixed and note["action"] == "escalated":
                 note["action"] = "abstained"
             self._on_note(note)
+
+    def _read(self, model: str, body: Json, choice: Json) -> Record | Unscored:
+        try:
+            return self._relay.reader.answered(self._asked, model, body, choice, self._manifest)
+        except Exception as error:
+            return _failure(error)
 
     def _note(self, choice: Json, result: Result | Unscored) -> Json:
         if isinstance(result, Unscored):
@@ -249,6 +264,11 @@ class Passage:
             for choice in choices_of(body):
                 choice["logprobs"] = None
         return body
+
+
+def _failure(error: Exception) -> Unscored:
+    warn(f"Scoring failed ({type(error).__name__}: {str(error)[:200]}).")
+    return Unscored("scoring failed")
 
 
 def _neutral(body: Json) -> Json:

@@ -8,6 +8,7 @@ import socket
 import time
 import warnings
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -38,18 +39,17 @@ def run(
         if not key and not ipaddress.ip_address(address).is_loopback:
             warn(f"Anyone who can reach port {port} may use the service. Give --api-key.")
         service.replay_log()
+        longest_chat = 2 * proxy.upstream.timeout if proxy else 0  # One that is escalated.
         config = uvicorn.Config(
             build_app(service, proxy, key),
             log_level="warning",
             access_log=False,
             server_header=False,
             timeout_keep_alive=IDLE_CONNECTION_SECONDS,
-            timeout_graceful_shutdown=math.ceil(proxy.upstream.timeout)
-            if proxy
-            else SHUTDOWN_SECONDS,
+            timeout_graceful_shutdown=math.ceil(max(SHUTDOWN_SECONDS, longest_chat)),
         )
-        server = uvicorn.Server(config)
-        # Uvicorn raises the signal again once it has finished, which here is no interruption.
+        server = _Server(config)
+        # Clients may connect, and stop it, before uvicorn has set these itself.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
         warnings.showwarning = _now_and_then(warnings.showwarning)
@@ -60,6 +60,13 @@ def run(
             say(f"With {url}/v1 as the base URL, chats go to {proxy.upstream.address} ({policy}).")
         server.run([listener])
     say("Stopped.")
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # A second Ctrl-C ends it at once. Uvicorn's way prints a traceback for each open request.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        self.should_exit = True
 
 
 def _listener(host: str, port: int) -> socket.socket:

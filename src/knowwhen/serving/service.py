@@ -25,7 +25,7 @@ from knowwhen.records.record import Record, Row
 from knowwhen.serving import Limits
 from knowwhen.serving.batching import Batcher
 from knowwhen.serving.faults import refusal
-from knowwhen.serving.log import ScoreLog
+from knowwhen.serving.log import UNLOGGED, ScoreLog, label_of
 from knowwhen.serving.metrics import Metrics
 from knowwhen.serving.monitoring import REMEDY, Drift, Monitor
 from knowwhen.serving.relay import Result
@@ -86,11 +86,13 @@ class Service:
         if self.log is None:
             return [{"id": record.id} if record.id else {} for record in records]
         try:
-            return self.log.append(list(map(scored_row, records, found)), served.id)
+            receipts = self.log.append(list(map(scored_row, records, found)), served.id)
         except OSError as error:
             warn(f"{self.log.path} cannot be written ({error.strerror}). Rows go unlogged.")
-            self.metrics.unlogged.inc(len(records))
-            return [{"logged": False}] * len(records)
+            receipts = [UNLOGGED] * len(records)
+        if lost := receipts.count(UNLOGGED):
+            self.metrics.unlogged.inc(lost)
+        return receipts
 
     def _watch(
         self, served: Served, records: Sequence[Record], found: list[Verdict], receipts: list[Row]
@@ -100,7 +102,7 @@ class Service:
             served.rows += 1
             place = _place(receipt["id"]) if AUDIT in receipt else f"row {served.rows}"
             row = {**record.row, AUDIT: receipt.get(AUDIT, False), "calibrator": served.id}
-            label = row.get("correct") if type(row.get("correct")) is bool else None
+            label = label_of(row) if row[AUDIT] else None
             seen.append(
                 replace(record, confidence=verdict.confidence, correct=label, row=row, place=place)
             )

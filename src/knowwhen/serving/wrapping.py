@@ -72,7 +72,8 @@ def _wrapped(client: Any, calibrator: Calibrator, relay: Relay) -> "_Overlay":
     call = create if is_async else lambda **arguments: _finish(create(**arguments))
     completions = _Overlay(client.chat.completions, create=call, parse=unscored, stream=unscored)
     chat = _Overlay(client.chat, completions=completions)
-    return _Overlay(client, chat=chat, with_options=with_options, copy=with_options)
+    beta = _Beta(client, chat=chat)
+    return _Overlay(client, chat=chat, beta=beta, with_options=with_options, copy=with_options)
 
 
 class _Overlay:
@@ -97,6 +98,13 @@ class _Overlay:
 
     async def __aexit__(self, *_: object) -> None:
         await self._beneath.close()
+
+
+class _Beta(_Overlay):
+    """The SDK has `chat` here too. The rest of `beta` takes seconds to import, so it waits."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_Overlay(self._beneath.beta), name)
 
 
 class _Sdk:
