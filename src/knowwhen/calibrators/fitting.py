@@ -142,7 +142,7 @@ def _certify(
     drawn = drawn[~np.isnan(confidence[drawn])]
     tested, planning = drawn[reserved[drawn]], drawn[~reserved[drawn]]
     passed = certify(confidence[planning], confidence[tested], correct[tested], max_risk, delta)
-    more_rows = None
+    more_rows, drawn = None, drawn[fair[drawn]]
     if passed is None:
         size = reserved_rows_needed(confidence[drawn], correct[drawn], len(tested), max_risk, delta)
         more_rows = size and round(len(correct) * (size / len(tested) - 1))
