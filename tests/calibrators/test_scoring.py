@@ -90,7 +90,7 @@ def test_drivers_add_up_to_the_distance_from_one_typical_score(calibrator, new, 
 
 def test_a_row_with_no_answer_field_is_scored_low_aloud(calibrator):
     with pytest.warns(knowwhen.KnowwhenWarning, match="Row 2: there is no 'answer' field"):
-        assert confidences(calibrator, [SURE | {"answer": "a"}, SURE | {"reply": "a"}])[1] < 0.02
+        assert confidences(calibrator, [SURE | {"answer": "a"}, SURE | {"other": "a"}])[1] < 0.02
 
 
 def test_a_misspelled_field_is_not_silently_ignored(calibrator):

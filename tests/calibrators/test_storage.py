@@ -70,7 +70,7 @@ def test_a_changed_manifest_is_explained(folder, change, message):
 def test_saving_replaces_the_calibrator_and_keeps_other_files(folder, other, new):
     (folder / "notes.txt").write_text("mine")
     other.save(folder)
-    assert len(contents(folder)) == 5
+    assert len(contents(folder)) == 6
     assert (folder / "notes.txt").read_text() == "mine"
     assert (confidences(knowwhen.load(folder), new[:20]) == confidences(other, new[:20])).all()
 

@@ -96,6 +96,8 @@ def _options(flags: dict[str, Any], arguments: dict[str, Any]) -> "ReadOptions":
             "--map takes each field once, with its column. Write it like answer=reply."
         )
     output, bad_rows = arguments.get("output"), None
+    if isinstance(output, list | tuple):  # `compare` writes several formats.
+        output = next(iter(output), None)
     if flags.pop("skip_bad_rows", False):
         inputs = [arguments[name] for name in INPUTS if arguments.get(name)]
         first = inputs[0][0] if inputs and isinstance(inputs[0], list) else next(iter(inputs), "")
