@@ -20,6 +20,8 @@ ROW = st.fixed_dictionaries(
         "correct": st.booleans(),
         "token_logprobs": st.lists(st.floats(-50, 0), min_size=1, max_size=3),
         "confidence": st.floats(0, 1).map(lambda share: round(share, 15)),  # Excel keeps no more.
+        "confidence_drivers": st.lists(st.fixed_dictionaries({"evidence": TEXT}), max_size=2),
+        "least_supported": st.fixed_dictionaries({"sentence": TEXT, "passage": st.integers(1, 3)}),
         "=note": TEXT,
     }
 )

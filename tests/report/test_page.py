@@ -246,6 +246,35 @@ def test_a_column_and_a_finding_stay_text_and_an_options_letter_is_spelled_out(o
     expect(page.locator("img")).to_have_count(0)
 
 
+def test_the_least_supported_sentence_is_marked_beside_its_passage(open_report, tmp_path):
+    padding, sentence = "It rains a lot. " * 200, f"It has {ATTACK} bridges."
+    row = {
+        "answer": f"{padding}{sentence} {padding}",
+        "context": ["Bergen is a town.", f"{padding}It has <b>two</b> bridges. {padding}"],
+        "correct": False,
+    }
+    named = {"sentence": sentence, "support": 0.12, "passage": 2, "evidence": "has <b>two</b>"}
+    marks = [
+        (named, [sentence, named["evidence"]]),
+        (named | {"evidence": "elsewhere", "support": "low"}, [sentence]),
+        *((named | {"passage": number}, [sentence]) for number in (0, 3, True, "two")),
+        *((named | {"sentence": other}, []) for other in ("absent", " ", 7, None)),
+        *((other, []) for other in ([named], "{oops", 3, None)),
+    ]
+    rows = [
+        row | {"question": f"Town {number}?", "least_supported": given}
+        for number, (given, _) in enumerate(marks)
+    ]
+    knowwhen.write(rows, tmp_path / "scored.csv")
+    page = open_report(tmp_path / "scored.csv")
+    page.locator(".browse").click()
+    examples = page.locator("#examples li").all()
+    assert [own.locator("mark").all_inner_texts() for own in examples] == [m for _, m in marks]
+    expect(examples[0]).to_contain_text("has the least, at 12%.Nearest: passage 2")
+    assert len(examples[0].inner_text()) < len(padding)
+    expect(page.locator("img, #examples b")).to_have_count(0)
+
+
 def test_a_cell_of_the_confusion_matrix_opens_its_spans_and_the_metric_switches(open_report):
     row = {"tokens": ["Ann", "saw", "Rome"], "true_tags": ["B-PER", "O", "B-LOC"]}
     page = open_report([row | {"predicted_tags": ["B-PER", "O", "B-PER"]}], task="ner")

@@ -17,6 +17,8 @@ from knowwhen.records.fields import (
 
 TEXT_LISTS = frozenset({"references", "choices", "samples", "context"})
 NO_NUMBER = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "-"})  # As R and Excel write it.
+# Lists and objects that knowwhen writes and no record reads, which a table holds as JSON.
+NESTED = frozenset({"confidence_drivers", "least_supported", "judge_settings"})
 CELLS_REMEMBERED = 2**12
 ONLY_TEXT = frozenset({str})
 
@@ -48,6 +50,8 @@ def tidy_value(field: str, value: Any) -> object:
 def cell_reader(field: str) -> Callable[[Any], object]:
     """Return what gives a cell its field's type. If it has none, that is an error only on use."""
     general = partial(_typed, field)
+    if field in NESTED:
+        return lambda cell: None if is_blank(cell) else unpack(cell, ("[", "{"))
     if field not in PARSERS:
         return lambda cell: cell
     if PARSERS[field] is parse_text:

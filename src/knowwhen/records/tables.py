@@ -7,7 +7,7 @@ from statistics import median_high
 from typing import Any
 
 from knowwhen.errors import InputError, count, tell
-from knowwhen.records.cells import cell_reader
+from knowwhen.records.cells import NESTED, cell_reader
 from knowwhen.records.fields import PARSERS, field_name, is_blank
 from knowwhen.records.names import HEADERS, field_of, key_of
 from knowwhen.records.options import ReadOptions
@@ -74,7 +74,7 @@ def read_table(
         )
     header = _read_header(titles, f"{name}, row {number}")
     width, is_named = len(header), all(header)
-    readers = [(column, cell_reader(column)) for column in header if column in PARSERS]
+    readers = [(own, cell_reader(own)) for own in header if own in PARSERS or own in NESTED]
     has_answers = not {"question", "answer"}.isdisjoint([*map(field_of, header), *options.map])
     marked = {f"\ufeff{titles[0]}", f'\ufeff"{titles[0]}"'}  # Joined files keep their marks.
     suspect = {"", *titles, *marked, *TOTALS}

@@ -12,11 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from knowwhen.analysis.comparison.energy import EnergyMeter
 from knowwhen.calibrators.approach import Approach
-from knowwhen.calibrators.calibrator import confidences
 from knowwhen.calibrators.checkpoints import Checkpoints
 from knowwhen.calibrators.log import Log
 from knowwhen.calibrators.method import Fitted
 from knowwhen.calibrators.raw_signals import was_asked_how_sure
+from knowwhen.calibrators.verdicts import confidences
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.files import StrPath
 from knowwhen.records.record import LABEL_FIELDS, Record

@@ -11,14 +11,16 @@ import numpy as np
 from knowwhen.analysis.tasks.task import Feature
 from knowwhen.errors import InputError, warn
 from knowwhen.records.fields import PARSERS, is_blank, parse_number
+from knowwhen.records.numbers import SCORE_COLUMN
+from knowwhen.records.record import SCORE_FIELDS
 from knowwhen.records.system_files import Entry
 
 PREFIX = "column:"
 MISSING = "(none)"
 # What knowwhen and ExplainaBoard write for their own use.
 BOOKKEEPING = PARSERS.keys() - {"model"} | {
-    *("grader", "judge_reply", "judge_settings", "confidence_drivers", "earlier_answer"),
-    "example_id",
+    *SCORE_FIELDS,
+    *("grader", "judge_reply", "judge_settings", "earlier_answer", SCORE_COLUMN, "example_id"),
 }
 MOST_COLUMNS = 12
 LONGEST_NAME = 100

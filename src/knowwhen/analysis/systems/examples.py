@@ -121,11 +121,18 @@ def _rounded(value: float) -> float | None:
 
 def _trimmed(passages: Iterable[Passage], *, keep_first: bool = False) -> list[Passage]:
     return [
-        Passage(own.title, _short(own.text), _short(own.marked), _short(own.after))
+        _shortened(own)
         for number, own in enumerate(passages)
         if own.text or own.marked or (keep_first and number == 0)
     ]
 
 
-def _short(text: str) -> str:
-    return without_middle(text, LONGEST_SHOWN, GAP)
+def _shortened(passage: Passage) -> Passage:
+    """What is marked stays in view, and the text on its two sides shares the room."""
+    room = LONGEST_SHOWN // 2 if passage.marked else LONGEST_SHOWN
+    before, after = (_short(side, room) for side in (passage.text, passage.after))
+    return Passage(passage.title, before, _short(passage.marked), after)
+
+
+def _short(text: str, longest: int = LONGEST_SHOWN) -> str:
+    return without_middle(text, longest, GAP)

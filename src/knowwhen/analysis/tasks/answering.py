@@ -52,7 +52,7 @@ def _measure(data: Inputs, metrics: Sequence[Metric], *, has_blanks: bool = Fals
             answer = record.answer if chosen is None else _option(record, chosen)
             if chosen is not None and record.choices != first[item].choices:
                 answer = record.choices[chosen]  # Its letter is not that of the options shown.
-            return [Passage("Answer", answer), *further]
+            return [*_with_least_supported(answer, record), *further]
 
         return Outcome(
             with_ones(right, *([list(map(_overlaps, records))] if TOKEN_F1 in metrics else [])),
@@ -77,6 +77,23 @@ def _measure(data: Inputs, metrics: Sequence[Metric], *, has_blanks: bool = Fals
 
     formulas = {metric: mean_of(COLUMNS[metric]) for metric in metrics}
     return Measured(formulas, list(map(outcome, systems)), shown, texts=asked)
+
+
+def _with_least_supported(answer: str, record: Record) -> list[Passage]:
+    """Mark the sentence that scoring named, and add its nearest passage, as far as they fit."""
+    given = record.row.get("least_supported")
+    found = given if isinstance(given, dict) else {}
+    passages = [Passage.marking("Answer", answer, found.get("sentence"))]
+    if not passages[0].marked:
+        return passages
+    support, number = found.get("support"), found.get("passage")
+    is_share = isinstance(support, int | float) and 0 <= support <= 1
+    figure = f", at {support:.0%}" if is_share else ""
+    passages.append(Passage("Support", f"The marked sentence has the least{figure}."))
+    if type(number) is int and 1 <= number <= len(record.context):
+        title, nearest = f"Nearest: passage {number}", record.context[number - 1]
+        passages.append(Passage.marking(title, nearest, found.get("evidence")))
+    return passages
 
 
 def _has_texts_to_match(records: Sequence[Record]) -> bool:

@@ -144,8 +144,7 @@ def _measure_aspects(data: Inputs) -> Measured:
 
 
 def _marked(entry: Entry) -> Passage:
-    text, aspect = entry["text"], entry["aspect"].strip()
-    return Passage("Text", *text.partition(aspect)) if aspect else Passage("Text", text)
+    return Passage.marking("Text", entry["text"], entry["aspect"].strip())
 
 
 TEXT_CLASSIFICATION = _task("Text classification", ("text",), _measure_texts)

@@ -58,11 +58,7 @@ def blank_features(records: Sequence[Record]) -> list[Feature]:
 def with_blank_marked(record: Record) -> Passage:
     found = BLANK.search(record.question)
     mark = record.row.get("question_mark") or (found and found[0])
-    return (
-        Passage("Text", *record.question.partition(mark))
-        if mark
-        else Passage("Text", record.question)
-    )
+    return Passage.marking("Text", record.question, mark)
 
 
 def _question_word(question: str) -> str | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,6 +47,12 @@ class Passage:
     text: str
     marked: str = ""
     after: str = ""
+
+    @classmethod
+    def marking(cls, title: str, text: str, part: object) -> Self:
+        """Mark the first place where `part` stands in the text, if it does."""
+        is_there = isinstance(part, str) and part.strip() and part in text
+        return cls(title, *text.partition(str(part))) if is_there else cls(title, text)
 
 
 @dataclass(frozen=True, slots=True)
