@@ -45,8 +45,8 @@ FULL = Budget(1, None, None, False, {"steps": 1000, "facts_in_a_step": 56}, {}, 
 
 
 class Bench:
-    def __init__(self, lama: Path, work: Path, budget: Budget) -> None:
-        self.lama, self.work, self.budget = lama, work, budget
+    def __init__(self, lama: Path, work: Path, budget: Budget, parser: str) -> None:
+        self.lama, self.work, self.budget, self.parser = lama, work, budget, parser
         self.train, self.test = lama / "trex-train.jsonl.gz", lama / "trex-test.jsonl.gz"
         self.relations, self.published = lama / "relations.jsonl", lama / "lpaqa-prompts.jsonl.gz"
         self.shared = {"relations": self.relations, "vocab": lama / "common-vocab-cased.txt.gz"}
@@ -114,19 +114,21 @@ class Bench:
     def control(self) -> None:
         self.optiprompt("random-weights")
 
-    def own(self, parser: str) -> None:
-        sentences, only = self.lama / "sentences.jsonl.gz", self.some
+    def own_prompts(self) -> Path:
+        sentences, only, parser = self.lama / "sentences.jsonl.gz", self.some, self.parser
         with_text = sorted({row["relation"] for _, row in placed_rows(sentences)} & set(only))
         files = [
             self.made("mined", knowwhen.mine_prompts, sentences, parser=parser, only=with_text),
             self.made("paraphrased", knowwhen.paraphrase_prompts, self.relations, only=only),
         ]
-        prompts = self.selected("own", files)
-        self.show("Mined and paraphrased here, ensemble", prompts=prompts, only=only)
+        return self.selected("own", files)
+
+    def own(self) -> None:
+        title = "Mined and paraphrased here, ensemble"
+        self.show(title, prompts=self.own_prompts(), only=self.some)
 
     def transfer(self) -> None:
-        prompts = self.selected("ensemble", self.published, only=())
-        self.show("BERT's ensemble, on RoBERTa", SECOND, prompts=prompts, only=self.some)
+        self.show("That ensemble, on RoBERTa", SECOND, prompts=self.own_prompts(), only=self.some)
 
     def prefix(self) -> None:
         rows = (row for _, row in placed_rows(self.relations) if row["relation"] in self.some)
@@ -148,13 +150,15 @@ def main() -> None:
     parser.add_argument("--parser", default="en_core_web_sm", help="a spaCy model or its folder")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", knowwhen.KnowwhenWarning)
-    bench = Bench(arguments.data / "lama", arguments.work, FULL if arguments.full else TWO_CORES)
+    budget = FULL if arguments.full else TWO_CORES
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(arguments.data / "lama", arguments.work, budget, arguments.parser)
     print_header(
         *("Prompts", "Relations", "Facts", "Micro", "Manual", "Gain"),
         *("Macro", "Manual's macro", "Majority"),
     )
     for part in arguments.parts:
-        bench.own(arguments.parser) if part == "own" else getattr(bench, part)()
+        getattr(bench, part)()
 
 
 if __name__ == "__main__":
