@@ -207,7 +207,7 @@ def test_a_bad_last_row_or_output_is_refused_before_any_call(fake, out):
     for rows, output, message in [
         ([*questions(2000), {"question": " "}], out, "Row 2001: 'question' is empty"),
         (source, source, "would be overwritten"),
-        (source, out.with_suffix(".docx"), "cannot be written as"),
+        (source, out.with_suffix(".zip"), "cannot be written as"),
         (source, "-", "no place for a journal"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from fake_endpoint import FakeEndpoint, error
+from fake_endpoint import FakeEndpoint, choice, error, reply
 from helpers import command, questions, read_jsonl, run, warned, write_jsonl
 
 from knowwhen import Endpoint, InputError, generate
@@ -113,7 +113,7 @@ def test_questions_may_be_reordered_added_repeated_and_edited(fake, out):
         ({"chat": False}, "--no-chat was not given"),
         ({"params": {"top_p": 0.5}}, "--param was not given and is now"),
         ({"temperature": 0.5}, "--temperature was 0.0 and is now 0.5"),
-        ({"samples": 3}, "--samples was 0 and is now 3"),
+        ({"margins": True}, "--margins was not given"),
         ({"cot": True}, "--cot was not given"),
         ({"template": "{question}!"}, "--template had other content"),
         ({"system": "Be brief."}, "--system was not given"),
@@ -128,6 +128,23 @@ def test_other_settings_are_refused_by_name(fake, out, journal, change, named):
     with pytest.raises(InputError, match=named):
         generate(questions(3), out, model=model, **settings)
     assert (out.read_bytes(), journal.read_bytes()) == before
+
+
+def test_a_signal_that_is_added_later_costs_only_its_own_calls(fake, out):
+    def again(**signals):
+        run = generate(questions(1), out, model=fake.model(), **signals)
+        return run.calls, run.rows[0]
+
+    fake.script = lambda asked: "Very high" in asked.prompt and reply(choice("Low"))
+    assert again()[0] == 1
+    for signals, calls, stated in [
+        ({"confidence": "percent", "samples": 2}, 2, 0.8),
+        ({"confidence": "scale", "samples": 3}, 2, 0.3),
+        ({"confidence": "percent", "samples": 1, "p_true": True}, 1, 0.8),
+    ]:
+        made, row = again(**signals)
+        assert (made, row["stated_confidence"]) == (calls, stated)
+        assert len(set(row["samples"])) == signals["samples"]
 
 
 def test_settings_may_change_while_nothing_has_been_paid_for(fake, out):

@@ -34,7 +34,7 @@ def test_the_command_collects_every_signal_and_then_has_nothing_left_to_ask(llam
 @pytest.mark.parametrize("chat", [True, False])
 def test_the_server_and_the_local_model_give_the_same_answers_and_likelihoods(served, out, chat):
     examples = [{"question": "What is the capital of Peru?", "references": ["Lima"]}]
-    settings = {"shots": 1, "examples": examples}
+    settings = {"shots": 1, "examples": examples, "margins": True, "p_true": True}
     models = Endpoint(NAME, served.base_url, chat=chat), LocalModel(SAME_MODEL, chat=chat)
     there, here = (
         generate(CAPITALS, out.with_stem(str(number)), model=model, **settings).rows
@@ -43,6 +43,8 @@ def test_the_server_and_the_local_model_give_the_same_answers_and_likelihoods(se
     for remote, local in zip(there, here, strict=True):
         assert remote["answer"] == local["answer"]
         assert remote["token_logprobs"] == pytest.approx(local["token_logprobs"], abs=0.05)
+        assert remote["signals"] == pytest.approx(local["signals"], abs=0.05)
+        assert len(local["signals"]) == 4
 
 
 def test_more_samples_than_the_server_has_slots_take_more_calls(served, out):

@@ -37,7 +37,9 @@ def tiny(tmp_path_factory):
 
 
 def test_batched_logprobs_equal_those_of_a_plain_forward_pass(backend):
-    replies = backend.complete([Request(prompt, 5, logprobs=True) for prompt in PROMPTS])
+    replies = backend.complete(
+        [Request(prompt, 5, logprobs=True, rivals=True) for prompt in PROMPTS]
+    )
     model, tokenizer = backend._model, backend._tokenizer
     for prompt, reply in zip(PROMPTS, replies, strict=True):
         inputs = tokenizer(prompt, return_tensors="pt")
@@ -52,7 +54,10 @@ def test_batched_logprobs_equal_those_of_a_plain_forward_pass(backend):
         assert [token.logprob for token in completion.tokens] == pytest.approx(
             expected[: len(completion.tokens)], abs=1e-3
         )
-        assert completion.tokens
+        top = plain.logits[0][0].log_softmax(-1).topk(5)
+        texts, logprobs = zip(*completion.tokens[0].rivals, strict=True)
+        assert list(texts) == [tokenizer.decode(token) for token in top.indices[1:]]
+        assert logprobs == pytest.approx(top.values[1:].tolist(), abs=1e-3)
 
 
 def test_samples_vary_and_depend_on_the_seed_but_not_on_the_batch(backend):
@@ -95,7 +100,7 @@ def test_characters_of_several_tokens_keep_all_of_them(backend):
     for token in ids:
         draft.add(token, -1.0, backend._tokenizer)
     assert draft.text == text
-    assert len(draft.completion().logprobs(0, len(text))) == len(ids)
+    assert len(draft.completion().tokens_of(0, len(text))) == len(ids)
 
 
 def test_a_prompt_too_long_fails_alone_and_one_that_nearly_is_gets_what_room_is_left(tiny, out):

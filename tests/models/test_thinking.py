@@ -143,7 +143,7 @@ def test_room_beyond_the_context_gives_way_to_what_is_left_of_it(fake, out):
 
 def test_tokens_that_end_before_the_answer_does_give_no_likelihood():
     completion = read_completion("The Fr", "stop", [Piece(b"The", -1.0)])
-    assert (completion.logprobs(0, 3), completion.logprobs(0, 6)) == ([-1.0], None)
+    assert (completion.tokens_of(0, 3)[0].logprob, completion.tokens_of(0, 6)) == (-1.0, ())
 
 
 WORDS = st.text("ab é東😊\n", min_size=1, max_size=12).filter(str.strip)
@@ -160,7 +160,7 @@ def test_the_answers_tokens_are_found_however_its_bytes_are_split(thinking, answ
     own = pieces(answer, -1.0)
     sent = [*pieces(f"<think>{thinking}</think>\n", -2.0), *own, *pieces(f"\n{answer}", -3.0)]
     completion = read_completion(answer, "stop", sent, thinking=thinking)
-    assert completion.logprobs(0, len(answer)) == [-1.0] * len(own)
+    assert [token.logprob for token in completion.tokens_of(0, len(answer))] == [-1.0] * len(own)
 
 
 KEYS = "choices message content text logprobs token bytes logprob finish_reason usage tokens"

@@ -45,6 +45,12 @@ def generate(
         option(PROMPT, "A text that ends the answer, such as `\\n`. May be repeated.", "TEXT"),
     ] = None,
     temperature: Annotated[float, option(PROMPT, "For the answer itself.", "T", 0)] = 0.0,
+    margins: Annotated[
+        bool, switch(SIGNALS, "--margins", "Also keep each token's lead over its runner-up.")
+    ] = False,
+    p_true: Annotated[
+        bool, switch(SIGNALS, "--p-true", "Also ask if it is right, and keep the odds of a yes.")
+    ] = False,
     confidence: Annotated[
         str | None, option(SIGNALS, "Also ask how sure it is: `percent` or `scale`.", "STYLE")
     ] = None,
@@ -82,6 +88,8 @@ def generate(
         prompts=prompts,
         relation=relation,
         system=system,
+        margins=margins,
+        p_true=p_true,
         confidence=confidence,
         samples=samples,
         sample_temperature=sample_temperature,

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from knowwhen.collect.conclusions import LABEL, find_conclusion
-from knowwhen.models.interface import Completion
+from knowwhen.models.interface import Completion, Token
 
 # A server would cut "Answer: Paris" to nothing, so it is given only the marks of a new question.
 SERVER_STOPS = ("\nQuestion:", "\nQ:")
@@ -21,8 +21,12 @@ WRAPPERS = ("**", "`")
 class Answer:
     text: str
     steps: str = ""  # The chain of thought that was asked for, as opposed to a model's thinking.
-    logprobs: list[float] | None = None
+    tokens: tuple[Token, ...] = ()  # Empty unless the log-probability of each is known.
     truncated: bool = False
+
+    @property
+    def logprobs(self) -> list[float]:
+        return [token.logprob for token in self.tokens if token.logprob is not None]
 
 
 def answer_in(
@@ -37,9 +41,8 @@ def answer_in(
 
 def whole_answer(completion: Completion) -> Answer:
     text = completion.text
-    start, end = _skip_space(text, 0), len(text.rstrip())
-    logprobs = completion.logprobs(start, end) if start < end else None
-    return Answer(text.strip(), "", logprobs, completion.ending == "length")
+    tokens = completion.tokens_of(_skip_space(text, 0), len(text.rstrip()))
+    return Answer(text.strip(), "", tokens, completion.ending == "length")
 
 
 def plain_answer(completion: Completion, stop: tuple[str, ...], *, lettered: bool) -> Answer:
@@ -85,8 +88,7 @@ def _answer(completion: Completion, start: int, end: int, steps: str) -> Answer:
         if is_wrapped and wrapper not in inner.removeprefix(wrapper):
             start, end = start + len(wrapper) * inner.startswith(wrapper), start + len(inner)
     start, end = _skip_space(text, start), len(text[:end].rstrip())
-    logprobs = completion.logprobs(start, end) if start < end else None
-    return Answer(text[start:end], steps, logprobs, truncated)
+    return Answer(text[start:end], steps, completion.tokens_of(start, end), truncated)
 
 
 def _skip_space(text: str, position: int) -> int:

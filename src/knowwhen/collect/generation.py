@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,7 +12,6 @@ from knowwhen.collect import (
     DEFAULT_SAMPLE_TEMPERATURE,
 )
 from knowwhen.collect.examples import Examples
-from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.ledger import tasks_for
 from knowwhen.collect.prompt_files import best_question
 from knowwhen.collect.prompts import examples_text, question_prompt
@@ -41,6 +39,8 @@ def generate(
     prompts: Source | None = None,
     relation: str | None = None,
     system: str | None = None,
+    margins: bool = False,
+    p_true: bool = False,
     confidence: str | None = None,
     samples: int = 0,
     sample_temperature: float = DEFAULT_SAMPLE_TEMPERATURE,
@@ -62,6 +62,8 @@ def generate(
         template: Your own prompt, as a text or a file, with places such as `{question}`.
         prompts: A file from `prompts select` or `prompts tune`, in place of a `template`.
         relation: Whose prompt to take, if that file has several.
+        margins: Also keep how far the answer's tokens led their runners-up. It takes no call.
+        p_true: Also ask whether the answer is right, and keep the probability of a yes.
         confidence: Also ask how sure the model is, as a "percent" or on a "scale" of words.
         samples: How many further answers to draw at `sample_temperature`.
         stop: Texts that end an answer. By default, the start of another question or answer.
@@ -80,6 +82,8 @@ def generate(
         stop=tuple(map(parse_text, [stop] if isinstance(stop, str) else stop)),
         system=parse_text(system) if system else None,
         seed=seed,
+        margins=bool(margins),
+        p_true=bool(p_true),
     )
     check_output(output, limit)
     given = (data, examples, template, prompts)
@@ -108,9 +112,7 @@ def generate(
 
     settings = {
         **settings_of(model),
-        **asdict(protocol),
-        "stop": list(protocol.stop) or None,
-        "system": protocol.system and fingerprint(protocol.system),
+        **protocol.settings(),
         "template": own and own.fingerprint,
         "shots": shots,
         "examples": pool and pool.fingerprint,

@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 FORMAT_KEY = "knowwhen_journal"
 SYNC_SECONDS = 1.0
 FLAGS = {"chat": "--no-chat", "params": "--param"}
+# Signals that take calls of their own, which a later run can add.
+MAY_CHANGE = frozenset({"confidence", "samples", "p_true"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,8 +167,8 @@ class Journal:
 
     def _compare(self, header: Mapping[str, Any]) -> None:
         before, now = header["settings"], self._settings
-        changed = [name for name in now | before if before.get(name) != now.get(name)]
-        if changed:
+        fixed = (name for name in now | before if name not in MAY_CHANGE)
+        if changed := [name for name in fixed if before.get(name) != now.get(name)]:
             differences = "; ".join(
                 _difference(name, before.get(name), now.get(name)) for name in changed
             )
@@ -185,7 +187,7 @@ def _difference(name: str, before: object, now: object) -> str:
     flag = FLAGS.get(name, flag_name(name))
     if name == "local":
         return "it used a local model" if before else "it used an endpoint"
-    if isinstance(before, bool):
+    if isinstance(before, bool) or isinstance(now, bool):
         return f"{flag} was {'given' if before is (name != 'chat') else 'not given'}"
     if name in ("template", "examples", "system") and before and now:
         return f"{flag} had other content"

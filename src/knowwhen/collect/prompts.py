@@ -10,6 +10,7 @@ from knowwhen.collect.confidence import SCALE
 from knowwhen.collect.examples import Solved
 from knowwhen.errors import InputError
 from knowwhen.records.record import Record, Row
+from knowwhen.text.choices import chosen_option
 
 BE_BRIEF = "Answer the question in as few words as you can."
 PICK_A_LETTER = "Answer with the letter of the right option."
@@ -22,6 +23,7 @@ CONFIDENCE_REQUESTS = {
     "scale": "How sure are you that this answer is right? Reply with nothing but one of these "
     f"levels of confidence: {', '.join(label.capitalize() for label in SCALE)}.",
 }
+IS_IT_RIGHT = "Is the proposed answer right? Reply with nothing but Yes or No."
 SPEAKERS = {"user": "Q: ", "assistant": "A: "}
 
 
@@ -72,6 +74,13 @@ def final_answer_prompt(record: Record, steps: str) -> str:
 
 def confidence_prompt(record: Record, steps: str, answer: str, style: str) -> str:
     return f"{_solved(record, steps, answer)}\n\n{CONFIDENCE_REQUESTS[style]}\nConfidence:"
+
+
+def p_true_prompt(record: Record, steps: str, answer: str) -> str:
+    if record.choices and (option := chosen_option(answer, record.choices)) is not None:
+        answer = record.choices[option]  # A letter alone says little to judge.
+    reasoning = f"\nReasoning: {steps}" if steps else ""
+    return f"{posed(record)}{reasoning}\nProposed answer: {answer}\n\n{IS_IT_RIGHT}\nReply:"
 
 
 def posed(record: Record, instruction: str = "") -> str:

@@ -2,32 +2,43 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
+from knowwhen.collect import DEFAULT_MAX_TOKENS, DEFAULT_SAMPLE_TEMPERATURE
 from knowwhen.collect.answers import SERVER_STOPS, Answer, answer_in, plain_answer
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.ledger import Heard
-from knowwhen.collect.prompts import CONFIDENCE_REQUESTS, confidence_prompt, final_answer_prompt
+from knowwhen.collect.prompts import (
+    CONFIDENCE_REQUESTS,
+    confidence_prompt,
+    final_answer_prompt,
+    p_true_prompt,
+)
 from knowwhen.errors import InputError, check_range, look_up
 from knowwhen.models.interface import Completion, Request
 from knowwhen.records.record import Record
 
-ANSWER, CONFIDENCE, SAMPLES = "answer", "confidence", "samples"
-FOLLOW_UP_TOKENS = 50
+# The purposes of calls, as a journal names them.
+ANSWER, SAMPLES, VERDICT = "answer", "samples", "verdict"
+CONFIDENCE = {"percent": "confidence", "scale": "confidence in words"}
+FOLLOW_UP_TOKENS, VERDICT_TOKENS = 50, 4
 MOST_SAMPLES = 128
 
 
 @dataclass(frozen=True, slots=True)
 class Protocol:
-    cot: bool
-    confidence: str | None
-    samples: int
-    sample_temperature: float
-    temperature: float
-    max_tokens: int
-    stop: tuple[str, ...]
-    system: str | None
-    seed: int
+    cot: bool = False
+    confidence: str | None = None
+    samples: int = 0
+    sample_temperature: float = DEFAULT_SAMPLE_TEMPERATURE
+    temperature: float = 0.0
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    stop: tuple[str, ...] = ()
+    system: str | None = None
+    seed: int = 0
+    margins: bool = False
+    p_true: bool = False
 
     def __post_init__(self) -> None:
         if self.confidence is not None:
@@ -40,27 +51,42 @@ class Protocol:
         if not all(self.stop):
             raise InputError("--stop is empty, which would end every answer at once. Give a text.")
 
+    def settings(self) -> dict[str, Any]:
+        """Return what a journal and a row record of it."""
+        unused = [name for name in ("margins", "p_true") if not getattr(self, name)]
+        hidden = {
+            "stop": list(self.stop) or None,
+            "system": self.system and fingerprint(self.system),
+        }
+        return {name: own for name, own in asdict(self).items() if name not in unused} | hidden
+
     def plan(self, record: Record, prompt: str, heard: Heard) -> Iterator[tuple[str, Request]]:
         stop = self.stop or SERVER_STOPS
         first = Request(prompt, self.max_tokens, self.system, stop=stop, seed=self.seed)
         follow_up = replace(first, max_tokens=FOLLOW_UP_TOKENS, stop=SERVER_STOPS)
+        of_the_answer: dict[str, Any] = {"logprobs": True, "rivals": self.margins}
 
         def conclusions(purpose: str) -> Iterator[tuple[str, Request]]:
             for completion in heard.get(purpose, ()):
                 said = self._said(record, completion)
                 if said.steps and not said.text:
                     asked = final_answer_prompt(record, said.steps)
-                    request = replace(follow_up, prompt=asked, logprobs=purpose == ANSWER)
-                    yield _about(purpose, said), request
+                    wanted = of_the_answer if purpose == ANSWER else {}
+                    yield _about(purpose, said), replace(follow_up, prompt=asked, **wanted)
 
-        yield ANSWER, replace(first, temperature=self.temperature, logprobs=True)
+        yield ANSWER, replace(first, temperature=self.temperature, **of_the_answer)
         yield from conclusions(ANSWER)
         answers = self.answers(record, heard, ANSWER)
         if not answers or not answers[0].text or heard[ANSWER][0].is_withheld:
             return
+        answer = answers[0]
         if self.confidence:
-            asked = confidence_prompt(record, answers[0].steps, answers[0].text, self.confidence)
-            yield _about(CONFIDENCE, answers[0]), replace(follow_up, prompt=asked)
+            asked = confidence_prompt(record, answer.steps, answer.text, self.confidence)
+            yield _about(CONFIDENCE[self.confidence], answer), replace(follow_up, prompt=asked)
+        if self.p_true:
+            asked = p_true_prompt(record, answer.steps, answer.text)
+            request = replace(follow_up, prompt=asked, max_tokens=VERDICT_TOKENS)
+            yield _about(VERDICT, answer), replace(request, logprobs=True, rivals=True)
         if self.samples:
             yield SAMPLES, replace(first, temperature=self.sample_temperature, n=self.samples)
             yield from conclusions(SAMPLES)
@@ -77,10 +103,13 @@ class Protocol:
             answers.append(said)
         return answers
 
-    @staticmethod
-    def confidence_reply(heard: Heard, answer: Answer) -> str | None:
-        replies = heard.get(_about(CONFIDENCE, answer))
+    def confidence_reply(self, heard: Heard, answer: Answer) -> str | None:
+        replies = self.confidence and heard.get(_about(CONFIDENCE[self.confidence], answer))
         return replies[0].text if replies else None
+
+    def verdict(self, heard: Heard, answer: Answer) -> Completion | None:
+        replies = self.p_true and heard.get(_about(VERDICT, answer))
+        return replies[0] if replies else None
 
     def _said(self, record: Record, completion: Completion) -> Answer:
         return answer_in(completion, self.stop, cot=self.cot, lettered=bool(record.choices))

@@ -34,8 +34,15 @@ class Remarks:
             self.say(name, f"The endpoint rejects {name!r}. {AFTER_REJECTION[name]}")
         if len(reply.completions) < due.request.n:
             self.say("n", f"The endpoint ignores 'n'. {AFTER_REJECTION['n']}")
-        if due.request.logprobs and any(map(_lacks_logprobs, ledger.usable(call))):
+        usable = ledger.usable(call)
+        if due.request.logprobs and any(map(_lacks_logprobs, usable)):
             self.lacks_logprobs(place)
+        elif due.request.rivals and any(map(_lacks_rivals, usable)):
+            self.say(
+                "rivals",
+                f"{place}: the endpoint gives no top log-probabilities. Rows go without margins, "
+                "and P(True) comes from the written word alone.",
+            )
         if ledger.thinks and due.room is None:
             self.say(
                 "thinks",
@@ -60,6 +67,10 @@ class Remarks:
 def _lacks_logprobs(completion: Completion) -> bool:
     is_answer = completion.text.strip() and not completion.is_withheld
     return bool(is_answer) and all(token.logprob is None for token in completion.tokens)
+
+
+def _lacks_rivals(completion: Completion) -> bool:
+    return bool(completion.tokens) and not any(token.rivals for token in completion.tokens)
 
 
 def _alike(asked: str, served: str) -> bool:

@@ -10,6 +10,7 @@ from knowwhen.collect.ledger import Ledger, Task
 from knowwhen.collect.prompts import CONFIDENCE_REQUESTS
 from knowwhen.collect.protocol import ANSWER, SAMPLES, Protocol
 from knowwhen.collect.remarks import Remarks
+from knowwhen.collect.rivals import MARGINS, P_TRUE, margins, p_true
 from knowwhen.errors import count, warn
 from knowwhen.models.interface import Completion
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
@@ -33,7 +34,7 @@ def answered_rows(
     remarks: Remarks,
 ) -> tuple[list[Row], list[str]]:
     rows = rows_of(protocol, settings, tasks, ledger, remarks)
-    return rows, _sentences(rows, settings["model"])
+    return rows, _sentences(rows, settings["model"], protocol)
 
 
 def rows_of(
@@ -48,11 +49,17 @@ def rows_of(
     are_placeholders = not any(any(row.get("token_logprobs", ())) for row in rows)
     for task, row in zip(tasks, rows, strict=True):
         if are_placeholders:
-            row.pop("token_logprobs", None)
-            row.pop("answer_probability", None)
+            _drop_likelihoods(row)
         if "token_logprobs" not in row and row.get("answer_status") in (None, "truncated"):
             remarks.lacks_logprobs(task.record.place)
     return rows
+
+
+def _drop_likelihoods(row: Row) -> None:
+    row.pop("token_logprobs", None)
+    row.pop("answer_probability", None)
+    if others := {name: own for name, own in row.pop("signals", {}).items() if name not in MARGINS}:
+        row["signals"] = others
 
 
 def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Ledger) -> Row:
@@ -68,6 +75,9 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
         row |= {} if stated is None else {"stated_confidence": stated}
         row["confidence_request"] = CONFIDENCE_REQUESTS[protocol.confidence]
         row["confidence_reply"] = reply
+    if (verdict := protocol.verdict(heard, answer)) and (share := p_true(verdict)) is not None:
+        # Most of these lie next to 0 or 1, where the last digits rank them.
+        row["signals"] = row.get("signals", {}) | {P_TRUE: round(share, 9)}
     if samples := protocol.answers(record, heard, SAMPLES)[: protocol.samples]:
         row["samples"] = [sample.text for sample in samples]
     row["generation_settings"] = _as_carried_out(settings, task, ledger)
@@ -85,6 +95,8 @@ def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
     if answer.logprobs:
         row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
         row["answer_probability"] = _rounded(mean_probability(answer.logprobs))
+    if signals := margins(answer.tokens):
+        row["signals"] = {name: _rounded(value) for name, value in signals.items()}
     return row
 
 
@@ -109,7 +121,7 @@ def _rounded(number: float) -> float:
     return float(f"{number:.{SIGNIFICANT_DIGITS}g}")
 
 
-def _sentences(rows: Sequence[Row], model: str) -> list[str]:
+def _sentences(rows: Sequence[Row], model: str, protocol: Protocol) -> list[str]:
     sentences = [f"{model} answered {count(len(rows), 'question')}."]
     statuses = Counter(row["answer_status"] for row in rows if "answer_status" in row)
     if statuses:
@@ -124,4 +136,7 @@ def _sentences(rows: Sequence[Row], model: str) -> list[str]:
     if asked := sum("confidence_reply" in row for row in rows):
         read = sum("stated_confidence" in row for row in rows)
         sentences.append(f"Read a stated confidence in {read:,} of {asked:,} ({read / asked:.0%}).")
+    if protocol.p_true:
+        read = sum(P_TRUE in row.get("signals", ()) for row in rows)
+        sentences.append(f"Read P(True) for {read:,} of {len(rows):,}.")
     return sentences

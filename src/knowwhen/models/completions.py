@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Prefix
 
-from knowwhen.models.interface import Completion, Ending, Thought, Token
+from knowwhen.models.interface import Completion, Ending, Rival, Thought, Token
 
 OPENING = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]")
 CLOSING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
@@ -21,6 +21,7 @@ class Piece(NamedTuple):
 
     content: bytes
     logprob: float | None
+    rivals: tuple[Rival, ...] = ()
 
 
 def read_completion(
@@ -77,7 +78,7 @@ def _place(pieces: Sequence[Piece], text: str, thinking: str) -> tuple[Token, ..
             last = owners[min(end, length) - 1] + 1
         else:  # An empty token before a character of several bytes is a held-back part of it.
             last = first + (not piece.content and not text[first].isascii())
-        tokens.append(Token(first, last, piece.logprob))
+        tokens.append(Token(first, last, piece.logprob, piece.rivals))
     return tuple(tokens)
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from knowwhen.models.completions import Piece, read_completion
-from knowwhen.models.interface import CancelledError, Completion, Ending, Request
+from knowwhen.models.interface import TOP_TOKENS, CancelledError, Completion, Ending, Request, Rival
+from knowwhen.records.placeholders import IMPOSSIBLE_LOGPROB
 
 INCOMPLETE_CHARACTER = "\ufffd"
 
@@ -32,7 +33,9 @@ class Draft:
     _context: int = 0
     _shown: int = 0
 
-    def add(self, token: int, logprob: float, tokenizer: Any) -> None:
+    def add(
+        self, token: int, logprob: float, tokenizer: Any, rivals: tuple[Rival, ...] = ()
+    ) -> None:
         self.ids.append(token)
         before, after = (
             tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
@@ -42,7 +45,7 @@ class Draft:
         if added:
             self._context, self._shown = self._shown, len(self.ids)
         self.text += added
-        self.pieces.append(Piece(added.encode(), logprob))
+        self.pieces.append(Piece(added.encode(), logprob, rivals))
         if any(stop in self.text for stop in self.request.stop):
             self.ending = "stop"
         elif len(self.ids) >= self.max_tokens:
@@ -76,18 +79,30 @@ class Decoder:
         chosen = logits.argmax(dim=-1)
         if rows := [row for row, draft in enumerate(self._drafts) if draft.request.temperature]:
             chosen[rows] = self._sample(logits[rows], rows)
-        logprobs = logits.log_softmax(dim=-1).gather(1, chosen[:, None])[:, 0]
-        for draft, token, logprob in zip(
-            self._drafts, chosen.tolist(), logprobs.tolist(), strict=True
+        every = logits.log_softmax(dim=-1)
+        logprobs = every.gather(1, chosen[:, None])[:, 0]
+        for draft, token, logprob, row in zip(
+            self._drafts, chosen.tolist(), logprobs.tolist(), every, strict=True
         ):
             if draft.ending is None and token in self._end_ids:
                 draft.ending = "stop"
             elif draft.ending is None:
-                draft.add(token, logprob, self._tokenizer)
+                rivals = self._rivals(row, token) if draft.request.rivals else ()
+                draft.add(token, logprob, self._tokenizer, rivals)
         return torch.full_like(logits, -torch.inf).scatter(1, chosen[:, None], 0.0)
 
     def finished(self, ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
         return torch.tensor([draft.ending is not None for draft in self._drafts], device=ids.device)
+
+    def _rivals(self, logprobs: torch.Tensor, chosen: int) -> tuple[Rival, ...]:
+        top = logprobs.topk(TOP_TOKENS)
+        pairs = zip(top.indices.tolist(), top.values.tolist(), strict=True)
+        others = [
+            Rival(self._tokenizer.decode([token]), max(logprob, IMPOSSIBLE_LOGPROB))
+            for token, logprob in pairs
+            if token != chosen
+        ]
+        return tuple(others[: TOP_TOKENS - 1])
 
     def _sample(self, logits: torch.Tensor, rows: list[int]) -> torch.Tensor:
         """Unlike `multinomial`, a search of the cumulative weights takes a draw for each row."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 from knowwhen.models.complaints import MENTIONS, Complaint
-from knowwhen.models.interface import Request
+from knowwhen.models.interface import TOP_TOKENS, Request
 
 MOST_STOP_SEQUENCES = 4
 # Many servers lack these, and some do not say so. The answer is the same without them.
@@ -70,10 +70,13 @@ class Dialect:
             wanted["seed"] = request.seed
         if request.logprobs:
             # Some servers demand `top_logprobs`, and llama.cpp sends 20 a token unless told.
-            wanted |= {"logprobs": True, "top_logprobs": 1} if self._chat else {"logprobs": 1}
+            name = "top_logprobs" if self._chat else "logprobs"
+            gets_rivals = request.rivals and _identity(name, TOP_TOKENS) not in self._rejected
+            wanted |= {"logprobs": True, name: TOP_TOKENS if gets_rivals else 1}
         return wanted
 
 
 def _identity(name: str, value: Any) -> Hashable:
-    """A model that rejects one temperature may well take another."""
-    return (name, value) if name == "temperature" else name
+    """A model that rejects one temperature may well take another, or give fewer top tokens."""
+    depends_on_value = name == "temperature" or (name.endswith("logprobs") and value > 1)
+    return (name, value) if depends_on_value else name

@@ -40,6 +40,7 @@ class _Attempts:
 
 class EndpointBackend:
     batch_size = 1
+    is_billed = True
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.concurrency = endpoint.concurrency
@@ -61,7 +62,8 @@ class EndpointBackend:
 
     def _complete(self, request: Request) -> Reply | Failure:
         attempts = _Attempts(self._successes)
-        with self._pacer.first_alone((request.logprobs, request.n > 1, request.temperature)):
+        kind = (request.logprobs, request.rivals, request.n > 1, request.temperature)
+        with self._pacer.first_alone(kind):
             try:
                 while (outcome := self._attempt(request, attempts)) is None:
                     pass

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple, Protocol
 Ending = Literal["stop", "length", "refused", "filtered"]
 # "unopened": the prompt held the opening tag, so only the closing one shows that the model thought.
 Thought = Literal["none", "marked", "unopened"]
+# The most that OpenAI's text completions give. The signals that are read from them depend on it.
+TOP_TOKENS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,7 @@ class Request:
     n: int = 1  # A back end may return fewer completions, but at least one.
     stop: tuple[str, ...] = ()  # Saves tokens. A completion may still hold one of these.
     logprobs: bool = False
+    rivals: bool = False  # With the log-probabilities, those of the likeliest other tokens.
     seed: int = 0
 
     def as_text(self) -> str:
@@ -28,12 +31,20 @@ class Request:
         return [{"role": role, "content": text} for role, text in turns if text]
 
 
+class Rival(NamedTuple):
+    """A token that could have been written in another's place."""
+
+    text: str
+    logprob: float
+
+
 class Token(NamedTuple):
     """A token's place in a completion's text. One that is only white space has no width."""
 
     start: int
     end: int
     logprob: float | None  # None: the endpoint sent a placeholder.
+    rivals: tuple[Rival, ...] = ()  # The likeliest first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +59,11 @@ class Completion:
     def is_withheld(self) -> bool:
         return self.ending in ("refused", "filtered")
 
-    def logprobs(self, start: int, end: int) -> list[float] | None:
-        """Return the log-probabilities of `text[start:end]`, unless any is unknown."""
-        inside = [token for token in self.tokens if token.start < end and token.end > start]
-        known = [token.logprob for token in inside if token.logprob is not None]
-        covered = bool(inside) and inside[-1].end >= end and len(known) == len(inside)
-        return known if covered else None
+    def tokens_of(self, start: int, end: int) -> tuple[Token, ...]:
+        """Return the tokens of `text[start:end]`, or none unless each has its log-probability."""
+        inside = tuple(token for token in self.tokens if token.start < end and token.end > start)
+        covered = start < end and bool(inside) and inside[-1].end >= end
+        return inside if covered and all(token.logprob is not None for token in inside) else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +90,7 @@ class Backend(Protocol):
 
     concurrency: int
     batch_size: int
+    is_billed: bool  # A call under way is then worth waiting for.
 
     def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         """Return one outcome for each request. Raise InputError if no request can succeed."""

@@ -17,6 +17,7 @@ from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT, AlteredModel, LocalM
 
 class LocalBackend:
     concurrency = 1
+    is_billed = False
 
     def __init__(self, spec: LocalModel) -> None:
         self.batch_size = spec.batch_size

@@ -1,10 +1,11 @@
 """Read the body of a chat or text completion, in the shapes that servers really send."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 from knowwhen.models.completions import Piece, read_completion
-from knowwhen.models.interface import Completion, Ending, Reply
+from knowwhen.models.interface import TOP_TOKENS, Completion, Ending, Reply, Rival
 from knowwhen.records.fields import LOGPROB_ROUNDING, parse_text
 from knowwhen.records.placeholders import IMPOSSIBLE_LOGPROB
 
@@ -62,14 +63,41 @@ def _parts(content: Any, kind: str) -> str:
 
 
 def _pieces(logprobs: Any, written: str) -> list[Piece]:
-    entries = _list(_at(logprobs, "content"))
-    if not entries:  # Text completions have two parallel lists.
-        pairs = zip(
-            _list(_at(logprobs, "tokens")), _list(_at(logprobs, "token_logprobs")), strict=False
-        )
-        entries = [{"token": token, "logprob": logprob} for token, logprob in pairs]
+    entries = _list(_at(logprobs, "content")) or _entries_of_text(logprobs)
     marks = {mark: space for mark, space in SPACE_MARKS.items() if chr(mark) not in written}
-    return [Piece(_bytes(entry, marks), _logprob(_at(entry, "logprob"))) for entry in entries]
+    return [
+        Piece(_bytes(entry, marks), _logprob(_at(entry, "logprob")), _rivals(entry))
+        for entry in entries
+    ]
+
+
+def _entries_of_text(logprobs: Any) -> list[Any]:
+    """Give the parallel lists of a text completion the form that a chat completion has."""
+    lists = (_list(_at(logprobs, name)) for name in ("tokens", "token_logprobs", "top_logprobs"))
+    entries = []
+    for token, logprob, top in zip_longest(*lists):
+        pairs = top.items() if isinstance(top, Mapping) else ()
+        listed = [{"token": text, "logprob": value} for text, value in pairs]
+        entries.append({"token": token, "logprob": logprob, "top_logprobs": listed})
+    return entries
+
+
+def _rivals(entry: Any) -> tuple[Rival, ...]:
+    """The top tokens come in any order, and hold the one that was written if it is among them."""
+    top = [
+        Rival(
+            _text(_at(own, "token")).translate(SPACE_MARKS),
+            min(max(float(value), IMPOSSIBLE_LOGPROB), 0.0),
+        )
+        for own in _list(_at(entry, "top_logprobs"))
+        if type(value := _at(own, "logprob")) in (int, float) and value <= LOGPROB_ROUNDING
+    ]
+    text, logprob = _text(_at(entry, "token")).translate(SPACE_MARKS), _at(entry, "logprob")
+    if _logprob(logprob) is None:
+        return ()
+    if alike := [own for own in top if own.text == text]:  # Parts of characters all look alike.
+        top.remove(min(alike, key=lambda own: abs(own.logprob - logprob)))
+    return tuple(sorted(top, key=lambda own: -own.logprob)[: TOP_TOKENS - 1])
 
 
 def _bytes(entry: Any, marks: Mapping[int, int]) -> bytes:

@@ -3,11 +3,10 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
-from knowwhen import collect
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.journal import Journal
 from knowwhen.collect.ledger import Ledger, tasks_for
@@ -27,17 +26,7 @@ from knowwhen.probing.prober import Answer, identity_of
 from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.text.words import ARTICLES, words
 
-PROTOCOL = Protocol(
-    cot=False,
-    confidence=None,
-    samples=0,
-    sample_temperature=collect.DEFAULT_SAMPLE_TEMPERATURE,
-    temperature=0.0,
-    max_tokens=collect.DEFAULT_MAX_TOKENS,
-    stop=(),
-    system=None,
-    seed=0,
-)
+PROTOCOL = Protocol()
 UNREAD = OF_THE_ANSWER | LABEL_FIELDS | {*OBJECTS, "candidates"}
 OUTVOTED = -5.0  # A template's log-probability, in effect, for an answer that it did not give.
 
@@ -121,7 +110,7 @@ class Asker:
         if not questions:
             return []
         tasks = tasks_for((record, text) for text, record in questions.items())
-        settings = settings_of(model) | asdict(PROTOCOL) | {"stop": None}
+        settings = settings_of(model) | PROTOCOL.settings()
         self._folder.mkdir(parents=True, exist_ok=True)
         path = self._folder / f"{fingerprint(settings, address_of(model), list(questions))}.journal"
         journal = Journal(path, settings, address_of(model))
