@@ -68,6 +68,44 @@ def test_bad_rows_stop_the_command_or_else_are_counted_and_kept(tmp_path, out):
     assert kept == {"2": "{oops", "3": json.loads(lines[2]), "4": [1]}
 
 
+def test_bad_rows_stay_until_their_output_is_made_again_without_any(tmp_path, out, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    good, bad = write_jsonl(tmp_path / "a.jsonl", ROWS), write_jsonl(tmp_path / "b", [*ROWS, [1]])
+    broken = write_jsonl(tmp_path / "c.jsonl", [[2], ROWS[0] | {"correct": 3}])
+    aside = tmp_path / "answers.jsonl.bad-rows.jsonl"
+    for flags in (["--skip-bad-rows"], []):
+        with warned():
+            converted(out, bad, "--skip-bad-rows")
+        assert invoke("convert", broken, "-o", out, *flags).exit_code == 1
+        assert invoke("check", out, *flags).exit_code == 0
+        assert [own["row"] for own in read_jsonl(aside)] == [[1]]
+        converted(out, good, *flags)
+        assert not aside.exists()
+    with warned():
+        for source in (bad, good):
+            assert list(knowwhen.read(source, bad_rows=aside)) == ROWS
+            assert aside.exists() == (source == bad)
+
+
+def test_the_bad_rows_of_a_file_that_is_rewritten_in_place_are_never_lost(tmp_path, out):
+    for added in ([[1]], [[2]], []):
+        write_jsonl(out, [ROWS[0] | {"references": "x"}, *added])
+        with warned():
+            assert invoke("grade", out, "-o", out, "--skip-bad-rows").exit_code == 0
+    aside = read_jsonl(tmp_path / "answers.jsonl.bad-rows.jsonl")
+    assert [own["row"] for own in aside] == [[1], [2]]
+
+
+def test_a_command_with_several_outputs_reads_a_folder_and_skips_bad_rows(tmp_path, train, new):
+    knowwhen.write(train[:40], tmp_path / "log" / "a.csv")
+    test = write_jsonl(tmp_path / "test.jsonl", [*new[:20], [1]])
+    flags = ["--methods", "constant", "--skip-bad-rows", "-o", tmp_path / "c.md"]
+    with warned():
+        result = invoke("compare", tmp_path / "log", test, *flags, "-o", tmp_path / "c.json")
+    assert json.loads((tmp_path / "c.json").read_text())["n"] == 20, result.exception
+    assert len(read_jsonl(tmp_path / "c.md.bad-rows.jsonl")) == 1
+
+
 def test_the_main_job_runs_on_a_spreadsheet_with_its_own_names(tmp_path, train, new):
     def sheet(name, rows):
         rows = [
@@ -212,3 +250,11 @@ def test_a_stray_byte_among_piped_keys_costs_no_verdict(tmp_path, out):
     path = write_jsonl(tmp_path / "a.jsonl", ROWS)
     CliRunner().invoke(app, ["label", str(path), "-o", str(out)], input=b"r\n\xff\nw\n")
     assert sorted(row["correct"] for row in read_jsonl(out) if "correct" in row) == [False, True]
+
+
+def test_a_system_without_a_file_name_is_named_after_where_it_came_from(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    piped = write_jsonl(tmp_path / "a.jsonl", [row | {"correct": True} for row in ROWS]).read_text()
+    for source, name in (("-", "Standard input"), (".", tmp_path.name)):
+        CliRunner().invoke(app, ["report", source, "-o", "r.html"], input=piped)
+        assert f"<title>{name} · " in (tmp_path / "r.html").read_text()

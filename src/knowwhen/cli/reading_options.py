@@ -3,18 +3,14 @@
 import inspect
 import logging
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from knowwhen.cli.options import given, option, switch
 from knowwhen.errors import InputError, flag_name
-from knowwhen.files import check_distinct, check_writable, is_stream
-
-if TYPE_CHECKING:
-    from knowwhen.records.options import ReadOptions
 
 PANEL = "Reading your files"
 FLAGS: dict[str, Any] = {
@@ -38,16 +34,13 @@ FLAGS: dict[str, Any] = {
     "decimal": Annotated[str | None, option(PANEL, "The decimal mark: `,` or `.`", "CHAR")],
     "encoding": Annotated[str | None, option(PANEL, "Such as `cp1251` or `shift_jis`.", "NAME")],
 }
-INPUTS = ("file", "files", "questions", "facts", "train", "sentences", "prompts")
 
 
 def reading_files(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_flags(**arguments: Any) -> None:
-        from knowwhen.records.options import reading_with
-
-        flags = {name: arguments.pop(name) for name in FLAGS}
-        with reading_with(_options(given(flags, tuple(FLAGS)), arguments)), _each_note_once():
+        flags = given({name: arguments.pop(name) for name in FLAGS}, tuple(FLAGS))
+        with _reading(command.__name__, flags, arguments), _each_note_once():
             command(**arguments)
 
     signature = inspect.signature(command)
@@ -84,30 +77,35 @@ def _each_note_once() -> Iterator[None]:
         logging.getLogger("knowwhen").removeFilter(is_new)
 
 
-def _options(flags: dict[str, Any], arguments: dict[str, Any]) -> "ReadOptions":
-    from knowwhen.records.bad_rows import BadRows
-    from knowwhen.records.listing import BAD_ROWS
-    from knowwhen.records.options import ReadOptions
+@contextmanager
+def _reading(command: str, flags: dict[str, Any], arguments: dict[str, Any]) -> Iterator[None]:
+    from knowwhen.records.bad_rows import setting_aside
+    from knowwhen.records.options import ReadOptions, reading_with
 
-    pairs = [text.partition("=") for text in flags.pop("map", ())]
+    mapping, skips = _parse_map(flags.pop("map", ())), flags.pop("skip_bad_rows", False)
+    output = next(_paths(arguments.get("output")), None)
+    inputs = [path for name, own in arguments.items() if name != "output" for path in _paths(own)]
+    written = None if arguments.get("dry_run") else output
+    with (
+        setting_aside(command, inputs, written, skips=skips) as bad_rows,
+        reading_with(ReadOptions(**flags, map=mapping, bad_rows=bad_rows, output=output)),
+    ):
+        yield
+
+
+def _paths(argument: object) -> Iterator[Path]:
+    items = argument if isinstance(argument, list) else [argument]
+    return (item for item in items if isinstance(item, Path))
+
+
+def _parse_map(texts: Sequence[str]) -> dict[str, str]:
+    pairs = (text.partition("=") for text in texts)
     mapping = {name.strip(): column for name, equals, column in pairs if equals}
-    if len(mapping) < len(pairs):
+    if len(mapping) < len(texts):
         raise InputError(
             "--map takes each field once, with its column. Write it like answer=reply."
         )
-    output, bad_rows = arguments.get("output"), None
-    if isinstance(output, list | tuple):  # `compare` writes several formats.
-        output = next(iter(output), None)
-    if flags.pop("skip_bad_rows", False):
-        inputs = [arguments[name] for name in INPUTS if arguments.get(name)]
-        first = inputs[0][0] if inputs and isinstance(inputs[0], list) else next(iter(inputs), "")
-        name = "".join(own for own in Path(first).name if own not in "*?[]").strip("-.") or "input"
-        beside = output.resolve() if output and output.is_dir() else output
-        path = Path(f"{beside if beside and not is_stream(beside) else name}{BAD_ROWS}")
-        check_distinct([Path(first)], [path])
-        check_writable(path)
-        bad_rows = BadRows(path)
-    return ReadOptions(**flags, map=mapping, bad_rows=bad_rows, output=output)
+    return mapping
 
 
 def as_typed(present: dict[str, Any]) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, count, tell
 from knowwhen.files import StrPath, is_stream
+from knowwhen.records.bad_rows import SUFFIX, holds_bad_rows
 from knowwhen.records.formats import READABLE, suffix_of
 from knowwhen.records.options import OptionedPath, options_for
 
-BAD_ROWS = ".bad-rows.jsonl"
 FILE_COLUMN = "source_file"
 DATASET_STATE, DATASET_SPLITS = "state.json", "dataset_dict.json"
 
@@ -34,7 +34,7 @@ def check_made_here(output: Path) -> None:
     from knowwhen.records.importers.siblings import first_row
 
     row = first_row(output)
-    if row and not row.get(FILE_COLUMN) and row.keys() != {"place", "problem", "row"}:
+    if row and not row.get(FILE_COLUMN) and not holds_bad_rows(output):
         raise InputError(
             f"{output} is among the files to read, and would be overwritten. Choose another name, "
             "or remove it."
@@ -54,7 +54,7 @@ def files_of(path: StrPath) -> list[StrPath]:
         if own.resolve() == output:
             check_made_here(own)
     files = leading_files(
-        [own for own in found if own.resolve() != output and not own.name.endswith(BAD_ROWS)]
+        [own for own in found if own.resolve() != output and not own.name.endswith(SUFFIX)]
     )
     if not files:
         cause = "is a folder with no file of records" if matches else "matches no file"

@@ -11,8 +11,7 @@ from typing import Any
 from knowwhen.errors import InputError, tell, warn
 from knowwhen.files import StrPath
 from knowwhen.records.columns import Columns, listed, watched
-from knowwhen.records.listing import FILE_COLUMN as FILE_COLUMN
-from knowwhen.records.listing import files_of, takes_in
+from knowwhen.records.listing import FILE_COLUMN, files_of, takes_in
 from knowwhen.records.names import MAPPABLE
 from knowwhen.records.numbers import with_plain_numbers, with_threshold
 from knowwhen.records.options import ReadOptions, options_for
@@ -75,35 +74,31 @@ def placed_rows(
         is_strict=columns is not None,
     )
     is_empty, is_log = True, False
-    try:
-        for name, rows, is_imported in _parts(source):
-            is_log |= is_imported
-            if not (head := list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))):
-                continue
-            is_empty, given = False, [row for _, row in head]
-            mapping = choose(name, given, recognises=recognises and not is_imported)
-            if on_mapping:
-                on_mapping(mapping.origins())
-            elif mapping and str(mapping) not in said:
-                said.add(str(mapping))
-                tell(f"{name}: reading {mapping}.")
-            head = list(mapping.apply(head)) if mapping else head
-            shown = [row for _, row in head]
-            _check_columns(name, shown, columns or ())
-            mapping.warn_of_labels(name, columns or ())
-            mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
-            if recognises and not is_imported:
-                mapped = watched(mapped, shown, {*options.map, *kept})
-            if options.label_threshold is not None and not any("correct" in own for own in shown):
-                tell(f"{name} has no scores for --label-threshold. Give --map correct=COLUMN.")
-            if options.decimal:
-                mapped = with_plain_numbers(mapped, options.decimal)
-            yield from (
-                mapped if options.label_threshold is None else with_threshold(mapped, options)
-            )
-    finally:
-        if options.bad_rows:
-            options.bad_rows.write()
+    for name, rows, is_imported in _parts(source):
+        is_log |= is_imported
+        if not (head := list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))):
+            continue
+        is_empty, given = False, [row for _, row in head]
+        mapping = choose(name, given, recognises=recognises and not is_imported)
+        if on_mapping:
+            on_mapping(mapping.origins())
+        elif mapping and str(mapping) not in said:
+            said.add(str(mapping))
+            tell(f"{name}: reading {mapping}.")
+        head = list(mapping.apply(head)) if mapping else head
+        shown = [row for _, row in head]
+        _check_columns(name, shown, columns or ())
+        mapping.warn_of_labels(name, columns or ())
+        mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
+        if recognises and not is_imported:
+            mapped = watched(mapped, shown, {*options.map, *kept})
+        if options.label_threshold is not None and not any("correct" in own for own in shown):
+            tell(f"{name} has no scores for --label-threshold. Give --map correct=COLUMN.")
+        if options.decimal:
+            mapped = with_plain_numbers(mapped, options.decimal)
+        yield from (mapped if options.label_threshold is None else with_threshold(mapped, options))
+    if options.bad_rows:
+        options.bad_rows.write()
     if is_empty and columns is not None:
         problems = options.bad_rows.first_problems if options.bad_rows else []
         cause = "that hold an answer. Give the log of a run in which the model answered"
