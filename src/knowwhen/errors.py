@@ -39,10 +39,11 @@ def look_up(
 
 def check_extra(extra: str, purpose: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise InputError(
-            f"{purpose} takes more than the core install. In knowwhen's folder, run: "
-            f'pip install ".[{extra}]"'
-        )
+        raise InputError(f"{purpose} takes more than the core install. {how_to_install(extra)}")
+
+
+def how_to_install(extra: str) -> str:
+    return f'In knowwhen\'s folder, run: pip install ".[{extra}]"'
 
 
 def count(number: int, noun: str) -> str:

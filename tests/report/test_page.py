@@ -270,7 +270,7 @@ def test_the_least_supported_sentence_is_marked_beside_its_passage(open_report, 
     page.locator(".browse").click()
     examples = page.locator("#examples li").all()
     assert [own.locator("mark").all_inner_texts() for own in examples] == [m for _, m in marks]
-    expect(examples[0]).to_contain_text("has the least, at 12%.Nearest: passage 2")
+    expect(examples[0]).to_contain_text("least supported, at 12%. Passage 2 comes nearest.")
     assert len(examples[0].inner_text()) < len(padding)
     expect(page.locator("img, #examples b")).to_have_count(0)
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from knowwhen.analysis.scored import Scored, read_scored
+from knowwhen.errors import count
 from knowwhen.records.sources import Source
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.summary import Metrics, summarise
@@ -18,6 +19,16 @@ class Evaluation(Metrics):
 
     coverage: Estimate | None = None
     risk: Estimate | None = None
+
+    def summary(self) -> str:
+        """Return what `knowwhen evaluate` prints."""
+        lines = [f"{count(self.n, 'graded answer')}, with 95% intervals:", ""]
+        for name, gloss in GLOSSARY.items():
+            if (estimate := getattr(self, name)) is not None:
+                lines.append(f"  {gloss.title:<10}{estimate!s:<25}{gloss.meaning}")
+        if self.auroc.value is None:
+            lines += ["", "AUROC is undefined, as it takes both right and wrong answers."]
+        return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `knowwhen evaluate --json` prints."""
@@ -76,9 +87,3 @@ def missed_bounds(evaluation: Evaluation, bounds: Mapping[str, float]) -> list[s
         elif value < bound if is_floor else value > bound:
             missed.append(f"{gloss.title} is {value:.4g}, which misses {flag}.")
     return missed
-
-
-def glossed(evaluation: Evaluation) -> list[tuple[Gloss, Estimate]]:
-    """Return each figure that the evaluation has, with its title and meaning."""
-    figures = ((gloss, getattr(evaluation, name)) for name, gloss in GLOSSARY.items())
-    return [(gloss, estimate) for gloss, estimate in figures if estimate is not None]

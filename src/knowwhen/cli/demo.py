@@ -5,7 +5,7 @@ import typer
 
 from knowwhen.calibrators import DEFAULT_ENCODER
 from knowwhen.cli.options import EncoderName
-from knowwhen.cli.output import say, say_evaluation
+from knowwhen.cli.output import say
 
 
 def demo(
@@ -20,4 +20,4 @@ def demo(
     """
     from knowwhen.demo import run_demo
 
-    run_demo(output, encoder, say=say, say_evaluation=say_evaluation)
+    run_demo(output, encoder, say)

@@ -3,7 +3,7 @@ import sys
 from typing import Annotated
 
 from knowwhen.cli.options import AsJson, GroupBy, RecordsFile, given, option
-from knowwhen.cli.output import note, say, say_evaluation
+from knowwhen.cli.output import note, say
 from knowwhen.errors import check_range, flag_name
 
 PANEL = "Bounds: exit with 1 if one is missed"
@@ -33,10 +33,7 @@ def evaluate(
     for name, bound in bounds.items():
         check_range(flag_name(name), bound, 0, 1)
     result = evaluation.evaluate(file, group_by=group_by)
-    if as_json:
-        say(json.dumps(result.to_dict(), indent=1))
-    else:
-        say_evaluation(result)
+    say(json.dumps(result.to_dict(), indent=1) if as_json else result.summary())
     by_figure = {name.partition("_")[2]: bound for name, bound in bounds.items()}
     if missed := evaluation.missed_bounds(result, by_figure):
         note("\n".join(f"Failed: {line}" for line in missed))

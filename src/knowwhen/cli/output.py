@@ -6,11 +6,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from knowwhen.errors import KnowwhenWarning, count
+from knowwhen.errors import KnowwhenWarning
 from knowwhen.files import is_stream
 
 if TYPE_CHECKING:
-    from knowwhen.analysis.evaluation import Evaluation
     from knowwhen.collect.runs import Run
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -37,16 +36,6 @@ class Notes(logging.Handler):
 
 def show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
     note(f"{'Warning' if category is KnowwhenWarning else category.__name__}: {message}")
-
-
-def say_evaluation(evaluation: "Evaluation") -> None:
-    from knowwhen.analysis.evaluation import glossed
-
-    say(f"{count(evaluation.n, 'graded answer')}, with 95% intervals:\n")
-    for gloss, estimate in glossed(evaluation):
-        say(f"  {gloss.title:<10}{estimate!s:<25}{gloss.meaning}")
-    if evaluation.auroc.value is None:
-        say("\nAUROC is undefined, as it takes both right and wrong answers.")
 
 
 def conclude(run: "Run") -> None:

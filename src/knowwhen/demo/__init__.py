@@ -5,11 +5,11 @@ from collections.abc import Callable
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from knowwhen.analysis.evaluation import Evaluation, evaluate
+from knowwhen.analysis.evaluation import evaluate
 from knowwhen.calibrators import DEFAULT_ENCODER, NO_ENCODER
-from knowwhen.calibrators.calibrator import write_scored
 from knowwhen.calibrators.encoder_files import EncoderUnavailableError, find_encoder
 from knowwhen.calibrators.fitting import fit
+from knowwhen.calibrators.verdicts import write_scored
 from knowwhen.errors import warn
 from knowwhen.files import check_writable
 from knowwhen.grading import grade
@@ -27,13 +27,7 @@ def graded_answers() -> list[Row]:
         return grade(path)
 
 
-def run_demo(
-    folder: Path,
-    encoder: str,
-    *,
-    say: Callable[[str], None],
-    say_evaluation: Callable[[Evaluation], None],
-) -> None:
+def run_demo(folder: Path, encoder: str, say: Callable[[str], None]) -> None:
     """Grade, fit, score, evaluate and report, showing the command for each step."""
     check_writable(folder, folder=True)
     encoder = _within_reach(encoder)
@@ -60,7 +54,7 @@ def run_demo(
     say(write_scored(calibrator.score_rows(new), calibrator.guarantee, scored))
 
     step("evaluate", scored)
-    say_evaluation(evaluate(scored))
+    say(evaluate(scored).summary())
 
     step("report", scored, "-o", page, *flags)
     report = analyse(scored, encoder=encoder)

@@ -3,12 +3,11 @@
 import base64
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, check_extra
 from knowwhen.records.fields import as_json
 from knowwhen.records.limits import check_unpacked
 from knowwhen.records.record import Row
@@ -20,16 +19,12 @@ JSON_COLUMNS = b"knowwhen.json_columns"  # Those whose values are of no one plai
 Kind = tuple[str, ...]  # Such as ("list", "float").
 
 
-def check_extra(name: str) -> None:
-    if not find_spec("pyarrow"):
-        raise InputError(
-            f"{name}: Parquet and Arrow files need pyarrow. In knowwhen's folder, run: "
-            'pip install ".[parquet]"'
-        )
+def check_installed(name: str) -> None:
+    check_extra("parquet", f"{name}: a Parquet or Arrow file", "pyarrow")
 
 
 def read_arrow(file: Path, start: bytes, name: str) -> Iterator[tuple[str, Row]]:
-    check_extra(name)
+    check_installed(name)
     number = 0
     try:
         with file.open("rb") as stream:
@@ -43,7 +38,7 @@ def read_arrow(file: Path, start: bytes, name: str) -> Iterator[tuple[str, Row]]
                     for column in row.keys() & decoders.keys():
                         row[column] = decoders[column](row[column])
                     yield f"{name}, row {number}", row
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # Arrow has an error class for each way of being damaged.
         cause = str(error).partition("\n")[0][:100]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +9,17 @@ from typing import Any
 
 from knowwhen.errors import InputError, count, warn
 from knowwhen.files import StrPath
+from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, field_name, is_blank
 from knowwhen.records.formats import JSON, READABLE, suffix_of
 from knowwhen.records.json_files import read_json
 from knowwhen.records.listing import is_several
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.reading import is_json_document, is_text, read_lines
+from knowwhen.records.reading import is_json_document, is_text
 from knowwhen.records.record import Row, field_error
 from knowwhen.records.sources import Placed, Source, placed_rows, source_name
+from knowwhen.records.text import read_lines
 
 Parser = Callable[[object], Any]
 
@@ -48,7 +49,7 @@ class Entry:
     def require(self, *names: str) -> None:
         for name in names:
             if name not in self.fields:
-                found = ", ".join(map(reprlib.repr, list(self.fields)[:12])) or "none"
+                found = listed([self.fields])
                 raise InputError(
                     f"{self.place}: there is no {name!r}. Its fields are: {found}. Add it, or "
                     "check --task and --gold."
@@ -70,8 +71,7 @@ class Entry:
                 elif isinstance(value, str) and (empty := _if_empty(parsers[name])) is not None:
                     fields[name] = empty
             except ValueError as problem:
-                shown = reprlib.repr(value)
-                raise InputError(f"{self.place}: {name!r} is {shown}, {problem}") from None
+                raise field_error(self.place, name, value, problem) from None
         return Entry(self.place, fields, self.first_line)
 
 

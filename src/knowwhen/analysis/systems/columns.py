@@ -2,15 +2,14 @@
 
 import json
 import math
-import reprlib
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
 
 import numpy as np
 
 from knowwhen.analysis.tasks.task import Feature
 from knowwhen.errors import InputError, warn
-from knowwhen.records.fields import PARSERS, is_blank, parse_number
+from knowwhen.records.columns import listed
+from knowwhen.records.fields import PARSERS, is_blank, parse_number, unpack
 from knowwhen.records.numbers import SCORE_COLUMN
 from knowwhen.records.record import SCORE_FIELDS
 from knowwhen.records.system_files import Entry
@@ -32,10 +31,10 @@ def column_values(entries: Sequence[Entry], column: str) -> list[object]:
 
 def check_column(entries: Sequence[Entry], column: str, flag: str, source: str) -> None:
     if all(is_blank(_value(entry.fields, column)) for entry in entries):
-        found = dict.fromkeys(name for entry in entries for name in entry.fields)
+        found = listed([entry.fields for entry in entries])
         raise InputError(
-            f"{source} has no {column!r} column for {flag}. Its columns are: "
-            f"{', '.join(map(reprlib.repr, islice(found, 12)))}. Name one of them."
+            f"{source} has no {column!r} column for {flag}. Its columns are: {found}. Name one of "
+            "them."
         )
 
 
@@ -104,7 +103,7 @@ def _numbers(values: Sequence[object]) -> list[float] | None:
 
 def _suits_buckets(values: Sequence[object], typed: Sequence[object], size: int) -> bool:
     """Free text, lists and ids do not. Nor does what is constant in each file, like its model."""
-    if any(isinstance(value, list | tuple | dict) for value in values):
+    if any(isinstance(unpack(value, ("[", "{")), list | tuple | dict) for value in values):
         return False
     if all(len(set(map(as_name, values[n : n + size]))) < 2 for n in range(0, len(values), size)):
         return False

@@ -9,6 +9,7 @@ from knowwhen.analysis.systems.sources import Submission, path_of
 from knowwhen.analysis.tasks.task import Task
 from knowwhen.records.sources import Source
 from knowwhen.records.system_files import SystemFile
+from knowwhen.records.text import STANDARD_INPUT, name_of
 from knowwhen.text.words import words
 
 DATASET_KEYS = ("dataset_name", "sub_dataset_name", "split")
@@ -70,8 +71,12 @@ def _inputs(file: SystemFile, names: list[str]) -> set[str]:
 
 
 def _names_of_a_file(source: Source | None) -> list[str]:
-    path = path_of(source)
-    return [path.name, str(Path(path.parent.name, path.name)), str(path)] if path else []
+    if (path := path_of(source)) is None:
+        return []
+    if str(path) == STANDARD_INPUT:
+        return [name_of(path)]
+    path = path.resolve() if path.name in ("", "..") else path
+    return [path.name, str(Path(path.parent.name, path.name)), str(path)]
 
 
 def dataset_names(group: list[Opened], number: int) -> list[str]:

@@ -83,17 +83,20 @@ def _with_least_supported(answer: str, record: Record) -> list[Passage]:
     """Mark the sentence that scoring named, and add its nearest passage, as far as they fit."""
     given = record.row.get("least_supported")
     found = given if isinstance(given, dict) else {}
-    passages = [Passage.marking("Answer", answer, found.get("sentence"))]
-    if not passages[0].marked:
-        return passages
+    marked = Passage.marking("Answer", answer, found.get("sentence"))
+    if not marked.marked:
+        return [marked]
     support, number = found.get("support"), found.get("passage")
     is_share = isinstance(support, int | float) and 0 <= support <= 1
     figure = f", at {support:.0%}" if is_share else ""
-    passages.append(Passage("Support", f"The marked sentence has the least{figure}."))
-    if type(number) is int and 1 <= number <= len(record.context):
-        title, nearest = f"Nearest: passage {number}", record.context[number - 1]
-        passages.append(Passage.marking(title, nearest, found.get("evidence")))
-    return passages
+    remark = f"The marked sentence is the least supported{figure}."
+    if type(number) is not int or not 1 <= number <= len(record.context):
+        return [marked, Passage("Support", remark)]
+    return [
+        marked,
+        Passage("Support", f"{remark} Passage {number} comes nearest."),
+        Passage.marking(f"Passage {number}", record.context[number - 1], found.get("evidence")),
+    ]
 
 
 def _has_texts_to_match(records: Sequence[Record]) -> bool:

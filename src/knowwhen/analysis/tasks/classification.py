@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 
-import numpy as np
 import regex
 
 from knowwhen.analysis.tasks.features import length, numeric, share, tokens, vocabulary_features
-from knowwhen.analysis.tasks.labels import parse_class, warn_of_unknown_labels
-from knowwhen.analysis.tasks.metrics import ACCURACY, mean_of, with_ones
+from knowwhen.analysis.tasks.labels import outcome_of_labels, parse_class
+from knowwhen.analysis.tasks.metrics import ACCURACY, mean_of
 from knowwhen.analysis.tasks.task import (
-    HOW_TO_INSTALL,
     Feature,
     Inputs,
     Measured,
@@ -21,7 +19,7 @@ from knowwhen.analysis.tasks.task import (
     Task,
     from_extra,
 )
-from knowwhen.errors import warn
+from knowwhen.errors import how_to_install, warn
 from knowwhen.records.fields import parse_text
 from knowwhen.records.system_files import Entry
 from knowwhen.text.words import words
@@ -47,18 +45,8 @@ def _measure_labels(
     features = [Feature("label", "gold label", truth, is_quoted=True), *features]
 
     def outcome(entries: list[Entry]) -> Outcome:
-        predicted = [entry["predicted_label"] for entry in entries]
-        warn_of_unknown_labels(known, ((e.place, e["predicted_label"]) for e in entries))
-        pairs = list(zip(truth, predicted, strict=True))
-        right = np.array([gold == said for gold, said in pairs])
-        return Outcome(
-            with_ones(right),
-            features,
-            said=lambda item: [Passage("Predicted", predicted[item])],
-            right=right,
-            votes=predicted,
-            confusion=pairs,
-        )
+        predicted = [(entry.place, entry["predicted_label"]) for entry in entries]
+        return outcome_of_labels(truth, predicted, known, features)
 
     return Measured(
         {ACCURACY: mean_of(1)},
@@ -119,7 +107,7 @@ def _measure_pairs(data: Inputs) -> Measured:
 
 def _similarity(pairs: list[tuple[str, str]]) -> list[Feature]:
     if not find_spec("sacrebleu"):
-        warn(f"Without sacrebleu there are no buckets of the texts' similarity. {HOW_TO_INSTALL}")
+        warn(f"Without sacrebleu there are no buckets of similarity. {how_to_install('tasks')}")
         return []
     bleu = from_extra("sacrebleu").BLEU(tokenize="none", effective_order=True)
     spaced = ([" ".join(words(text)) for text in pair] for pair in pairs)

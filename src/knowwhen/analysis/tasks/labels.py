@@ -1,8 +1,12 @@
-"""Class labels and tags, as files write them."""
+"""Class labels and tags: how files write them, and whether they are the gold ones."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
+
+from knowwhen.analysis.tasks.metrics import with_ones
+from knowwhen.analysis.tasks.task import Feature, Outcome, Passage
 from knowwhen.errors import warn
 from knowwhen.records.fields import parse_text
 
@@ -15,8 +19,28 @@ def parse_class(value: object) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
 
 
-def warn_of_unknown_labels(known: Collection[str], predicted: Iterable[tuple[str, str]]) -> None:
+def outcome_of_labels(
+    truth: Sequence[str],
+    predicted: Sequence[tuple[str, str]],
+    known: Collection[str],
+    features: list[Feature],
+) -> Outcome:
     """`predicted` has the place and the label of each of one system's predictions."""
+    warn_of_unknown_labels(known, predicted)
+    labels = [label for _, label in predicted]
+    pairs = list(zip(truth, labels, strict=True))
+    right = np.array([gold == said for gold, said in pairs], dtype=bool)
+    return Outcome(
+        with_ones(right),
+        features,
+        said=lambda item: [Passage("Predicted", labels[item])],
+        right=right,
+        votes=labels,
+        confusion=pairs,
+    )
+
+
+def warn_of_unknown_labels(known: Collection[str], predicted: Iterable[tuple[str, str]]) -> None:
     unknown = [(place, label) for place, label in predicted if label not in known]
     if not unknown:
         return

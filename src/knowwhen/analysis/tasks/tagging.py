@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
-
 from knowwhen.analysis.tasks.features import numeric, share
-from knowwhen.analysis.tasks.labels import warn_of_unknown_labels
-from knowwhen.analysis.tasks.metrics import ACCURACY, mean_of, with_ones
+from knowwhen.analysis.tasks.labels import outcome_of_labels
+from knowwhen.analysis.tasks.metrics import ACCURACY, mean_of
 from knowwhen.analysis.tasks.task import Feature, Inputs, Measured, Outcome, Passage, Task
 from knowwhen.analysis.tasks.tokens import in_context, parse_tokens, token_features, token_places
 from knowwhen.records.system_files import Entry
@@ -44,19 +42,8 @@ def _measure(data: Inputs) -> Measured:
         features.append(label_consistency(tagged, _tagged(data.train)))
 
     def outcome(entries: list[Entry]) -> Outcome:
-        placed = [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
-        warn_of_unknown_labels(known, placed)
-        predicted = [tag for _, tag in placed]
-        pairs = list(zip(truth, predicted, strict=True))
-        right = np.array([gold == said for gold, said in pairs], dtype=bool)
-        return Outcome(
-            with_ones(right),
-            features,
-            said=lambda item: [Passage("Predicted", predicted[item])],
-            right=right,
-            votes=predicted,
-            confusion=pairs,
-        )
+        predicted = [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
+        return outcome_of_labels(truth, predicted, known, features)
 
     def shown(item: int) -> list[Passage]:
         tokens, at = data.gold[owners[item]]["tokens"], positions[item]

@@ -15,14 +15,12 @@ from typing import Any, Self
 import numpy as np
 
 from knowwhen.analysis.tasks.metrics import Metric
-from knowwhen.errors import InputError
+from knowwhen.errors import check_extra
 from knowwhen.records.record import Row
 from knowwhen.records.system_files import Entry, Parser
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate
 from knowwhen.stats.totals import Formula
-
-HOW_TO_INSTALL = 'In knowwhen\'s folder, run: pip install ".[tasks]"'
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +123,5 @@ class Task:
 
 
 def from_extra(module: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(f"This task needs {module.partition('.')[0]}. {HOW_TO_INSTALL}") from None
+    check_extra("tasks", "This task", module.partition(".")[0])
+    return import_module(module)
