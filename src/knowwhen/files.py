@@ -1,10 +1,11 @@
 """Output files that appear whole or not at all."""
 
+import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeGuard
 
@@ -13,6 +14,7 @@ from knowwhen.errors import InputError
 StrPath = str | os.PathLike[str]
 
 DESCRIPTORS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(path: Path, *, folder: bool = False) -> None:
@@ -49,6 +51,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno in NO_ROOM and error.filename in (None, str(draft)):
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -65,8 +71,16 @@ def check_distinct(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    with replacing(path) as stream:
-        stream.write(content)
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Replace no file until there has been room for all."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            stream = stack.enter_context(replacing(path))
+            stream.write(content)
+            stream.flush()
 
 
 def is_file(given: object) -> TypeGuard[StrPath]:

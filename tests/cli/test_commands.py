@@ -105,7 +105,7 @@ def test_an_interrupted_run_leaves_no_trace(tmp_path, saved, stop):
         assert len(list(tmp_path.iterdir())) == 3
         process.send_signal(stop)
         errors = process.communicate(timeout=60)[1]
-    assert (process.returncode, errors) == (130, "Interrupted. Earlier output is unchanged.\n")
+    assert (process.returncode, errors) == (130, "Interrupted. No file is left half-written.\n")
     assert {path.name for path in tmp_path.iterdir()} == {"slow.jsonl", "out"}
     assert (tmp_path / "out").read_text() == "earlier"
 

@@ -1,7 +1,6 @@
 """The `knowwhen` command. Each subcommand imports the library only when it runs."""
 
 import logging
-import signal
 import sys
 import warnings
 
@@ -25,9 +24,10 @@ from knowwhen.cli import (
     score,
     serve,
 )
-from knowwhen.cli.output import Notes, note, show_warning
+from knowwhen.cli.endings import ending_plainly
+from knowwhen.cli.output import Notes, show_warning
 from knowwhen.cli.reading_options import reading_files
-from knowwhen.errors import InputError, KnowwhenWarning
+from knowwhen.errors import KnowwhenWarning
 from knowwhen.version import __version__
 
 app = typer.Typer(
@@ -76,18 +76,7 @@ def knowwhen(
     """Know when to trust a language model's answer. To see how, run `knowwhen demo`."""
 
 
-class _Interrupted(BaseException):
-    """Like KeyboardInterrupt, which Typer would swallow without a word."""
-
-
-def _unwind(*_: object) -> None:
-    """Leave through every `finally`, which removes half-written files."""
-    raise _Interrupted
-
-
 def main() -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, _unwind)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -95,14 +84,5 @@ def main() -> None:
     warnings.showwarning = show_warning
     logging.getLogger("knowwhen").addHandler(Notes())
     logging.getLogger("knowwhen").propagate = False
-    try:
+    with ending_plainly():
         app(prog_name="knowwhen")
-    except InputError as error:
-        note(f"Error: {error}")
-        sys.exit(2)
-    except _Interrupted:
-        note("Interrupted. Earlier output is unchanged.")
-        sys.exit(130)
-    except (OSError, MemoryError) as error:
-        note(f"Error: {str(error) or 'out of memory'}. Earlier output is unchanged.")
-        sys.exit(1)

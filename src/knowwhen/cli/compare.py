@@ -8,7 +8,7 @@ from knowwhen.calibrators import DEFAULT_ENCODER
 from knowwhen.cli import fine_tuning_options as tuning
 from knowwhen.cli.options import AsJson, EncoderName, Features, GroupBy
 from knowwhen.cli.output import note, say
-from knowwhen.files import check_distinct
+from knowwhen.files import check_distinct, write_together
 
 
 def compare(
@@ -62,7 +62,7 @@ def compare(
     """
     from knowwhen.analysis.comparison import comparing
     from knowwhen.calibrators import checkpoints
-    from knowwhen.report.comparison import check_output, write_comparison
+    from knowwhen.report.comparison import check_output, content_for
 
     outputs = output or []
     check_distinct(filter(None, (train, test, validation)), outputs)
@@ -82,8 +82,7 @@ def compare(
         validation=validation,
         fine_tuning=tuning.fine_tuning_from(context.params, progress),
     )
-    for path in outputs:
-        write_comparison(comparison, path)
+    write_together({path: content_for(comparison, path) for path in outputs})
     if progress:
         checkpoints.clear(progress)
     say(json.dumps(comparison.to_dict(), indent=1) if as_json else comparison.summary())

@@ -8,7 +8,7 @@ from knowwhen.calibrators import DEFAULT_ENCODER
 from knowwhen.cli.options import EncoderName, GroupBy, option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError
-from knowwhen.files import check_distinct, check_writable
+from knowwhen.files import check_distinct, check_writable, write_together
 
 FILES, SEVERAL, BUCKETS = "Tasks and their files", "Several datasets", "Metrics and buckets"
 ONCE_OR_EACH = "Give it once, or once for each FILE."
@@ -79,7 +79,7 @@ def report(
         check_writable(path)
 
     gc.disable()  # Nearly all that is made here lives to the end, so collecting only costs time.
-    from knowwhen.report.reporting import analyse, write_json, write_page
+    from knowwhen.report.reporting import analyse, json_of, page_of
 
     results = analyse(
         files,
@@ -97,9 +97,8 @@ def report(
         stem=stem,
         encoder=encoder,
     )
-    write_page(results, output)
-    if json_path:
-        write_json(results, json_path)
+    as_data = {json_path: json_of(results)} if json_path else {}
+    write_together({output: page_of(results), **as_data})
     say_beside(outputs, f"{results.summary()}\n\nWrote {output}")
     gc.freeze()  # The same goes for the collection at exit.
 

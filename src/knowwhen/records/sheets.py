@@ -1,19 +1,19 @@
-"""Rows in Excel and OpenDocument workbooks."""
+"""Rows from Excel and OpenDocument workbooks."""
 
 import datetime
 import io
 import re
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any
 
 from knowwhen.errors import InputError, look_up, tell, warn
-from knowwhen.records.fields import Shown, as_json
+from knowwhen.records.excel_writing import MOST_ROWS
+from knowwhen.records.fields import Shown
 from knowwhen.records.limits import check_unpacked
 from knowwhen.records.open_document import open_document_sheets
 from knowwhen.records.options import ReadOptions
@@ -28,8 +28,6 @@ from knowwhen.records.tables import (
     read_table,
 )
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
-LARGEST_EXACT_NUMBER = 10**15
 ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
 PLAIN_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
 FORMULA_MARK = re.compile(rb"<(?:\w+:)?f[ >]")
@@ -85,7 +83,7 @@ def _filled_down(rows: Iterator[Numbered], spans: Spans, name: str) -> Iterator[
 def _explaining_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, Warning):
+    except (InputError, MemoryError, Warning):
         raise
     except Exception as error:  # These libraries pass on whatever their parsers raise.
         cause = (str(error) or type(error).__name__).partition("\n")[0][:100]
@@ -211,53 +209,3 @@ def _plain(value: Any, style: str | None) -> object:
     width = len(digits) + len(decimals) + bool(decimals)
     form = f"0{width}{',' * bool(grouped)}.{len(decimals)}{percent or 'f'}"
     return Shown(value, format(value, form))
-
-
-def write_excel(
-    stream: BinaryIO, columns: list[str], rows: Iterable[Mapping[str, Any]], name: str
-) -> None:
-    import xlsxwriter
-
-    def refuse(problem: str) -> InputError:
-        return InputError(f"{name}: {problem}, the most that Excel takes. Write .csv or .jsonl.")
-
-    if len(columns) > MOST_COLUMNS:
-        raise refuse(f"there are over {MOST_COLUMNS:,} columns")
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
-        with closing(xlsxwriter.Workbook(stream, settings)) as book:
-            sheet = book.add_worksheet("records")
-            # With these, a text such as "=1+1" or "007" stays text even once it is edited.
-            text = book.add_format({"num_format": "@", "quote_prefix": True})
-            bold = book.add_format({"num_format": "@", "quote_prefix": True, "bold": True})
-            sheet.freeze_panes(1, 0)
-            for position, column in enumerate(columns):
-                is_prose = column in ("question", "answer", "context", "reasoning", "references")
-                sheet.set_column(position, position, 45 if is_prose else 14)
-                sheet.write_string(0, position, _writable(column), bold)
-            for number, row in enumerate(rows, start=1):
-                if number >= MOST_ROWS:
-                    raise refuse(f"there are over {MOST_ROWS - 1:,} rows")
-                for position, value in enumerate(map(row.get, columns)):
-                    if isinstance(value, bool):
-                        sheet.write_boolean(number, position, value)
-                    elif isinstance(value, int | float) and abs(value) < LARGEST_EXACT_NUMBER:
-                        sheet.write_number(number, position, value)
-                    elif value is not None:
-                        if len(cell := _writable(value)) > LONGEST_CELL:
-                            where = f"{columns[position]!r} in row {number + 1}"
-                            raise refuse(f"{where} has over {LONGEST_CELL:,} characters")
-                        _write_text(sheet, number, position, cell, text)
-
-
-def _write_text(sheet: Any, row: int, column: int, cell: str, style: Any) -> None:
-    # XlsxWriter would take such a text for its own XML.
-    if cell.startswith("<r>") and cell.endswith("</r>"):
-        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:], style)
-    else:
-        sheet.write_string(row, column, cell, style)
-
-
-def _writable(value: object) -> str:
-    text = value if isinstance(value, str) else as_json(value)
-    return text.encode(errors="backslashreplace").decode()

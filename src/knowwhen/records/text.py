@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO, TextIO
 
 from knowwhen.errors import InputError, tell
-from knowwhen.files import StrPath
+from knowwhen.files import NO_ROOM, StrPath
 from knowwhen.records import limits
 from knowwhen.records.options import options_for
 
@@ -74,6 +74,8 @@ def explaining_faults(name: str) -> Iterator[None]:
             f"{name}: the compressed file is cut off or damaged. Copy or download it again."
         ) from None
     except OSError as error:
+        if error.errno in NO_ROOM:  # For the copy of a pipe.
+            raise
         raise InputError(
             f"{name} cannot be read ({error.strerror}). Check the path and its permissions."
         ) from None

@@ -13,6 +13,7 @@ from knowwhen.errors import InputError
 from knowwhen.files import replacing
 from knowwhen.records import arrow
 from knowwhen.records.delimited import write_delimited
+from knowwhen.records.excel_writing import write_excel
 from knowwhen.records.fields import as_json
 from knowwhen.records.formats import (
     BINARY,
@@ -24,7 +25,6 @@ from knowwhen.records.formats import (
     is_gzipped,
     suffix_of,
 )
-from knowwhen.records.sheets import write_excel
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -34,7 +34,7 @@ def check_format(path: Path) -> None:
     if kind.removesuffix(".gz") in {*BINARY, ".zip", ".html"} and kind not in (EXCEL, PARQUET):
         raise InputError(f"{path}: records cannot be written as {kind}. Use {WRITABLE}.")
     if kind == PARQUET:
-        arrow.check_extra(str(path))
+        arrow.check_installed(str(path))
 
 
 def write_rows(path: Path, rows: Rows) -> None:

@@ -11,8 +11,21 @@ from knowwhen.errors import InputError
 from knowwhen.files import StrPath, check_writable, write_whole
 from knowwhen.report.rendering import render
 
-PAGES = (".html", ".htm")
-TEXTS: dict[str, Callable[[Comparison], str]] = {
+
+def _page(comparison: Comparison) -> str:
+    return render(
+        "comparison",
+        data=[result.reliability for result in comparison.methods.values()],
+        scripts=("elements", "charts", "comparison"),
+        has_charts=True,
+        comparison=comparison,
+        document=lay_out(comparison),
+    )
+
+
+FORMS: dict[str, Callable[[Comparison], str]] = {
+    ".html": _page,
+    ".htm": _page,
     ".md": lambda comparison: as_markdown(lay_out(comparison)),
     ".tex": lambda comparison: as_latex(lay_out(comparison)),
     ".json": lambda comparison: json.dumps(comparison.to_dict(), indent=1) + "\n",
@@ -21,24 +34,16 @@ TEXTS: dict[str, Callable[[Comparison], str]] = {
 
 def write_comparison(comparison: Comparison, path: StrPath) -> None:
     """Write the result of `compare` as the path's extension says: .html, .md, .tex or .json."""
-    path = Path(path)
-    check_output(path)
-    if as_text := TEXTS.get(path.suffix.lower()):
-        write_whole(path, as_text(comparison).encode(errors="replace"))
-        return
-    page = render(
-        "comparison",
-        data=[result.reliability for result in comparison.methods.values()],
-        scripts=("elements", "charts", "comparison"),
-        has_charts=True,
-        comparison=comparison,
-        document=lay_out(comparison),
-    )
-    write_whole(path, page.encode(errors="replace"))
+    check_output(Path(path))
+    write_whole(Path(path), content_for(comparison, Path(path)))
+
+
+def content_for(comparison: Comparison, path: Path) -> bytes:
+    return FORMS[path.suffix.lower()](comparison).encode(errors="replace")
 
 
 def check_output(path: Path) -> None:
-    if path.suffix.lower() not in (*PAGES, *TEXTS):
+    if path.suffix.lower() not in FORMS:
         raise InputError(
             f"{path} has no extension that says what to write. End it in .html, .md, .tex or .json."
         )

@@ -27,7 +27,7 @@ class Report(Analysis):
     def save(self, path: StrPath) -> None:
         """Write the page, or the results as JSON if the path ends in .json."""
         path = Path(path)
-        (write_json if path.suffix.lower() == ".json" else write_page)(self, path)
+        write_whole(path, (json_of if path.suffix.lower() == ".json" else page_of)(self))
 
     def summary(self) -> str:
         """Return what `knowwhen report` prints."""
@@ -84,9 +84,9 @@ def analyse(
     return Report(**vars(analysis))
 
 
-def write_page(analysis: Analysis, path: Path) -> None:
-    write_whole(path, render_report(analysis).encode(errors="replace"))
+def page_of(analysis: Analysis) -> bytes:
+    return render_report(analysis).encode(errors="replace")
 
 
-def write_json(analysis: Analysis, path: Path) -> None:
-    write_whole(path, f"{as_json(analysis, indent=1)}\n".encode())
+def json_of(analysis: Analysis) -> bytes:
+    return f"{as_json(analysis, indent=1)}\n".encode()
