@@ -289,12 +289,20 @@ def test_empty_answers_vote_together_and_examples_and_the_oracle_follow_the_metr
     assert analysed(outputs, metric="exact_match").datasets[0].shared_errors == 1
 
 
-def test_what_knowwhen_wrote_about_a_row_makes_no_buckets_nor_do_lists_in_cells(scored):
+def test_scores_ids_and_lists_in_cells_make_no_buckets(scored):
     rows = [
         row
         | {"least_supported": {"support": number / 60, "passage": 1 + number % 3}}
+        | {
+            "Chat ID": number // 3,
+            "userId": f"u{number // 3}",
+            "paid": number,
+            "bot_id": number % 3,
+        }
         | {"graded_score": 1 + 4 * row["correct"], "shift": number % 2, "ids": f"[{number % 2}]"}
         for number, row in enumerate(scored[:60])
     ]
     columns = {name for name in analysed(rows).systems[0].buckets if name.startswith("column:")}
-    assert columns == {"column:kind", "column:answer_status", "column:shift"}
+    assert columns == {
+        f"column:{own}" for own in ("kind", "answer_status", "shift", "paid", "bot_id")
+    }

@@ -71,6 +71,7 @@ def test_warnings_go_to_standard_error(saved, new, tmp_path):
         ("report few.jsonl broken.jsonl -o out", "broken.jsonl, row 1201: this is not JSON"),
         ("report few.jsonl -o out --cuts length", "Write it like question_length=10,20"),
         ("report few.jsonl --gold out -o out", "would be overwritten"),
+        ("report few.jsonl -o report.pdf", "End it in .html"),
         ("report out -o out", "would be overwritten"),
     ],
 )

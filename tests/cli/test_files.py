@@ -130,6 +130,19 @@ def test_the_main_job_runs_on_a_spreadsheet_with_its_own_names(tmp_path, train, 
     assert figures["accuracy"]["value"] == pytest.approx(sum(r["correct"] for r in new[:60]) / 60)
 
 
+def test_a_chatbots_export_is_read_as_it_is_or_told_every_flag_that_it_needs(tmp_path, out):
+    lines = ["User message,Bot reply,Correct?", "a,b,👍🏽", "c,d,👎", "e,f,✔\ufe0f"]
+    rows = converted(out, write_lines(tmp_path / "a.csv", lines))
+    assert rows[1] == {"question": "c", "answer": "d", "correct": False}
+    assert [row["correct"] for row in rows] == [True, False, True]
+    for header, advice in (
+        ("Asked,Said,Gold", "'Said', 'Gold'. Add them, .*question=COLUMN --map answer=COLUMN"),
+        ("Prompt,Bot reply,AI answer", "--map 'answer=Bot reply'"),
+    ):
+        with pytest.raises(knowwhen.InputError, match=advice):
+            knowwhen.grade(write_lines(tmp_path / "a.csv", [header, "a,b,c"]))
+
+
 def test_check_counts_labels_signals_repeats_conflicts_and_bad_rows(tmp_path):
     rows = [{"prompt": f"Q{n}?", "answer": "a", "correct": n < 30} for n in range(40)]
     rows = [row | {"stated_confidence": 0.5 + n / 100} for n, row in enumerate(rows)]
@@ -231,6 +244,8 @@ def test_check_suggests_a_command_that_can_run_and_replaces_nothing(tmp_path, mo
     path = write_jsonl(tmp_path / "graded.jsonl", ROWS)
     assert suggested(".") == "knowwhen label . -o graded-2.jsonl"
     assert suggested("-", path.read_bytes()) == "knowwhen convert - -o answers.jsonl"
+    (tmp_path / "report.html").touch()
+    assert suggested("-", json.dumps(ROWS[0] | {"correct": True})).endswith("-o report-2.html")
 
 
 def test_a_piped_archive_is_named_as_standard_input():

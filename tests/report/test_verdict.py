@@ -15,7 +15,8 @@ from knowwhen.report.verdict import plain_verdict
         (2000, np.round, "bad", "too high in places"),
         (2000, lambda p: 1 - p, "bad", "point the wrong way"),
         (2000, lambda p: 0.5, "mixed", "no better than a constant"),
-        (25, lambda p: p, "mixed", "more answers to tell"),
+        (25, lambda p: p, "mixed", "from wrong well, but it would take more answers"),
+        (25, lambda p: 0.5, "mixed", "It would take more answers to tell"),
     ],
 )
 def test_the_verdict_fits_the_confidences(size, confidence_of, tone, phrase):

@@ -13,6 +13,7 @@ from knowwhen.calibrators.signals import FEWEST_ROWS_WITH_A_SIGNAL, signals_of
 from knowwhen.errors import InputError, count
 from knowwhen.files import StrPath
 from knowwhen.records.bad_rows import BadRows
+from knowwhen.records.columns import map_flag
 from knowwhen.records.fields import PARSERS, is_blank
 from knowwhen.records.listing import is_several
 from knowwhen.records.names import key_of
@@ -26,7 +27,7 @@ from knowwhen.text.wrapping import wrap
 
 ROWS_FOR_A_GUARANTEE = 500
 MOST_COLUMNS_NAMED = 12
-_GRADE_WORDS = "score rating grade label verdict result accura correct success"
+_GRADE_WORDS = "score rating grade label verdict result accura correct success feedback thumb"
 MAY_HOLD_GRADES = _GRADE_WORDS.split()
 
 
@@ -58,13 +59,14 @@ class Checked:
             f"{name} in {rows:,}{'' if name in self.usable_signals else ' (not usable)'}"
             for name, rows in self.signals.items()
         )
+        repeats = f"{count(self.repeated_questions, 'row')} with an earlier row's question"
         lines = {
             "Fields": ", ".join(fields),
             "Other columns": ", ".join(others) + ", …" * (others != self.other_columns),
             "Labels": self._labels(),
             "Signals": ", ".join(signals) or "None, so a calibrator would go by the text alone",
             "Empty answers": f"{self.empty_answers:,}" * bool(self.empty_answers),
-            "Repeats": f"{count(self.repeated_questions, 'row')} with an earlier row's question",
+            "Repeats": repeats if self.repeated_questions else "No question is asked twice",
             "Conflicts": self._conflicts(),
             "Bad rows": f"{self.bad_rows:,}, such as" * bool(self.bad_rows),
         }
@@ -172,27 +174,19 @@ def _next_step(found: Checked) -> tuple[str, str, str]:
     if found.with_references:
         return "Grade the answers by their references:", "grade", f"-o {_unused('graded.jsonl')}"
     is_enough = labelled >= FEWEST_ROWS and min(found.right, found.wrong) >= FEWEST_OF_EACH_OUTCOME
+    to_a_page, to_a_folder = f"-o {_unused('report.html')}", f"-o {_unused('calibrator')}"
     if labelled and "confidence" in found.fields:
-        return (
-            "It has confidences and labels, so see how well they agree:",
-            "report",
-            "-o report.html",
-        )
+        return "It has confidences and labels, so see how well they agree:", "report", to_a_page
     if is_enough and labelled >= ROWS_FOR_A_GUARANTEE:
-        return (
-            "That is enough to fit, and to try a guarantee:",
-            "fit",
-            "-o calibrator --max-risk 0.1",
-        )
+        ending = f"{to_a_folder} --max-risk 0.1"
+        return "That is enough to fit, and to try a guarantee:", "fit", ending
     if is_enough:
-        return "That is enough to fit, though more labels would help:", "fit", "-o calibrator"
+        return "That is enough to fit, though more labels would help:", "fit", to_a_folder
     need = f"Fitting takes {FEWEST_ROWS} labels of both kinds, and a few hundred work much better."
     if not unlabelled:
-        return f"{need} Add rows. Until then, see where it fails:", "report", "-o report.html"
+        return f"{need} Add rows. Until then, see where it fails:", "report", to_a_page
     graded = (n for n in found.other_columns if any(own in key_of(n) for own in MAY_HOLD_GRADES))
     if not labelled and (column := next(graded, None)):
-        flag = shlex.quote(f"correct={column}")
-        need += (
-            f" If {column!r} holds grades, give --map {flag}, for a score with --label-threshold."
-        )
+        flag = map_flag("correct", column)
+        need += f" If {column!r} holds grades, give {flag}, for a score with --label-threshold."
     return f"{need} Let a model judge with `grade --grader judge`, or judge yourself:", "label", ""

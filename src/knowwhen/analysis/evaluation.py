@@ -28,6 +28,8 @@ class Evaluation(Metrics):
                 lines.append(f"  {gloss.title:<10}{estimate!s:<25}{gloss.meaning}")
         if self.auroc.value is None:
             lines += ["", "AUROC is undefined, as it takes both right and wrong answers."]
+        if self.risk and self.risk.value is None:
+            lines += ["", "Risk is undefined, as every decision is to abstain."]
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,6 @@
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +11,10 @@ from knowwhen.cli.options import EncoderName, GroupBy, option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError
 from knowwhen.files import check_distinct, check_writable, write_together
+from knowwhen.records.formats import READABLE
 
 FILES, SEVERAL, BUCKETS = "Tasks and their files", "Several datasets", "Metrics and buckets"
+NOT_PAGES = READABLE | {".pdf", ".png", ".md", ".tex", ".txt", ".docx"}
 ONCE_OR_EACH = "Give it once, or once for each FILE."
 # Named here, as loading the tasks would slow --help. A test keeps this list true.
 TASK_HELP = (
@@ -20,6 +24,18 @@ TASK_HELP = (
 )
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Nearly all that a report makes lives to the end, so collecting it only costs time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@_without_collecting()
 def report(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="The outputs of a system in each.")
@@ -73,12 +89,13 @@ def report(
 
     Example: `knowwhen report cnn.txt lstm.txt --task text-classification --gold test.tsv -o r.html`
     """
+    if output.suffix.lower() in NOT_PAGES:
+        raise InputError(f"-o {output} would be a web page. End it in .html. For data, add --json.")
     outputs = [output, *([json_path] if json_path else [])]
     check_distinct([*files, *(gold or ()), *(train or ())], outputs)
     for path in outputs:
         check_writable(path)
 
-    gc.disable()  # Nearly all that is made here lives to the end, so collecting only costs time.
     from knowwhen.report.reporting import analyse, json_of, page_of
 
     results = analyse(
@@ -100,7 +117,6 @@ def report(
     as_data = {json_path: json_of(results)} if json_path else {}
     write_together({output: page_of(results), **as_data})
     say_beside(outputs, f"{results.summary()}\n\nWrote {output}")
-    gc.freeze()  # The same goes for the collection at exit.
 
 
 def _parse_cuts(text: str) -> tuple[str, list[float]]:

@@ -79,8 +79,9 @@ def _graded(
             yield record if verdict is None else record.with_label(verdict, counts.grader)
     if not counts.graded + counts.kept:
         raise InputError(
-            f"{source}: no row has a 'correct' label or 'references' to grade by. Add one of these "
-            "columns, rename the column that holds it, or use `grade --grader judge`."
+            f"{source}: no row has a 'correct' label or 'references' to grade by. If a column "
+            "holds them, give --map correct=COLUMN or --map references=COLUMN. Otherwise judge the "
+            "answers with `knowwhen label`, or with `grade --grader judge`."
         )
     if ungraded:
         warn(

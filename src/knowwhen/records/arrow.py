@@ -38,7 +38,7 @@ def read_arrow(file: Path, start: bytes, name: str) -> Iterator[tuple[str, Row]]
                     for column in row.keys() & decoders.keys():
                         row[column] = decoders[column](row[column])
                     yield f"{name}, row {number}", row
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except Exception as error:  # Arrow has an error class for each way of being damaged.
         cause = str(error).partition("\n")[0][:100]

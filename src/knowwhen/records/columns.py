@@ -1,6 +1,7 @@
 """Which of a file's columns hold which of a record's fields."""
 
 import reprlib
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -164,6 +165,10 @@ def _check_labels_apart(name: str, sources: Mapping[str, Steps]) -> None:
                 )
 
 
+def map_flag(field: str, column: str) -> str:
+    return f"--map {shlex.quote(f'{field}={column}')}"
+
+
 def listed(head: Sequence[Row]) -> str:
     found = dict.fromkeys(path for row in head for path in paths_in(row))
     return ", ".join(map(reprlib.repr, islice(found, MOST_COLUMNS_NAMED))) or "none"
@@ -207,7 +212,7 @@ def _recognised(
         if len(rivals) > 1:
             raise InputError(
                 f"{name}: {' and '.join(map(repr, rivals))} could each be the {field}. Say which, "
-                f"as in --map {field}={rivals[0]}, or give --map {field}= for neither."
+                f"as in {map_flag(field, rivals[0])}, or give --map {field}= for neither."
             )
         if rivals:
             found[field] = (rivals[0],)
@@ -216,8 +221,8 @@ def _recognised(
         ours, theirs = own["answer"][0], others["answer"][0]
         warn(
             f"{name}: {ours!r} is read as the model's answer, and not {theirs!r}. If it is the "
-            f"right answer instead, give --map answer={theirs} --map references={ours}. "
-            f"Otherwise --map answer={ours} confirms it."
+            f"right answer instead, give {map_flag('answer', theirs)} "
+            f"{map_flag('references', ours)}. Otherwise {map_flag('answer', ours)} confirms it."
         )
     return found
 

@@ -17,9 +17,10 @@ from knowwhen.records.literals import read_printed
 # A spreadsheet saves TRUE and FALSE in its own language.
 _RIGHT = "true t 1 yes y correct right pass passed ✓ ✔ ✅ wahr vrai verdadero verdadeiro vero waar"
 _WRONG = "false f 0 no n incorrect wrong fail failed ✗ ✘ ❌ falsch faux falso onwaar"
-_RIGHT += " ja richtig oui"
-_WRONG += " nein non"
+_RIGHT += " ja richtig oui 👍"
+_WRONG += " nein non 👎"
 GRADES = dict.fromkeys(_RIGHT.split(), True) | dict.fromkeys(_WRONG.split(), False)
+EMOJI_STYLES = "\ufe0f\U0001f3fb\U0001f3fc\U0001f3fd\U0001f3fe\U0001f3ff"  # Colour and skin tones.
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # Round brackets make a list only around quoted texts: (1, 2) is more likely a point.
@@ -103,7 +104,7 @@ def parse_passages(value: object) -> tuple[str, ...]:
 
 
 def parse_label(value: object) -> bool:
-    if (grade := GRADES.get(str(value).strip().lower())) is not None:
+    if (grade := GRADES.get(str(value).strip().lower().rstrip(EMOJI_STYLES))) is not None:
         return grade
     try:
         score = parse_number(value)

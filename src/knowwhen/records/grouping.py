@@ -5,8 +5,6 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record
@@ -17,6 +15,9 @@ FEWEST_USES_OF_A_TEMPLATE, SMALLEST_SHARE_OF_A_TEMPLATE = 20, 0.05
 
 def group_numbers(records: Sequence[Record], group_by: str | None = None) -> NDArray[np.int64]:
     """Number the rows so that repeats of a question, and rows of one `group_by` value, match."""
+    from scipy.sparse import coo_array  # Slow to load, and `check` groups nothing.
+    from scipy.sparse.csgraph import connected_components
+
     questions = _question_keys(records, in_conversations=bool(group_by))
     first_with: dict[Hashable, int] = {}
     links = [(number, number) for number in range(len(records))]

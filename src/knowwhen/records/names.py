@@ -10,10 +10,13 @@ OF_FACTS = ("subject", "relation", "object", "text", "label", "sentence")
 MAPPABLE = (*PARSERS, MESSAGES, *OF_FACTS)
 
 _OTHER_NAMES = {
-    "question": "prompt input query user_input user_query user_question instruction problem",
+    "question": """prompt input query user_input user_query user_question user_message user_prompt
+        customer_question customer_message instruction problem""",
     "answer": """response output prediction predicted completion generation reply actual_output
         model_answer model_output model_response predicted_answer generated_answer llm_answer
-        llm_output llm_response bot_response""",
+        llm_output llm_response bot_response bot_answer bot_reply bot_message chatbot_response
+        chatbot_answer chatbot_reply assistant_response assistant_answer assistant_reply
+        assistant_message ai_response ai_answer""",
     "references": """reference gold expected ground_truth ground_truths target targets answers
         expected_output expected_answer gold_answer gold_answers correct_answer reference_answer
         ideal""",

@@ -83,7 +83,7 @@ def _filled_down(rows: Iterator[Numbered], spans: Spans, name: str) -> Iterator[
 def _explaining_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError, Warning):
+    except (InputError, Warning):
         raise
     except Exception as error:  # These libraries pass on whatever their parsers raise.
         cause = (str(error) or type(error).__name__).partition("\n")[0][:100]

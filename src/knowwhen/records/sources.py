@@ -25,7 +25,7 @@ Placed = Iterator[tuple[str, Row]]
 Listener = Callable[[dict[str, str]], None]  # Is told where each renamed field comes from.
 
 ROWS_THAT_SHOW_THE_COLUMNS = 1000
-REMEDIES = {"confidence": "Add it with `knowwhen score`, or name its column with --map confidence="}
+REMEDIES = {"confidence": "Add it with `knowwhen score`"}
 
 
 def source_name(source: Source, in_memory: str = "The data") -> str:
@@ -87,7 +87,7 @@ def placed_rows(
             tell(f"{name}: reading {mapping}.")
         head = list(mapping.apply(head)) if mapping else head
         shown = [row for _, row in head]
-        _check_columns(name, shown, columns or ())
+        _check_columns(name, shown, given, columns or ())
         mapping.warn_of_labels(name, columns or ())
         mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
         if recognises and not is_imported:
@@ -158,11 +158,14 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _check_columns(name: str, head: list[Row], columns: Collection[str]) -> None:
-    for column in columns:
-        if not any(column in row for row in head):
-            remedy = f"Add it, or name the column that holds it with --map {column}="
-            remedy = f"{REMEDIES.get(column, remedy)}COLUMN" if column in MAPPABLE else "Add it"
-            raise InputError(
-                f"{name} has no {column!r} column. Its columns are: {listed(head)}. {remedy}."
-            )
+def _check_columns(name: str, head: list[Row], given: list[Row], columns: Collection[str]) -> None:
+    """`given` has the same rows as `head`, under the names that the user sees."""
+    if not (missing := [own for own in columns if not any(own in row for row in head)]):
+        return
+    flags = " ".join(f"--map {own}=COLUMN" for own in missing if own in MAPPABLE)
+    add = "Add them" if missing[1:] else REMEDIES.get(missing[0], "Add it")
+    remedy = f"{add}, or say which column to take, with {flags}" if flags else add
+    raise InputError(
+        f"{name} has no {' or '.join(map(repr, missing))} column. Its columns are: "
+        f"{listed(given)}. {remedy}."
+    )

@@ -38,13 +38,19 @@ def _headline(calibration: Calibration) -> tuple[Tone, str]:
             fault if abs(lean) > (ece.value or 0) / 2 else "too high in places, too low in others"
         )
         return "bad", f"Do not take these confidences at face value: they are {fault}."
+    ranks = auroc.low is not None and auroc.low > 0.5
+    strength = next(words for least, words in STRENGTHS if (auroc.value or 0) >= least)
     if ece.high is None or ece.high > UNCERTAIN_GAP or (ece.value or 0) > TOLERABLE_GAP:
+        if ranks:
+            return "mixed", (
+                f"These confidences tell right answers from wrong {strength}, but it would take "
+                "more answers to tell whether they are honest."
+            )
         return "mixed", "It would take more answers to tell whether these confidences are honest."
     if auroc.value is None:
         return "mixed", "These confidences look honest, but every answer has the same grade."
-    if auroc.low is None or auroc.low <= 0.5:
+    if not ranks:
         return "mixed", "These confidences are honest, but no better than a constant."
-    strength = next(words for least, words in STRENGTHS if auroc.value >= least)
     tone: Tone = "mixed" if strength == STRENGTHS[-1][1] else "good"
     return tone, f"These confidences are honest, and tell right answers from wrong {strength}."
 

@@ -9,7 +9,7 @@ from operator import lt
 
 import numpy as np
 
-from knowwhen.analysis.systems.columns import MISSING, PREFIX
+from knowwhen.analysis.systems.columns import MISSING, MOST_CODES, PREFIX
 from knowwhen.analysis.systems.results import FeatureSummary, Spread
 from knowwhen.analysis.tasks.task import Feature
 from knowwhen.stats.arrays import Bools, Floats, Ints
@@ -17,7 +17,6 @@ from knowwhen.text.words import without_middle
 
 BUCKETS = 4
 MOST_LABELS = 60
-MOST_CODES = 12  # A column with so few distinct numbers is likely a rating or a code.
 OTHERS = "(all others)"
 LONGEST_LABEL = 100
 

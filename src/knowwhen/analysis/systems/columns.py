@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ BOOKKEEPING = PARSERS.keys() - {"model"} | {
     *("grader", "judge_reply", "judge_settings", "earlier_answer", SCORE_COLUMN, "example_id"),
 }
 MOST_COLUMNS = 12
+MOST_CODES = 12  # A column with so few distinct numbers is likely a rating or a code.
+NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
 LONGEST_NAME = 100
 
 
@@ -67,7 +70,7 @@ def column_features(
         values = column_values(everything, column)
         numbers, names = _numbers(values), list(map(as_name, values))
         typed = numbers or names
-        if asked or _suits_buckets(values, typed, len(systems[0])):
+        if asked or (_suits_buckets(values, typed, len(systems[0])) and not _is_id(column, names)):
             features.append((column, typed))
     if not asked and features[MOST_COLUMNS:]:
         warn(
@@ -109,6 +112,10 @@ def _suits_buckets(values: Sequence[object], typed: Sequence[object], size: int)
         return False
     names = {name for name in typed[:size] if isinstance(name, str)}
     return 2 * len(names) <= size and all(len(name) <= LONGEST_NAME for name in names)
+
+
+def _is_id(column: str, names: Sequence[str | None]) -> bool:
+    return bool(NAME_OF_AN_ID.search(column)) and len(set(names)) > MOST_CODES
 
 
 def _feature(column: str, typed: list[float] | list[str | None]) -> Feature:
