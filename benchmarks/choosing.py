@@ -4,6 +4,7 @@ DIR has `questions` and `passages`. Work is kept in --work, so a second run goes
 """
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import knowwhen
 from knowwhen import Chooser, Paraphrasing
 from knowwhen.candidates import calibration
 from knowwhen.candidates.files import QuestionFile
+from knowwhen.candidates.labels import right_candidates
 from knowwhen.stats.intervals import proportion, total_gap
 from knowwhen.stats.metrics import binned_gaps, brier
 from knowwhen.stats.summary import estimate_ece
@@ -45,7 +47,8 @@ class Bench:
     def calibrated(self, name, title, chooser, sizes, methods=("temperature",)) -> None:
         """Show a chooser raw, then with each method, on so many training and test questions."""
         train, test = (rows[:size] for rows, size in zip(self.sides(name), sizes, strict=True))
-        chooser._calibrated = None  # It may come from another set.
+        # A calibration may come from another set.
+        chooser._fitted = replace(chooser._fitted, calibrated=None, trees="")
         show(name, title, chooser.choose(test).rows, held_out_brier(chooser, train, None))
         for method in methods:
             rows = chooser.calibrate(train, method=method).choose(test).rows
@@ -126,8 +129,11 @@ def held_out_brier(chooser: Chooser, train: list, method: str | None) -> float |
     file = QuestionFile.read(train, chooser._recipe)
     questions = chooser._ask(file)
     slates = chooser._scorer().slates(questions)
-    rights = chooser._rights(file, questions, [own.texts for own in slates], "")
-    features = chooser._features(questions, slates) if method == "tree" else slates
+    rights = right_candidates(file, questions, [own.texts for own in slates], chooser._recipe, "")
+    features = slates
+    if method == "tree":
+        inputs = chooser._scorer().input_scores(questions)
+        features = list(map(calibration.tree_features, slates, inputs))
     folds, errors = file.groups() % FOLDS, []
     for fold in range(FOLDS):
         fit, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)

@@ -17,5 +17,16 @@ def same_object(size, target="Oslo", relation="capital", start=0):
     return facts({f"Land {n}": target for n in range(start, start + size)}, relation)
 
 
+def quiz(size):
+    """Each country comes again with other wrong choices."""
+    rows = []
+    for number in range(size):
+        turn, place = divmod(number, len(CITIES))
+        choices = [CITIES[(place + step) % len(CITIES)] for step in (0, 1 + turn % 5, 6 + turn % 6)]
+        question = f"Capital of {list(CAPITALS)[place]}?"
+        rows.append({"question": question, "choices": sorted(choices), "references": choices[:1]})
+    return rows
+
+
 def shares(row):
     return {own["text"]: own["confidence"] for own in row["candidates"]}

@@ -217,6 +217,22 @@ def test_a_reference_must_name_a_choice_and_not_just_contain_one(t5):
     assert [own["York"] for own in found] == [False, True, True, True, True]
 
 
+def test_choose_and_grade_agree_where_the_choices_are_letters(t5):
+    rows = [
+        {"question": "Which element?", "choices": choices, "references": [reference]}
+        for choices in (["C", "D", "A", "B"], ["C", "A", "O"], ["A", "B", "C"])
+        for reference in choices
+    ]
+    found = Chooser(t5).choose(rows).rows
+    assert sum(row["correct"] for row in found) == 3
+    assert [row["correct"] for row in knowwhen.grade(found, regrade=True)] == [
+        row["candidates"][0]["text"] == row["references"][0] for row in found
+    ]
+    assert found[-1]["answer"] in "ABC"
+    lettered = [rows[4] | {"answer": letter} for letter in "AC"]
+    assert [row["correct"] for row in knowwhen.grade(lettered)] == [True, False]
+
+
 def test_what_a_row_has_and_the_model_does_not_get_is_said(t5):
     rows = [
         {"text": "a", "choices": COLOURS, "answer": "gold"},
@@ -326,7 +342,7 @@ def test_fine_tuning_learns_resumes_after_a_kill_and_is_saved(
 def test_the_reference_joins_the_candidates_for_fine_tuning_only(t5):
     row = {"question": "Who?", "context": PASSAGE, "references": ["Babbage"]}
     chooser = Chooser(t5).fine_tune([row], steps=1)
-    assert chooser._tuned.questions == 1
+    assert chooser._fitted.tuned.questions == 1
     assert chooser.choose([row | {"question": "Who else?"}]).coverage == 0
 
 
@@ -346,10 +362,16 @@ def test_scoring_goes_on_where_it_stopped(t5, tmp_path, monkeypatch):
 
 
 def test_a_real_model_translates_there_and_back():
-    route = Paraphrasing(LocalModel(SMALL), beams=2).route()
+    route = Paraphrasing(LocalModel(SMALL), beams=2)
     (trips,) = BackTranslator(route).round_trips(["The house is very big."]).values()
     assert 1 < len(trips) <= 4
     assert all("house" in trip.lower() or "home" in trip.lower() for trip in trips)
+
+
+def test_a_saved_choosers_translator_runs_as_its_model_does(t5, tmp_path):
+    Chooser(t5, paraphrase=Paraphrasing(LocalModel(t5))).save(tmp_path / "kept")
+    loaded = Chooser.load(tmp_path / "kept", device="cpu", batch_size=3)
+    assert loaded._translator._back == LocalModel(t5, device="cpu", batch_size=3)
 
 
 def test_paraphrases_from_an_endpoint_add_up_are_cached_and_need_its_address_again(

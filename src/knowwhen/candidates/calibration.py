@@ -7,9 +7,14 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, softmax
 
 from knowwhen.calibrators.stacked.learners import import_lightgbm
+from knowwhen.candidates.files import QuestionFile
+from knowwhen.candidates.fitted import Calibrated, Fitted
+from knowwhen.candidates.questions import Question
 from knowwhen.candidates.slates import Slate
+from knowwhen.errors import InputError, check_range, count, look_up, warn
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
+FEWEST_QUESTIONS = {"temperature": 10, "tree": 50}
 LOG_TEMPERATURES = (-5.0, 8.0)
 TREE_SETTINGS = {
     "objective": "binary",
@@ -25,6 +30,62 @@ TREE_SETTINGS = {
     "verbosity": -1,
 }
 MOST_ROUNDS, PATIENCE, FOLDS = 100, 5, 5
+
+
+def check_settings(method: str, seed: int) -> None:
+    look_up("method", method, FEWEST_QUESTIONS)
+    check_range("--seed", seed, 0, 2**32 - 1)
+
+
+def check_enough(file: QuestionFile, method: str) -> None:
+    if (distinct := len(set(file.hashes))) < FEWEST_QUESTIONS[method]:
+        raise InputError(
+            f"{file.name} leaves {count(distinct, 'question')} to calibrate on, and a {method} "
+            f"takes at least {FEWEST_QUESTIONS[method]}. Give more; a few hundred are good."
+        )
+
+
+def fit(
+    file: QuestionFile,
+    questions: Sequence[Question],
+    slates: Sequence[Slate],
+    rights: Sequence[Bools],
+    input_scores: Sequence[float] | None,
+    seed: int,
+) -> tuple[Calibrated, str]:
+    """Fit trees if there are `input_scores` for them, and otherwise a temperature."""
+    if not (coverage := float(np.mean([right.any() for right in rights]))):
+        raise InputError(f"{file.name}: no candidate is ever right. Check the references.")
+    temperature, trees = None, ""
+    if input_scores is None:
+        temperature = fit_temperature(slates, rights)
+    else:
+        features = list(map(tree_features, slates, input_scores))
+        trees = fit_tree(features, rights, file.groups(), seed)
+    found = Calibrated(
+        method="tree" if trees else "temperature",
+        questions=len(slates),
+        coverage=coverage,
+        temperature=temperature,
+        kinds=sorted({question.kind for question in questions}),
+    )
+    if len(found.kinds) > 1:
+        warn(
+            f"{file.name} mixes {' and '.join(found.kinds)}, and one {found.method} is honest only "
+            "on their average. For each kind to be honest, calibrate on it alone."
+        )
+    return found, trees
+
+
+def confidences(
+    fitted: Fitted, slates: Sequence[Slate], input_scores: Sequence[float]
+) -> list[Floats]:
+    """Only trees read the `input_scores`."""
+    if (calibrated := fitted.calibrated) is None:
+        return [slate.probabilities for slate in slates]
+    if calibrated.temperature is None:
+        return with_tree(list(map(tree_features, slates, input_scores)), fitted.trees)
+    return [with_temperature(own, calibrated.temperature, calibrated.coverage) for own in slates]
 
 
 def fit_temperature(slates: Sequence[Slate], rights: Sequence[Bools]) -> float:

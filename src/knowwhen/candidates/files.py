@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from knowwhen.candidates.questions import template_of
 from knowwhen.candidates.recipe import Recipe
 from knowwhen.collect.fingerprints import fingerprint
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, warn
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.stats.arrays import Ints
@@ -25,12 +26,12 @@ class QuestionFile:
     hashes: list[str]  # Of what each row asks.
 
     @classmethod
-    def read(cls, data: Source, recipe: Recipe) -> Self:
+    def read(cls, data: Source, recipe: Recipe, limit: int | None = None) -> Self:
         if isinstance(data, cls):
             return data
         template = template_of(recipe.template)
         places = template.places - {"context", "choices"} if template else {"question"}
-        records = list(read_records(data, columns=sorted(places), unread=UNREAD))
+        records = list(islice(read_records(data, columns=sorted(places), unread=UNREAD), limit))
         columns = sorted(places - {"question"})
 
         def asked(record: Record) -> str:
@@ -79,13 +80,6 @@ class QuestionFile:
         if any(marks):
             first = self.records[marks.index(True)]
             warn(f"{first.place}: {message}: {sum(marks):,} of {len(marks):,}.")
-
-    def check_enough(self, fewest: int, method: str) -> None:
-        if (distinct := len(set(self.hashes))) < fewest:
-            raise InputError(
-                f"{self.name} leaves {count(distinct, 'question')} to calibrate on, and a {method} "
-                f"takes at least {fewest}. Give more; a few hundred are good."
-            )
 
     def groups(self) -> Ints:
         """Questions on one passage go together, unless there are hardly any passages."""

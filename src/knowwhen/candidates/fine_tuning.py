@@ -12,18 +12,19 @@ import torch
 from torch import Tensor
 
 from knowwhen.calibrators.checkpoints import Checkpoints
+from knowwhen.candidates.fitted import Loss, Tuned
 from knowwhen.candidates.labels import Lesson
-from knowwhen.candidates.recipe import Loss, Tuned
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.errors import InputError
+from knowwhen.models.altering import tensors_to_bytes
 from knowwhen.models.likelihoods import Reader
+from knowwhen.models.schedule import share_of_peak
 from knowwhen.progress import progress
 
 QUESTIONS_IN_A_STEP = 8
 RATE_IN_FULL, RATE_WITH_LORA = 1e-4, 5e-4
 LORA_RANK = 8
 MARGIN = 1.0
-SHARE_OF_WARM_UP = 0.1
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
@@ -52,12 +53,6 @@ def _trainable(reader: Reader, lora: bool, seed: int) -> dict[str, Tensor]:
                 ) from None
     reader.model.eval()
     return {name: own for name, own in reader.model.named_parameters() if own.requires_grad}
-
-
-def _to_bytes(tensors: dict[str, Tensor]) -> bytes:
-    return safetensors.torch.save(
-        {name: own.detach().cpu().contiguous() for name, own in tensors.items()}
-    )
 
 
 def _restore(parameters: dict[str, Tensor], saved: dict[str, Tensor]) -> bool:
@@ -102,11 +97,10 @@ def fine_tune(
     rng = np.random.default_rng(plan.seed)
     passes = math.ceil(plan.steps * QUESTIONS_IN_A_STEP / len(lessons))
     order = np.concatenate([rng.permutation(len(lessons)) for _ in range(passes)])
-    warm_up, saved_at = max(SHARE_OF_WARM_UP * plan.steps, 1), time.monotonic()
+    saved_at = time.monotonic()
     with progress("Fine-tuning", total=plan.steps, done=done, unit="steps") as bar:
         for step in range(done, plan.steps):
-            share = min((step + 1) / warm_up, (plan.steps - step) / max(plan.steps - warm_up, 1), 1)
-            optimizer.param_groups[0]["lr"] = plan.learning_rate * share
+            optimizer.param_groups[0]["lr"] = plan.learning_rate * share_of_peak(step, plan.steps)
             drawn = order[step * QUESTIONS_IN_A_STEP : (step + 1) * QUESTIONS_IN_A_STEP]
             _learn(reader, [lessons[number] for number in drawn], plan.loss)
             if not torch.nn.utils.clip_grad_norm_(parameters.values(), 1.0).isfinite():
@@ -118,7 +112,7 @@ def fine_tune(
                 checkpoints.write(name, _state(step + 1, parameters, optimizer))
                 saved_at = time.monotonic()
             bar.update()
-    return _to_bytes(parameters)
+    return tensors_to_bytes(parameters)
 
 
 def _learn(reader: Reader, lessons: Sequence[Lesson], kind: Loss) -> None:
@@ -145,7 +139,7 @@ def _state(step: int, parameters: dict[str, Tensor], optimizer: torch.optim.Opti
         if own in optimizer.state
         for moment in MOMENTS
     }
-    return _to_bytes({**parameters, **moments, "/step": torch.tensor(step)})
+    return tensors_to_bytes({**parameters, **moments, "/step": torch.tensor(step)})
 
 
 def _resume(

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from knowwhen.candidates.files import QuestionFile
 from knowwhen.candidates.questions import Question
 from knowwhen.candidates.recipe import Recipe
-from knowwhen.errors import warn
+from knowwhen.errors import InputError, warn
 from knowwhen.grading import GRADERS
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools
@@ -29,8 +30,45 @@ class Lesson:
 
 
 def right_candidates(
-    record: Record, question: Question, texts: Sequence[str], recipe: Recipe
-) -> Bools:
+    file: QuestionFile,
+    questions: Sequence[Question],
+    texts: Sequence[Sequence[str]],
+    recipe: Recipe,
+    fate: str,
+) -> list[Bools]:
+    """`fate` says what becomes of a row whose reference is none of its choices."""
+    rights, absent = [], []
+    for record, question, own in zip(file.records, questions, texts, strict=True):
+        rights.append(_right(record, question, own, recipe))
+        if record.references and question.options and not rights[-1].any():
+            absent.append(record)
+    if absent:
+        warn(
+            f"{absent[0].place}: the reference {absent[0].references[0][:60]!r} is none of the "
+            f"choices. Such rows {fate}: {len(absent):,}. Give the right choice's text or letter."
+        )
+    return rights
+
+
+def lessons_from(
+    file: QuestionFile,
+    questions: Sequence[Question],
+    texts: Sequence[list[str]],
+    recipe: Recipe,
+    reader: "Reader",
+) -> list[Lesson]:
+    rights = right_candidates(file, questions, texts, recipe, "are left out")
+    rows = zip(file.records, questions, texts, rights, strict=True)
+    if not (lessons := [lesson for row in rows if (lesson := _lesson(*row, reader))]):
+        raise InputError(
+            f"{file.name}: no question has a right and a wrong candidate to learn from."
+        )
+    return lessons
+
+
+def _right(record: Record, question: Question, texts: Sequence[str], recipe: Recipe) -> Bools:
+    if not record.references:
+        return np.zeros(len(texts), bool)
     if not question.options:
         rule = GRADERS[recipe.grader]
         return np.array([rule(replace(record, answer=text, choices=())) for text in texts])
@@ -52,21 +90,7 @@ def _choice_named(reference: str, choices: Sequence[str]) -> str:
     return choices[option].strip() if said == own or chosen_option(reference, ()) == option else ""
 
 
-def warn_of_absent_references(
-    records: Sequence[Record], questions: Sequence[Question], rights: Sequence[Bools], fate: str
-) -> None:
-    rows = zip(records, questions, rights, strict=True)
-    absent = [
-        r for r, question, right in rows if r.references and question.options and not right.any()
-    ]
-    if absent:
-        warn(
-            f"{absent[0].place}: the reference {absent[0].references[0][:60]!r} is none of the "
-            f"choices. Such rows {fate}: {len(absent):,}. Give the right choice's text or letter."
-        )
-
-
-def lesson_from(
+def _lesson(
     record: Record, question: Question, texts: list[str], right: Bools, reader: "Reader"
 ) -> Lesson | None:
     """The reference joins proposed candidates, for training only. None: nothing can be learnt."""

@@ -1,42 +1,15 @@
-"""How questions are put to the model, and what `chooser.json` says about a chooser."""
+"""How questions are put to the model."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from knowwhen import candidates
-from knowwhen.calibrators.storage import FolderKind
-from knowwhen.errors import InputError, check_range
-from knowwhen.models.specs import Endpoint, LocalModel, Model, address_of, as_model
-from knowwhen.models.translation import Route
+from knowwhen.errors import InputError
+from knowwhen.models.specs import Endpoint, LocalModel, Model, address_of
+from knowwhen.models.translation import MOST_BEAMS, Paraphrasing, translators_of
 
-FORMAT_VERSION = 1
-MOST_CANDIDATES, MOST_ORDERS, MOST_BEAMS = 50, 26, 20
-
-Loss = Literal["softmax", "margin"]
-
-
-@dataclass(frozen=True)
-class Paraphrasing:
-    """Back-translation. `translator` goes both ways, unless another is named to come `back`."""
-
-    translator: Model | str = candidates.DEFAULT_TRANSLATOR
-    _: KW_ONLY
-    back: Model | str | None = None
-    languages: Sequence[str] = candidates.DEFAULT_LANGUAGES
-    beams: int = candidates.DEFAULT_PARAPHRASE_BEAMS
-
-    def __post_init__(self) -> None:
-        check_range("--paraphrase-beams", self.beams, 1, MOST_BEAMS)
-        if len(self.languages) != 2 or isinstance(self.languages, str) or not all(self.languages):
-            raise InputError("--languages takes two: that of the answers, then one to go through.")
-
-    def route(self) -> Route:
-        there, back = as_model(self.translator), as_model(self.back or self.translator)
-        return Route(there, back, (self.languages[0], self.languages[1]), self.beams)
+MOST_CANDIDATES, MOST_ORDERS = 50, 26
 
 
 class StoredTranslator(BaseModel, frozen=True):
@@ -57,16 +30,17 @@ class StoredRoute(BaseModel, frozen=True):
     beams: Annotated[int, Field(ge=1, le=MOST_BEAMS)]
 
     @classmethod
-    def of(cls, route: Route) -> "StoredRoute":
-        there, back = map(StoredTranslator.of, (route.there, route.back))
-        return cls(there=there, back=back, languages=route.languages, beams=route.beams)
+    def of(cls, route: Paraphrasing) -> "StoredRoute":
+        there, back = map(StoredTranslator.of, translators_of(route))
+        home, away = route.languages
+        return cls(there=there, back=back, languages=(home, away), beams=route.beams)
 
-    def paraphrasing(self, device: str | None, base_url: str | None) -> Paraphrasing:
+    def paraphrasing(self, beside: LocalModel, base_url: str | None) -> Paraphrasing:
         """A folder may come from anyone, so it alone must not decide where a key is sent."""
 
         def model(stored: StoredTranslator) -> Model:
             if stored.base_url is None:
-                return LocalModel(stored.name, device=device)
+                return LocalModel(stored.name, device=beside.device, batch_size=beside.batch_size)
             if base_url is None:
                 raise InputError(
                     f"This chooser paraphrases with {stored.name} at {stored.base_url}. To go on, "
@@ -87,37 +61,6 @@ class Recipe(BaseModel, frozen=True):
     orders: Annotated[int, Field(ge=1, le=MOST_ORDERS)]
     paraphrases: StoredRoute | None
     grader: str
-
-
-class Tuned(BaseModel, frozen=True):
-    loss: Loss
-    lora: bool
-    steps: int
-    learning_rate: float
-    seed: int
-    questions: int
-
-
-class Calibrated(BaseModel, frozen=True):
-    method: Literal["temperature", "tree"]
-    questions: int
-    coverage: Annotated[float, Field(gt=0, le=1)]  # The share with a right candidate.
-    temperature: Annotated[float, Field(gt=0, lt=math.inf)] | None
-    kinds: list[str] = []  # Of the candidates that it was fitted on. Empty: unknown.
-
-
-class Description(BaseModel, frozen=True):
-    format_version: int = FORMAT_VERSION
-    package_version: str
-    recipe: Recipe
-    tuned: Tuned | None
-    calibrated: Calibrated | None
-    # Hashes of the questions that were fitted on, to warn if they come again.
-    tuned_on: list[str]
-    calibrated_on: list[str]
-
-
-CHOOSER = FolderKind("chooser", "choose", Description, FORMAT_VERSION)
 
 
 def label_words(

@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from string import ascii_uppercase
 
 from knowwhen.candidates.calibration import best_first
+from knowwhen.candidates.fitted import Calibrated, Tuned
 from knowwhen.candidates.questions import Question
-from knowwhen.candidates.recipe import Calibrated, Recipe, Tuned
+from knowwhen.candidates.recipe import Recipe
 from knowwhen.candidates.slates import Slate
+from knowwhen.collect.rows import OF_THE_ANSWER
 from knowwhen.errors import count
 from knowwhen.records.fields import is_blank
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
+from knowwhen.records.record import Record, Row
 from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.text.choices import chosen_option, referenced_option
 
 # These would describe an earlier answer.
-STALE = SCORE_FIELDS | SIGNAL_FIELDS | {"correct", "grader", "reasoning", "answer_status"}
-STALE |= {"generation_settings", "judge_reply", "judge_settings", "retrieved", "windows"}
+STALE = OF_THE_ANSWER | {"retrieved", "windows"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +38,14 @@ def as_row(
 ) -> Row:
     order, probabilities = best_first(slate, confidences), slate.probabilities
     row = {name: value for name, value in record.row.items() if name not in STALE}
-    if not is_blank(row.get("answer")):
-        row["earlier_answer"] = row["answer"]
+    if not is_blank(record.row.get("answer")):
+        row["earlier_answer"] = record.row["answer"]
     if not record.question:
         row["question"] = question.text
     if recipe.labels:
         row["choices"] = list(recipe.labels)
     row |= {
-        "answer": slate.texts[order[0]],
+        "answer": _as_an_answer(slate.texts[order[0]], list(recipe.labels) or record.choices),
         "confidence": round(float(confidences[order[0]]), 6),
         "model": recipe.model,
         "answer_probability": float(f"{slate.likelihood(order[0]):.6g}"),
@@ -68,6 +71,14 @@ def as_row(
             "grader": "choice" if question.options else recipe.grader,
         }
     return row
+
+
+def _as_an_answer(text: str, choices: Sequence[str]) -> str:
+    """Other commands would take the option "C" for the third, so it gets its own letter too."""
+    position, misread = referenced_option(text, choices), chosen_option(text, choices)
+    if position is None or position == misread:
+        return text
+    return f"{ascii_uppercase[position]}. {text}" if position < len(ascii_uppercase) else text
 
 
 def summarise(rows: Sequence[Row], tuned: Tuned | None, fitted: Calibrated | None) -> Chosen:

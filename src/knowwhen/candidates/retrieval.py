@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, check_extra, warn
 from knowwhen.records.fields import is_blank, parse_text
 from knowwhen.records.formats import DELIMITERS, suffix_of
 from knowwhen.records.reading import read_lines
@@ -23,6 +23,7 @@ SENTENCES = 3
 class Corpus:
     def __init__(self, passages: Sequence[tuple[str, str]]) -> None:
         """Each passage is a title, which may be empty, and a text."""
+        check_extra("train", "Searching a --corpus", "bm25s")
         import bm25s
 
         self._passages = passages

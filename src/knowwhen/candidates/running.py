@@ -1,11 +1,13 @@
-"""The whole of `knowwhen choose`: check everything that can fail, then fit, save and choose."""
+"""The whole of `knowwhen choose`: check everything that can fail, then fit, choose and save."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-from knowwhen.candidates.chooser import FEWEST_QUESTIONS, Chooser
+from knowwhen.candidates import calibration
+from knowwhen.candidates.chooser import Chooser
 from knowwhen.candidates.files import QuestionFile
-from knowwhen.errors import check_range, look_up
+from knowwhen.errors import check_range
 from knowwhen.records.writing import write_rows
 from knowwhen.text.wrapping import wrap
 
@@ -19,15 +21,17 @@ def run(
     train_on: Path | None,
     method: str,
     tuning: dict[str, Any] | None,
+    limit: int | None,
     seed: int,
     folder: Path | None,
 ) -> str:
     """Return a summary. `tuning` holds the arguments of `Chooser.fine_tune`."""
-    fewest = look_up("method", method, FEWEST_QUESTIONS)
-    check_range("--seed", seed, 0, 2**32 - 1)
-    asked, held_out, train = (
+    calibration.check_settings(method, seed)
+    check_range("--limit", limit, 1, math.inf)
+    asked = QuestionFile.read(questions, chooser._recipe, limit)
+    held_out, train = (
         None if path is None else QuestionFile.read(path, chooser._recipe)
-        for path in (questions, calibrate_on, train_on)
+        for path in (calibrate_on, train_on)
     )
     held_out = held_out and held_out.with_references()
     if tuning is not None and train is None and held_out:
@@ -35,7 +39,7 @@ def run(
     train = train and train.with_references()
     if held_out:
         held_out = held_out.without(train.hashes if train else [])
-        held_out.check_enough(fewest, method)
+        calibration.check_enough(held_out, method)
     for later in (held_out if train else None, asked if train or held_out else None):
         if later:
             chooser._check(later)
@@ -43,9 +47,9 @@ def run(
         chooser.fine_tune(train, seed=seed, **tuning)
     if held_out:
         chooser.calibrate(held_out, method=method, seed=seed)
-    if folder:
+    chosen = chooser.choose(asked)
+    if folder:  # Only now, so that an interrupted run leaves an earlier chooser with its output.
         chooser.save(folder)
-    chosen = chooser.choose(asked or questions)
     write_rows(output, chosen.rows)
     lines = [*chosen.summary.splitlines(), f"Wrote {output}"]
     if folder:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 ASKING, FITTING = "Candidates and prompts", "Calibrating and fine-tuning"
 OF_PARAPHRASES = ("translator", "translator_url", "languages", "paraphrase_beams")
 OF_TUNING = ("train_on", "lora", "steps", "learning_rate")
-SAVED = ("template", "labels", "candidates", "orders", "corpus", "grader", "no_chat", "paraphrase")
+SAVED = ("template", "labels", "keep", "orders", "corpus", "grader", "no_chat", "paraphrase")
 
 
 def choose(
@@ -28,15 +28,13 @@ def choose(
     ],
     output: RecordsOutput,
     model: Annotated[
-        str, option(flags.LOCAL, "A Hugging Face name or folder, or a saved chooser.", "NAME")
+        str, option(flags.MODEL, "A Hugging Face name or folder, or a saved chooser.", "NAME")
     ],
-    no_chat: Annotated[
-        bool, switch(flags.LOCAL, "--no-chat", "Leave out its chat template.")
-    ] = False,
+    limit: flags.Limit = None,
+    seed: flags.Seed = 0,
+    no_chat: flags.NoChat = False,
     device: flags.Device = None,
-    batch_size: Annotated[
-        int, option(flags.LOCAL, "The most questions at once.", "N", models.DEFAULT_BATCH_SIZE)
-    ] = models.DEFAULT_BATCH_SIZE,
+    batch_size: flags.BatchSize = None,
     template: Annotated[
         str | None,
         option(ASKING, "Your own prompt, with places such as `{question}`.", "FILE|TEXT"),
@@ -45,8 +43,8 @@ def choose(
         str | None,
         option(ASKING, "Classes for every row, as in `positive=great,negative=awful`.", "A,B"),
     ] = None,
-    candidates: Annotated[
-        int | None, option(ASKING, "Spans or answers to keep.", "N", defaults.DEFAULT_CANDIDATES)
+    keep: Annotated[
+        int | None, option(ASKING, "Spans or answers to keep.", "N", defaults.DEFAULT_KEPT)
     ] = None,
     orders: Annotated[
         int | None, option(ASKING, "Average over this many rotations of the options.", "N", 1)
@@ -82,7 +80,6 @@ def choose(
     save: Annotated[
         Path | None, option(FITTING, "Where to keep what is fitted.", "DIR", "OUTPUT.chooser")
     ] = None,
-    seed: Annotated[int, option(FITTING, "Sets splits and the order of training.", "N", 0)] = 0,
     paraphrase: Annotated[
         bool, switch(translating.PANEL, "--paraphrase", "Add up each candidate's round trips.")
     ] = False,
@@ -91,7 +88,7 @@ def choose(
     languages: translating.Languages = None,
     paraphrase_beams: Annotated[
         int | None,
-        option(translating.PANEL, translating.BEAMS_HELP, "N", defaults.DEFAULT_PARAPHRASE_BEAMS),
+        option(translating.PANEL, translating.BEAMS_HELP, "N", models.DEFAULT_PARAPHRASE_BEAMS),
     ] = None,
 ) -> None:
     """Have an open model pick among candidate answers, with honest probabilities.
@@ -108,14 +105,8 @@ def choose(
     _needs(given(present, ("fine_tune",)), calibrate_on or train_on, "--calibrate-on or --train-on")
     if save is None and (calibrate_on or train_on) and not is_stream(output):
         save = output.with_name(f"{output.name}.chooser")
-    inputs = (
-        questions,
-        calibrate_on,
-        train_on,
-        corpus,
-        Path(template) if is_file(template) else None,
-    )
-    check_distinct(filter(None, inputs), filter(None, (output, save)))
+    inputs = (questions, calibrate_on, train_on, corpus, template)
+    check_distinct((Path(own) for own in inputs if is_file(own)), filter(None, (output, save)))
     check_format(output)
     check_writable(output)
     if save:
@@ -130,6 +121,7 @@ def choose(
         train_on=train_on,
         method=method or defaults.DEFAULT_METHOD,
         tuning={"loss": fine_tune, **given(present, OF_TUNING[1:])} if fine_tune else None,
+        limit=limit,
         seed=seed,
         folder=save,
     )
@@ -145,11 +137,11 @@ def _needs(present: dict[str, Any], other: object, name: str) -> None:
 
 def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
     from knowwhen.candidates.chooser import Chooser
-    from knowwhen.candidates.recipe import CHOOSER
+    from knowwhen.candidates.fitted import CHOOSER
     from knowwhen.models.specs import LocalModel
 
     model, url = present["model"], present["translator_url"]
-    machine = {"device": present["device"], "batch_size": present["batch_size"]}
+    machine = given(present, ("device", "batch_size"))
     if (Path(model) / CHOOSER.file).is_file():
         if fixed := given(present, (*SAVED, "translator", "languages", "paraphrase_beams")):
             raise InputError(
@@ -158,13 +150,13 @@ def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
             )
         return Chooser.load(model, **machine, translator_url=url, checkpoints=kept)
     _needs(given(present, OF_PARAPHRASES), present["paraphrase"], "--paraphrase")
-    settings = given(present, ("template", "candidates", "orders", "corpus", "grader"))
+    settings = given(present, ("template", "keep", "orders", "corpus", "grader"))
     if present["labels"] is not None:
         classes = settings["labels"] = {}
         for name, _, words in (own.partition("=") for own in present["labels"].split(",")):
             classes.setdefault(name.strip(), []).extend((words or name).split("|"))
     if present["paraphrase"]:
-        settings["paraphrase"] = translating.paraphrasing_from(present, machine)
+        settings["paraphrase"] = translating.paraphrasing_from(present)
     return Chooser(
         LocalModel(model, **machine, chat=not present["no_chat"]), **settings, checkpoints=kept
     )

@@ -19,14 +19,10 @@ def generate(
     ],
     output: RecordsOutput,
     model: Annotated[str, option(flags.MODEL, flags.MODEL_HELP, "NAME")],
-    limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Take only the first N rows.")
-    ] = None,
+    limit: flags.Limit = None,
     dry_run: flags.DryRun = False,
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="Sets the examples and samples drawn.")
-    ] = 0,
-    shots: Annotated[int, option(PROMPT, "Solved examples to show before each question.", "K")] = 0,
+    seed: flags.Seed = 0,
+    shots: Annotated[int, option(PROMPT, "Solved examples to show before each question.", "N")] = 0,
     examples: Annotated[
         Path | None, option(PROMPT, "The records to draw them from.", "FILE")
     ] = None,
@@ -54,7 +50,7 @@ def generate(
     confidence: Annotated[
         str | None, option(SIGNALS, "Also ask how sure it is: `percent` or `scale`.", "STYLE")
     ] = None,
-    samples: Annotated[int, option(SIGNALS, "Also draw this many other answers.", "K")] = 0,
+    samples: Annotated[int, option(SIGNALS, "Also draw this many other answers.", "N")] = 0,
     sample_temperature: Annotated[
         float, option(SIGNALS, "For those answers.", "T", collect.DEFAULT_SAMPLE_TEMPERATURE)
     ] = collect.DEFAULT_SAMPLE_TEMPERATURE,

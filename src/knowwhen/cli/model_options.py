@@ -13,12 +13,9 @@ if TYPE_CHECKING:
     from knowwhen.models.specs import Model
 
 MODEL, ENDPOINT, LOCAL = "The model", "An endpoint", "A local model"
-
-
+BATCH_HELP = "The most texts in the model at once."
 MODEL_HELP = "An endpoint's name for it, or a Hugging Face name or folder."
-NoChat = Annotated[
-    bool, switch(MODEL, "--no-chat", "Have it continue the prompt, as base models do.")
-]
+NoChat = Annotated[bool, switch(MODEL, "--no-chat", "Use no chat format: it continues the prompt.")]
 ThinkingTokens = Annotated[
     int | None,
     option(
@@ -28,6 +25,8 @@ ThinkingTokens = Annotated[
         f"{models.DEFAULT_THINKING_TOKENS}, once seen to think",
     ),
 ]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="Take only the first N rows.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Sets all that is drawn at random.")]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show a prompt and count the calls. Ask nothing.")
 ]
@@ -61,9 +60,7 @@ Local = Annotated[bool, switch(LOCAL, "--local", "Run it here, whatever its name
 Device = Annotated[
     str | None, option(LOCAL, "`cpu`, `cuda` or `mps`.", "NAME", "the best there is")
 ]
-BatchSize = Annotated[
-    int | None, option(LOCAL, "The most answers written at once.", "N", models.DEFAULT_BATCH_SIZE)
-]
+BatchSize = Annotated[int | None, option(LOCAL, BATCH_HELP, "N", models.DEFAULT_BATCH_SIZE)]
 
 ENDPOINT_FLAGS = (
     "base_url",

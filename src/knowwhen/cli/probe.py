@@ -10,7 +10,7 @@ from knowwhen.cli import probing_options as shared
 from knowwhen.cli.options import AsJson, given, option, switch
 from knowwhen.cli.output import note, say, say_beside
 from knowwhen.errors import InputError, flag_name
-from knowwhen.files import check_distinct, check_writable
+from knowwhen.files import check_distinct, check_writable, is_file
 
 AD_HOC = "One prompt of the moment"
 OF_FACTS = (
@@ -46,7 +46,7 @@ def probe(
         bool, switch(shared.FACTS, "--uhn", "Leave out facts that the subject gives away.")
     ] = False,
     limit: shared.Limit = None,
-    seed: shared.Seed = 0,
+    seed: flags.Seed = 0,
     prompt: Annotated[
         str | None, option(AD_HOC, "In place of FACTS: `Dante was born in [Y].`", "TEXT")
     ] = None,
@@ -68,9 +68,10 @@ def probe(
 ) -> None:
     """Ask a model facts through templates, to see what it knows.
 
-    Example: `knowwhen probe facts.csv --relations relations.csv --model bert-base-cased`
+    Example: `knowwhen probe facts.csv --relations relations.csv
+    --model google-bert/bert-base-cased`
 
-    Example: `knowwhen probe --prompt 'Dante was born in [Y].' --model bert-base-cased`
+    Example: `knowwhen probe --prompt 'Dante was born in [Y].' --model google-bert/bert-base-cased`
     """
     present = context.params
     if (facts is None) == (prompt is None):
@@ -85,7 +86,8 @@ def probe(
     from knowwhen.report import probing as library
 
     outputs = list(filter(None, (output, report)))
-    check_distinct(filter(None, (facts, relations, prompts, vocab, candidates)), outputs)
+    inputs = (facts, relations, template, prompts, vocab, candidates)
+    check_distinct((Path(own) for own in inputs if is_file(own)), outputs)
     for path in outputs:
         check_writable(path)
     if output:

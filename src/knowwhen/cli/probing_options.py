@@ -22,15 +22,15 @@ SHARED = (
 TrainingFacts = Annotated[Path, typer.Argument(metavar="FACTS", help=f"To train on. {FACTS_HELP}")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The prompts file to write.")]
 ModelName = Annotated[str, option(flags.MODEL, flags.MODEL_HELP, "NAME")]
-LocalName = Annotated[str, option(flags.LOCAL, "A Hugging Face name or folder.", "NAME")]
+LocalName = Annotated[str, option(flags.MODEL, "A Hugging Face name or folder.", "NAME")]
 BatchSize = Annotated[
-    int | None, option(flags.LOCAL, "The most texts at once.", "N", probing.DEFAULT_BATCH_SIZE)
+    int | None, option(flags.LOCAL, flags.BATCH_HELP, "N", probing.DEFAULT_BATCH_SIZE)
 ]
 Relations = Annotated[
     Path | None, option(TEMPLATES, "Rows of `relation` and its manual `template`.", "FILE")
 ]
 Template = Annotated[
-    str | None, option(TEMPLATES, "One for all, such as `[X] was born in [Y] .`", "TEXT")
+    str | None, option(TEMPLATES, "One for all, such as `[X] was born in [Y] .`", "FILE|TEXT")
 ]
 Sources = Annotated[
     list[str] | None, option(TEMPLATES, "Only prompts of this `source`. May be repeated.", "NAME")
@@ -42,8 +42,7 @@ Candidates = Annotated[
     Path | None, option(FACTS, "Objects of any length: a .txt list, or those of facts.", "FILE")
 ]
 Only = Annotated[list[str] | None, option(FACTS, "Only this relation. May be repeated.", "NAME")]
-Limit = Annotated[int | None, option(FACTS, "A sample of so many facts of each relation.", "N")]
-Seed = Annotated[int, option(FACTS, "Sets all that is drawn at random.", "N", 0)]
+Limit = Annotated[int | None, option(FACTS, "Take only N facts of each relation, at random.", "N")]
 Control = Annotated[
     str | None, option(flags.LOCAL, "Search with `random-weights` or `random-embeddings`.", "KIND")
 ]

@@ -16,7 +16,9 @@ Keep = Annotated[
 ]
 
 app = typer.Typer(
-    no_args_is_help=True, help="Search for prompts that draw out more of what a model knows."
+    no_args_is_help=True,
+    help="Search for prompts that draw out more of what a model knows.\n\n"
+    "Example: `knowwhen prompts mine articles.txt --facts train.csv -o mined.jsonl`",
 )
 
 
@@ -65,6 +67,7 @@ def paraphrase(
         int, option(translating.PANEL, translating.BEAMS_HELP, "N", probing.DEFAULT_BEAMS)
     ] = probing.DEFAULT_BEAMS,
     device: flags.Device = None,
+    batch_size: flags.BatchSize = None,
 ) -> None:
     """Reword each relation's template by translating it there and back.
 
@@ -72,7 +75,7 @@ def paraphrase(
     """
     from knowwhen.probing.paraphrasing import paraphrase_prompts
 
-    route = translating.paraphrasing_from(context.params, {"device": device})
+    route = translating.paraphrasing_from(context.params)
     settings = given(context.params, ("keep", "only"))
     say_beside([output], paraphrase_prompts(prompts, output, paraphrase=route, **settings).summary)
 
@@ -93,7 +96,7 @@ def select(
         str | None,
         option(SEARCH, "`top-1`, `top-k` or `ensemble`.", "NAME", "ensemble; top-1 for questions"),
     ] = None,
-    top_k: Annotated[int | None, option(SEARCH, "For `top-k`.", "K", probing.DEFAULT_TOP_K)] = None,
+    top_k: Annotated[int | None, option(SEARCH, "For `top-k`.", "N", probing.DEFAULT_TOP_K)] = None,
     backward: Annotated[
         bool, switch(SEARCH, "--backward", "Also score the subject, given the object.")
     ] = False,
@@ -104,7 +107,7 @@ def select(
     candidates: shared.Candidates = None,
     only: shared.Only = None,
     limit: shared.Limit = None,
-    seed: shared.Seed = 0,
+    seed: flags.Seed = 0,
     no_chat: flags.NoChat = False,
     thinking_tokens: flags.ThinkingTokens = None,
     base_url: flags.BaseUrl = None,
@@ -121,7 +124,8 @@ def select(
 ) -> None:
     """Pick the best templates, or weigh them together. Questions for a chat model work too.
 
-    Example: `knowwhen prompts select train.csv --prompts mined.jsonl --model gpt2 -o best.jsonl`
+    Example: `knowwhen prompts select train.csv --prompts mined.jsonl
+    --model google-bert/bert-base-cased -o best.jsonl`
     """
     from knowwhen.probing.selection import select_prompts
 
@@ -156,14 +160,15 @@ def autoprompt(
     candidates: shared.Candidates = None,
     only: shared.Only = None,
     limit: shared.Limit = None,
-    seed: shared.Seed = 0,
+    seed: flags.Seed = 0,
     device: flags.Device = None,
     batch_size: shared.BatchSize = None,
     control: shared.Control = None,
 ) -> None:
     """Search a masked model's vocabulary for trigger tokens. Rows of `text` and `label` work too.
 
-    Example: `knowwhen prompts autoprompt train.csv --model bert-base-cased -o triggers.jsonl`
+    Example: `knowwhen prompts autoprompt train.csv --model google-bert/bert-base-cased
+    -o triggers.jsonl`
     """
     from knowwhen.probing import gradients
 
@@ -192,17 +197,16 @@ def tune(
     candidates: shared.Candidates = None,
     only: shared.Only = None,
     limit: shared.Limit = None,
-    seed: shared.Seed = 0,
-    no_chat: Annotated[
-        bool, switch(flags.LOCAL, "--no-chat", "Leave out its chat template.")
-    ] = False,
+    seed: flags.Seed = 0,
+    no_chat: flags.NoChat = False,
     device: flags.Device = None,
     batch_size: shared.BatchSize = None,
     control: shared.Control = None,
 ) -> None:
     """Train continuous prompts: input vectors for a masked model, or a prefix for a generator.
 
-    Example: `knowwhen prompts tune train.csv --relations relations.csv --model gpt2 -o tuned.jsonl`
+    Example: `knowwhen prompts tune train.csv --relations relations.csv
+    --model google-bert/bert-base-cased -o tuned.jsonl`
     """
     from knowwhen.probing.gradients import tune_prompts
 

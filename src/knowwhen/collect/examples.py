@@ -4,7 +4,7 @@ from knowwhen.collect.fingerprints import draw, fingerprint
 from knowwhen.errors import InputError, count
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
-from knowwhen.text.choices import chosen_option
+from knowwhen.text.choices import chosen_option, referenced_option
 from knowwhen.text.words import words
 
 Solved = tuple[Record, str]
@@ -49,7 +49,7 @@ def _solution(record: Record) -> str:
     answer = record.references[0] if record.references else given
     if not answer or not record.choices:
         return answer
-    position = chosen_option(answer, record.choices)
+    position = (referenced_option if record.references else chosen_option)(answer, record.choices)
     if position is None:
         raise InputError(
             f"{record.place}: {answer!r} names none of the choices. Give the right option's letter "

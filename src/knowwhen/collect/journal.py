@@ -103,8 +103,9 @@ class Journal:
             with self._lock:
                 self._open = False
                 if self._file:
-                    os.fsync(self._file.fileno())
-                    self._file.close()
+                    # On a full disk this fails as the last write did, which has been raised.
+                    with suppress(OSError), self._file:
+                        os.fsync(self._file.fileno())
             with suppress(OSError):  # Windows keeps an open file, and removes it on release.
                 Path(lock.lock_file).unlink()
             lock.release()
@@ -125,13 +126,19 @@ class Journal:
         with self._lock:
             if not self._open:  # A call that outlasted an interrupted run.
                 return
-            self._file = self._file or self._start_file()
-            self._file.write(line)
-            self._file.flush()
-            if time.monotonic() - self._synced > SYNC_SECONDS:
-                os.fsync(self._file.fileno())
-                self._synced = time.monotonic()
+            try:
+                self._append(line)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(self.path)) from None
             self._note(event)
+
+    def _append(self, line: bytes) -> None:
+        self._file = self._file or self._start_file()
+        self._file.write(line)
+        self._file.flush()
+        if time.monotonic() - self._synced > SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
 
     def _start_file(self) -> BinaryIO:
         if self._whole_bytes:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -189,16 +189,25 @@ def _problem(error: Mapping[str, Any]) -> str:
     return f"{field}, {cause}" if cause.startswith("which") else f"{field}. {cause}."
 
 
-def by_relation(prompts: Iterable[Prompt]) -> Prompts:
-    grouped: Prompts = defaultdict(list)
-    for prompt in prompts:
-        grouped[prompt.relation].append(prompt)
+class _OfARelation(Protocol):
+    @property
+    def relation(self) -> str: ...
+
+
+Related = TypeVar("Related", bound=_OfARelation)
+
+
+def by_relation(items: Iterable[Related]) -> dict[str, list[Related]]:
+    """Group prompts or facts."""
+    grouped = defaultdict(list)
+    for item in items:
+        grouped[item.relation].append(item)
     return dict(grouped)
 
 
 def read_prompts(files: Sequence[Source], sources: Sequence[str] = ()) -> Prompts:
     """Return each relation's prompts, or only those whose `source` is among `sources`."""
-    prompts = []
+    prompts, sources = [], [sources] if isinstance(sources, str) else sources
     for data in files:
         if not (found := [Prompt.from_row(row, place) for place, row in _rows(data)]):
             raise InputError(f"{source_name(data)} has no rows. Give at least one template.")

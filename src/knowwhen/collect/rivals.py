@@ -47,7 +47,7 @@ def p_true(reply: Completion) -> float | None:
 
 
 def _probabilities(token: Token) -> list[float]:
-    return [math.exp(own.logprob or 0) for own in (token, *token.rivals)]
+    return [math.exp(token.logprob or 0), *(math.exp(own.logprob) for own in token.rivals)]
 
 
 def _rest(probabilities: Sequence[float]) -> float:

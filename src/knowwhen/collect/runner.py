@@ -8,7 +8,7 @@ from knowwhen.collect.journal import Call, Journal
 from knowwhen.collect.ledger import Due, Ledger, Task
 from knowwhen.collect.remarks import Remarks
 from knowwhen.collect.workers import Workers
-from knowwhen.errors import count, warn
+from knowwhen.errors import count
 from knowwhen.models.interface import Backend, Failure
 from knowwhen.models.specs import Model, open_backend
 from knowwhen.progress import progress
@@ -43,12 +43,12 @@ class Runner:
                 self._pass(todo, len(tasks), description, backend, workers)
                 # Finding that the model thinks can undo rows that seemed finished.
                 todo = self._unfinished(tasks)
-        except BaseException:
+        except BaseException as error:
             workers.stop()
             if kept := sum(map(len, self._journal.calls.values())):
-                warn(
-                    f"{self._journal.path} holds {count(kept, 'finished call')}. The same command "
-                    "goes on from there."
+                error.add_note(
+                    f"The journal holds {count(kept, 'finished call')}, and the same command goes "
+                    "on from there."
                 )
             raise
         workers.stop()

@@ -22,7 +22,7 @@ class Template:
         """`given` is the text itself if it has a place in it, and otherwise a file."""
         is_text = isinstance(given, str) and PLACE.search(given)
         self._name = "--template" if is_text else os.fspath(given)
-        self.text = str(given) if is_text else _read(Path(given))
+        self.text = str(given) if is_text else read_template(Path(given))
         self.places = {name for _, name in PLACE.findall(self.text) if name}
         self.fingerprint = fingerprint(self.text)
         if needs and needs not in self.places:
@@ -79,7 +79,7 @@ class Template:
         return parts | {names[0]: rest}
 
 
-def _read(path: Path) -> str:
+def read_template(path: Path) -> str:
     try:
         # Editors end a file with a line break, which would change what a model continues.
         return path.read_text(encoding="utf-8-sig").removesuffix("\n")

@@ -53,7 +53,9 @@ class Workers:
         for _ in self._threads:
             self._batches.put(None)
         if running := self._wait(SILENT_GRACE_SECONDS):
-            warn(f"Waiting for {count(running, 'call')} under way. Press Ctrl-C to give them up.")
+            if self._backend.is_billed:
+                calls = count(running, "call")
+                warn(f"Waiting for {calls} under way. Press Ctrl-C to give them up.")
             running = self._wait(GRACE_SECONDS)
         if not running:
             self._backend.close()

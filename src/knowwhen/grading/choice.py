@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from knowwhen.errors import InputError
 from knowwhen.records.record import Record
-from knowwhen.text.choices import chosen_option, options_in
+from knowwhen.text.choices import chosen_option, options_in, referenced_option
 
 
 def grade_choice(record: Record) -> bool:
@@ -19,7 +19,7 @@ def grade_choice(record: Record) -> bool:
 
 
 def right_options(record: Record) -> set[int]:
-    options = (chosen_option(reference, choices_of(record)) for reference in record.references)
+    options = (referenced_option(reference, choices_of(record)) for reference in record.references)
     return {option for option in options if option is not None}
 
 

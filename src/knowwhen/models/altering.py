@@ -74,7 +74,12 @@ def check_fits(vectors: Tensor, width: int, model: Any) -> None:
 
 
 def to_bytes(vectors: Tensor) -> bytes:
-    return safetensors.torch.save({"vectors": vectors.detach().float().cpu().contiguous()})
+    return tensors_to_bytes({"vectors": vectors.float()})
+
+
+def tensors_to_bytes(tensors: dict[str, Tensor]) -> bytes:
+    on_cpu = {name: own.detach().cpu().contiguous() for name, own in tensors.items()}
+    return safetensors.torch.save(on_cpu)
 
 
 def from_bytes(stored: bytes) -> Tensor:

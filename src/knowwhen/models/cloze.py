@@ -9,14 +9,20 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from knowwhen.errors import InputError
 from knowwhen.models.altering import randomise
 from knowwhen.models.cache import Cache
 from knowwhen.models.kernels import has_fast_bfloat16, use_fast_kernels
 from knowwhen.models.likelihoods import NO_LIMIT, Reader
-from knowwhen.models.loading import is_masked, load_config, load_model, pick_device
+from knowwhen.models.loading import (
+    is_masked,
+    load_config,
+    load_model,
+    padded,
+    pick_device,
+    positions_of,
+)
 from knowwhen.models.specs import Control, LocalModel
 
 Ids = tuple[int, ...]
@@ -57,8 +63,9 @@ class ClozeModel:
         randomise(self.model.requires_grad_(False), control)
         self._tokens: dict[str, Ids] = {}
         self.opening, self.closing = self._special_tokens()
-        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        self.window: int = min(positions or NO_LIMIT, self.tokenizer.model_max_length)
+        self.window: int = min(
+            positions_of(self.model) or NO_LIMIT, self.tokenizer.model_max_length
+        )
         self.head = self._plain_head()
         # Without a plain head, the logits themselves serve as states.
         self.state_size: int = self.head.in_features if self.head else len(self.tokenizer)
@@ -131,10 +138,10 @@ class ClozeModel:
     def logprobs(self, states: Sequence[Tensor], targets: Sequence[Sequence[Ids]]) -> Tensor:
         """Return each cloze's mean over its blanks. At a blank, the target tokens add up."""
         wanted = [tokens for own in targets for tokens in own]
-        padded = pad_sequence([torch.tensor(own) for own in wanted], True, -1).to(self.device)
+        filled, _ = padded(wanted, -1, self.device)
         each = []
         for some, tokens in zip(
-            *(torch.split(own, LOGITS_AT_ONCE) for own in (torch.cat(list(states)), padded)),
+            *(torch.split(own, LOGITS_AT_ONCE) for own in (torch.cat(list(states)), filled)),
             strict=True,
         ):
             found = self.logits(some).log_softmax(dim=1).gather(1, tokens.clamp(min=0))
@@ -146,9 +153,8 @@ class ClozeModel:
         self, clozes: Sequence[Cloze], vectors: Tensor | None = None, wrapped: Any = None
     ) -> Tensor:
         """Return a row for each blank, from one batch. `wrapped` is this model with a prefix."""
-        rows = [torch.tensor(cloze.ids) for cloze in clozes]
-        ids = pad_sequence(rows, True, self.tokenizer.pad_token_id or 0).to(self.device)
-        mask = pad_sequence([torch.ones_like(row) for row in rows], True).to(self.device)
+        filler = self.tokenizer.pad_token_id or 0
+        ids, mask = padded([cloze.ids for cloze in clozes], filler, self.device)
         inputs = {"input_ids": ids, "attention_mask": mask}
         if vectors is not None:
             inputs["inputs_embeds"] = embedded = self.embed(inputs.pop("input_ids"))

@@ -9,12 +9,18 @@ from typing import Any
 import jinja2
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from knowwhen.errors import InputError
-from knowwhen.models.loading import as_chat, decode_plainly, load_language_model, pick_device
+from knowwhen.models.loading import (
+    as_chat,
+    decode_plainly,
+    load_language_model,
+    padded,
+    pick_device,
+    positions_of,
+)
 from knowwhen.models.specs import LocalModel
 
 Ids = Sequence[int]
@@ -39,23 +45,19 @@ class Reader:
     """A causal or encoder-decoder model that scores and searches for answers."""
 
     def __init__(self, spec: LocalModel) -> None:
-        self.name, self.batch_size, self.device = (
-            spec.name,
-            spec.batch_size,
-            pick_device(spec.device),
-        )
+        self.name, self.batch_size = spec.name, spec.batch_size
+        self.device = pick_device(spec.device)
         self.model, self.tokenizer = load_language_model(spec.name, self.device)
         self.is_causal = not self.model.config.is_encoder_decoder
         self.is_chat = spec.chat and bool(self.tokenizer.chat_template)
         self._end_ids = decode_plainly(self.model, self.tokenizer)
-        config = self.model.config.get_text_config()
-        self.positions: int | None = getattr(config, "max_position_embeddings", None)
+        self.positions = positions_of(self.model)
         # T5 can read any length, but was trained on this one.
         self.window: int = self.positions or min(self.tokenizer.model_max_length, NO_LIMIT)
         self._continues = self.is_causal and not self.is_chat
         self.opening: list[int] = []  # What every answer starts with, as BART's do.
-        if self._continues:  # A base model ends an answer by ending the line.
-            self.end = self._plain_ids("\n")[-1]
+        if self._continues:  # A base model ends an answer by ending the line, if it can spell that.
+            self.end: int = (self._plain_ids("\n") or [self.tokenizer.eos_token_id or 0])[-1]
         elif self.is_causal:
             self.end = _end_of_turn(self.tokenizer)
         else:
@@ -145,11 +147,7 @@ class Reader:
         return [lines[start : start + width] for start in range(0, len(lines), width)]
 
     def padded(self, rows: Sequence[Ids], side: str = "right") -> tuple[Tensor, Tensor]:
-        ids = [torch.tensor(row, dtype=torch.long) for row in rows]
-        filler = self.model.generation_config.pad_token_id
-        padded = pad_sequence(ids, True, filler, side)
-        mask = pad_sequence([torch.ones_like(row) for row in ids], True, 0, side)
-        return padded.to(self.device), mask.to(self.device)
+        return padded(rows, self.model.generation_config.pad_token_id, self.device, side)
 
 
 def _end_of_turn(tokenizer: Any) -> int:

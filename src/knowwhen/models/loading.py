@@ -1,16 +1,18 @@
 """Load a Hugging Face language model onto the best device at hand."""
 
+import errno
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import torch
 import transformers
+from torch.nn.utils.rnn import pad_sequence
 
 from knowwhen.errors import InputError
+from knowwhen.models.hub import not_loaded, source_of
 from knowwhen.models.kernels import use_fast_kernels
 
 LONGEST_CAUSE = 200
@@ -28,12 +30,6 @@ def pick_device(name: str | None) -> torch.device:
         raise InputError(
             f"--device {name} is not available here. Use cpu, cuda or mps, or leave it out."
         ) from None
-
-
-def source_of(name: str) -> str:
-    """Return what Transformers should load: a folder, with `~` spelled out, or else a hub name."""
-    folder = Path(name).expanduser()
-    return str(folder) if folder.is_dir() else name
 
 
 def cause_of(error: BaseException) -> str:
@@ -61,7 +57,9 @@ def quietly() -> Iterator[None]:
 def load_config(name: str, hint: str = "") -> Any:
     """`hint` is a further remedy for a name that is no model."""
     with _explaining_failure(name, hint):
-        return transformers.AutoConfig.from_pretrained(source_of(name), trust_remote_code=False)
+        return transformers.AutoConfig.from_pretrained(
+            source_of(name, hint), trust_remote_code=False
+        )
 
 
 def is_masked(config: Any) -> bool:
@@ -105,6 +103,7 @@ def load_model(name: str, kind: Any, device: torch.device) -> tuple[Any, Any]:
                 f"{name} lacks weights that it needs to predict words, such as {missing[0]}. Give "
                 "a whole language model."
             )
+        model.name_or_path = name  # For messages, in place of a path into the cache.
         use_fast_kernels(model, device)
         try:
             return model.to(device).eval(), tokenizer
@@ -119,10 +118,24 @@ def _explaining_failure(name: str, hint: str = "") -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # Transformers passes on the errors of the hub and of each format.
-        raise InputError(
-            f"{name} could not be loaded as a Hugging Face model ({cause_of(error)}). Check the "
-            f"name or folder, and the network. {hint}".rstrip()
-        ) from None
+        for cause in (error, error.__cause__):
+            if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise cause from None
+        raise not_loaded(name, cause_of(error), hint) from None
+
+
+def positions_of(model: Any) -> int | None:
+    """Return how many tokens a model can read, or None if its architecture sets no limit."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
+
+
+def padded(
+    rows: Sequence[Sequence[int]], filler: int, device: torch.device, side: str = "right"
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return a batch of tokens, and its attention mask."""
+    ids = [torch.tensor(row, dtype=torch.long) for row in rows]
+    mask = pad_sequence([torch.ones_like(row) for row in ids], True, 0, side)
+    return pad_sequence(ids, True, filler, side).to(device), mask.to(device)
 
 
 def decode_plainly(model: Any, tokenizer: Any) -> set[int]:

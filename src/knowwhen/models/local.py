@@ -11,7 +11,15 @@ from knowwhen.models.altering import from_bytes, randomise, with_prefix
 from knowwhen.models.completions import OPENING
 from knowwhen.models.decoding import Decoder, Draft
 from knowwhen.models.interface import Failure, Reply, Request
-from knowwhen.models.loading import as_chat, decode_plainly, load_language_model, pick_device
+from knowwhen.models.loading import (
+    as_chat,
+    decode_plainly,
+    load_language_model,
+    padded,
+    pick_device,
+    positions_of,
+)
+from knowwhen.models.memory import is_out_of_memory
 from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT, AlteredModel, LocalModel
 
 
@@ -27,8 +35,7 @@ class LocalBackend:
         )
         self._chat = spec.chat and bool(self._tokenizer.chat_template)
         self._causal = not self._model.config.is_encoder_decoder
-        config = self._model.config.get_text_config()
-        self._positions: int | None = getattr(config, "max_position_embeddings", None)
+        self._positions = positions_of(self._model)
         self._cancelled = threading.Event()
 
         self._end_ids = decode_plainly(self._model, self._tokenizer)
@@ -91,7 +98,7 @@ class LocalBackend:
                 self._write(drafts)
                 written += drafts
             except RuntimeError as error:
-                if "memory" not in str(error).lower():
+                if not is_out_of_memory(error):
                     raise
                 self.batch_size = max(len(batch) // 2, 1) if len(batch) > 1 else self.batch_size
                 written += [None] * (len(batch) == 1)
@@ -108,15 +115,8 @@ class LocalBackend:
         return batch
 
     def _write(self, drafts: list[Draft]) -> None:
-        ids, mask = (
-            torch.nn.utils.rnn.pad_sequence(
-                [make(torch.tensor(draft.prompt_ids)) for draft in drafts],
-                batch_first=True,
-                padding_value=filler,
-                padding_side="left" if self._causal else "right",
-            ).to(self._device)
-            for make, filler in ((torch.clone, self._pad_id), (torch.ones_like, 0))
-        )
+        prompts, side = [draft.prompt_ids for draft in drafts], "left" if self._causal else "right"
+        ids, mask = padded(prompts, self._pad_id, self._device, side)
         decoder = Decoder(drafts, self._tokenizer, self._end_ids, self._cancelled)
         with torch.inference_mode():
             self._model.generate(

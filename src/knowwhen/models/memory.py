@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from knowwhen.errors import InputError
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return "memory" in str(error).lower()
+
+
 @contextmanager
 def within_memory() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if "memory" not in str(error).lower():
+        if not is_out_of_memory(error):
             raise
         raise InputError(
-            "The model ran out of memory. Lower --batch-size, and to fine-tune add --lora."
+            "The model ran out of memory. Lower --batch-size. With --fine-tune, add --lora."
         ) from None

@@ -7,12 +7,12 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from knowwhen.errors import InputError, check_range
+from knowwhen.errors import InputError, check_extra, check_range
+from knowwhen.files import StrPath
 from knowwhen.models import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_CONCURRENCY,
@@ -28,6 +28,7 @@ URL_VARIABLE = "OPENAI_BASE_URL"
 MOST_CONCURRENCY = 1000
 OWN_PARAMETERS = frozenset({"model", "messages", "prompt", "stream", *MENTIONS})
 SECRET_NAME = re.compile(r'(?i)"[^"]*(?:key|secret|password|authorization|[a-z][_-]token)": ')
+TO_RUN_LOCALLY = ("torch", "transformers", "peft")
 HOW_TO_REACH_AN_ENDPOINT = f"For an endpoint, give --base-url, or set {DEFAULT_KEY_VARIABLE}."
 
 
@@ -130,10 +131,19 @@ def is_local(name: str) -> bool:
     return "/" in name or not os.environ.get(DEFAULT_KEY_VARIABLE)
 
 
-def as_model(model: Model | str) -> Model:
+def as_model(model: Model | StrPath, batch_size: int = DEFAULT_BATCH_SIZE) -> Model:
+    """`batch_size` is for a local model that is given by name alone."""
     if isinstance(model, Endpoint | LocalModel):
         return model
-    return LocalModel(model) if is_local(os.fspath(model)) else Endpoint(model)
+    name = os.fspath(model)
+    return LocalModel(name, batch_size=batch_size) if is_local(name) else Endpoint(name)
+
+
+def check_can_run(model: LocalModel, hint: str = "") -> None:
+    try:
+        check_extra("train", f"Running {model.name} on this machine", *TO_RUN_LOCALLY)
+    except InputError as error:
+        raise InputError(f"{error}. {hint}" if hint else error) from None
 
 
 def settings_of(model: Model) -> dict[str, Any]:
@@ -165,11 +175,7 @@ def open_backend(model: Model) -> Backend:
         from knowwhen.models.endpoint import EndpointBackend
 
         return EndpointBackend(model)
-    if not find_spec("torch") or not find_spec("transformers"):
-        raise InputError(
-            f"Running {model.name} on this machine takes PyTorch and Transformers. In knowwhen's "
-            f'folder, run: pip install ".[train]". {HOW_TO_REACH_AN_ENDPOINT}'
-        )
+    check_can_run(model, HOW_TO_REACH_AN_ENDPOINT)
     from knowwhen.models.local import LocalBackend
 
     return LocalBackend(model)

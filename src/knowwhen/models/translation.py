@@ -3,15 +3,24 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING
 
-from knowwhen.errors import InputError, warn
+from knowwhen import models
+from knowwhen.errors import InputError, check_range, warn
 from knowwhen.models.cache import Cache
 from knowwhen.models.interface import Failure, Request
-from knowwhen.models.specs import Endpoint, LocalModel, Model, address_of, open_backend
+from knowwhen.models.specs import (
+    Endpoint,
+    LocalModel,
+    Model,
+    address_of,
+    as_model,
+    check_can_run,
+    open_backend,
+)
 
 if TYPE_CHECKING:
     from knowwhen.models.likelihoods import Reader
@@ -23,26 +32,40 @@ T5_INSTRUCTION = "translate {source} to {target}: {text}"
 # These translate whatever they are given: the first two one way, the others by language codes.
 ONE_WAY, BY_CODE = ("marian", "fsmt"), ("m2m_100", "mbart")
 SPARE_TOKENS = 6
+MOST_BEAMS = 20
 
 Versions = list[tuple[str, float]]  # Translations, each with its weight.
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
-    there: Model
-    back: Model
-    languages: tuple[str, str]  # That of the texts, then the one to go through.
-    beams: int
+@dataclass(frozen=True)
+class Paraphrasing:
+    """Back-translation. `translator` goes both ways, unless another is named to come `back`."""
+
+    translator: Model | str = models.DEFAULT_TRANSLATOR
+    _: KW_ONLY
+    back: Model | str | None = None
+    languages: Sequence[str] = models.DEFAULT_LANGUAGES  # The texts' own, then one to go through.
+    beams: int = models.DEFAULT_PARAPHRASE_BEAMS
+
+    def __post_init__(self) -> None:
+        check_range("--paraphrase-beams", self.beams, 1, MOST_BEAMS)
+        if len(self.languages) != 2 or isinstance(self.languages, str) or not all(self.languages):
+            raise InputError("--languages takes two: that of the answers, then one to go through.")
+
+
+def translators_of(route: Paraphrasing) -> tuple[Model, Model]:
+    return as_model(route.translator), as_model(route.back or route.translator)
 
 
 class BackTranslator:
     """Round trips are kept on disk, so a model is loaded only if some text is new."""
 
-    def __init__(self, route: Route, *, by_probability: bool = False) -> None:
+    def __init__(self, route: Paraphrasing, *, by_probability: bool = False) -> None:
         self._route, self._by_probability = route, by_probability
         self._readers: dict[str, Reader] = {}
-        models = [(model.name, address_of(model)) for model in (route.there, route.back)]
-        self._key = [models, route.languages, route.beams, by_probability]
+        self._there, self._back = both = translators_of(route)
+        named = [(model.name, address_of(model)) for model in both]
+        self._key = [named, list(route.languages), route.beams, by_probability]
         self._cache = Cache("round-trips")
 
     def round_trips(self, texts: Sequence[str]) -> dict[str, list[str]]:
@@ -51,10 +74,10 @@ class BackTranslator:
         kept = self._cache.get(keys.values())
         found = {text: json.loads(kept[key]) for text, key in keys.items() if key in kept}
         if new := [text for text in keys if text not in found]:
-            route = self._route
-            there = self._translate(route.there, new, *route.languages)
+            home, away = self._route.languages
+            there = self._translate(self._there, new, home, away)
             abroad = list(dict.fromkeys(text for own in there.values() for text, _ in own))
-            back = self._translate(route.back, abroad, *route.languages[::-1])
+            back = self._translate(self._back, abroad, away, home)
             for text in new:
                 weights: dict[str, float] = defaultdict(float)
                 for version, outward in there[text]:
@@ -99,22 +122,24 @@ class BackTranslator:
                 versions += [own.text.strip() * (own.ending == "stop") for own in reply.completions]
             return versions
 
-        with closing(open_backend(model)) as backend, ThreadPoolExecutor(model.concurrency) as pool:
+        # Unlike an executor, this pool does not hold up Ctrl-C for a call that hangs.
+        with closing(open_backend(model)) as backend, ThreadPool(model.concurrency) as pool:
             try:
-                return list(pool.map(ask, texts))
+                return list(pool.imap(ask, texts))
             finally:
                 backend.cancel()
 
     def _by_beams(
         self, model: LocalModel, texts: list[str], source: str, target: str
     ) -> list[Versions]:
+        check_can_run(model)
         from knowwhen.models.likelihoods import Reader
 
         if model.name not in self._readers:
             self._readers[model.name] = Reader(model)
         reader, settings = self._readers[model.name], {}
         kind, wording = reader.model.config.model_type, "{text}"
-        if kind in ONE_WAY and self._route.there.name == self._route.back.name:
+        if kind in ONE_WAY and self._there.name == self._back.name:
             raise InputError(
                 f"{model.name} translates one way. Give --translator twice: there, then back."
             )

@@ -10,9 +10,8 @@ from scipy.special import logsumexp, softmax
 from knowwhen.collect.prompt_files import Prompt
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
-NEVER = (
-    -1e4
-)  # The score of an option that only pads a row. Infinity would not survive a weight of 0.
+# The score of an option that only pads a row. Infinity would not survive a weight of 0.
+NEVER = -1e4
 SPREAD_OF_LOG_WEIGHTS = 3.0
 NEGLIGIBLE_WEIGHT = 0.02
 
@@ -22,9 +21,6 @@ class Sheet:
     scores: Floats  # Log-probabilities, by template, fact and option.
     right: Bools  # By fact and option.
     hits: Bools  # By template and fact.
-
-    def only(self, templates: Sequence[int]) -> "Sheet":
-        return Sheet(self.scores[list(templates)], self.right, self.hits[list(templates)])
 
     def best_first(self) -> Ints:
         """Rank by accuracy, and equals by the probability that they give the right objects."""

@@ -1,13 +1,12 @@
 """Facts from a file: triples, labelled texts, or questions with references."""
 
 import reprlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from knowwhen.collect.fingerprints import fingerprint
-from knowwhen.collect.prompt_files import EVERY_RELATION
+from knowwhen.collect.prompt_files import EVERY_RELATION, by_relation
 from knowwhen.errors import InputError, check_range, look_up
 from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.record import Row
@@ -58,13 +57,6 @@ def read_facts(data: Source, only: Sequence[str] = ()) -> list[Fact]:
     for name in only:
         look_up("relation", name, grouped)
     return [fact for fact in facts if not only or fact.relation in only]
-
-
-def by_relation(facts: Iterable[Fact]) -> Facts:
-    grouped: Facts = defaultdict(list)
-    for fact in facts:
-        grouped[fact.relation].append(fact)
-    return dict(grouped)
 
 
 def shuffled(facts: Iterable[Fact], seed: int) -> list[Fact]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from knowwhen import probing
-from knowwhen.collect.prompt_files import Prompt
+from knowwhen.collect.prompt_files import Prompt, by_relation
 from knowwhen.errors import InputError, check_range
 from knowwhen.files import StrPath
 from knowwhen.models.specs import LocalModel, Model
 from knowwhen.probing.asking import Asker
-from knowwhen.probing.facts import Fact, by_relation, read_facts
+from knowwhen.probing.facts import Fact, read_facts
 from knowwhen.probing.prober import (
     Prober,
     check_blanks,
@@ -55,7 +55,7 @@ def autoprompt(
     *,
     model: Model | StrPath,
     relations: Source | None = None,
-    template: str | None = None,
+    template: StrPath | None = None,
     triggers: int | None = None,
     steps: int = probing.DEFAULT_STEPS,
     tries: int = probing.DEFAULT_TRIES,
@@ -73,7 +73,7 @@ def autoprompt(
     In each of `steps`, the gradient shortlists `tries` tokens for one of the triggers. These
     start from the manual template, unless their number is given.
     """
-    path = checked_output(output, [facts, relations, vocab, candidates])
+    path = checked_output(output, [facts, relations, template, vocab, candidates])
     words, spec = WordLists.read(vocab, candidates), model_named(model)
     search = Search.of(spec, words, control, limit, seed, path)
     check_range("--triggers", triggers, 1, 50)
@@ -114,7 +114,7 @@ def tune_prompts(
     *,
     model: Model | StrPath,
     relations: Source | None = None,
-    template: str | None = None,
+    template: StrPath | None = None,
     vectors: int | None = None,
     epochs: int | None = None,
     learning_rate: float | None = None,
@@ -129,7 +129,7 @@ def tune_prompts(
 
     A masked model's vectors start from the manual template, unless their number is given.
     """
-    path = checked_output(output, [facts, relations, vocab, candidates])
+    path = checked_output(output, [facts, relations, template, vocab, candidates])
     words, spec = WordLists.read(vocab, candidates), model_named(model)
     search = Search.of(spec, words, control, limit, seed, path)
     check_range("--vectors", vectors, 1, MOST_VECTORS)

@@ -10,7 +10,7 @@ import regex
 
 from knowwhen import probing
 from knowwhen.collect.prompt_files import EVERY_RELATION, OBJECT, SLOT, SUBJECT, Prompt
-from knowwhen.errors import InputError, check_range, count, look_up, warn
+from knowwhen.errors import InputError, check_extra, check_range, count, look_up, warn
 from knowwhen.files import StrPath, is_stream
 from knowwhen.probing.facts import Fact, read_facts
 from knowwhen.probing.searching import Found, checked_output
@@ -212,7 +212,7 @@ def _dependency_paths(mentions: Sequence[Mention], parser: Any) -> Iterator[str]
 
 
 def _load_parser(name: StrPath) -> Any:
-    probing.check_extra("Mining by dependency paths", "spacy")
+    check_extra("train", "Mining by dependency paths", "spacy")
     import spacy
 
     try:

@@ -4,14 +4,12 @@ import re
 from collections.abc import Sequence
 
 from knowwhen import probing
-from knowwhen.candidates.recipe import Paraphrasing
 from knowwhen.collect.prompt_files import OBJECT, QUESTION, SLOT, SUBJECT, Prompt, read_prompts
 from knowwhen.collect.templates import PLACE
 from knowwhen.errors import InputError, check_range, count, look_up, warn
 from knowwhen.files import StrPath
 from knowwhen.models.memory import within_memory
-from knowwhen.models.specs import LocalModel
-from knowwhen.models.translation import BackTranslator
+from knowwhen.models.translation import BackTranslator, Paraphrasing
 from knowwhen.probing.mining import MOST_WORDS, listing
 from knowwhen.probing.searching import Found, checked_output
 from knowwhen.progress import progress
@@ -35,9 +33,7 @@ def paraphrase_prompts(
     """Write each relation's first or heaviest template, and its most probable round trips."""
     path = checked_output(output, [prompts])
     check_range("--keep", keep, 1, 10**6)
-    route = (paraphrase or Paraphrasing(beams=probing.DEFAULT_BEAMS)).route()
-    if isinstance(route.there, LocalModel) or isinstance(route.back, LocalModel):
-        probing.check_extra("Translating on this machine", "torch", "transformers")
+    route = paraphrase or Paraphrasing(beams=probing.DEFAULT_BEAMS)
     given = read_prompts([prompts])
     only = [only] if isinstance(only, str) else only
     chosen = [look_up("relation", name, given) for name in only] or given.values()

@@ -18,6 +18,7 @@ from knowwhen.models.specs import (
     Model,
     address_of,
     as_model,
+    check_can_run,
     settings_of,
 )
 from knowwhen.probing.ensembles import Sheet
@@ -58,11 +59,7 @@ class Prober(Protocol):
 
 
 def model_named(model: Model | StrPath) -> Model:
-    if isinstance(model, Endpoint | LocalModel):
-        return model
-    named = as_model(str(model))
-    is_local = isinstance(named, LocalModel)
-    return LocalModel(named.name, batch_size=probing.DEFAULT_BATCH_SIZE) if is_local else named
+    return as_model(model, probing.DEFAULT_BATCH_SIZE)
 
 
 def identity_of(model: Model) -> list[object]:
@@ -77,7 +74,7 @@ def kind_of(model: Model) -> str:
     """Return `masked`, `causal`, or `writer` for a model that can only be asked questions."""
     if isinstance(model, Endpoint):
         return "writer"
-    probing.check_extra(f"Running {model.name} on this machine", "torch", "transformers", "peft")
+    check_can_run(model)
     from knowwhen.models.loading import is_masked, load_config, writes_text
 
     config = load_config(model.name)

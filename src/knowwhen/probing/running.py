@@ -13,6 +13,7 @@ from knowwhen.collect.prompt_files import (
     SUBJECT,
     Prompt,
     Prompts,
+    by_relation,
     searched_on,
     warn_of_other_model,
 )
@@ -21,7 +22,7 @@ from knowwhen.errors import InputError, check_range, count, warn
 from knowwhen.files import StrPath
 from knowwhen.models.specs import LocalModel, Model
 from knowwhen.probing.ensembles import weighed
-from knowwhen.probing.facts import Fact, Facts, by_relation
+from knowwhen.probing.facts import Fact, Facts
 from knowwhen.probing.prober import (
     Answer,
     Prober,

@@ -9,11 +9,11 @@ from typing import Literal
 
 from knowwhen.calibrators import checkpoints
 from knowwhen.collect.fingerprints import fingerprint
-from knowwhen.collect.prompt_files import Prompt, searched_on
+from knowwhen.collect.prompt_files import Prompt, by_relation, searched_on
 from knowwhen.errors import InputError, check_range, count, look_up, warn
 from knowwhen.files import StrPath, check_distinct, check_writable, is_file, is_stream
 from knowwhen.models.specs import Control, Model
-from knowwhen.probing.facts import Fact, by_relation, shuffled
+from knowwhen.probing.facts import Fact, shuffled
 from knowwhen.probing.prober import Prober, identity_of, warn_of_unreachable
 from knowwhen.probing.word_lists import WordLists
 from knowwhen.progress import progress

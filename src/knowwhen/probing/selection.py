@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knowwhen import probing
-from knowwhen.collect.prompt_files import Prompt, searched_on, warn_of_other_model
+from knowwhen.collect.prompt_files import Prompt, by_relation, searched_on, warn_of_other_model
 from knowwhen.errors import InputError, check_range, look_up
 from knowwhen.files import StrPath
 from knowwhen.models.specs import Model
 from knowwhen.probing.asking import Asker
 from knowwhen.probing.ensembles import Sheet, weighed
-from knowwhen.probing.facts import Fact, by_relation, read_facts
+from knowwhen.probing.facts import Fact, read_facts
 from knowwhen.probing.prober import (
     Prober,
     kind_of,
@@ -62,7 +62,7 @@ def select_prompts(
     model: Model | StrPath,
     prompts: Source | Sequence[StrPath],
     relations: Source | None = None,
-    template: str | None = None,
+    template: StrPath | None = None,
     sources: Sequence[str] = (),
     method: str | None = None,
     top_k: int = probing.DEFAULT_TOP_K,
@@ -84,7 +84,7 @@ def select_prompts(
         limit: The most training facts of each relation.
     """
     files = _files(prompts)
-    path = checked_output(output, [facts, relations, vocab, candidates, *files])
+    path = checked_output(output, [facts, relations, template, vocab, candidates, *files])
     words = WordLists.read(vocab, candidates)
     search = Search.of(model_named(model), words, control, limit, seed, path)
     check_range("--top-k", top_k, 1, 1000)

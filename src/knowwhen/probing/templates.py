@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from knowwhen.collect.prompt_files import EVERY_RELATION, Prompt, Prompts, read_prompts
+from knowwhen.collect.templates import read_template
 from knowwhen.errors import InputError
+from knowwhen.files import StrPath, is_file
 from knowwhen.models.specs import Control
 from knowwhen.probing.facts import Facts
 from knowwhen.records.sources import Source
@@ -20,7 +23,7 @@ class Templates:
     def read(
         cls,
         relations: Source | None,
-        template: str | None,
+        template: StrPath | None,
         files: Sequence[Source] = (),
         sources: Sequence[str] = (),
     ) -> Self:
@@ -30,7 +33,9 @@ class Templates:
             raise InputError("--source does nothing without --prompts. Add that.")
         manuals = {} if relations is None else read_prompts([relations])
         if template is not None:
-            manuals[EVERY_RELATION] = [Prompt.from_row({"template": template})]
+            is_text = isinstance(template, str) and not is_file(template)
+            text = template if is_text else read_template(Path(template))
+            manuals[EVERY_RELATION] = [Prompt.from_row({"template": text})]
         for first, *more in manuals.values():
             if more:
                 raise InputError(

@@ -13,6 +13,7 @@ from knowwhen.errors import InputError
 from knowwhen.models.altering import to_bytes, with_new_prefix
 from knowwhen.models.cloze import ClozeModel, Ids
 from knowwhen.models.likelihoods import Reader
+from knowwhen.models.schedule import share_of_peak
 from knowwhen.probing import encoding
 from knowwhen.probing.asking import question_for
 from knowwhen.probing.facts import Fact
@@ -29,7 +30,6 @@ from knowwhen.probing.searching import Lesson
 from knowwhen.progress import progress
 
 BATCHES_SORTED_TOGETHER = 8
-SHARE_OF_WARM_UP = 0.1
 IGNORED = -100  # The label that Transformers leaves out of a loss.
 
 Loss = Callable[[Sequence[Fact]], Tensor]
@@ -111,13 +111,11 @@ def _train(
     optimizer = torch.optim.AdamW(parameters, plan.learning_rate, weight_decay=0, fused=True)
     rng = np.random.default_rng(plan.seed)
     steps = plan.epochs * math.ceil(len(lesson.train) / FACTS_IN_A_STEP)
-    warm_up, step = max(SHARE_OF_WARM_UP * steps, 1), 0
-    best, lowest = b"", math.inf
+    best, lowest, step = b"", math.inf, 0
     with progress(lesson.relation, total=steps, unit="steps") as bar:
         for _ in range(plan.epochs):
             for batch in _batches(lesson.train, rng):
-                share = min((step + 1) / warm_up, (steps - step) / max(steps - warm_up, 1), 1)
-                optimizer.param_groups[0]["lr"] = plan.learning_rate * share
+                optimizer.param_groups[0]["lr"] = plan.learning_rate * share_of_peak(step, steps)
                 torch.autograd.backward(loss(batch))
                 optimizer.step()
                 optimizer.zero_grad()

@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Self, TypeGuard
 
-from knowwhen.collect.prompt_files import EVERY_RELATION
+from knowwhen.collect.prompt_files import EVERY_RELATION, by_relation
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath
-from knowwhen.probing.facts import Fact, by_relation, read_facts
+from knowwhen.probing.facts import Fact, read_facts
 from knowwhen.records.formats import suffix_of
 from knowwhen.records.reading import read_lines
 from knowwhen.records.sources import Source, source_name

@@ -45,6 +45,13 @@ def chosen_option(text: str, choices: Sequence[str]) -> int | None:
     return _worded_in(text if any(map(RULED_OUT.search, choices)) else affirmed, choices)
 
 
+def referenced_option(reference: str, choices: Sequence[str]) -> int | None:
+    """In a reference, unlike a reply to lettered options, an option's text outranks a letter."""
+    texts = [choice.strip() for choice in choices]
+    wanted = reference.strip()
+    return texts.index(wanted) if wanted and wanted in texts else chosen_option(reference, choices)
+
+
 def options_in(question: str) -> tuple[str, ...]:
     """Return the options that a question lists as A) ... B) ..., or nothing."""
     _, *parts = LISTED_OPTION.split(question)

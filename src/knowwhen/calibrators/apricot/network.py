@@ -14,7 +14,8 @@ from knowwhen.calibrators.apricot.inputs import Format, Reader
 from knowwhen.calibrators.apricot.settings import Recipe
 from knowwhen.calibrators.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
 from knowwhen.errors import InputError, warn
-from knowwhen.models.loading import cause_of, quietly, source_of
+from knowwhen.models.hub import source_of
+from knowwhen.models.loading import cause_of, quietly
 from knowwhen.progress import progress
 from knowwhen.stats.arrays import Floats
 
