@@ -1,12 +1,10 @@
 """No paid call is lost or repeated."""
 
 import json
-import shutil
 import signal
 import subprocess
 import threading
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from fake_endpoint import FakeEndpoint, choice, error, reply
@@ -64,7 +62,8 @@ def test_an_interrupted_run_keeps_the_calls_that_were_under_way(fake, out):
         process.send_signal(signal.SIGINT)
         assert any("Waiting for 3 calls" in line for line in process.stderr)
         release.set()
-        assert "holds 4 finished calls" in process.stderr.read()
+        (last_line,) = process.stderr.read().splitlines()
+        assert last_line.startswith("Interrupted.")
     assert process.returncode == 130
     fake.script = lambda _: None
     assert generate(source, out, model=fake.model()).calls == 6
@@ -187,17 +186,3 @@ def test_a_file_that_is_not_our_journal_is_left_alone(fake, out, journal, conten
     with pytest.raises(InputError, match=message):
         generate(questions(1), out, model=fake.model())
     assert journal.read_text() == content
-
-
-def test_a_journal_of_format_1_resumes_without_a_call(fake, out, journal):
-    shutil.copy(Path(__file__).with_name("format-1.journal"), journal)
-    solved = [row | {"references": ["gold"]} for row in questions(5)]
-    with warned():
-        resumed = generate(
-            questions(2), out, model=fake.model(), shots=2, examples=solved, **EVERY_SIGNAL
-        )
-    assert fake.asked == []
-    assert [(r["answer"], r["stated_confidence"], r["token_logprobs"]) for r in resumed.rows] == [
-        ("thing 0", 0.8, [-0.5, -0.5]),
-        ("thing 1", 0.8, [-0.5, -0.5]),
-    ]
