@@ -8,7 +8,7 @@ import knowwhen
 from knowwhen import InputError
 from knowwhen.calibrators.calibrator import manifest_of
 from knowwhen.records.record import Record
-from knowwhen.serving import drift as drifts
+from knowwhen.serving import audits
 from knowwhen.serving.monitoring import Monitor
 
 
@@ -83,7 +83,7 @@ def test_a_label_goes_to_the_newest_row_of_an_id_as_in_the_log(calibrator):
 
 def test_late_labels_and_frequent_looks_give_the_same_audit(monkeypatch):
     labels = [n < 60 or n % 2 == 0 for n in range(200)]
-    at_once, late = drifts.ErrorWatch(0.1), drifts.ErrorWatch(0.1)
+    at_once, late = audits.ErrorWatch(0.1), audits.ErrorWatch(0.1)
     for number, label in enumerate(labels):
         at_once.add(str(number), label)
         late.add(str(number), None)
@@ -94,8 +94,8 @@ def test_late_labels_and_frequent_looks_give_the_same_audit(monkeypatch):
     for number in range(195, 200):
         late.label(str(number), labels[number])
     assert late.audit() == at_once.audit()
-    monkeypatch.setattr(drifts, "AUDITS_KEPT", 50)
-    forgetful = drifts.ErrorWatch(0.1)
+    monkeypatch.setattr(audits, "AUDITS_KEPT", 50)
+    forgetful = audits.ErrorWatch(0.1)
     for number, label in enumerate(labels):
         forgetful.add(str(number), label)
     assert forgetful.audit().alarm.at == at_once.audit().alarm.at

@@ -83,17 +83,28 @@ class Approach:
 def checked_features(features: Sequence[str]) -> tuple[str, ...]:
     names = (features,) if isinstance(features, str) else tuple(features)
     for name in names:
-        if name in PARSERS or name in SCORE_FIELDS:
-            raise InputError(
-                f"--feature {name} names a field of the record. Signals are used without asking, "
-                "and labels and scores never are. Name only columns of your own."
-            )
-        if FIELD_OF.get(key_of(name)) in LABEL_FIELDS or name == SCORE_COLUMN:
-            raise InputError(
-                f"--feature {name} names a label, which no score may read. If the column is known "
-                "before an answer is graded, rename it."
-            )
+        _check_column("--feature", name, "Signals are used without asking")
     return names
+
+
+def check_by(by: str | None) -> None:
+    if by is not None and (not isinstance(by, str) or not by.strip()):
+        raise InputError("--by takes the name of one column. For two, join them in a new column.")
+    if by not in (None, "model"):
+        _check_column("--by", by, "Of those, it takes only 'model'")
+
+
+def _check_column(flag: str, name: str, fields_in_use: str) -> None:
+    if name in PARSERS or name in SCORE_FIELDS:
+        raise InputError(
+            f"{flag} {name} names a field of the record. {fields_in_use}, and labels and scores "
+            "are never read. Name only columns of your own."
+        )
+    if FIELD_OF.get(key_of(name)) in LABEL_FIELDS or name == SCORE_COLUMN:
+        raise InputError(
+            f"{flag} {name} names a label, which no score may read. If the column is known "
+            "before an answer is graded, rename it."
+        )
 
 
 def check_seed(seed: int) -> None:

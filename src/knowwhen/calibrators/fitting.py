@@ -1,29 +1,41 @@
 """From a log of graded answers to a calibrator."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD
-from knowwhen.calibrators.approach import Approach, check_all_is_used, check_seed, checked_features
+from knowwhen.calibrators.approach import (
+    Approach,
+    check_all_is_used,
+    check_by,
+    check_seed,
+    checked_features,
+)
 from knowwhen.calibrators.apricot.settings import FineTuning
-from knowwhen.calibrators.calibrator import Calibrator, confidences, rounded
-from knowwhen.calibrators.held_out import judge
+from knowwhen.calibrators.calibrator import Calibrator
+from knowwhen.calibrators.certifying import Certifier
+from knowwhen.calibrators.held_out import judge, judge_cascade, judge_values
 from knowwhen.calibrators.log import FEWEST_ROWS, Log, check_outcomes, read_log, with_validation
-from knowwhen.calibrators.manifest import Guarantee, Manifest
-from knowwhen.calibrators.raw_signals import STATED, success_rate
+from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.raw_signals import AGREEMENT, STATED, success_rate
+from knowwhen.calibrators.refining.samples import without_draws
+from knowwhen.calibrators.refining.training import fit_refiner, most_samples
+from knowwhen.calibrators.refining.values import common_values, values_of
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.splits import FOLDS, one_row_per_group, reserve
 from knowwhen.calibrators.traffic import Traffic
+from knowwhen.calibrators.verdicts import CONFIDENCE_DECIMALS, scored_in_batches
 from knowwhen.calibrators.watch import settings_seen
 from knowwhen.collect.fingerprints import fingerprint
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, check_range
 from knowwhen.files import StrPath
 from knowwhen.records.audits import is_volunteered
 from knowwhen.records.sources import Source
-from knowwhen.stats.arrays import Bools, Floats, Ints
-from knowwhen.stats.risk_control import certify, lowest_risk, reserved_rows_needed
+from knowwhen.stats.arrays import Bools
 from knowwhen.version import __version__
 
 
@@ -33,6 +45,8 @@ def fit(
     method: str = DEFAULT_METHOD,
     max_risk: float | None = None,
     delta: float = DEFAULT_DELTA,
+    by: str | None = None,
+    cascade: float | None = None,
     encoder: StrPath | None = DEFAULT_ENCODER,
     group_by: str | None = None,
     features: Sequence[str] = (),
@@ -49,6 +63,8 @@ def fit(
         max_risk: Certify a threshold at or above which at most this share of answers is wrong.
             A third of the questions is then reserved for that test.
         delta: The chance allowed that this guarantee fails.
+        by: A column, or "model". Each of its values is calibrated, and certified, on its own.
+        cascade: Draw samples only while in doubt, and this many on average.
         encoder: A hub name or folder with an ONNX sentence encoder. None needs no download.
         group_by: A column, such as a conversation's id, whose rows are never split.
         features: Further columns to learn from. They must be known when scoring too.
@@ -61,40 +77,59 @@ def fit(
     check_all_is_used([method], features, fine_tuning, validation is not None)
     _check_shares(max_risk, delta)
     check_seed(seed)
+    check_by(by)
+    check_range("--cascade", cascade, 0.01, math.inf)
+    if cascade and approach.method.signal is AGREEMENT:
+        raise InputError("--cascade starts without samples, unlike --method agreement. Drop one.")
     if lack := approach.lack_here():
         raise InputError(f"--method {method} cannot be fitted: {lack}.")
-    log = read_log(data, features, group_by)
+    columns = [*features, by] if by else features
+    log = read_log(data, columns, group_by)
     if validation is not None:
-        log = with_validation(log, validation, features, group_by)
+        log = with_validation(log, validation, columns, group_by)
     if lack := approach.lack_in(log):
         raise InputError(
             f"--method {method} cannot be fitted: {lack}. Collect that with `knowwhen generate`, "
             "or choose another method."
         )
     records, correct, groups = log.records, log.correct, log.groups
+    values = values_of(records, by)
+    common = common_values(values, by, log.name) if by else []
+    most = most_samples(log, cascade) if cascade else 0
 
     rng = np.random.default_rng(seed)
-    reserved = np.zeros(len(records), dtype=bool)
     fair = np.array([not is_volunteered(record) for record in records])
-    if max_risk:
-        own = ~log.from_validation
-        if not fair[own].any():
-            raise InputError(
-                f"{log.name} has only volunteered labels, on which no guarantee can rest. Label "
-                "the rows marked 'audit', or leave out --max-risk."
-            )
-        reserved[own] = reserve(groups[own], fair[own], rng)
+    reserved = _reserve(log, fair, rng) if max_risk else np.zeros(len(records), dtype=bool)
     used = ~reserved
     check_outcomes(log.take(used & ~log.from_validation), bool(max_risk))
-    training = approach.training(log.take(used), seed, rng)
+    shown = replace(log, records=list(map(without_draws, records))) if cascade else log
+    training = approach.training(shown.take(used), seed, rng)
     fitted = approach.method.fit(training)
 
     confidence = np.full(len(records), np.nan)
-    confidence[used] = rounded(fitted.held_out)
-    guarantee = None
+    confidence[used] = fitted.held_out
+    planning = ~np.isnan(confidence)
+    certifier = None
     if max_risk:
-        confidence[reserved] = confidences(fitted.scorer, log.take(reserved).records, "reserved")
-        guarantee = _certify(log, confidence, reserved, fair, max_risk, delta, rng)
+        certifier = Certifier(log, reserved, fair, values, common, max_risk, delta, rng)
+    refined = fit_refiner(
+        log.take(planning),
+        confidence[planning],
+        by=by,
+        common=common,
+        cascade=cascade,
+        most=most,
+        aims=certifier.aims if certifier else None,
+        seed=seed,
+    )
+    confidence[planning] = refined.held_out.round(CONFIDENCE_DECIMALS)
+    guarantee, tested = None, []
+    if certifier:
+        reserve_rows = log.take(reserved).records
+        tested = scored_in_batches(fitted.scorer, refined.refiner, reserve_rows, "reserved")
+        confidence[reserved], in_doubt = [own.confidence for own in tested], reserved.copy()
+        in_doubt[reserved] = [own.in_doubt for own in tested]
+        guarantee = certifier.guarantee(confidence, in_doubt)
     folds = np.full(len(records), FOLDS)
     folds[used] = training.folds
     base_rates = np.array([correct[used & (folds != fold)].mean() for fold in range(FOLDS + 1)])
@@ -116,47 +151,28 @@ def fit(
         success_rate=success_rate(records) if approach.method.signal is STATED else None,
         encoder=training.encoder.identity if training.encoder else None,
         fine_tuned=fitted.fine_tuned,
+        by=judge_values(log, confidence, by, values, common) if by else None,
+        cascade=judge_cascade(refined, correct[planning], tested, cascade) if cascade else None,
         guarantee=guarantee,
         held_out=judge(log.take(judged), confidence[judged], base_rates[folds[judged]]),
     )
-    drawn = _drawn(groups, fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair), rng)
+    typical = fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair)
+    drawn = one_row_per_group(groups, typical, rng)
     traffic = Traffic.of([records[number].question for number in drawn], confidence[drawn])
     name = fingerprint(manifest.model_dump(mode="json"), traffic.model_dump(mode="json"))
-    return Calibrator(manifest.model_copy(update={"id": name[:12]}), fitted.scorer, traffic)
+    manifest = manifest.model_copy(update={"id": name[:12]})
+    return Calibrator(manifest, fitted.scorer, refined.refiner, traffic)
 
 
-def _drawn(groups: Ints, wanted: Bools, rng: np.random.Generator) -> Ints:
-    return np.flatnonzero(wanted)[one_row_per_group(groups[wanted], rng)]
-
-
-def _certify(
-    log: Log,
-    confidence: Floats,
-    reserved: Bools,
-    fair: Bools,
-    max_risk: float,
-    delta: float,
-    rng: np.random.Generator,
-) -> Guarantee:
-    correct, drawn = log.correct, _drawn(log.groups, fair | ~reserved, rng)
-    drawn = drawn[~np.isnan(confidence[drawn])]
-    tested, planning = drawn[reserved[drawn]], drawn[~reserved[drawn]]
-    passed = certify(confidence[planning], confidence[tested], correct[tested], max_risk, delta)
-    more_rows, drawn = None, drawn[fair[drawn]]
-    if passed is None:
-        size = reserved_rows_needed(confidence[drawn], correct[drawn], len(tested), max_risk, delta)
-        more_rows = size and round(len(correct) * (size / len(tested) - 1))
-    return Guarantee(
-        max_risk=max_risk,
-        delta=delta,
-        threshold=passed.threshold if passed else None,
-        reserved=len(tested),
-        answered=passed.answered if passed else 0,
-        errors=passed.errors if passed else 0,
-        one_row_per_group=len(tested) < int((reserved & fair).sum()),
-        lowest_risk=lowest_risk(confidence[drawn], correct[drawn]),
-        more_rows_needed=more_rows,
-    )
+def _reserve(log: Log, fair: Bools, rng: np.random.Generator) -> Bools:
+    own, reserved = ~log.from_validation, np.zeros(len(fair), dtype=bool)
+    if not fair[own].any():
+        raise InputError(
+            f"{log.name} has only volunteered labels, on which no guarantee can rest. Label "
+            "the rows marked 'audit', or leave out --max-risk."
+        )
+    reserved[own] = reserve(log.groups[own], fair[own], rng)
+    return reserved
 
 
 def _check_shares(max_risk: float | None, delta: float) -> None:

@@ -1,12 +1,18 @@
 """Judge a new calibrator beside what the user had without it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from knowwhen.calibrators.log import Log
-from knowwhen.calibrators.manifest import Figures, HeldOut
+from knowwhen.calibrators.manifest import By, Cascade, Figures, HeldOut, ValueFigures
 from knowwhen.calibrators.raw_signals import RAW_SIGNALS
+from knowwhen.calibrators.refining.training import Refined
+from knowwhen.calibrators.refining.values import Values
+from knowwhen.calibrators.verdicts import Verdict
 from knowwhen.stats.arrays import Bools, Floats, Ints
-from knowwhen.stats.intervals import UNDEFINED
+from knowwhen.stats.intervals import UNDEFINED, proportion
+from knowwhen.stats.metrics import auroc
 from knowwhen.stats.summary import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 
 
@@ -28,6 +34,42 @@ def judge(log: Log, confidence: Floats, constant: Floats) -> HeldOut:
         raw_signals=raw_signals,
         brier_gain=brier_gain(confidence, constant, correct, groups),
     )
+
+
+def judge_values(
+    log: Log, confidence: Floats, column: str, values: Values, common: Sequence[str]
+) -> By:
+    """`confidence` is NaN where none is held out."""
+
+    def figures(own: Bools) -> ValueFigures:
+        rows = own & ~np.isnan(confidence)
+        correct = log.correct[rows]
+        return ValueFigures(
+            rows=int(own.sum()),
+            accuracy=proportion(correct, log.groups[rows]),
+            confidence=float(confidence[rows].mean()) if rows.any() else None,
+            auroc=auroc(confidence[rows], correct) if _is_mixed(correct) else None,
+        )
+
+    return By(column=column, values={value: figures(values == value) for value in common})
+
+
+def judge_cascade(
+    refined: Refined, correct: Bools, reserved: Sequence[Verdict], budget: float
+) -> Cascade:
+    ways = refined.paths[:, 0], refined.held_out, refined.paths[:, -1]
+    none, running, every = (auroc(confidence, correct) for confidence in ways)
+    return Cascade(
+        budget=budget,
+        most_samples=refined.paths.shape[1] - 1,
+        mean_samples=np.mean([*refined.samples_used, *(v.samples_used or 0 for v in reserved)]),
+        auroc=(none, running, every) if _is_mixed(correct) else None,
+        ran_out=sum(verdict.in_doubt for verdict in reserved),
+    )
+
+
+def _is_mixed(correct: Bools) -> bool:
+    return bool(correct.any() and not correct.all())
 
 
 def _figures(scores: Floats, correct: Bools, groups: Ints) -> Figures:

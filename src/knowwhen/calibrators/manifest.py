@@ -18,7 +18,8 @@ class Guarantee(BaseModel, frozen=True):
 
     max_risk: Share
     delta: Share
-    threshold: Share | None  # None: nothing could be certified, so every row is abstained on.
+    threshold: Share | None  # None: nothing could be certified, or each value has its own.
+    by_value: dict[str, "Guarantee"] = {}  # With `by`. They share `delta`, so all hold at once.
     reserved: int  # Independent rows that served only this test.
     answered: int
     errors: int
@@ -28,7 +29,14 @@ class Guarantee(BaseModel, frozen=True):
 
     @property
     def coverage(self) -> float:
-        return self.answered / self.reserved
+        return self.answered / max(self.reserved, 1)
+
+    @property
+    def is_certified(self) -> bool:
+        return any(own.threshold is not None for own in (self, *self.by_value.values()))
+
+    def threshold_for(self, value: str) -> float | None:
+        return self.by_value.get(value, self).threshold
 
 
 class Figures(BaseModel, frozen=True):
@@ -45,6 +53,30 @@ class HeldOut(BaseModel, frozen=True):
     constant: Figures
     raw_signals: dict[str, Figures]
     brier_gain: Estimate  # Over the constant, with a paired interval.
+
+
+class ValueFigures(BaseModel, frozen=True):
+    rows: int
+    # These are of the held-out rows, of which there may be none.
+    accuracy: Estimate
+    confidence: Share | None
+    auroc: Share | None
+
+
+class By(BaseModel, frozen=True):
+    """The column within whose values it is calibrated."""
+
+    column: str
+    values: dict[str, ValueFigures]  # Commonest first. The rare ones are left out.
+
+
+class Cascade(BaseModel, frozen=True):
+    budget: float  # The mean number of samples that was asked for.
+    most_samples: int
+    mean_samples: float  # On held-out rows.
+    # Held out, on the training rows: without samples, as it runs, and with all of them.
+    auroc: tuple[Share, Share, Share] | None
+    ran_out: int  # Reserved rows that were in doubt after their last sample.
 
 
 class Clusters(BaseModel, frozen=True):
@@ -82,5 +114,11 @@ class Manifest(BaseModel, frozen=True):
     success_rate: Share | None = None  # Of `verbalized`: the share of replies that could be read.
     encoder: EncoderIdentity | None
     fine_tuned: FineTuned | None = None
+    by: By | None = None
+    cascade: Cascade | None = None
     guarantee: Guarantee | None
     held_out: HeldOut
+
+    @property
+    def by_column(self) -> str | None:
+        return self.by.column if self.by else None

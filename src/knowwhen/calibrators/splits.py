@@ -47,7 +47,7 @@ def reserve(groups: Ints, fair: Bools, rng: np.random.Generator) -> Bools:
     return np.isin(groups, names[: round(len(np.unique(groups)) * RESERVED_SHARE)])
 
 
-def one_row_per_group(groups: Ints, rng: np.random.Generator) -> Ints:
-    """Draw a row from each group. The test of a threshold needs independent rows."""
-    order = rng.permutation(len(groups))
+def one_row_per_group(groups: Ints, wanted: Bools, rng: np.random.Generator) -> Ints:
+    """Draw a `wanted` row from each group. The test of a threshold needs independent rows."""
+    order = np.flatnonzero(wanted)[rng.permutation(int(wanted.sum()))]
     return order[np.unique(groups[order], return_index=True)[1]]

@@ -3,32 +3,51 @@
 import math
 from collections.abc import Iterator
 
-from knowwhen.calibrators.manifest import Figures, FineTuned, Guarantee, HeldOut, Manifest
+from knowwhen.calibrators.manifest import (
+    By,
+    Cascade,
+    Figures,
+    FineTuned,
+    Guarantee,
+    HeldOut,
+    Manifest,
+)
 from knowwhen.calibrators.methods import METHODS
+from knowwhen.calibrators.refining.values import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
 from knowwhen.calibrators.signals import describe
 from knowwhen.errors import count
-from knowwhen.stats.intervals import Estimate
 from knowwhen.stats.risk_control import fewest_answers
 from knowwhen.text.wrapping import wrap
+
+LONGEST_NAME = 22
 
 
 def summarise_fit(manifest: Manifest) -> str:
     held_out = manifest.held_out
     paragraphs = [wrap(_inputs(manifest)), _table(held_out), wrap(_against_constant(held_out))]
-    if guarantee := manifest.guarantee:
-        tell = _not_certified if guarantee.threshold is None else _certified
-        paragraphs.append(wrap(tell(guarantee)))
+    guarantee = manifest.guarantee
+    if manifest.cascade:
+        paragraphs.append(wrap(_cascade(manifest.cascade)))
+    if by := manifest.by:
+        paragraphs += [_table_by(by, guarantee), wrap(_other_values(by, manifest.rows, guarantee))]
+        paragraphs += [wrap(_certified_by(by.column, guarantee))] if guarantee else []
+    elif guarantee:
+        paragraphs.append(
+            wrap((_certified if guarantee.is_certified else _not_certified)(guarantee))
+        )
     return "\n\n".join(paragraphs)
 
 
 def _inputs(manifest: Manifest) -> str:
     encoder = f"the encoder {manifest.encoder.name}" if manifest.encoder else "no encoder"
+    read = [*manifest.texts, *manifest.signals, *["samples"] * bool(manifest.cascade)]
+    read += [manifest.by.column] if manifest.by else []
     article = "an" if manifest.method[0] in "aeiou" else "a"
     sentences = [
         f"Fitted {article} {manifest.method} calibrator on {count(manifest.rows, 'answer')}, "
         f"{manifest.accuracy:.1%} of them right"
         f"{f', with {encoder}' if METHODS[manifest.method].stacks else ''}.",
-        f"It reads: {describe([*manifest.texts, *manifest.signals]) or 'nothing'}.",
+        f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}.",
     ]
     if manifest.success_rate is not None:
         sentences.append(
@@ -72,7 +91,7 @@ def _table(held_out: HeldOut) -> str:
 
     def cells(figures: Figures) -> tuple[str, ...]:
         auroc = "-" if figures.auroc.value is None else str(figures.auroc)
-        return auroc, _value(figures.brier), _value(figures.ece), f"{figures.n:,}"
+        return auroc, _value(figures.brier.value), _value(figures.ece.value), f"{figures.n:,}"
 
     return "\n".join(
         [
@@ -99,11 +118,95 @@ def _against_constant(held_out: HeldOut) -> str:
     )
 
 
+def _cascade(cascade: Cascade) -> str:
+    sentences = [
+        f"Cascade: it draws {cascade.mean_samples:.1f} samples an answer on average, and at most "
+        f"{cascade.most_samples}."
+    ]
+    if cascade.auroc:
+        sentences.append(
+            "On the training rows, held out, its AUROC is {:.3f} without samples, {:.3f} as it "
+            "runs, and {:.3f} with all of them.".format(*cascade.auroc)
+        )
+    if cascade.ran_out:
+        sentences.append(
+            f"{count(cascade.ran_out, 'reserved row')} ran out of samples while in doubt, and "
+            "counted against the guarantee: as answered if wrong, and as withheld if right."
+        )
+    return " ".join(sentences)
+
+
+def _table_by(by: By, guarantee: Guarantee | None) -> str:
+    titles = ["Rows", "Right (95% interval)", "Confidence", "AUROC"]
+    lines = [[by.column, *titles, *["Threshold", "Answered"] * bool(guarantee)]]
+    for value, own in by.values.items():
+        right = "-" if own.accuracy.value is None else str(own.accuracy)
+        cells = [shown(value), f"{own.rows:,}", right, _value(own.confidence), _value(own.auroc)]
+        if guarantee and (part := guarantee.by_value[value]):
+            cells += [_value(part.threshold, "none"), f"{part.coverage:.0%}"]
+        lines.append(cells)
+    for cells in lines:
+        name = " ".join(cells[0].split())
+        cells[0] = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        f"  {name:<{widths[0]}}  {'  '.join(map(str.rjust, cells, widths[1:]))}"
+        for name, *cells in lines
+    )
+
+
+def _other_values(by: By, rows: int, guarantee: Guarantee | None) -> str:
+    rare = rows - sum(own.rows for own in by.values.values())
+    why = f"have fewer than {FEWEST_ROWS_OF_A_VALUE} rows"
+    why = f"are not among the {MOST_VALUES} commonest" if len(by.values) == MOST_VALUES else why
+    return (
+        f"Each of these is calibrated on its own. A row with any other {by.column!r} gets the "
+        f"pooled confidence{', and is always abstained on' if guarantee else ''}."
+        + f" That goes for {count(rare, 'row')} here, whose values {why}."
+        * bool(rare)
+    )
+
+
+def _certified_by(column: str, guarantee: Guarantee) -> str:
+    parts = guarantee.by_value
+    failed = {value: own for value, own in parts.items() if not own.is_certified}
+    if guarantee.is_certified:
+        where = f"within each {column!r}, of the answers at or above its threshold"
+        sentences = [_promise(guarantee, where, " for all of them at once")]
+        if failed:
+            sentences.append(
+                f"No threshold could be certified for {len(failed)} of the {len(parts)} values, so "
+                "it always abstains on those."
+            )
+    else:
+        sentences = [
+            f"No threshold could be certified for a risk of {_percent(guarantee.max_risk)} for any "
+            f"{column!r}, so it will abstain on everything."
+        ]
+    if wanted := [
+        f"{_two_digits(own.more_rows_needed):,} for {shown(value)}"
+        for value, own in failed.items()
+        if own.more_rows_needed
+    ]:
+        sentences.append(f"It would take about this many more rows: {', '.join(wanted)}.")
+    if len(wanted) < len(failed):
+        sentences.append(
+            f"{'For the others' if wanted else 'There'}, even the most confident answers are not "
+            "seen to be right often enough. Add signals, merge small values, or raise --max-risk."
+        )
+    return " ".join(sentences)
+
+
 def _certified(guarantee: Guarantee) -> str:
+    where = f"of the answers with a confidence of at least {guarantee.threshold:.3f}"
+    return _promise(guarantee, where)
+
+
+def _promise(guarantee: Guarantee, where: str, at_once: str = "") -> str:
     counting = ", counting each question or group once" if guarantee.one_row_per_group else ""
     return (
-        f"Guarantee: of the answers with a confidence of at least {guarantee.threshold:.3f}, at "
-        f"most {_percent(guarantee.max_risk)} are wrong. This holds with probability "
+        f"Guarantee: {where}, at most {_percent(guarantee.max_risk)} are wrong. This holds"
+        f"{at_once} with probability "
         f"{_percent(1 - guarantee.delta)}, for new questions like these{counting}. Coverage: it "
         f"answers {guarantee.coverage:.0%} of questions ({guarantee.answered:,} of "
         f"{guarantee.reserved:,} reserved rows, with {count(guarantee.errors, 'error')}) and "
@@ -132,8 +235,8 @@ def _not_certified(guarantee: Guarantee) -> str:
     return " ".join(parts)
 
 
-def _value(estimate: Estimate) -> str:
-    return "-" if estimate.value is None else f"{estimate.value:.3f}"
+def _value(number: float | None, lacking: str = "-") -> str:
+    return lacking if number is None else f"{number:.3f}"
 
 
 def _percent(share: float) -> str:

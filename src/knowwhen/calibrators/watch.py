@@ -2,11 +2,13 @@
 
 import json
 import math
+import reprlib
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.refining.values import value_of
 from knowwhen.calibrators.signals import describe, signals_of
 from knowwhen.errors import count, warn
 from knowwhen.records.fields import is_blank
@@ -28,10 +30,37 @@ def settings_seen(records: Iterable[Record]) -> dict[str, list[Any]]:
     return seen
 
 
+def unknown_value(manifest: Manifest, record: Record) -> str | None:
+    """Say what becomes of a row whose value of `--by` has no calibration of its own."""
+    if not manifest.by or (value := value_of(record, manifest.by.column)) in manifest.by.values:
+        return None
+    column = manifest.by.column
+    cause = f"the calibrator has seen too few rows whose {column!r} is {reprlib.repr(value)}"
+    return (
+        f"{cause if value else f'there is no {column!r}'}. Such rows get the pooled confidence"
+        f"{', and are abstained on' if manifest.guarantee else ''}. "
+        f"{'Fit again with such rows, or check the spelling' if value else 'Give it'}."
+    )
+
+
+def warn_of_doubt(manifest: Manifest, in_doubt: int, rows: int) -> None:
+    if in_doubt and manifest.cascade:
+        fate = "are scored from what they have"
+        if manifest.guarantee:
+            fate = "are abstained on. The guarantee is for a cascade that gets its samples"
+        warn(
+            f"The cascade ran out of samples in {in_doubt:,} of {count(rows, 'row')}. Such rows "
+            f"are marked 'in_doubt', and {fate}. It may want up to "
+            f"{manifest.cascade.most_samples} 'samples' for a row."
+        )
+
+
 class Watch:
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
         self._rows = self._certain = 0
+        self.in_doubt = 0  # Rows on which a cascade ran out of samples.
+        self._unknown = ""  # A remark on the first row with such a value.
         self._lacking: Counter[str] = Counter()
         self._first_row_with: dict[str, str] = {}  # The place of each remark.
         self._other_settings: dict[str, tuple[str, Any]] = {}  # Each one's first place and value.
@@ -57,17 +86,23 @@ class Watch:
         for remark, applies in remarks.items():
             if applies:
                 self._first_row_with.setdefault(remark, record.place)
+        if not self._unknown and (unknown := unknown_value(manifest, record)):
+            self._unknown = f"{record.place}: {unknown}"
         for name, value in record.generation_settings.items():
-            if value not in manifest.generation_settings.get(name, [value]):
+            is_free = name == "samples" and manifest.cascade
+            if not is_free and value not in manifest.generation_settings.get(name, [value]):
                 self._other_settings.setdefault(name, (record.place, value))
 
     def warn(self) -> None:
         manifest = self._manifest
         for remark, place in self._first_row_with.items():
             warn(f"{place}: {remark}")
+        if self._unknown:
+            warn(self._unknown)
         self._warn_of_settings()
+        warn_of_doubt(manifest, self.in_doubt, self._rows)
         lacking = [name for name in manifest.signals if self._lacks_unusually(name)]
-        if lacking and manifest.guarantee and manifest.guarantee.threshold is not None:
+        if lacking and manifest.guarantee and manifest.guarantee.is_certified:
             most = max(self._lacking[name] for name in lacking)
             warn(
                 f"The guarantee relied on signals that are missing here: {describe(lacking)} (in "

@@ -13,6 +13,11 @@ METHOD_HELP = (
     "`stacked`, `apricot`, `apricot-binary`, `stacked-apricot`, or a baseline: `constant`, "
     "`likelihood`, `platt`, `isotonic`, `verbalized`, `agreement`."
 )
+BY_HELP = (
+    "Calibrate and certify each value of this column on its own, such as a topic or `model`. To "
+    "keep rows in one fold, see `--group-by`."
+)
+CASCADE_HELP = "Use `samples` one at a time, only while in doubt, and N on average."
 
 
 def fit(
@@ -26,6 +31,8 @@ def fit(
     delta: Annotated[
         float, typer.Option(metavar="D", help="The chance allowed that this guarantee fails.")
     ] = DEFAULT_DELTA,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help=BY_HELP)] = None,
+    cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
     encoder: EncoderName = DEFAULT_ENCODER,
     group_by: GroupBy = None,
@@ -59,6 +66,8 @@ def fit(
         method=method,
         max_risk=max_risk,
         delta=delta,
+        by=by,
+        cascade=cascade,
         encoder=encoder,
         group_by=group_by,
         features=feature or (),

@@ -29,8 +29,9 @@ def score(
 
     Example: `knowwhen score calibrator new.jsonl -o scored.jsonl`
     """
-    from knowwhen.calibrators.calibrator import load, write_scored
+    from knowwhen.calibrators.calibrator import load
     from knowwhen.calibrators.storage import stored_paths
+    from knowwhen.calibrators.verdicts import write_scored
 
     check_distinct(stored_paths(folder), [output])
     if look_up("--engine", engine, {"local": False, "ray": True}):

@@ -32,6 +32,8 @@ class ScoreRequest(BaseModel):
 class ScoreResult(BaseModel):
     confidence: float
     decision: Annotated[str | None, Field(description="If fitted with a risk.")] = None
+    samples_used: Annotated[int | None, Field(description="If it is a cascade.")] = None
+    in_doubt: Annotated[bool | None, Field(description="It wants another sample.")] = None
     confidence_drivers: list[dict[str, Any]] | None = None
     id: Annotated[str | None, Field(description="The record's own, or the log's.")] = None
     audit: Annotated[bool | None, Field(description="If logged: a label is wanted.")] = None

@@ -12,28 +12,20 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from knowwhen.calibrators.calibrator import (
-    PLACEHOLDER_LOOK_AHEAD,
-    UNREAD,
-    assemble,
-    scored_row,
-    verdicts,
-    write_scored,
-)
+from knowwhen.calibrators.calibrator import UNREAD, assemble, in_batches, verdicts
 from knowwhen.calibrators.manifest import Manifest
 from knowwhen.calibrators.storage import CALIBRATOR, open_folder
-from knowwhen.calibrators.watch import Watch
+from knowwhen.calibrators.verdicts import scored_row, write_scored
+from knowwhen.calibrators.watch import Watch, warn_of_doubt
 from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
 from knowwhen.files import check_writable, is_stream
 from knowwhen.progress import progress
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.listing import FILE_COLUMN, files_of
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
-from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record, Row
 from knowwhen.records.sources import read_records
 from knowwhen.records.writing import check_format
@@ -88,7 +80,9 @@ def score_on_ray(
                 compute=ray.data.ActorPoolStrategy(min_size=workers or 1, max_size=workers or cpus),
             )
         )
-        return write_scored(_rows(messages.iter_rows(), options), manifest.guarantee, output)
+        return write_scored(
+            _rows(messages.iter_rows(), options, manifest), manifest.guarantee, output
+        )
 
 
 @contextmanager
@@ -177,10 +171,7 @@ def _read(
         with warnings.catch_warnings(action="always"):
             warnings.showwarning = remarks.show  # type: ignore[assignment]
             os.chdir(home if Path(home).is_dir() else ".")
-            records = without_placeholders(
-                read_records(source, unread=UNREAD), PLACEHOLDER_LOOK_AHEAD
-            )
-            while batch := list(islice(records, ROWS_IN_A_BLOCK)):
+            for batch in in_batches(read_records(source, unread=UNREAD), ROWS_IN_A_BLOCK):
                 rows = []
                 for record in batch:
                     watch.add(record)
@@ -218,13 +209,15 @@ class _Scorer:
         return _message("rows", [scored_row(*pair, explain=self._explain) for pair in pairs])
 
 
-def _rows(messages: Iterator[Message], options: ReadOptions) -> Iterator[Row]:
-    said = set()
+def _rows(messages: Iterator[Message], options: ReadOptions, manifest: Manifest) -> Iterator[Row]:
+    said, rows, in_doubt = set(), 0, 0
     with progress("Scoring") as bar:
         for message in messages:
             kind, content = message["kind"], json.loads(message["content"])
             if kind == "rows":
                 bar.update(len(content))
+                rows += len(content)
+                in_doubt += sum(row.get("in_doubt") is True for row in content)
                 yield from content
             elif kind == "error":
                 raise InputError(content)
@@ -235,5 +228,6 @@ def _rows(messages: Iterator[Message], options: ReadOptions) -> Iterator[Row]:
                 (warn if kind == "warning" else tell)(content)
         if options.bad_rows:
             options.bad_rows.write()
-        if not bar.n:
+        warn_of_doubt(manifest, in_doubt, rows)
+        if not rows:
             raise InputError("The files have no rows that can be read. Give a record.")

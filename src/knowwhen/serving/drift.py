@@ -1,9 +1,8 @@
-"""Sequential tests of live rows against what a calibrator was fitted on and what it promised."""
+"""Sequential tests of live rows against what a calibrator was fitted on."""
 
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -20,7 +19,7 @@ ALPHA_OF_A_TEST, ALPHA_OF_A_SAMPLE = 0.01, 0.01
 SHARE_TOLERATED = 0.05
 # Held-out confidences come from models that saw fewer rows than the final one.
 CONFIDENCE_TOLERATED = 0.05
-ROWS_KEPT, QUESTIONS_REMEMBERED, AUDITS_KEPT = 2000, 10_000, 100_000
+ROWS_KEPT, QUESTIONS_REMEMBERED = 2000, 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +28,7 @@ class Alarm:
     at: str  # The place of the row that raised it.
     since: str  # That of the row where the change most likely began.
     message: str
+    value: str | None = None  # Of `--by`, if the errors are those of one value.
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,80 +145,3 @@ class Repeats:
         if len(self._seen) > QUESTIONS_REMEMBERED:
             self._seen.popitem(last=False)
         return is_new
-
-
-@dataclass(frozen=True, slots=True)
-class Audit:
-    """The answered rows that were due a label, and what is known of them."""
-
-    rows: int
-    labelled: int
-    wrong: int
-    evidence: float
-    alarm: Alarm | None
-
-
-@dataclass(slots=True)
-class _Due:
-    place: str
-    correct: bool | None
-
-
-class ErrorWatch:
-    """A row without its label counts as right, so choosing what to label raises no false alarm."""
-
-    def __init__(self, max_risk: float | None) -> None:
-        self._max_risk, self._dropped = max_risk, 0
-        self._rows = deque[_Due]()
-        self._newest: dict[str, _Due] = {}  # Clients may use an id again.
-        self._test: RisingShares | None = None
-        self._alarm: Alarm | None = None
-        self._audit: Audit | None = None
-
-    def add(self, place: str, correct: bool | None) -> None:
-        self._newest[place], self._audit = _Due(place, correct), None
-        self._rows.append(self._newest[place])
-        if len(self._rows) > AUDITS_KEPT:
-            if not self._test or self._test.rows == self._dropped:  # No row goes untested.
-                self._update_test()
-            oldest, self._dropped = self._rows.popleft(), self._dropped + 1
-            if self._newest.get(oldest.place) is oldest:
-                del self._newest[oldest.place]
-
-    def pass_over(self, place: str) -> None:
-        """From now on, a label for this place is about a row that is not due one."""
-        self._newest.pop(place, None)
-
-    def label(self, place: str, correct: bool | None) -> None:
-        if row := self._newest.get(place):
-            if (row.correct is False) != (correct is False):  # The test has to run anew.
-                self._test = self._alarm = None
-            row.correct, self._audit = correct, None
-
-    def audit(self) -> Audit:
-        if self._audit is None:
-            self._update_test()
-            labels = [row.correct for row in self._rows]
-            counts = len(labels), len(labels) - labels.count(None), labels.count(False)
-            self._audit = Audit(*counts, self._test.evidence if self._test else 0.0, self._alarm)
-        return self._audit
-
-    def _update_test(self) -> None:
-        if self._max_risk is None:
-            return
-        if self._test is None:
-            self._test = RisingShares(np.array([self._max_risk]), ALPHA_OF_A_TEST, self._dropped)
-        new = islice(self._rows, self._test.rows - self._dropped, None)
-        self._test.add(_wrong(new)[:, None])
-        if self._test.crossing and not self._alarm:
-            rows = list(islice(self._rows, self._test.crossing.row + 1 - self._dropped))
-            start = start_of_rise(wrong := _wrong(rows), self._max_risk)
-            message = (
-                f"{wrong[start:].mean():.0%} of {len(rows) - start:,} answered rows are wrong, "
-                f"against a promise of {self._max_risk * 100:g}%."
-            )
-            self._alarm = Alarm("errors", rows[-1].place, rows[start].place, message)
-
-
-def _wrong(rows: Iterable[_Due]) -> Bools:
-    return np.array([row.correct is False for row in rows], dtype=bool)

@@ -6,6 +6,7 @@ from typing import Any
 
 from knowwhen.calibrators.calibrator import UNREAD
 from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.refining.values import value_of
 from knowwhen.collect.answers import answer_in, whole_answer
 from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.collect.prompts import listed_choices, prompted_fields
@@ -30,11 +31,20 @@ class Unscored:
     is_answer: bool = True  # A tool call is none, so no policy holds it back.
 
 
+def setting(manifest: Manifest, name: str, default: Any = None) -> Any:
+    """Return the value that a setting of `generate` had, if it had only one."""
+    values = manifest.generation_settings.get(name, ())
+    return values[0] if len(values) == 1 else default
+
+
 class Reader:
     def __init__(self, template: StrPath | None = None, *, whole_replies: bool = False) -> None:
         barred = LABEL_FIELDS | OF_THE_ANSWER
         self._template = Template(template, needs="question", barred=barred) if template else None
         self._whole_replies = whole_replies
+
+    def finds(self, column: str) -> bool:
+        return self._template is not None and column in self._template.places
 
     def asked(self, request: Json, manifest: Manifest) -> Row:
         """Return the fields that are known before the reply. Bad ones raise InputError."""
@@ -45,7 +55,7 @@ class Reader:
             raise InputError(f"'{OWN_KEY}' is not an object. Give fields of a record in it.")
         for name in sorted(given.keys() & {"answer", "reasoning", *UNREAD}):
             raise InputError(f"'{OWN_KEY}' has {name!r}, which only the reply can tell. Remove it.")
-        Record.from_row(given, f"'{OWN_KEY}'")
+        value_of(Record.from_row(given, f"'{OWN_KEY}'"), manifest.by_column)
         chat = from_messages(messages)
         systems = manifest.generation_settings.get("system", ())  # `generate` records these apart.
         turns = [t for t in chat.get("context", ()) if fingerprint(t["content"]) not in systems]
@@ -71,9 +81,8 @@ class Reader:
             return Unscored("the reply could not be read")
         if not str(asked["question"] or "").strip():
             return Unscored("the request has no question in text")
-        (completion,), settings = reply.completions, manifest.generation_settings
-        cot, stops = settings.get("cot") == [True], settings.get("stop") or [None]
-        stop = tuple(stops[0] or ()) if len(stops) == 1 else ()
+        (completion,), cot = reply.completions, setting(manifest, "cot") is True
+        stop = tuple(setting(manifest, "stop") or ())
         if self._whole_replies:
             answer = whole_answer(completion)
         else:

@@ -17,6 +17,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from knowwhen.calibrators.verdicts import CASCADE_FIELDS
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.files import check_writable, is_stream
 from knowwhen.records.audits import AUDIT
@@ -25,11 +26,12 @@ from knowwhen.records.formats import LINES
 from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
 from knowwhen.records.record import Row
 from knowwhen.serving import DEFAULT_AUDIT_SHARE
+from knowwhen.serving.drawing import CALLS_FIELD
 
 OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
 FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
-ALWAYS = ("confidence", "decision")
+ALWAYS = ("confidence", "decision", *CASCADE_FIELDS, CALLS_FIELD)
 UNLOGGED: Row = {"logged": False}
 LONGEST_OPENING = 2**20
 SECTOR = 512  # A write within one is all or nothing.

@@ -11,7 +11,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from knowwhen.calibrators.calibrator import Verdict
+from knowwhen.calibrators.verdicts import Verdict
 from knowwhen.serving.monitoring import Drift
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -37,6 +37,8 @@ class Metrics:
         self._decisions = counter("decisions", "The calibrator's decisions.", "decision")
         self.missing = counter("missing_signals", "Rows that lack a signal in use.", "signal")
         self.actions = counter("actions", "What the proxy did with answers.", "action", "scored")
+        self.sample_calls = counter("sample_calls", "The proxy's calls for a cascade.", "outcome")
+        self._in_doubt = counter("rows_in_doubt", "Rows on which a cascade ran out of samples.")
         self.reloads = counter("reloads", "Tries to swap in a calibrator.", "outcome")
         self.unlogged = counter("unlogged_rows", "Rows that the log could not take.")
         self._queue = gauge("queued_rows", "Rows that wait to be scored.")
@@ -52,6 +54,7 @@ class Metrics:
         for verdict in verdicts:
             self._confidence.observe(verdict.confidence)
             self._decisions.labels(verdict.decision or "none").inc()
+            self._in_doubt.inc(verdict.in_doubt)
 
     def text(self, drift: Drift, queued: int) -> bytes:
         self._queue.set(queued)

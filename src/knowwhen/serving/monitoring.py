@@ -2,26 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
 from typing import Any
 
 from knowwhen.calibrators.calibrator import (
-    BATCH_ROWS,
-    PLACEHOLDER_LOOK_AHEAD,
     Calibrator,
-    decide,
+    in_batches,
     manifest_of,
     traffic_of,
     verdicts,
 )
-from knowwhen.errors import InputError, count, tell
+from knowwhen.calibrators.refining.values import shown, value_of
+from knowwhen.calibrators.verdicts import decide, scored_row
+from knowwhen.errors import InputError, count, tell, warn
 from knowwhen.progress import progress
 from knowwhen.records.audits import audit_mark, served_by
 from knowwhen.records.fields import is_blank
-from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
 from knowwhen.records.sources import Source, read_records, source_name
-from knowwhen.serving.drift import Alarm, ConfidenceShift, ErrorWatch, QuestionShift, Repeats
+from knowwhen.serving.audits import Audits
+from knowwhen.serving.drift import Alarm, ConfidenceShift, QuestionShift, Repeats
 from knowwhen.text.wrapping import wrap
 
 REMEDY = "The guarantee may no longer hold. Label recent rows and fit again."
@@ -39,19 +38,28 @@ class Drift:
     max_risk: float | None
     evidence: dict[str, float]
     alarms: list[Alarm]
+    by_value: dict[str, dict[str, int]]  # With `--by`: `audited`, `labelled` and `wrong` of each.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def summary(self) -> str:
-        raised = {
-            alarm.kind: f"ALARM at {alarm.at}. Since {alarm.since.rpartition(', ')[2]}, "
-            + alarm.message
-            for alarm in self.alarms
-        }
         calm = dict.fromkeys(("questions", "confidences"), "No sign of a change.")
-        findings = (calm | {"errors": self._of_errors()} | raised).items()
-        lines = [wrap(f"  {kind.capitalize():<13}{text}", " " * 15) for kind, text in findings]
+        findings = []
+        for kind, text in (calm | {"errors": self._of_errors()}).items():
+            raised = [
+                f"ALARM at {alarm.at}. Since {alarm.since.rpartition(', ')[2]}, {alarm.message}"
+                for alarm in self.alarms
+                if alarm.kind == kind
+            ]
+            findings += [(kind.capitalize(), own) for own in raised or [text]]
+        if counts := [
+            f"{shown(value)} {own['wrong']:,} of {own['labelled']:,}"
+            for value, own in self.by_value.items()
+            if own["labelled"]
+        ]:
+            findings.append(("", f"Wrong by value: {'; '.join(counts)}."))
+        lines = [wrap(f"  {name:<13}{text}", " " * 15) for name, text in findings]
         title = f"{count(self.rows, 'row')}, with {count(self.distinct, 'distinct question')}:"
         return "\n".join([title, "", *lines, *(["", REMEDY] if self.alarms else [])])
 
@@ -77,8 +85,9 @@ class Monitor:
         self._max_risk = self._guarantee.max_risk if self._guarantee else None
         self._questions = QuestionShift(traffic_of(calibrator))
         self._confidences = ConfidenceShift(traffic_of(calibrator))
-        self._repeats, self._audited_repeats, self._rows = Repeats(), Repeats(), 0
-        self.errors = ErrorWatch(self._max_risk)
+        self._by = manifest_of(calibrator).by_column
+        self._repeats, self._rows = Repeats(), 0
+        self.errors = Audits(self._guarantee)
 
     def add(self, records: Sequence[Record]) -> None:
         self._rows += len(records)
@@ -89,11 +98,20 @@ class Monitor:
         for record in records:
             mark = audit_mark(record)
             is_fair = record.correct is not None if mark is None else mark
-            is_due = is_fair and decide(self._guarantee, record.confidence or 0) != "abstain"
-            if is_due and self._audited_repeats.is_new(self._key(record)):
-                self.errors.add(record.place, record.correct)
+            if is_fair and self._is_answered(record, is_logged=mark is not None):
+                value = value_of(record, self._by)
+                self.errors.add(record.place, record.correct, self._key(record), value)
             else:
                 self.errors.pass_over(record.place)
+
+    def _is_answered(self, record: Record, *, is_logged: bool) -> bool:
+        if is_logged and record.decision:  # The log may keep too few fields to decide again.
+            return record.decision == "answer"
+        in_doubt = str(record.row.get("in_doubt")).lower() in ("true", "1")
+        value = value_of(record, self._by)
+        return (
+            decide(self._guarantee, record.confidence or 0, value, in_doubt=in_doubt) != "abstain"
+        )
 
     def _key(self, record: Record) -> object:
         if self._group_by and not is_blank(group := record.row.get(self._group_by)):
@@ -103,7 +121,9 @@ class Monitor:
         )
 
     def drift(self) -> Drift:
-        audit, shifts = self.errors.audit(), (self._questions, self._confidences)
+        audit, parts = self.errors.of_all(), self.errors.by_value()
+        shifts, audits = (self._questions, self._confidences), (audit, *parts.values())
+        alarms = *(own.alarm for own in shifts), *(own.alarm for own in audits)
         return Drift(
             rows=self._rows,
             distinct=self._confidences.test.rows,
@@ -111,8 +131,13 @@ class Monitor:
             labelled=audit.labelled,
             wrong=audit.wrong,
             max_risk=self._max_risk,
-            evidence={own.kind: own.test.evidence for own in shifts} | {"errors": audit.evidence},
-            alarms=[alarm for alarm in (*(own.alarm for own in shifts), audit.alarm) if alarm],
+            evidence={own.kind: own.test.evidence for own in shifts}
+            | {"errors": max(own.evidence for own in audits)},
+            alarms=[alarm for alarm in alarms if alarm],
+            by_value={
+                value: {"audited": own.rows, "labelled": own.labelled, "wrong": own.wrong}
+                for value, own in parts.items()
+            },
         )
 
 
@@ -122,13 +147,20 @@ def monitor(calibrator: Calibrator, data: Source) -> Drift:
     Rows without a `confidence` are scored. However often this is run on a growing log, the chance
     of ever raising a false alarm is at most 5%.
     """
-    watcher, records = Monitor(calibrator), read_records(data, columns=())
-    own = _scored_by(manifest_of(calibrator).id, records, source_name(data))
-    remaining = without_placeholders(own, PLACEHOLDER_LOOK_AHEAD)
+    watcher, manifest = Monitor(calibrator), manifest_of(calibrator)
+    records = read_records(data, columns=())
+    own = _scored_by(manifest.id, records, source_name(data))
+    column, has_column = manifest.by_column, False
     with progress("Monitoring") as bar:
-        while batch := list(islice(remaining, BATCH_ROWS)):
+        for batch in in_batches(own):
+            has_column = has_column or any(column in record.row for record in batch)
             watcher.add(_with_confidences(calibrator, batch))
             bar.update(len(batch))
+    if column and manifest.guarantee and not has_column:
+        warn(
+            f"{source_name(data)} has no {column!r}, so the promise for each of its values is not "
+            "tested. Add that column, or name it in the service's --log-fields."
+        )
     return watcher.drift()
 
 
@@ -157,7 +189,10 @@ def _with_confidences(calibrator: Calibrator, batch: list[Record]) -> list[Recor
             )
     unlabelled = [replace(record, correct=None, references=()) for record in due]
     found = iter(verdicts(calibrator, unlabelled) if due else ())
-    return [
-        r if r.confidence is not None else replace(r, confidence=next(found).confidence)
-        for r in batch
-    ]
+
+    def scored(record: Record) -> Record:
+        verdict = next(found)
+        row = scored_row(record, verdict)
+        return replace(record, confidence=verdict.confidence, decision=verdict.decision, row=row)
+
+    return [scored(record) if record.confidence is None else record for record in batch]

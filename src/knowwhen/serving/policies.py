@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from knowwhen.calibrators.calibrator import Calibrator, Verdict
+from knowwhen.calibrators.calibrator import Calibrator
+from knowwhen.calibrators.verdicts import Verdict
 from knowwhen.errors import InputError, check_range, flag_name, look_up, warn
 from knowwhen.files import StrPath
 from knowwhen.records.fields import parse_probability
@@ -75,14 +76,18 @@ def may_withhold(policy: Policy) -> bool:
 def check_fits(policy: Policy, calibrator: Calibrator) -> None:
     if "threshold" not in POLICIES[policy.name]:
         return
-    certified = calibrator.guarantee.threshold if calibrator.guarantee else None
-    if policy.threshold is None and certified is None:
+    guarantee = calibrator.guarantee
+    if not guarantee or not guarantee.is_certified:
+        if policy.threshold is not None:
+            return
         raise InputError(
             f"--policy {policy.name} needs a threshold, and the calibrator has no certified one. "
             "Fit with a --max-risk that can be met, or give a --threshold without a guarantee."
         )
-    if policy.threshold is not None and certified is not None and policy.threshold != certified:
-        warn(f"The guarantee is for a threshold of {certified:g}, and not for this --threshold.")
+    if policy.threshold not in (None, guarantee.threshold):
+        certified = "each value's threshold"
+        certified = certified if guarantee.by_value else f"a threshold of {guarantee.threshold:g}"
+        warn(f"The guarantee is for {certified}, and not for this --threshold.")
 
 
 def action_for(policy: Policy, verdict: Verdict | None) -> Action:

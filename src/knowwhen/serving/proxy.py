@@ -1,7 +1,7 @@
 """`/v1/chat/completions`: a relay between an HTTP client and the upstream."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing, suppress
 from typing import TypeVar
 
@@ -9,14 +9,13 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from knowwhen.calibrators.calibrator import Calibrator, manifest_of
+from knowwhen.calibrators.calibrator import Calibrator
 from knowwhen.errors import InputError
-from knowwhen.records.record import Record
 from knowwhen.serving.exchanges import Json, Reader
 from knowwhen.serving.faults import HttpError, as_http_error, encoded, json_response, refusal
 from knowwhen.serving.policies import Policy
-from knowwhen.serving.relay import Chunks, Passage, Relay, Result
-from knowwhen.serving.service import Service
+from knowwhen.serving.relay import Chunks, Passage, Relay
+from knowwhen.serving.service import Service, Visit
 from knowwhen.serving.upstream import Call, HttpUpstream
 
 Value = TypeVar("Value")
@@ -34,18 +33,9 @@ class Proxy:
 
     async def chat(self, request: Request, body: Json, service: Service) -> Response:
         service.check_room(1)  # Now, before the call is paid for.
-        served, call = service.served, Call(self.upstream, request.headers)
-
-        async def score(records: Sequence[Record]) -> list[Result]:
-            return await service.score(served, records)
-
-        def count(note: Json) -> None:
-            scored = str(note["confidence"] is not None).lower()
-            service.metrics.actions.labels(note["action"], scored).inc()
-
+        call = Call(self.upstream, request.headers)
         try:
-            manifest = manifest_of(served.calibrator)
-            passage = Passage(self.relay, body, manifest, call, score, count)
+            passage = Passage(self.relay, body, call, Visit(service, service.served))
         except InputError as error:
             raise refusal(400, "invalid_field", str(error)) from None
         if not body.get("stream"):

@@ -6,12 +6,14 @@ The proxy and the library's wrapper both run this, each with its own way to call
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from knowwhen.calibrators.calibrator import Calibrator, Verdict, manifest_of
+from knowwhen.calibrators.calibrator import Calibrator, manifest_of
 from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.refining.refiner import Case
 from knowwhen.calibrators.signals import COLUMN, NAMED_SIGNAL, describe
+from knowwhen.calibrators.verdicts import Verdict, cascade_fields, verdict_on
+from knowwhen.calibrators.watch import unknown_value
 from knowwhen.errors import warn
 from knowwhen.models.complaints import Complaint
 from knowwhen.records.record import Record, Row
@@ -23,6 +25,7 @@ from knowwhen.serving.chunks import (
     index_of,
     part_of,
 )
+from knowwhen.serving.drawing import CALLS_FIELD, Drawing, NoSampleError
 from knowwhen.serving.exchanges import OWN_KEY, Json, Reader, Unscored
 from knowwhen.serving.policies import (
     MESSAGE,
@@ -43,17 +46,30 @@ Chunks = AsyncGenerator[Json]
 Reply = TypeVar("Reply")
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
-    verdict: Verdict
-    receipt: Row = field(default_factory=dict)  # What the log says of the row.
+Result = tuple[Verdict, Row]  # With what the log says of the row.
 
 
-Score = Callable[[Sequence[Record]], Awaitable[Sequence[Result]]]
+class Scoring(Protocol):
+    """A calibrator, and whoever keeps account of its work."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    async def open(self, records: Sequence[Record]) -> list[Case]: ...
+
+    async def keep(self, cases: Sequence[Case]) -> list[Row]:
+        """Return what the log says of each."""
+
+    def count_action(self, note: Json) -> None: ...
+
+    def count_sample(self, is_drawn: bool) -> None: ...
 
 
 class Upstream(Protocol):
     async def complete(self, request: Json) -> Json: ...
+
+    async def aside(self, request: Json) -> Json:
+        """Like `complete`, for a reply of which the client is to see nothing."""
 
     async def stream(self, request: Json) -> Chunks:
         """Return once the reply has begun, so that a refusal of the request is raised here."""
@@ -79,11 +95,18 @@ class Relay:
 
     def check(self, calibrator: Calibrator) -> None:
         check_fits(self.policy, calibrator)
-        if beyond := [n for n in manifest_of(calibrator).signals if n.startswith(NOT_IN_A_REPLY)]:
+        manifest = manifest_of(calibrator)
+        if (column := manifest.by_column) not in (None, "model") and not self.reader.finds(column):
+            warn(
+                f"The calibrator was fitted --by {column}, so each request must give that: "
+                f'extra_body={{"{OWN_KEY}": {{"{column}": ...}}}}.'
+            )
+        if beyond := [name for name in manifest.signals if name.startswith(NOT_IN_A_REPLY)]:
             warn(
                 f"The calibrator uses {describe(beyond)}, which no single reply has. Unless "
                 f"requests give that in '{OWN_KEY}', answers are scored from the rest, and no "
-                "guarantee covers them. Fit on rows without it."
+                "guarantee covers them. Fit on rows without it"
+                f"{', or with --cascade to have samples drawn' * ('samples' in beyond)}."
             )
 
 
@@ -94,21 +117,14 @@ def _kind(request: Json) -> int:
 
 
 class Passage:
-    def __init__(
-        self,
-        relay: Relay,
-        request: Json,
-        manifest: Manifest,
-        upstream: Upstream,
-        score: Score,
-        on_note: Callable[[Json], None] = lambda note: None,
-    ) -> None:
-        self._relay, self._policy, self._manifest = relay, relay.policy, manifest
-        self._upstream, self._score, self._on_note = upstream, score, on_note
-        self._asked = relay.reader.asked(request, manifest)
+    def __init__(self, relay: Relay, request: Json, upstream: Upstream, scoring: Scoring) -> None:
+        self._relay, self._policy, self._manifest = relay, relay.policy, scoring.manifest
+        self._upstream, self._scoring = upstream, scoring
+        self._asked = relay.reader.asked(request, scoring.manifest)
         self._request = {name: value for name, value in request.items() if name != OWN_KEY}
         self._is_structured = part_of(request, "response_format").get("type") not in (None, "text")
         self._hides_logprobs = False
+        self._spent: Json = {}
         self.notes: list[Json] = []  # What was found and done, for each choice.
 
     async def whole(self) -> Json:
@@ -188,8 +204,8 @@ class Passage:
         return reply
 
     async def _judge(self, body: Json) -> None:
-        model, choices = str(self._request.get("model") or ""), choices_of(body)
-        read = [self._read(model, body, choice) for choice in choices]
+        choices = choices_of(body)
+        read = [self._read(body, choice) for choice in choices]
         records = [own for own in read if isinstance(own, Record)]
         results: list[Result | Unscored]
         try:
@@ -205,9 +221,30 @@ class Passage:
         for note in self.notes:
             if is_mixed and note["action"] == "escalated":
                 note["action"] = "abstained"
-            self._on_note(note)
+            self._scoring.count_action(note)
 
-    def _read(self, model: str, body: Json, choice: Json) -> Record | Unscored:
+    async def _score(self, records: Sequence[Record]) -> list[Result]:
+        cases, manifest = await self._scoring.open(records), self._manifest
+        if remark := unknown_value(manifest, records[0]):
+            warn(f"A request: {remark}")
+        if manifest.cascade:
+            drawing = Drawing(self._request, manifest, self._sample, self._scoring.count_sample)
+            await drawing.settle(cases)
+            self._spent = {CALLS_FIELD: drawing.calls}
+        receipts = await self._scoring.keep(cases)
+        return [
+            (verdict_on(c, manifest.guarantee), r) for c, r in zip(cases, receipts, strict=True)
+        ]
+
+    async def _sample(self, request: Json) -> str:
+        body = await self._upstream.aside(request)
+        read = self._read(body, next(iter(choices_of(body)), {}))
+        if isinstance(read, Unscored):
+            raise NoSampleError(read.reason)
+        return read.answer
+
+    def _read(self, body: Json, choice: Json) -> Record | Unscored:
+        model = str(self._request.get("model") or "")
         try:
             return self._relay.reader.answered(self._asked, model, body, choice, self._manifest)
         except Exception as error:
@@ -217,15 +254,16 @@ class Passage:
         if isinstance(result, Unscored):
             action = action_for(self._policy, None) if result.is_answer else "answered"
             return {"confidence": None, "action": action, "unscored": result.reason}
-        message, verdict = part_of(choice, "message"), result.verdict
+        message, (verdict, receipt) = part_of(choice, "message"), result
         is_refusal = message.get("refusal") or choice.get("finish_reason") == "content_filter"
         # A refusal is not to be got round by asking another model.
         is_bare_refusal = is_refusal and not message.get("content")
         action = "answered" if is_bare_refusal else action_for(self._policy, verdict)
         action = "abstained" if is_refusal and action == "escalated" else action
         note = {"confidence": verdict.confidence, "decision": verdict.decision, "action": action}
+        note |= cascade_fields(verdict) | self._spent
         # Feedback on what the client sees instead would mislabel the logged answer.
-        return note | result.receipt if action == "answered" else note
+        return note | receipt if action == "answered" else note
 
     @property
     def _is_escalated(self) -> bool:

@@ -12,7 +12,8 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
-from knowwhen.calibrators.calibrator import manifest_of, score_fields
+from knowwhen.calibrators.calibrator import manifest_of
+from knowwhen.calibrators.verdicts import score_fields, verdict_on
 from knowwhen.errors import InputError
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
@@ -26,10 +27,11 @@ from knowwhen.serving.bodies import (
     parsed,
     records_in,
 )
+from knowwhen.serving.exchanges import Json
 from knowwhen.serving.faults import HttpError, json_response, refusal
 from knowwhen.serving.gate import Gate
 from knowwhen.serving.proxy import Proxy
-from knowwhen.serving.service import Service
+from knowwhen.serving.service import Service, Visit
 from knowwhen.version import __version__
 
 Read = TypeVar("Read")
@@ -78,19 +80,22 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
     async def health() -> Response:
         """What is being served."""
         manifest = manifest_of(service.served.calibrator)
-        guarantee = manifest.guarantee and manifest.guarantee.model_dump(
-            include={"max_risk", "delta", "threshold"}
-        )
+        guarantee: Json | None = None
+        if certified := manifest.guarantee:
+            guarantee = certified.model_dump(include={"max_risk", "delta", "threshold"})
+            if certified.by_value:
+                guarantee["by_value"] = {v: own.threshold for v, own in certified.by_value.items()}
         return json_response(
             {"status": "ok", "version": __version__, "calibrator": manifest.id}
             | {"method": manifest.method, "signals": list(manifest.signals), "guarantee": guarantee}
+            | {"by": manifest.by_column, "cascade": manifest.cascade and manifest.cascade.budget}
             | {"policy": proxy and proxy.relay.policy.name, "needs_key": bool(key)}
         )
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Counters and the drift gauges, for Prometheus."""
-        text = service.metrics.text(await asyncio.to_thread(service.drift), service.batcher.waiting)
+        text = service.metrics.text(await asyncio.to_thread(service.drift), service.waiting)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     @app.post(
@@ -109,10 +114,18 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
         service.check_room(1)
         asked, records = await _read(request, read)
         service.check_room(len(records))
-        served = service.served
-        found = await service.score(served, records, explain=asked.explain, keep=not asked.trial)
-        results = [score_fields(own.verdict, explain=asked.explain) | own.receipt for own in found]
-        return json_response({"results": results, "calibrator": served.id})
+        visit = Visit(service, service.served, asked.explain)
+        try:
+            cases = await visit.open(records)
+        except InputError as error:  # A column that only this calibrator reads.
+            raise refusal(422, "invalid_field", str(error), "records") from None
+        receipts = [{} for _ in cases] if asked.trial else await visit.keep(cases)
+        results = [
+            score_fields(verdict_on(case, visit.manifest.guarantee), explain=asked.explain)
+            | receipt
+            for case, receipt in zip(cases, receipts, strict=True)
+        ]
+        return json_response({"results": results, "calibrator": visit.served.id})
 
     @app.post(
         "/v1/feedback", dependencies=keyed, openapi_extra=documented(Feedback.model_json_schema())

@@ -7,16 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from knowwhen.calibrators.calibrator import (
-    Calibrator,
-    Verdict,
-    load,
-    manifest_of,
-    scored_row,
-    verdicts,
-)
+from knowwhen.calibrators.calibrator import Calibrator, cases, load, manifest_of
+from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.refining.refiner import Case
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.storage import CALIBRATOR
+from knowwhen.calibrators.verdicts import Verdict, scored_row, verdict_on
 from knowwhen.calibrators.watch import Watch
 from knowwhen.errors import InputError, tell, warn
 from knowwhen.records.audits import AUDIT
@@ -24,11 +20,11 @@ from knowwhen.records.limits import MEGABYTE
 from knowwhen.records.record import Record, Row
 from knowwhen.serving import Limits
 from knowwhen.serving.batching import Batcher
+from knowwhen.serving.exchanges import Json
 from knowwhen.serving.faults import refusal
 from knowwhen.serving.log import UNLOGGED, ScoreLog, label_of
 from knowwhen.serving.metrics import Metrics
 from knowwhen.serving.monitoring import REMEDY, Drift, Monitor
-from knowwhen.serving.relay import Result
 
 POLL_SECONDS, POLLS_BETWEEN_RETRIES = 0.5, 60
 LOG_REPLAYED = 32 * MEGABYTE
@@ -44,7 +40,7 @@ class Served:
     monitor: Monitor
     watch: Watch
     rows: int = 0
-    told: set[str] = field(default_factory=set)
+    told: set[tuple[str, str | None]] = field(default_factory=set)
 
     @property
     def id(self) -> str:
@@ -59,28 +55,25 @@ class Service:
         self.limits, self.metrics = limits, Metrics()
         self.log: ScoreLog | None = None
         self._stamp, self.served = self._folder_stamp(), self._load()
-        self.batcher = Batcher(self._score)
+        # Between the two, a cascade may wait for its samples.
+        self.scoring, self.keeping = Batcher(_open), Batcher(self._keep)
         self._monitoring = threading.Lock()
 
+    @property
+    def waiting(self) -> int:
+        return self.scoring.waiting + self.keeping.waiting
+
     def check_room(self, rows: int) -> None:
-        if self.batcher.waiting and self.batcher.waiting + rows > self.limits.max_queue:
+        if self.waiting and self.waiting + rows > self.limits.max_queue:
             raise refusal(429, "queue_full", "Too many rows wait to be scored. Try again shortly.")
 
-    async def score(
-        self, served: Served, records: Sequence[Record], *, explain: bool = False, keep: bool = True
-    ) -> list[Result]:
-        """Rows that are not to `keep` reach neither the log nor the monitor."""
-        return await self.batcher.submit((served, explain, keep), records)
-
-    def _score(self, job: tuple[Served, bool, bool], records: Sequence[Record]) -> list[Result]:
-        served, explain, keep = job
-        found = verdicts(served.calibrator, records, explain=explain)
-        if not keep:
-            return list(map(Result, found))
+    def _keep(self, served: Served, settled: Sequence[Case]) -> list[Row]:
+        records = [case.record for case in settled]
+        found = [verdict_on(case, served.calibrator.guarantee) for case in settled]
         receipts = self._logged(served, records, found)
         self.metrics.count_verdicts(found)
         self._watch(served, records, found, receipts)
-        return list(map(Result, found, receipts))
+        return receipts
 
     def _logged(self, served: Served, records: Sequence[Record], found: list[Verdict]) -> list[Row]:
         if self.log is None:
@@ -101,14 +94,15 @@ class Service:
         for record, verdict, receipt in zip(records, found, receipts, strict=True):
             served.rows += 1
             place = _place(receipt["id"]) if AUDIT in receipt else f"row {served.rows}"
-            row = {**record.row, AUDIT: receipt.get(AUDIT, False), "calibrator": served.id}
+            row = scored_row(record, verdict)
+            row |= {AUDIT: receipt.get(AUDIT, False), "calibrator": served.id}
             label = label_of(row) if row[AUDIT] else None
-            seen.append(
-                replace(record, confidence=verdict.confidence, correct=label, row=row, place=place)
-            )
+            scored = replace(record, confidence=verdict.confidence, decision=verdict.decision)
+            seen.append(replace(scored, correct=label, row=row, place=place))
             for signal in manifest.signals.keys() - signals_of(record, manifest.features):
                 self.metrics.missing.labels(signal).inc()
             served.watch.add(replace(record, place="A request"))
+            served.watch.in_doubt += verdict.in_doubt
             if not served.rows % ROWS_BETWEEN_WARNINGS:
                 served.watch, watched = Watch(manifest), served.watch
                 watched.warn()
@@ -126,8 +120,8 @@ class Service:
         served = self.served
         with self._monitoring:
             drift = served.monitor.drift()
-            for alarm in (own for own in drift.alarms if own.kind not in served.told):
-                served.told.add(alarm.kind)
+            for alarm in (own for own in drift.alarms if (own.kind, own.value) not in served.told):
+                served.told.add((alarm.kind, alarm.value))
                 warn(f"Alarm on {alarm.kind}. Since {alarm.since}, {alarm.message} {REMEDY}")
         return drift
 
@@ -168,7 +162,7 @@ class Service:
     def _load(self) -> Served:
         calibrator = load(self._folder, encoder=self._encoder)
         self._check(calibrator)
-        verdicts(calibrator, [WARM_UP])
+        cases(calibrator, [WARM_UP])
         return Served(calibrator, Monitor(calibrator), Watch(manifest_of(calibrator)))
 
     def _folder_stamp(self) -> object:
@@ -176,6 +170,37 @@ class Service:
             status = (self._folder / CALIBRATOR.file).stat()
             return status.st_ino, status.st_mtime_ns, status.st_size
         return None
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """One request's use of the service."""
+
+    service: Service
+    served: Served
+    explain: bool = False
+
+    @property
+    def manifest(self) -> Manifest:
+        return manifest_of(self.served.calibrator)
+
+    async def open(self, records: Sequence[Record]) -> list[Case]:
+        return await self.service.scoring.submit((self.served, self.explain), records)
+
+    async def keep(self, cases: Sequence[Case]) -> list[Row]:
+        return await self.service.keeping.submit(self.served, cases)
+
+    def count_action(self, note: Json) -> None:
+        scored = str(note["confidence"] is not None).lower()
+        self.service.metrics.actions.labels(note["action"], scored).inc()
+
+    def count_sample(self, is_drawn: bool) -> None:
+        self.service.metrics.sample_calls.labels("done" if is_drawn else "failed").inc()
+
+
+def _open(job: tuple[Served, bool], records: Sequence[Record]) -> list[Case]:
+    served, explain = job
+    return cases(served.calibrator, records, explain=explain)
 
 
 def _place(name: object) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -91,6 +92,9 @@ class Call:
 
     async def complete(self, request: Json) -> Json:
         return await self.fetch("POST", CHAT, encoded(request))
+
+    async def aside(self, request: Json) -> Json:
+        return await copy(self).complete(request)  # Its headers are not the client's.
 
     async def fetch(self, method: str, route: str, content: bytes | None = None) -> Json:
         with self._explaining():

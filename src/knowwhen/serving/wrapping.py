@@ -7,14 +7,16 @@ from typing import Any, Self, TypeVar, cast
 import openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from knowwhen.calibrators.calibrator import Calibrator, manifest_of, verdicts
+from knowwhen.calibrators.calibrator import Calibrator, cases, manifest_of
+from knowwhen.calibrators.refining.refiner import Case
 from knowwhen.errors import InputError
 from knowwhen.files import StrPath
 from knowwhen.models.complaints import Complaint
-from knowwhen.records.record import Record
+from knowwhen.records.record import Record, Row
+from knowwhen.serving.drawing import NARROWING
 from knowwhen.serving.exchanges import OWN_KEY, Json, Reader
 from knowwhen.serving.policies import Policy
-from knowwhen.serving.relay import Chunks, Passage, Relay, Result
+from knowwhen.serving.relay import Chunks, Passage, Relay
 
 Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
 Value = TypeVar("Value")
@@ -44,11 +46,7 @@ def wrap(
 
 def _wrapped(client: Any, calibrator: Calibrator, relay: Relay) -> "_Overlay":
     is_async = isinstance(client, openai.AsyncOpenAI)
-
-    async def score(records: Sequence[Record]) -> list[Result]:
-        if is_async:
-            return list(map(Result, await asyncio.to_thread(verdicts, calibrator, records)))
-        return list(map(Result, verdicts(calibrator, records)))
+    scoring = _InProcess(calibrator, is_async=is_async)
 
     async def create(**arguments: Any) -> Any:
         given = {name: value for name, value in arguments.items() if not _is_left_out(value)}
@@ -57,7 +55,7 @@ def _wrapped(client: Any, calibrator: Calibrator, relay: Relay) -> "_Overlay":
         upstream.extra = extra.keys() - {OWN_KEY}
         turns = [_plain(own) for own in given.get("messages", ())]
         request = given | {"messages": turns} | extra
-        passage = Passage(relay, request, manifest_of(calibrator), upstream, score)
+        passage = Passage(relay, request, upstream, scoring)
         if not request.get("stream"):
             return ChatCompletion.construct(**await passage.whole())
         chunks = passage.streamed()
@@ -74,6 +72,28 @@ def _wrapped(client: Any, calibrator: Calibrator, relay: Relay) -> "_Overlay":
     chat = _Overlay(client.chat, completions=completions)
     beta = _Beta(client, chat=chat)
     return _Overlay(client, chat=chat, beta=beta, with_options=with_options, copy=with_options)
+
+
+class _InProcess:
+    """Scores with no log and no counters."""
+
+    def __init__(self, calibrator: Calibrator, *, is_async: bool) -> None:
+        self._calibrator, self._is_async = calibrator, is_async
+        self.manifest = manifest_of(calibrator)
+
+    async def open(self, records: Sequence[Record]) -> list[Case]:
+        if self._is_async:
+            return await asyncio.to_thread(cases, self._calibrator, records)
+        return cases(self._calibrator, records)
+
+    async def keep(self, cases: Sequence[Case]) -> list[Row]:
+        return [{} for _ in cases]
+
+    def count_action(self, note: Json) -> None:
+        pass
+
+    def count_sample(self, is_drawn: bool) -> None:
+        pass
 
 
 class _Overlay:
@@ -118,6 +138,8 @@ class _Sdk:
     async def complete(self, request: Json) -> Json:
         return cast(Json, _plain(await self._send(request)))
 
+    aside = complete
+
     async def stream(self, request: Json) -> Chunks:
         return self._chunks(await self._send(request))
 
@@ -130,8 +152,10 @@ class _Sdk:
         return openai.OpenAIError("The stream ended before the answer did.")
 
     async def _send(self, request: Json) -> Any:
-        named = {name: value for name, value in request.items() if name not in self.extra}
-        extra = {name: request[name] for name in self.extra}
+        # A sample's request may have fields that the SDK has no argument for.
+        is_extra = {*self.extra, *NARROWING}.__contains__
+        named = {name: value for name, value in request.items() if not is_extra(name)}
+        extra = {name: value for name, value in request.items() if is_extra(name)}
         reply = self._client.chat.completions.create(**named, extra_body=extra, **self._options)
         return await reply if self._is_async else reply
 
