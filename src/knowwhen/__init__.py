@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from knowwhen.analysis.comparison.results import Comparison
     from knowwhen.analysis.evaluation import Evaluation, evaluate
     from knowwhen.calibrators.apricot.settings import FineTuning
-    from knowwhen.calibrators.calibrator import Calibrator, Verdict, load
+    from knowwhen.calibrators.calibrator import Calibrator, load
     from knowwhen.calibrators.fitting import fit
+    from knowwhen.calibrators.verdicts import Verdict
     from knowwhen.candidates.chooser import Chooser
-    from knowwhen.candidates.recipe import Paraphrasing
     from knowwhen.candidates.results import Chosen
     from knowwhen.collect.confidence import parse_confidence
     from knowwhen.collect.generation import generate
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from knowwhen.grading import grade
     from knowwhen.grading.judge import judge
     from knowwhen.models.specs import Endpoint, LocalModel
+    from knowwhen.models.translation import Paraphrasing
     from knowwhen.probing.gradients import autoprompt, tune_prompts
     from knowwhen.probing.mining import mine_prompts
     from knowwhen.probing.paraphrasing import paraphrase_prompts
@@ -98,12 +99,12 @@ _HOMES = {
     "FineTuning": "calibrators.apricot.settings",
     "Found": "probing.searching",
     "LocalModel": "models.specs",
-    "Paraphrasing": "candidates.recipe",
+    "Paraphrasing": "models.translation",
     "Policy": "serving.policies",
     "Probed": "report.probing",
     "Report": "report.reporting",
     "Run": "collect.runs",
-    "Verdict": "calibrators.calibrator",
+    "Verdict": "calibrators.verdicts",
     "analyse": "report.reporting",
     "autoprompt": "probing.gradients",
     "compare": "analysis.comparison.comparing",
