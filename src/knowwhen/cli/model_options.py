@@ -75,8 +75,10 @@ LOCAL_FLAGS = ("local", "device", "batch_size")
 
 
 def model_from(flags: dict[str, Any]) -> "Model":
+    """A flag that a command lacks counts as not given."""
     from knowwhen.models.specs import Endpoint, LocalModel, is_local
 
+    flags = dict.fromkeys((*ENDPOINT_FLAGS, *LOCAL_FLAGS, "no_chat", "thinking_tokens")) | flags
     name, remote, here = flags["model"], given(flags, ENDPOINT_FLAGS), given(flags, LOCAL_FLAGS)
     shared = {"chat": not flags["no_chat"], "thinking_tokens": flags["thinking_tokens"]}
     if remote and here:

@@ -54,8 +54,7 @@ def model_from(present: dict[str, Any]) -> "Model":
 
     from knowwhen.models.specs import LocalModel
 
-    absent = dict.fromkeys((*flags.ENDPOINT_FLAGS, "no_chat", "thinking_tokens"))
-    model = flags.model_from({**absent, "local": True, **present})
+    model = flags.model_from({"local": True, **present})
     if isinstance(model, LocalModel) and present["batch_size"] is None:
         return replace(model, batch_size=probing.DEFAULT_BATCH_SIZE)
     return model
