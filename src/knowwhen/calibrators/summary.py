@@ -19,7 +19,7 @@ from knowwhen.errors import count
 from knowwhen.stats.risk_control import fewest_answers
 from knowwhen.text.wrapping import wrap
 
-LONGEST_NAME = 22
+LONGEST_NAME = 20
 
 
 def summarise_fit(manifest: Manifest) -> str:
@@ -138,12 +138,14 @@ def _cascade(cascade: Cascade) -> str:
 
 def _table_by(by: By, guarantee: Guarantee | None) -> str:
     titles = ["Rows", "Right (95% interval)", "Confidence", "AUROC"]
-    lines = [[by.column, *titles, *["Threshold", "Answered"] * bool(guarantee)]]
+    titles += ["Threshold", "Answered", "More rows"] if guarantee else []
+    lines = [[by.column, *titles]]
     for value, own in by.values.items():
         right = "-" if own.accuracy.value is None else str(own.accuracy)
         cells = [shown(value), f"{own.rows:,}", right, _value(own.confidence), _value(own.auroc)]
         if guarantee and (part := guarantee.by_value[value]):
             cells += [_value(part.threshold, "none"), f"{part.coverage:.0%}"]
+            cells += [f"{_two_digits(part.more_rows_needed):,}" if part.more_rows_needed else "-"]
         lines.append(cells)
     for cells in lines:
         name = " ".join(cells[0].split())
@@ -169,13 +171,13 @@ def _other_values(by: By, rows: int, guarantee: Guarantee | None) -> str:
 
 def _certified_by(column: str, guarantee: Guarantee) -> str:
     parts = guarantee.by_value
-    failed = {value: own for value, own in parts.items() if not own.is_certified}
+    failed = sum(not own.is_certified for own in parts.values())
     if guarantee.is_certified:
         where = f"within each {column!r}, of the answers at or above its threshold"
         sentences = [_promise(guarantee, where, " for all of them at once")]
         if failed:
             sentences.append(
-                f"No threshold could be certified for {len(failed)} of the {len(parts)} values, so "
+                f"No threshold could be certified for {failed} of the {len(parts)} values, so "
                 "it always abstains on those."
             )
     else:
@@ -183,16 +185,11 @@ def _certified_by(column: str, guarantee: Guarantee) -> str:
             f"No threshold could be certified for a risk of {_percent(guarantee.max_risk)} for any "
             f"{column!r}, so it will abstain on everything."
         ]
-    if wanted := [
-        f"{_two_digits(own.more_rows_needed):,} for {shown(value)}"
-        for value, own in failed.items()
-        if own.more_rows_needed
-    ]:
-        sentences.append(f"It would take about this many more rows: {', '.join(wanted)}.")
-    if len(wanted) < len(failed):
+    if failed:
         sentences.append(
-            f"{'For the others' if wanted else 'There'}, even the most confident answers are not "
-            "seen to be right often enough. Add signals, merge small values, or raise --max-risk."
+            "'More rows' estimates how many more of a value it would take. Where it gives none, "
+            "even the most confident answers are not seen to be right often enough. You can also "
+            "merge values, add signals, or raise --max-risk."
         )
     return " ".join(sentences)
 
