@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from knowwhen.calibrators.features.agreement import agreement_cues
+from knowwhen.calibrators.features.catalogue import CUE_SETS
 from knowwhen.calibrators.features.reading import Cues, Reading
 from knowwhen.calibrators.non_answers import ANSWERED, answer_kinds
 from knowwhen.records.fields import is_blank, parse_texts
@@ -33,4 +33,12 @@ def is_an_answer(record: Record) -> bool:
 
 def cues_after(record: Record, draws: Sequence[str]) -> Cues:
     seen = with_draws(record, draws)
-    return agreement_cues(Reading(seen)) if seen.samples else {}
+    if not seen.samples:
+        return {}
+    reading = Reading(seen)
+    return {
+        f"{cue_set}.{name}": value
+        for cue_set, (topic, measure) in CUE_SETS.items()
+        if topic.needs == "samples"
+        for name, value in measure(reading).items()
+    }
