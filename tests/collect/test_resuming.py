@@ -79,6 +79,12 @@ def test_a_journal_cut_anywhere_asks_only_for_what_it_lost(fake, out, journal):
         assert (resumed.calls, resumed.rows) == (6 - kept, whole.rows)
 
 
+def test_an_error_that_ends_a_run_notes_what_is_kept(fake, out):
+    fake.script = lambda asked: asked.item == 2 and error(402, "Pay up")
+    with pytest.raises(InputError, match="holds 2 finished calls"):
+        generate(questions(3), out, model=fake.model(concurrency=1))
+
+
 def test_a_damaged_line_costs_one_call(fake, out, journal):
     generate(questions(3), out, model=fake.model())
     lines = journal.read_bytes().splitlines(keepends=True)
@@ -131,7 +137,8 @@ def test_other_settings_are_refused_by_name(fake, out, journal, change, named):
 
 def test_a_signal_that_is_added_later_costs_only_its_own_calls(fake, out):
     def again(**signals):
-        run = generate(questions(1), out, model=fake.model(), **signals)
+        with warned():  # The server gives no top log-probabilities.
+            run = generate(questions(1), out, model=fake.model(), **signals)
         return run.calls, run.rows[0]
 
     fake.script = lambda asked: "Very high" in asked.prompt and reply(choice("Low"))

@@ -41,6 +41,13 @@ def test_margins_are_those_of_the_answer_alone(fake, out, chat, parameter):
     assert len(fake.asked) == 1
 
 
+def test_the_written_token_is_no_rival_of_its_own_under_another_spelling(fake, out):
+    body = said({"Rome": 0.7, "Oslo": 0.2})
+    body["choices"][0]["logprobs"]["content"][0]["top_logprobs"][1]["token"] = "token_id:7"
+    fake.script = lambda _: body
+    assert signals(fake, out, margins=True)["margin_min"] == pytest.approx(0.5)
+
+
 def test_a_sampled_token_behind_its_rival_has_a_negative_margin(fake, out):
     fake.script = lambda _: said({"Rome": 0.2, "Oslo": 0.7})
     assert signals(fake, out, margins=True, temperature=1)["margin_min"] == pytest.approx(-0.5)
@@ -52,6 +59,8 @@ def test_a_sampled_token_behind_its_rival_has_a_negative_margin(fake, out):
         ([{"Yes": 0.5, " yes": 0.1, "No": 0.2, "Maybe": 0.1}], 0.75),
         ([{"**": 0.9, "Yes": 0.1}, {"No": 0.9, "Yes": 0.1}], 0.1),
         ([{"The": 0.5, "True": 0.1, "False": 0.3}], 0.25),
+        ([{"\n": 0.5, " No": 0.1, " Yes": 0.3}, {"Is": 0.9, "The": 0.1}], 0.75),
+        ([{"Yes": 0.45, "No": 0.45}], 0.5),
         ([{"Yes": 0.8, "Sure": 0.05}], 0.8 / 0.85),
         ([{"No": 0.9, "Wrong": 0.09}], 0.01 / 0.91),
         ([{"Not": 0.9, "Never": 0.1}, {" true": 0.9, " so": 0.1}], None),

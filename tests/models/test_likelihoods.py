@@ -1,6 +1,8 @@
 import copy
 import random
+import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
@@ -79,3 +81,12 @@ def test_a_chat_models_answer_ends_as_its_template_ends_a_turn(reader_of):
     other = copy.deepcopy(reader.tokenizer)
     other.eos_token = "<|endoftext|>"
     assert likelihoods._end_of_turn(other) == reader.end != other.eos_token_id
+
+
+def test_a_tokenizer_that_drops_line_breaks_ends_an_answer_with_the_end_token(tmp_path):
+    stored = Path(__file__).parent.parent / "stored" / "models"
+    shutil.copytree(stored / "causal", tmp_path, dirs_exist_ok=True)
+    for file in (stored / "masked").glob("tokenizer*"):
+        shutil.copy(file, tmp_path)
+    reader = Reader(LocalModel(tmp_path))
+    assert reader.answer_ids("Paris")[1:] == [reader.model.config.eos_token_id]

@@ -27,13 +27,21 @@ def margins(tokens: Sequence[Token]) -> dict[str, float]:
 
 def p_true(reply: Completion) -> float | None:
     """Return the share of "yes" against "no" at a reply's first word, or None if neither shows."""
-    if reply.is_withheld or not (word := WORD.search(reply.text)):
+    if reply.is_withheld:
         return None
-    said = VERDICTS.get(word[0].lower())
-    if not (tokens := reply.tokens_of(*word.span())):
-        return None if said is None else float(said)
-    probabilities = _probabilities(tokens[0])
-    verdicts = [said, *(VERDICTS.get(own.text.strip(' \n*"').lower()) for own in tokens[0].rivals)]
+    word = WORD.search(reply.text)
+    said = VERDICTS.get(word[0].lower()) if word else None
+    tokens = reply.tokens_of(*word.span()) if word else ()
+    if said is not None:
+        return _share_of_yes(tokens[0], said) if tokens else float(said)
+    # A base model may open with a line break, where a verdict would have stood.
+    shares = (_share_of_yes(token, None) for token in (*reply.tokens[:1], *tokens[:1]))
+    return next((share for share in shares if share is not None), None)
+
+
+def _share_of_yes(token: Token, said: bool | None) -> float | None:
+    probabilities = _probabilities(token)
+    verdicts = [said, *(VERDICTS.get(own.text.strip(' \n*"').lower()) for own in token.rivals)]
     yes, no = (
         sum(share for share, own in zip(probabilities, verdicts, strict=True) if own is side)
         for side in (True, False)

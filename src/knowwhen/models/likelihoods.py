@@ -56,8 +56,11 @@ class Reader:
         self.window: int = self.positions or min(self.tokenizer.model_max_length, NO_LIMIT)
         self._continues = self.is_causal and not self.is_chat
         self.opening: list[int] = []  # What every answer starts with, as BART's do.
-        if self._continues:  # A base model ends an answer by ending the line, if it can spell that.
-            self.end: int = (self._plain_ids("\n") or [self.tokenizer.eos_token_id or 0])[-1]
+        if self._continues:  # A base model ends an answer by ending the line.
+            ends = self._plain_ids("\n") or sorted(self._end_ids)
+            if not ends:
+                raise InputError(f"{self.name} has no token to end an answer. Try another model.")
+            self.end: int = ends[-1]
         elif self.is_causal:
             self.end = _end_of_turn(self.tokenizer)
         else:

@@ -95,8 +95,9 @@ def _rivals(entry: Any) -> tuple[Rival, ...]:
     text, logprob = _text(_at(entry, "token")).translate(SPACE_MARKS), _at(entry, "logprob")
     if _logprob(logprob) is None:
         return ()
-    if alike := [own for own in top if own.text == text]:  # Parts of characters all look alike.
-        top.remove(min(alike, key=lambda own: abs(own.logprob - logprob)))
+    # Parts of characters all look alike, and llama.cpp blanks a token that may begin a stop text.
+    if alike := [own for own in top if own.text == text or own.logprob == logprob]:
+        top.remove(min(alike, key=lambda own: (abs(own.logprob - logprob), own.text != text)))
     return tuple(sorted(top, key=lambda own: -own.logprob)[: TOP_TOKENS - 1])
 
 

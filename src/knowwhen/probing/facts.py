@@ -104,7 +104,7 @@ def _fact(given: Row, place: str) -> Fact:
         raise InputError(
             f"{place}: there is no {target if subject in filled else subject!r}. Give each row a "
             "'subject', 'relation' and 'object'; or a 'text' and its 'label'; or a 'question' and "
-            "its 'references'."
+            "its 'references'. If a column has another name, give --map, as in subject=country."
         )
     relation = next((text(name) for name in RELATIONS if name in filled), EVERY_RELATION)
     return Fact(relation, text(subject), objects, texts("choices"), subject == "text", row, place)
