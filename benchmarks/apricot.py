@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from common import data_parser, figures, print_header, print_row, read
-from quality import TEXT, only
+from tracks import TEXT, only
 
 import knowwhen
 from knowwhen.analysis.comparison.comparing import USUAL_METHODS
