@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from helpers import confidences, labels, record
 from sklearn.metrics import roc_auc_score
+from transformers import AutoModel, AutoTokenizer
 
 import knowwhen
-from knowwhen.calibrators import DEFAULT_ENCODER
+from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_ENTAILMENT
 from knowwhen.calibrators.encoder import Encoder
 from knowwhen.calibrators.encoder_files import find_encoder
-from knowwhen.calibrators.features.extraction import plan_and_extract
+from knowwhen.calibrators.entailment import Entailment
+from knowwhen.calibrators.features.extraction import Models, plan_and_extract
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,7 @@ def test_no_long_text_pushes_the_answer_out(encoder):
         record(question=filler, context=filler, reasoning=filler, answer=answer)
         for answer in ("Paris", f"{filler} So it is Paris.", f"{filler} So it is a volcano.")
     ]
-    short, long, other = plan_and_extract(rows * 4, (), encoder)[1].vectors["answer"][:3]
+    short, long, other = plan_and_extract(rows * 4, (), Models(encoder))[1].vectors["answer"][:3]
     assert short == pytest.approx(encoder.embed(["Paris"])[0], abs=1e-5)
     assert long @ short > other @ short + 0.1
 
@@ -91,3 +93,66 @@ def test_a_broken_encoder_folder_is_explained(local_copy):
     (local_copy / "model.onnx").write_text("cut off")
     with pytest.raises(knowwhen.InputError, match="does not run"):
         Encoder(str(local_copy))
+
+
+def test_only_new_texts_reach_the_model_and_memory_is_bounded(monkeypatch):
+    encoder, seen = Encoder(DEFAULT_ENCODER), []
+    run = encoder.run
+    monkeypatch.setattr(encoder, "run", lambda tokens: seen.extend(tokens) or run(tokens))
+    monkeypatch.setattr("knowwhen.calibrators.encoder.REMEMBERED_TEXTS", 2)
+    first = encoder.embed(["one", "two"])
+    assert (encoder.embed(["two", "three"])[0] == first[1]).all()
+    assert len(seen) == 3
+    assert encoder.embed(["one"])[0] == pytest.approx(first[0], abs=1e-5)
+    assert len(seen) == 4
+
+
+def test_fast_quality_is_near_the_default_and_no_row_depends_on_another(encoder, train, tmp_path):
+    texts, name = ["a doctor", "the volcano " * 30], f"{DEFAULT_ENCODER}:int8"
+    together = Encoder(name).embed(texts)
+    assert (together[0] == Encoder(name).embed(texts[:1])[0]).all()
+    assert 0.97 < together[0] @ encoder.embed(texts)[0] < 0.9999
+    knowwhen.fit(train[:40], quality="fast").save(tmp_path / "fast")
+    assert name in knowwhen.load(tmp_path / "fast").summary()
+
+
+def test_an_encoder_without_onnx_is_converted_once_and_agrees_with_pytorch(tiny_bert, monkeypatch):
+    texts = ["one two", "three four five six"]
+    converted = Encoder(str(tiny_bert)).embed(texts)
+    model, tokenizer = (
+        AutoModel.from_pretrained(tiny_bert),
+        AutoTokenizer.from_pretrained(tiny_bert),
+    )
+    for text, vector in zip(texts, converted, strict=True):
+        states = model(**tokenizer(text, return_tensors="pt"))[0][0].detach().numpy().sum(axis=0)
+        assert vector == pytest.approx(states / np.linalg.norm(states), abs=1e-4)
+    monkeypatch.delattr("knowwhen.calibrators.conversion.convert")
+    assert (Encoder(str(tiny_bert)).embed(texts) == converted).all()
+
+
+def test_entailment_tells_what_follows_where_the_words_are_the_same(tmp_path):
+    def rows(names):
+        return [
+            {"context": f"{winner} beat {loser}. {loser} lost."}
+            | {"answer": f"{said} lost.", "correct": said == loser}
+            for one, other in zip(names.split()[::2], names.split()[1::2], strict=True)
+            for winner, loser in ((one, other), (other, one))
+            for said in (one, other)
+        ]
+
+    names = "Ann Bob Carl Dora Emma Fred Gina Hugo Iris Jack Kate Liam Mona Nick Olga Paul"
+    log = [row | {"question": f"Who lost game {n}?"} for n, row in enumerate(rows(names))]
+    knowwhen.fit(log, encoder=None, entailment=DEFAULT_ENTAILMENT).save(tmp_path / "saved")
+    fresh = [row | {"question": "Who lost game 5?"} for row in rows("Rosa Sam Tina Victor")]
+    loaded = knowwhen.load(tmp_path / "saved")
+    assert DEFAULT_ENTAILMENT in loaded.summary()
+    assert roc_auc_score(labels(fresh), confidences(loaded, fresh)) > 0.9
+
+
+def test_entailment_needs_a_model_for_it_and_rows_that_have_a_use_for_it(train):
+    with pytest.raises(knowwhen.InputError, match="has no label for entailment"):
+        Entailment(DEFAULT_ENCODER)
+    with pytest.raises(knowwhen.InputError, match="--entailment needs rows with"):
+        knowwhen.fit(train[:40], encoder=None, entailment=DEFAULT_ENTAILMENT)
+    with pytest.raises(knowwhen.InputError, match="no quality named 'superb'"):
+        knowwhen.fit(train[:40], quality="superb")

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import knowwhen
 from knowwhen.calibrators.features.agreement import agreement
+from knowwhen.calibrators.features.consensus import consensus_cues
 from knowwhen.calibrators.features.reading import Reading
 from knowwhen.calibrators.features.reasoning import reasoning_cues
 from knowwhen.calibrators.features.support import support_cues
@@ -120,7 +121,7 @@ def test_support_finds_the_invented_sentence_and_figure():
     cues = support_cues(
         Reading(record(answer="The tower stands in Paris. Tickets cost 30 euros.", context=context))
     )
-    assert (cues["worst_sentence"], cues["mean_sentence"]) == (1, 0.5)
+    assert cues["new_share_worst"] == pytest.approx(4 / (4 + 2))
     assert cues["unsupported_share"] == pytest.approx(4 / 7)
     assert cues["unsupported_figures"] == pytest.approx(np.log(2))
 
@@ -142,3 +143,41 @@ def test_hedging_looping_and_truncation_are_seen():
     assert hedging_cues(shaky)["hedges"] == pytest.approx(np.log(3))
     assert breakdown_cues(shaky)["cut_off"]
     assert breakdown_cues(shaky)["repeats"] > 0.7 > breakdown_cues(plain)["repeats"]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "sample", "same"),
+    [
+        ("Who flew?", "NASA", "It was the National Aeronautics and Space Administration.", 1),
+        ("Which island?", "Iwo Jima", "Iwojima", 1),
+        ("How many moons has Mars?", "Two", "Mars has 2 moons, Phobos and Deimos.", 1),
+        ("When did it open?", "It opened in Paris in 1889.", "It opened in Paris in 1900.", 0),
+        (
+            "Who wrote it?",
+            "The famous novelist Jane Austen.",
+            "The famous novelist Mary Shelley.",
+            0,
+        ),
+    ],
+)
+def test_answers_agree_by_what_they_name(question, answer, sample, same):
+    row = record(question=question, answer=answer, samples=[sample])
+    assert consensus_cues(Reading(row))["same"] == same
+
+
+def test_semantic_entropy_counts_meanings_and_not_wordings():
+    row = record(answer="Paris", samples=["It is Paris.", "Rome", "I think it is Rome."])
+    cues = consensus_cues(Reading(row))
+    assert cues["entropy"] == pytest.approx(np.log(2))
+    assert (cues["surely_same"], cues["surely_other"]) == pytest.approx((1 / 3, 1 / 3))
+
+
+def test_working_is_checked_for_wasted_results_and_figures_from_nowhere():
+    def cues(reasoning):
+        return reasoning_cues(
+            Reading(record(question="3, 4, 5?", answer="17", reasoning=reasoning))
+        )
+
+    sound, muddled = cues("3 * 4 = 12\n12 + 5 = 17"), cues("3 * 5 = 15\n13 + 4 = 17")
+    assert (sound["share_wasted"], sound["from_nowhere"], sound["ends_in_answer"]) == (0, 0, True)
+    assert (muddled["share_wasted"], muddled["from_nowhere"]) == (0.5, 0.5)

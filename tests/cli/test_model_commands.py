@@ -12,13 +12,12 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-import typer
 from fact_samples import CAPITAL_OF, CAPITALS, facts, quiz
 from fake_endpoint import choice, reply
 from helpers import command, invoke, questions, read_jsonl, warned, write_jsonl, write_lines
+from surface import commands
 
 from knowwhen import InputError, generate, write
-from knowwhen.cli import app
 from knowwhen.models import hub, loading
 
 TESTS = Path(__file__).parent.parent
@@ -28,6 +27,7 @@ TINY = {
     "google/flan-t5-base": CAUSAL,
     "openai-community/gpt2": CAUSAL,
 }
+ASKING = ("generate", "grade", "choose", "probe", "prompts")
 QUICKER = {
     "fit": ["--encoder=none"],
     "mine": ["--method=middle-words"],
@@ -35,13 +35,6 @@ QUICKER = {
     "autoprompt": ["--steps=5"],
     "tune": ["--epochs=1"],
 }
-
-
-@pytest.fixture(scope="module")
-def commands():
-    every = typer.main.get_command(app).commands
-    searches = {f"prompts {name}": own for name, own in every["prompts"].commands.items()}
-    return every | searches
 
 
 @pytest.fixture
@@ -72,11 +65,6 @@ def shown(name):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def parse(commands, words):
-    size = 1 + (words[0] == "prompts")
-    commands[" ".join(words[:size])].make_context("knowwhen", words[size:])
-
-
 @pytest.mark.parametrize("name", ["generating", "choosing", "probing", "prompts"])
 def test_a_pages_commands_run_on_tiny_models(name, files, fake, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", fake.url)
@@ -90,30 +78,10 @@ def test_a_pages_commands_run_on_tiny_models(name, files, fake, monkeypatch):
         assert result.exit_code == 0, (words, result.exception, result.output)
 
 
-@pytest.mark.parametrize("name", ["walkthrough", "apricot"])
-def test_a_slower_pages_commands_parse(name, commands):
-    for words in shown(name):
-        parse(commands, words)
-
-
-def asking(commands):
-    names = ("generate", "grade", "choose", "probe", "prompts")
-    return {name: own for name, own in commands.items() if name.startswith(names)}
-
-
-def test_each_command_has_an_example_that_parses(commands):
-    for name, own in asking(commands).items():
-        examples = re.findall(r"Example: `knowwhen ([^`]*)`", own.help)
-        assert examples, name
-        for example in examples:
-            assert example.startswith(name)
-            parse(commands, shlex.split(example))
-
-
-def test_a_flag_takes_the_same_kind_of_value_in_every_command(commands):
+def test_a_flag_takes_the_same_kind_of_value_in_every_command():
     kinds = defaultdict(set)
-    for own in asking(commands).values():
-        for flag in own.params:
+    for name, own in commands().items():
+        for flag in own.params if name.startswith(ASKING) else ():
             kinds[flag.opts[0]].add(flag.metavar)
     assert {flag: own for flag, own in kinds.items() if flag[0] == "-" and len(own) > 1} == {}
 
@@ -153,6 +121,7 @@ def test_a_journal_that_cannot_grow_ends_the_run_in_one_line_and_loses_no_call(f
     ended = subprocess.run(cramped, capture_output=True, text=True, check=False)
     (line,) = ended.stderr.splitlines()
     assert (ended.returncode, f"{out}.journal" in line, out.read_text()) == (1, True, "earlier")
+    assert "The journal holds" in line
     assert not list(out.parent.glob(".*"))
     fake.script = lambda _: None
     assert len(generate(source, out, model=fake.model()).rows) == 40

@@ -212,3 +212,19 @@ def test_phrases_come_from_a_file_and_bad_settings_are_refused(tmp_path, train):
     ]:
         with pytest.raises(InputError, match=message):
             make()
+
+
+def test_a_calibrator_that_uses_margins_gets_them_from_the_reply(fake, train):
+    rows = [row | {"signals": {"margin_min": 0.9 if row["correct"] else 0.1}} for row in train[:60]]
+    client = openai.OpenAI(base_url=fake.url, api_key="k")
+    client = knowwhen.wrap(client, knowwhen.fit(rows, encoder=None))
+
+    def confidence(rival):
+        said = choice("Paris", tokens=[("Paris", -0.7)])
+        top = [{"token": "Paris", "logprob": -0.7}, {"token": "Lyon", "logprob": rival}]
+        said["logprobs"]["content"][0]["top_logprobs"] = top
+        fake.script = lambda _: reply(said)
+        return client.chat.completions.create(**CHAT | {"model": rows[0]["model"]}).confidence
+
+    assert confidence(-9) > confidence(-0.7) + 0.05
+    assert fake.asked[-1].body["top_logprobs"] == 5

@@ -6,17 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from knowwhen.calibrators import NO_ENCODER
 from knowwhen.calibrators.apricot.inputs import unmet_input
-from knowwhen.calibrators.apricot.settings import FineTuning, Plan, can_fine_tune, plan_for
+from knowwhen.calibrators.apricot.settings import (
+    FineTuning,
+    Plan,
+    can_fine_tune,
+    changed_flags,
+    plan_for,
+)
 from knowwhen.calibrators.encoder import Encoder
+from knowwhen.calibrators.entailment import Entailment
 from knowwhen.calibrators.log import Log
 from knowwhen.calibrators.method import Method, Training
 from knowwhen.calibrators.methods import METHODS
 from knowwhen.calibrators.signals import FEWEST_ROWS_WITH_A_SIGNAL
 from knowwhen.calibrators.splits import divide
+from knowwhen.calibrators.stacked.settings import ModelNames
 from knowwhen.errors import InputError, look_up
-from knowwhen.files import StrPath
 from knowwhen.records.fields import PARSERS
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.numbers import SCORE_COLUMN
@@ -27,7 +33,7 @@ from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS
 class Approach:
     name: str
     method: Method
-    encoder: str | None  # The one that it scores with.
+    models: ModelNames  # Those that it scores with.
     features: tuple[str, ...]
     plan: Plan | None
 
@@ -35,17 +41,17 @@ class Approach:
     def of(
         cls,
         name: str,
-        encoder: StrPath | None,
+        models: ModelNames,
         features: tuple[str, ...],
         fine_tuning: FineTuning | None,
     ) -> Self:
         """Keep the settings that the method has a use for."""
-        method = look_up("method", name, METHODS)
-        named = None if encoder is None or encoder == NO_ENCODER else str(encoder)
-        plan = None
+        method, plan = look_up("method", name, METHODS), None
         if method.fine_tunes:
-            plan = plan_for(fine_tuning or FineTuning(), named, clusters=method.clusters)
-        return cls(name, method, *((named, features) if method.stacks else (None, ())), plan)
+            plan = plan_for(fine_tuning or FineTuning(), models.encoder, clusters=method.clusters)
+        return cls(
+            name, method, *((models, features) if method.stacks else (ModelNames(), ())), plan
+        )
 
     def lack_here(self) -> str | None:
         """Say what the method needs and this machine, or these settings, do not have."""
@@ -63,10 +69,13 @@ class Approach:
             return f"it needs rows with {signal.source}, and {log.name} has {some}"
         if self.plan and (unmet := unmet_input(self.plan.recipe.inputs, log.records)):
             return f"its inputs include {unmet}, which too few rows of {log.name} have"
+        if self.models.needs_entailment and not _can_be_entailed(log):
+            return f"--entailment needs rows with 'context' or 'samples', which {log.name} lacks"
         return None
 
     def training(self, log: Log, seed: int, rng: np.random.Generator) -> Training:
         folds, validating = divide(log.groups, log.correct, log.from_validation, rng)
+        encoder, entailment = self.models.encoder, self.models.entailment
         return Training(
             records=log.records,
             correct=log.correct,
@@ -74,10 +83,16 @@ class Approach:
             folds=folds,
             validating=validating,
             features=self.features,
-            encoder=Encoder(self.encoder) if self.encoder else None,
+            encoder=Encoder(encoder) if encoder else None,
+            entailment=Entailment(entailment) if entailment and _can_be_entailed(log) else None,
             plan=self.plan,
             seed=seed,
         )
+
+
+def _can_be_entailed(log: Log) -> bool:
+    having = sum(bool(record.context or record.samples) for record in log.records)
+    return having >= FEWEST_ROWS_WITH_A_SIGNAL
 
 
 def checked_features(features: Sequence[str]) -> tuple[str, ...]:
@@ -113,12 +128,17 @@ def check_seed(seed: int) -> None:
 
 
 def check_all_is_used(
-    names: Sequence[str], features: Sequence[str], fine_tuning: FineTuning | None, validated: bool
+    names: Sequence[str],
+    stack_flags: Sequence[str],
+    features: Sequence[str],
+    fine_tuning: FineTuning | None,
+    validated: bool,
 ) -> None:
     """Refuse a setting that none of the methods would heed."""
     stacking = [name for name, method in METHODS.items() if method.stacks]
     tuning = [name for name, method in METHODS.items() if method.fine_tunes]
-    given = dict.fromkeys((fine_tuning or FineTuning()).flags(), tuning)
+    given = dict.fromkeys(changed_flags(fine_tuning or FineTuning()), tuning)
+    given |= dict.fromkeys(stack_flags, stacking)
     if "--class-weights" in given:
         given["--class-weights"] = [name for name in tuning if not METHODS[name].clusters]
     given |= {"--validation": tuning} if validated else {}

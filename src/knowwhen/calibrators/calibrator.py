@@ -122,6 +122,10 @@ def manifest_of(calibrator: Calibrator) -> Manifest:
     return calibrator._manifest
 
 
+def scorer_of(calibrator: Calibrator) -> Scorer:
+    return calibrator._scorer
+
+
 def traffic_of(calibrator: Calibrator) -> Traffic:
     return calibrator._traffic
 
@@ -169,10 +173,5 @@ def assemble(
 
 def _same_encoder(identity: EncoderIdentity, moved_to: StrPath | None) -> Encoder:
     encoder = Encoder(str(moved_to)) if moved_to else Encoder(identity.name, identity.revision)
-    found = encoder.identity
-    if (found.sha256, found.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
-        raise InputError(
-            f"The files of the encoder {found.name} differ from those that the calibrator was "
-            f"fitted with. Point --encoder at the original {identity.name}, or fit again."
-        )
+    encoder.check_is(identity)
     return encoder

@@ -1,56 +1,35 @@
 """Sentence embeddings through ONNX Runtime."""
 
-import hashlib
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel
 
-from knowwhen.calibrators.batches import Tokens, batches_by_length, both_ends, padded
-from knowwhen.calibrators.encoder_files import EncoderFiles, find_encoder
-from knowwhen.calibrators.runtime import open_session, thread_pool
-from knowwhen.errors import InputError
+from knowwhen.calibrators.batches import Tokens, both_ends
+from knowwhen.calibrators.encoder_files import ENCODER
+from knowwhen.calibrators.runtime import thread_pool
+from knowwhen.calibrators.small_model import EncoderIdentity as EncoderIdentity
+from knowwhen.calibrators.small_model import SmallModel
+from knowwhen.calibrators.small_model import Vectors as Vectors
 from knowwhen.progress import progress
 from knowwhen.text.words import without_middle
-
-Vectors = NDArray[np.float32]
 
 WINDOW_TOKENS = 128
 MOST_CHARACTERS = 16 * WINDOW_TOKENS
 CHUNK_TEXTS = 512
+REMEMBERED_TEXTS = 8192  # Passages, short answers and questions recur.
 
 
-class EncoderIdentity(BaseModel, frozen=True):
-    """Enough to find the same encoder again, and to notice another in its place."""
-
-    name: str
-    revision: str | None
-    sha256: str
-    tokenizer_sha256: str
-
-
-class Encoder:
+class Encoder(SmallModel):
     """A sentence encoder from a hub repository or a local folder."""
 
     def __init__(self, name: str, revision: str | None = None) -> None:
-        files = find_encoder(name, revision)
-        self.identity = EncoderIdentity(
-            name=files.name,
-            revision=files.revision,
-            sha256=_sha256(files.model),
-            tokenizer_sha256=_sha256(files.tokenizer),
-        )
-        try:
-            self._open(files)
-            self.width: int = self._run([self._tokenizer.encode("test").ids]).shape[1]
-        except Exception as error:  # Neither library has a common type for its errors.
-            raise InputError(
-                f"The encoder {name} does not run ({str(error).splitlines()[0]}). Download or "
-                "export it again, or choose another with --encoder."
-            ) from None
+        super().__init__(name, revision, ENCODER)
+        self._remembered, self._lock = OrderedDict[str, Vectors](), threading.Lock()
+        with self.explaining_faults():
+            self.width: int = self._unit_vectors([self.tokenizer.encode("test").ids]).shape[1]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Return a unit vector for each text, and zeros for an empty one."""
@@ -69,52 +48,44 @@ class Encoder:
     @contextmanager
     def embedding(self, texts: Sequence[str]) -> Iterator[Callable[[], Vectors]]:
         """Embed in the background. Yields a function that waits for the vectors."""
-        distinct = list(dict.fromkeys(filter(None, texts)))
-        encodings = self._tokenizer.encode_batch([_both_ends_of(text) for text in distinct])
-        tokens = [both_ends(encoding.ids, WINDOW_TOKENS) for encoding in encodings]
-        batches = list(batches_by_length(tokens))
-        pool = thread_pool()
+        texts = [_both_ends_of(text) for text in texts]
+        with self._lock:
+            known = {text: self._remembered[text] for text in texts if text in self._remembered}
+        new = [text for text in dict.fromkeys(texts) if text and text not in known]
+        tokens = [both_ends(own.ids, WINDOW_TOKENS) for own in self.tokenizer.encode_batch(new)]
+        batches, pool = self.batches(tokens), thread_pool()
 
         def finished() -> Vectors:
-            vectors = np.zeros((len(distinct) + 1, self.width), dtype=np.float32)
             for batch, result in zip(batches, results, strict=True):
-                vectors[batch] = result.result()
-            row_of = {text: number for number, text in enumerate(distinct)}
-            return vectors[[row_of.get(text, -1) for text in texts]]
+                known.update(zip((new[i] for i in batch), result.result(), strict=True))
+            self._remember(known)
+            nothing = np.zeros(self.width, dtype=np.float32)
+            found = [known.get(text, nothing) for text in texts]
+            return np.array(found, dtype=np.float32).reshape(-1, self.width)
 
         try:
-            results = [pool.submit(self._run, [tokens[i] for i in batch]) for batch in batches]
+            results = [pool.submit(self._unit_vectors, [tokens[i] for i in b]) for b in batches]
             yield finished
         finally:
             pool.shutdown(cancel_futures=True)
 
     def token_ids(self, text: str) -> list[int]:
-        ids: list[int] = self._tokenizer.encode(_both_ends_of(text), add_special_tokens=False).ids
+        ids: list[int] = self.tokenizer.encode(_both_ends_of(text), add_special_tokens=False).ids
         return ids
 
-    def _open(self, files: EncoderFiles) -> None:
-        from tokenizers import Tokenizer
+    def _remember(self, vectors: dict[str, Vectors]) -> None:
+        with self._lock:
+            for text, vector in vectors.items():
+                self._remembered[text] = vector.copy()  # A view would hold on to its whole batch.
+                self._remembered.move_to_end(text)
+            while len(self._remembered) > REMEMBERED_TEXTS:
+                self._remembered.popitem(last=False)
 
-        self._tokenizer = Tokenizer.from_file(str(files.tokenizer))
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        self._session = open_session(str(files.model))
-
-    def _run(self, tokens: list[Tokens]) -> Vectors:
-        ids, mask = padded(tokens)
-        known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        feed = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
-        states = self._session.run(None, feed)[0]
-        if states.ndim == 3:
-            states = np.einsum("btd,bt->bd", states, mask.astype(states.dtype))
+    def _unit_vectors(self, tokens: list[Tokens]) -> Vectors:
+        states = self.run(tokens)
         lengths = np.linalg.norm(states, axis=1, keepdims=True)
         return np.asarray(states / np.maximum(lengths, 1e-9), dtype=np.float32)
 
 
 def _both_ends_of(text: str) -> str:
     return without_middle(text, MOST_CHARACTERS, " ")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,18 +1,49 @@
-"""Find an encoder's files: in a folder, in the Hugging Face cache, or on the hub."""
+"""Find a small model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from knowwhen.calibrators import ENCODER_NAMES
 from knowwhen.errors import InputError
 
 MODEL_FILES = ("onnx/model.onnx", "model.onnx")
-TOKENIZER_FILE = "tokenizer.json"
+INT8, INT8_FILES = ":int8", ("onnx/model_quantized.onnx", "model_quantized.onnx")
+WEIGHTS_FILE, TOKENIZER_FILE, CONFIG_FILE = "model.safetensors", "tokenizer.json", "config.json"
 # A graph this small has its weights in a second file.
 LARGEST_BARE_GRAPH = 5_000_000
 
+Fetch = Callable[[str], Path | None]
+
 
 class EncoderUnavailableError(InputError):
-    """The encoder is neither on this machine nor within reach."""
+    """The model is neither on this machine nor within reach."""
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    noun: str
+    flag: str
+    classifies: bool  # Its labels' names are then needed too.
+    without: str
+    way_back: str
+
+
+ENCODER = Role(
+    "encoder",
+    "--encoder",
+    False,
+    "`fit` also takes `--encoder none`",
+    "Point --encoder at the original",
+)
+ENTAILMENT = Role(
+    "entailment model",
+    "--entailment",
+    True,
+    "`fit` also does without the flag",
+    "Put back the original",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,52 +53,66 @@ class EncoderFiles:
     model: Path
     tokenizer: Path
 
+    @property
+    def is_onnx(self) -> bool:
+        return self.model.name != WEIGHTS_FILE
 
-def find_encoder(name: str, revision: str | None = None) -> EncoderFiles:
+    @property
+    def config(self) -> Path:
+        return self.tokenizer.with_name(CONFIG_FILE)
+
+
+def find_encoder(
+    name: str, revision: str | None = None, role: Role = ENCODER, *, only_onnx: bool = False
+) -> EncoderFiles:
     """Return the files, touching the network only when they are not on this machine."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        return _in_folder(folder.resolve())
-    files = _on_hub(name, revision, cached=True)
-    if files is None and _hub_answers(name):
-        files = _on_hub(name, revision, cached=False)
-    if files is None:
+    name = ENCODER_NAMES.get(name, name) if role is ENCODER and not Path(name).is_dir() else name
+    place = name.removesuffix(INT8)
+    ending = name.removeprefix(place)
+    wanted = INT8_FILES if ending else MODEL_FILES + (WEIGHTS_FILE,) * (not only_onnx)
+    if (folder := Path(place).expanduser()).is_dir():
+        folder = folder.resolve()
+        found = _pick(lambda file: p if (p := folder / file).is_file() else None, wanted, role)
+        if found is None:
+            raise InputError(
+                f"{folder} is not an {role.noun}: it needs {TOKENIZER_FILE}, {CONFIG_FILE} and one "
+                f"of {', '.join(wanted)}. Save a model there, or name one on the hub."
+            )
+        return EncoderFiles(f"{folder}{ending}", None, *found)
+    found = _pick(_hub(place, revision, cached=True), wanted, role)
+    # Weights that another program left in the cache must not hide the hub's ONNX file.
+    is_settled = found is not None and (found[0].name != WEIGHTS_FILE or revision is not None)
+    if not is_settled and _hub_answers(place):
+        found = _pick(_hub(place, revision, cached=False), wanted, role)
+    if found is None:
         raise EncoderUnavailableError(
-            f"The encoder {name} is not a folder and could not be downloaded. Check the name and "
-            f"the network: it must offer {MODEL_FILES[0]} and {TOKENIZER_FILE}. Or give --encoder "
-            "a local folder; `fit` also takes `--encoder none`."
+            f"The {role.noun} {name} is not a folder and could not be downloaded. Check the name "
+            f"and the network: it must offer {wanted[0]} and {TOKENIZER_FILE}. Or give "
+            f"{role.flag} a local folder; {role.without}."
         )
-    return files
+    return EncoderFiles(name, found[1].parent.name, *found)
 
 
-def _in_folder(folder: Path) -> EncoderFiles:
-    model = next((folder / name for name in MODEL_FILES if (folder / name).is_file()), None)
-    if model is None or not (folder / TOKENIZER_FILE).is_file():
-        raise InputError(
-            f"{folder} is not an encoder: it needs {TOKENIZER_FILE} and {' or '.join(MODEL_FILES)}."
-            " Export a model to ONNX, for example with `optimum-cli export onnx`."
-        )
-    return EncoderFiles(str(folder), None, model, folder / TOKENIZER_FILE)
+def _pick(fetch: Fetch, wanted: tuple[str, ...], role: Role) -> tuple[Path, Path] | None:
+    if tokenizer := fetch(TOKENIZER_FILE):
+        for file in wanted:
+            if model := fetch(file):
+                if model.stat().st_size < LARGEST_BARE_GRAPH:
+                    fetch(f"{file}_data")
+                needs_config = role.classifies or file == WEIGHTS_FILE
+                return None if needs_config and not fetch(CONFIG_FILE) else (model, tokenizer)
+    return None
 
 
-def _on_hub(name: str, revision: str | None, *, cached: bool) -> EncoderFiles | None:
+def _hub(name: str, revision: str | None, *, cached: bool) -> Fetch:
     from huggingface_hub import hf_hub_download
 
     def fetch(file: str) -> Path | None:
-        try:
+        with suppress(Exception):  # The hub's client passes on whatever its HTTP library raises.
             return Path(hf_hub_download(name, file, revision=revision, local_files_only=cached))
-        except Exception:  # The hub's client passes on whatever its HTTP library raises.
-            return None
-
-    tokenizer = fetch(TOKENIZER_FILE)
-    if tokenizer is None:
         return None
-    for file in MODEL_FILES:
-        if model := fetch(file):
-            if model.stat().st_size < LARGEST_BARE_GRAPH:
-                fetch(f"{file}_data")
-            return EncoderFiles(name, tokenizer.parent.name, model, tokenizer)
-    return None
+
+    return fetch
 
 
 def _hub_answers(name: str) -> bool:

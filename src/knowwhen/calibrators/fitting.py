@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD
+from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.calibrators.approach import (
     Approach,
     check_all_is_used,
@@ -19,6 +19,7 @@ from knowwhen.calibrators.apricot.settings import FineTuning
 from knowwhen.calibrators.calibrator import Calibrator
 from knowwhen.calibrators.certifying import Certifier
 from knowwhen.calibrators.held_out import judge, judge_cascade, judge_values
+from knowwhen.calibrators.learning_curve import curve_of
 from knowwhen.calibrators.log import FEWEST_ROWS, Log, check_outcomes, read_log, with_validation
 from knowwhen.calibrators.manifest import Manifest
 from knowwhen.calibrators.raw_signals import AGREEMENT, STATED, success_rate
@@ -27,7 +28,9 @@ from knowwhen.calibrators.refining.training import fit_refiner, most_samples
 from knowwhen.calibrators.refining.values import common_values, values_of
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.splits import FOLDS, one_row_per_group, reserve
-from knowwhen.calibrators.traffic import Traffic
+from knowwhen.calibrators.stacked.settings import ModelNames
+from knowwhen.calibrators.starting import Earlier
+from knowwhen.calibrators.traffic import Traffic, question_hash
 from knowwhen.calibrators.verdicts import CONFIDENCE_DECIMALS, scored_in_batches
 from knowwhen.calibrators.watch import settings_seen
 from knowwhen.collect.fingerprints import fingerprint
@@ -47,7 +50,11 @@ def fit(
     delta: float = DEFAULT_DELTA,
     by: str | None = None,
     cascade: float | None = None,
+    quality: str = DEFAULT_QUALITY,
     encoder: StrPath | None = DEFAULT_ENCODER,
+    entailment: StrPath | None = None,
+    start_from: Calibrator | StrPath | None = None,
+    learning_curve: bool = False,
     group_by: str | None = None,
     features: Sequence[str] = (),
     validation: Source | None = None,
@@ -65,7 +72,12 @@ def fit(
         delta: The chance allowed that this guarantee fails.
         by: A column, or "model". Each of its values is calibrated, and certified, on its own.
         cascade: Draw samples only while in doubt, and this many on average.
-        encoder: A hub name or folder with an ONNX sentence encoder. None needs no download.
+        quality: "fast", "balanced" or "best". It picks the two models below, unless you do.
+        encoder: A hub name or folder with a sentence encoder. None needs no download.
+        entailment: A hub name or folder with a model that checks answers against their
+            passages and samples.
+        start_from: An earlier calibrator, whose weights this one shrinks towards.
+        learning_curve: Also fit on parts of the log, to show what more labels would buy.
         group_by: A column, such as a conversation's id, whose rows are never split.
         features: Further columns to learn from. They must be known when scoring too.
         validation: Your own rows on which to check a model as it is fine-tuned.
@@ -73,16 +85,21 @@ def fit(
         seed: The same data and seed give the same calibrator.
     """
     features = checked_features(features)
-    approach = Approach.of(method, encoder, features, fine_tuning)
-    check_all_is_used([method], features, fine_tuning, validation is not None)
+    models = ModelNames.of(quality, encoder, entailment)
+    approach = Approach.of(method, models, features, fine_tuning)
+    stack_flags = [*models.flags, *["--start-from"] * (start_from is not None)]
+    check_all_is_used([method], stack_flags, features, fine_tuning, validation is not None)
     _check_shares(max_risk, delta)
     check_seed(seed)
     check_by(by)
     check_range("--cascade", cascade, 0.01, math.inf)
     if cascade and approach.method.signal is AGREEMENT:
         raise InputError("--cascade starts without samples, unlike --method agreement. Drop one.")
+    if learning_curve and approach.plan:
+        raise InputError("--learning-curve would fine-tune seven times. Draw it for `stacked`.")
     if lack := approach.lack_here():
         raise InputError(f"--method {method} cannot be fitted: {lack}.")
+    earlier = None if start_from is None else Earlier.of(start_from)
     columns = [*features, by] if by else features
     log = read_log(data, columns, group_by)
     if validation is not None:
@@ -99,19 +116,22 @@ def fit(
 
     rng = np.random.default_rng(seed)
     fair = np.array([not is_volunteered(record) for record in records])
-    reserved = _reserve(log, fair, rng) if max_risk else np.zeros(len(records), dtype=bool)
+    testable = fair & earlier.unseen(log, bool(max_risk)) if earlier else fair
+    reserved = _reserve(log, testable, rng) if max_risk else np.zeros(len(records), dtype=bool)
     used = ~reserved
     check_outcomes(log.take(used & ~log.from_validation), bool(max_risk))
     shown = replace(log, records=list(map(without_draws, records))) if cascade else log
     training = approach.training(shown.take(used), seed, rng)
+    training = earlier.informing(training) if earlier else training
     fitted = approach.method.fit(training)
+    curve = curve_of(approach.method, training, fitted.held_out) if learning_curve else ()
 
     confidence = np.full(len(records), np.nan)
     confidence[used] = fitted.held_out
     planning = ~np.isnan(confidence)
     certifier = None
     if max_risk:
-        certifier = Certifier(log, reserved, fair, values, common, max_risk, delta, rng)
+        certifier = Certifier(log, reserved, testable, values, common, max_risk, delta, rng)
     refined = fit_refiner(
         log.take(planning),
         confidence[planning],
@@ -150,15 +170,18 @@ def fit(
         certain_share=float(np.mean([record.likelihood == 1 for record in records])),
         success_rate=success_rate(records) if approach.method.signal is STATED else None,
         encoder=training.encoder.identity if training.encoder else None,
+        entailment=training.entailment.identity.name if training.entailment else None,
+        started_from=earlier.id if earlier else None,
         fine_tuned=fitted.fine_tuned,
         by=judge_values(log, confidence, by, values, common) if by else None,
         cascade=judge_cascade(refined, correct[planning], tested, cascade) if cascade else None,
         guarantee=guarantee,
-        held_out=judge(log.take(judged), confidence[judged], base_rates[folds[judged]]),
+        held_out=judge(log.take(judged), confidence[judged], base_rates[folds[judged]], curve),
     )
     typical = fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair)
     drawn = one_row_per_group(groups, typical, rng)
-    traffic = Traffic.of([records[number].question for number in drawn], confidence[drawn])
+    seen = {*map(question_hash, training.records), *(earlier.questions if earlier else ())}
+    traffic = Traffic.of([records[number].question for number in drawn], confidence[drawn], seen)
     name = fingerprint(manifest.model_dump(mode="json"), traffic.model_dump(mode="json"))
     manifest = manifest.model_copy(update={"id": name[:12]})
     return Calibrator(manifest, fitted.scorer, refined.refiner, traffic)

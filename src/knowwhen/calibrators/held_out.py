@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from knowwhen.calibrators.log import Log
-from knowwhen.calibrators.manifest import By, Cascade, Figures, HeldOut, ValueFigures
+from knowwhen.calibrators.manifest import By, Cascade, CurvePoint, Figures, HeldOut, ValueFigures
 from knowwhen.calibrators.raw_signals import RAW_SIGNALS
 from knowwhen.calibrators.refining.training import Refined
 from knowwhen.calibrators.refining.values import Values
@@ -16,7 +16,7 @@ from knowwhen.stats.metrics import auroc
 from knowwhen.stats.summary import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 
 
-def judge(log: Log, confidence: Floats, constant: Floats) -> HeldOut:
+def judge(log: Log, confidence: Floats, constant: Floats, curve: Sequence[CurvePoint]) -> HeldOut:
     """Compare held-out confidences with the held-out base rate and with each raw signal."""
     records, correct, groups = log.records, log.correct, log.groups
     values = {signal.title: signal.values(records) for signal in RAW_SIGNALS}
@@ -33,6 +33,7 @@ def judge(log: Log, confidence: Floats, constant: Floats) -> HeldOut:
         constant=_figures(constant, correct, groups).model_copy(update={"auroc": UNDEFINED}),
         raw_signals=raw_signals,
         brier_gain=brier_gain(confidence, constant, correct, groups),
+        learning_curve=tuple(curve),
     )
 
 

@@ -46,6 +46,12 @@ class Figures(BaseModel, frozen=True):
     ece: Estimate
 
 
+class CurvePoint(BaseModel, frozen=True):
+    rows: int
+    auroc: Share
+    brier: Share
+
+
 class HeldOut(BaseModel, frozen=True):
     """Figures on rows whose labels played no part in their scores."""
 
@@ -53,6 +59,7 @@ class HeldOut(BaseModel, frozen=True):
     constant: Figures
     raw_signals: dict[str, Figures]
     brier_gain: Estimate  # Over the constant, with a paired interval.
+    learning_curve: tuple[CurvePoint, ...] = ()
 
 
 class ValueFigures(BaseModel, frozen=True):
@@ -113,6 +120,8 @@ class Manifest(BaseModel, frozen=True):
     certain_share: Share  # The share of rows with a likelihood of exactly 1.
     success_rate: Share | None = None  # Of `verbalized`: the share of replies that could be read.
     encoder: EncoderIdentity | None
+    entailment: str | None = None
+    started_from: str | None = None  # The earlier calibrator's id.
     fine_tuned: FineTuned | None = None
     by: By | None = None
     cascade: Cascade | None = None

@@ -1,7 +1,7 @@
 """What a calibration method takes and gives."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -9,8 +9,10 @@ from scipy.special import logit
 
 from knowwhen.calibrators.apricot.settings import Plan
 from knowwhen.calibrators.encoder import Encoder
+from knowwhen.calibrators.entailment import Entailment
 from knowwhen.calibrators.manifest import FineTuned
 from knowwhen.calibrators.raw_signals import RawSignal
+from knowwhen.calibrators.stacked.priors import Priors
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
@@ -53,6 +55,8 @@ class Training:
     encoder: Encoder | None
     plan: Plan | None  # How to fine-tune.
     seed: int
+    entailment: Entailment | None = None
+    priors: Priors = field(default_factory=Priors)
 
 
 @dataclass(frozen=True, slots=True)

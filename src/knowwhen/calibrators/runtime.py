@@ -19,7 +19,11 @@ def open_session(model: str | bytes) -> Any:
 
 
 def thread_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(usable_cores())
+
+
+def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     allowed = os.environ.get("OMP_NUM_THREADS", "")  # Ray gives each worker its share by this.
     most = int(allowed) if allowed.isdecimal() and int(allowed) else MOST_THREADS
-    return ThreadPoolExecutor(min(cores or 1, most))
+    return min(cores or 1, most)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from knowwhen.calibrators.curve_summary import draw_curve
 from knowwhen.calibrators.manifest import (
     By,
     Cascade,
@@ -26,6 +27,8 @@ def summarise_fit(manifest: Manifest) -> str:
     held_out = manifest.held_out
     paragraphs = [wrap(_inputs(manifest)), _table(held_out), wrap(_against_constant(held_out))]
     guarantee = manifest.guarantee
+    if held_out.learning_curve:
+        paragraphs.append(draw_curve(held_out.learning_curve))
     if manifest.cascade:
         paragraphs.append(wrap(_cascade(manifest.cascade)))
     if by := manifest.by:
@@ -49,6 +52,10 @@ def _inputs(manifest: Manifest) -> str:
         f"{f', with {encoder}' if METHODS[manifest.method].stacks else ''}.",
         f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}.",
     ]
+    if manifest.entailment:
+        sentences.append(f"{manifest.entailment} checks what follows from passages and samples.")
+    if manifest.started_from:
+        sentences.append(f"It started from calibrator {manifest.started_from}.")
     if manifest.success_rate is not None:
         sentences.append(
             f"Success rate: {manifest.success_rate:.1%} of replies state a confidence. The other "

@@ -2,12 +2,13 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
+from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 from knowwhen.text.words import without_middle, words
 
@@ -42,9 +43,10 @@ class Traffic(BaseModel, frozen=True):
     novelty: Spread  # The share of a question's words that are not among the known ones.
     common_words: dict[int, int]  # By hash: how many questions have each.
     known_words: tuple[int, ...]
+    questions: tuple[int, ...]  # Hashes of all that had a say in the weights.
 
     @classmethod
-    def of(cls, questions: Sequence[str], confidence: Floats) -> Self:
+    def of(cls, questions: Sequence[str], confidence: Floats, seen: Set[int]) -> Self:
         """Take one row of each group. Confidences are held out, or else NaN."""
         read = [read_question(question) for question in questions]
         uses = Counter(word for _, own in read for word in own)
@@ -57,7 +59,14 @@ class Traffic(BaseModel, frozen=True):
             novelty=Spread.of(np.array([novelty(own, from_others) for _, own in read])),
             common_words=dict(list(known.items())[:COMMON_WORDS]),
             known_words=tuple(sorted(known)),
+            questions=tuple(sorted(seen)),
         )
+
+
+def question_hash(record: Record) -> int:
+    return zlib.crc32(
+        " ".join(words(" ".join((record.question, *record.context, *record.choices)))).encode()
+    )
 
 
 def read_question(question: str) -> tuple[int, dict[int, str]]:

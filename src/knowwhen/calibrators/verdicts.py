@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from knowwhen.calibrators.least_supported import LeastSupported, least_supported
 from knowwhen.calibrators.manifest import Guarantee
 from knowwhen.calibrators.method import Driver, Scorer
 from knowwhen.calibrators.refining.refiner import Case, Refiner
@@ -18,7 +19,6 @@ from knowwhen.stats.arrays import Floats
 
 BATCH_ROWS = 512
 CONFIDENCE_DECIMALS = 6
-CASCADE_FIELDS = ("samples_used", "in_doubt")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +30,8 @@ class Verdict:
     drivers: tuple[Driver, ...] = ()  # Filled on request, strongest first.
     samples_used: int | None = field(default=None, kw_only=True)  # None: it is no cascade.
     in_doubt: bool = field(default=False, kw_only=True)  # The cascade wanted another sample.
+    # Filled on request, where there are passages.
+    least_supported: LeastSupported | None = field(default=None, kw_only=True)
 
 
 def open_cases(
@@ -49,7 +51,12 @@ def verdict_on(case: Case, guarantee: Guarantee | None) -> Verdict:
     confidence = round(case.confidence, CONFIDENCE_DECIMALS)
     decision = decide(guarantee, confidence, case.value, in_doubt=case.in_doubt)
     return Verdict(
-        confidence, decision, case.drivers, samples_used=case.samples_used, in_doubt=case.in_doubt
+        confidence,
+        decision,
+        case.drivers,
+        samples_used=case.samples_used,
+        in_doubt=case.in_doubt,
+        least_supported=least_supported(case.record) if case.is_explained else None,
     )
 
 
@@ -83,8 +90,7 @@ def confidences(scorer: Scorer, records: Sequence[Record], kind: str) -> Floats:
 
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
     # What an earlier calibrator wrote would contradict the new confidence.
-    stale = (*SCORE_FIELDS, *(CASCADE_FIELDS if "samples_used" in record.row else ()))
-    row = {name: cell for name, cell in record.row.items() if name not in stale}
+    row = {name: cell for name, cell in record.row.items() if name not in SCORE_FIELDS}
     return row | score_fields(verdict, explain=explain)
 
 
@@ -95,6 +101,8 @@ def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
     fields |= cascade_fields(verdict)
     if explain:
         fields["confidence_drivers"] = [asdict(driver) for driver in verdict.drivers]
+    if verdict.least_supported:
+        fields["least_supported"] = asdict(verdict.least_supported)
     return fields
 
 

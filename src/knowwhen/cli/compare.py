@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_ENCODER
+from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_QUALITY
 from knowwhen.cli import fine_tuning_options as tuning
-from knowwhen.cli.options import AsJson, EncoderName, Features, GroupBy
+from knowwhen.cli.options import AsJson, EncoderName, EntailmentName, Features, GroupBy, Quality
 from knowwhen.cli.output import note, say
 from knowwhen.files import check_distinct, write_together
 
@@ -40,7 +40,9 @@ def compare(
         int, typer.Option(metavar="N", help="Fit with this many seeds. From 3, add the ASO test.")
     ] = 1,
     seed: Annotated[int, typer.Option(metavar="N", help="The first of those seeds.")] = 0,
+    quality: Quality = DEFAULT_QUALITY,
     encoder: EncoderName = DEFAULT_ENCODER,
+    entailment: EntailmentName = None,
     group_by: GroupBy = None,
     feature: Features = None,
     validation: tuning.Validation = None,
@@ -76,7 +78,9 @@ def compare(
         ablate=ablate,
         seeds=seeds,
         seed=seed,
+        quality=quality,
         encoder=encoder,
+        entailment=entailment,
         group_by=group_by,
         features=feature or (),
         validation=validation,

@@ -53,12 +53,13 @@ def ending_plainly() -> Iterator[None]:
             for number in signals:
                 signal.signal(number, signal.SIG_DFL)
     except (_Interrupted, Exception) as error:
+        notes = "".join(f" {own}" for own in getattr(error, "__notes__", ()))
         if stop.was_asked:  # A library that is being loaded turns it into an error of its own.
-            _leave(130, f"Interrupted. {WHOLE}")
+            _leave(130, f"Interrupted. {WHOLE}{notes}")
         if isinstance(error, InputError):
-            _leave(2, f"Error: {error}")
+            _leave(2, f"Error: {error}{notes}")
         if isinstance(error, OSError | MemoryError):
-            _leave(1, f"Error: {_explained(error)}. {WHOLE}")
+            _leave(1, f"Error: {_explained(error)}. {WHOLE}{notes}")
         raise
 
 

@@ -7,8 +7,8 @@ from knowwhen.cli.output import note, say
 from knowwhen.errors import check_range, flag_name
 
 PANEL = "Bounds: exit with 1 if one is missed"
-Floor = Annotated[float | None, option(PANEL, "The lowest that passes.", "N")]
-Ceiling = Annotated[float | None, option(PANEL, "The highest that passes.", "N")]
+Floor = Annotated[float | None, option(PANEL, "The lowest that passes.", "R")]
+Ceiling = Annotated[float | None, option(PANEL, "The highest that passes.", "R")]
 BOUNDS = ("min_accuracy", "min_auroc", "min_coverage", "max_brier", "max_ece", "max_risk")
 
 

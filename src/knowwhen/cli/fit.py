@@ -3,9 +3,16 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD
+from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.cli import fine_tuning_options as tuning
-from knowwhen.cli.options import EncoderName, Features, GroupBy, RecordsFile
+from knowwhen.cli.options import (
+    EncoderName,
+    EntailmentName,
+    Features,
+    GroupBy,
+    Quality,
+    RecordsFile,
+)
 from knowwhen.cli.output import say
 from knowwhen.files import check_writable
 
@@ -34,7 +41,16 @@ def fit(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help=BY_HELP)] = None,
     cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
+    quality: Quality = DEFAULT_QUALITY,
     encoder: EncoderName = DEFAULT_ENCODER,
+    entailment: EntailmentName = None,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Begin from what an earlier calibrator learned."),
+    ] = None,
+    learning_curve: Annotated[
+        bool, typer.Option("--learning-curve", help="Show what more labels would buy.")
+    ] = False,
     group_by: GroupBy = None,
     feature: Features = None,
     seed: Annotated[
@@ -68,7 +84,11 @@ def fit(
         delta=delta,
         by=by,
         cascade=cascade,
+        quality=quality,
         encoder=encoder,
+        entailment=entailment,
+        start_from=start_from,
+        learning_curve=learning_curve,
         group_by=group_by,
         features=feature or (),
         validation=validation,

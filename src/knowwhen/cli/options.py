@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from knowwhen.calibrators import DEFAULT_ENTAILMENT
+
 READABLE = "JSON Lines, CSV, Excel, Parquet, a tool's log, a folder, a quoted pattern, or `-`."
 RecordsFile = Annotated[Path, typer.Argument(metavar="FILE", help=READABLE)]
 RecordsFiles = Annotated[list[Path], typer.Argument(metavar="FILE...", help=READABLE)]
@@ -21,7 +23,17 @@ GroupBy = Annotated[
 EncoderName = Annotated[
     str,
     typer.Option(
-        metavar="NAME", help="A sentence encoder in ONNX: a hub name, a local folder, or `none`."
+        metavar="NAME", help="A sentence encoder: a hub name, a folder, `multilingual` or `none`."
+    ),
+]
+Quality = Annotated[
+    str, typer.Option(metavar="NAME", help="`fast`, `balanced` or `best`: which models read a row.")
+]
+EntailmentName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help=f"Check answers against passages and samples with a model like {DEFAULT_ENTAILMENT}.",
     ),
 ]
 CalibratorFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `fit` wrote.")]

@@ -7,6 +7,7 @@ from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError, check_extra, look_up
 from knowwhen.files import check_distinct
 
+EXPLAIN_HELP = "Add what moved each score, and the sentence that the passages support least."
 PANEL = "On several cores or machines"
 
 
@@ -14,9 +15,7 @@ def score(
     folder: CalibratorFolder,
     file: RecordsFile,
     output: RecordsOutput,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add `confidence_drivers`: what moved each score.")
-    ] = False,
+    explain: Annotated[bool, typer.Option("--explain", help=EXPLAIN_HELP)] = False,
     encoder: MovedEncoder = None,
     engine: Annotated[str, option(PANEL, "`local` or `ray`.", "NAME", "local")] = "local",
     address: Annotated[

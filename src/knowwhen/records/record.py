@@ -17,7 +17,9 @@ SIGNAL_FIELDS = frozenset(
     {"token_logprobs", "answer_probability", "signals", "samples"}
     | {"stated_confidence", "confidence_request", "confidence_reply"}
 )
-SCORE_FIELDS = frozenset({"confidence", "decision", "confidence_drivers", "least_supported"})
+SCORE_FIELDS = frozenset(
+    {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
+)
 
 
 def field_error(place: str, name: str, value: object, problem: ValueError) -> InputError:

@@ -1,6 +1,6 @@
 """A report's results in a few plain sentences, for its page and for the terminal."""
 
-from knowwhen.analysis.systems.results import Analysis, Dataset, Finding
+from knowwhen.analysis.systems.results import Analysis, Dataset, Finding, systems_on
 from knowwhen.analysis.tables import Cell, Table, table_as_text
 from knowwhen.errors import count
 from knowwhen.report.verdict import plain_verdict
@@ -21,7 +21,7 @@ def headline(analysis: Analysis) -> str:
 
 def dataset_headline(analysis: Analysis, dataset: Dataset) -> str:
     main, (first, *others) = dataset.metrics[0], dataset.leaderboard
-    best = next(own for own in analysis.systems_on(dataset) if own.name == first.system)
+    best = next(own for own in systems_on(analysis, dataset) if own.name == first.system)
     score, size = main.shown(best.metrics[main.name].value), count(dataset.items, analysis.item)
     if not others:
         return f"{main.title} is {score} on {size}."
@@ -64,7 +64,7 @@ def summarise(analysis: Analysis) -> str:
 
 
 def _scores(analysis: Analysis, dataset: Dataset) -> Table:
-    systems = {system.name: system for system in analysis.systems_on(dataset)}
+    systems = {system.name: system for system in systems_on(analysis, dataset)}
     main, *others = dataset.metrics
     rows = []
     for place in dataset.leaderboard:

@@ -25,7 +25,7 @@ class ScoreRequest(BaseModel):
         list[dict[str, Any]],
         Field(description="Each has `question`, `answer` and any signals.", examples=[[EXAMPLE]]),
     ]
-    explain: Annotated[bool, Field(description="Add `confidence_drivers`.")] = False
+    explain: Annotated[bool, Field(description="Add the reasons for each score.")] = False
     trial: Annotated[bool, Field(description="Keep these out of the log and the gauges.")] = False
 
 
@@ -35,6 +35,7 @@ class ScoreResult(BaseModel):
     samples_used: Annotated[int | None, Field(description="If it is a cascade.")] = None
     in_doubt: Annotated[bool | None, Field(description="It wants another sample.")] = None
     confidence_drivers: list[dict[str, Any]] | None = None
+    least_supported: dict[str, Any] | None = None
     id: Annotated[str | None, Field(description="The record's own, or the log's.")] = None
     audit: Annotated[bool | None, Field(description="If logged: a label is wanted.")] = None
     logged: Annotated[bool | None, Field(description="False if the log failed.")] = None

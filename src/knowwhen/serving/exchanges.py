@@ -90,6 +90,8 @@ class Reader:
         if answer.steps and not answer.text:  # Here `generate` would spend another call.
             return Unscored("the reasoning ends without a final answer")
         row = asked | answer_fields(completion, answer, model)
+        if isinstance(given := asked.get("signals"), Mapping):
+            row["signals"] = {**row["signals"], **given}
         if cot or stop:  # So that a calibrator fitted on the log reads replies alike.
             row["generation_settings"] = {"cot": cot, "stop": list(stop) or None}
         try:

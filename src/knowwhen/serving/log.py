@@ -17,7 +17,6 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from knowwhen.calibrators.verdicts import CASCADE_FIELDS
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.files import check_writable, is_stream
 from knowwhen.records.audits import AUDIT
@@ -31,7 +30,7 @@ from knowwhen.serving.drawing import CALLS_FIELD
 OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
 FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
-ALWAYS = ("confidence", "decision", *CASCADE_FIELDS, CALLS_FIELD)
+ALWAYS = ("confidence", "decision", "samples_used", "in_doubt", CALLS_FIELD)
 UNLOGGED: Row = {"logged": False}
 LONGEST_OPENING = 2**20
 SECTOR = 512  # A write within one is all or nothing.

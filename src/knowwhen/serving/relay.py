@@ -14,8 +14,10 @@ from knowwhen.calibrators.refining.refiner import Case
 from knowwhen.calibrators.signals import COLUMN, NAMED_SIGNAL, describe
 from knowwhen.calibrators.verdicts import Verdict, cascade_fields, verdict_on
 from knowwhen.calibrators.watch import unknown_value
+from knowwhen.collect.rivals import MARGINS
 from knowwhen.errors import warn
 from knowwhen.models.complaints import Complaint
+from knowwhen.models.interface import TOP_TOKENS
 from knowwhen.records.record import Record, Row
 from knowwhen.serving.chunks import (
     Assembly,
@@ -40,6 +42,7 @@ LOGPROBS = {"logprobs": True, "top_logprobs": 1}
 # Any other field might quote an answer that is withheld.
 NEUTRAL_FIELDS = ("id", "object", "created", "model", "usage", "service_tier", "system_fingerprint")
 MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600
+FROM_RIVALS = frozenset(NAMED_SIGNAL + name for name in MARGINS)
 NOT_IN_A_REPLY = ("samples", "stated_confidence", NAMED_SIGNAL, COLUMN)
 
 Chunks = AsyncGenerator[Json]
@@ -101,7 +104,8 @@ class Relay:
                 f"The calibrator was fitted --by {column}, so each request must give that: "
                 f'extra_body={{"{OWN_KEY}": {{"{column}": ...}}}}.'
             )
-        if beyond := [name for name in manifest.signals if name.startswith(NOT_IN_A_REPLY)]:
+        wanted = (name for name in manifest.signals if name not in FROM_RIVALS)
+        if beyond := [name for name in wanted if name.startswith(NOT_IN_A_REPLY)]:
             warn(
                 f"The calibrator uses {describe(beyond)}, which no single reply has. Unless "
                 f"requests give that in '{OWN_KEY}', answers are scored from the rest, and no "
@@ -191,9 +195,10 @@ class Passage:
         request, is_used = self._request, "likelihood" in self._manifest.signals
         if not is_used or request.get("logprobs") or self._relay.is_refused_logprobs(request):
             return await send(request)
+        rivals = {"top_logprobs": TOP_TOKENS} if FROM_RIVALS & self._manifest.signals.keys() else {}
         try:
             self._hides_logprobs = True
-            return await send(request | LOGPROBS)
+            return await send(request | LOGPROBS | rivals)
         except Exception as error:
             complaint = self._upstream.complaint(error)
             if not complaint or not complaint.blamed(LOGPROBS):

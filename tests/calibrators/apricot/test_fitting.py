@@ -21,6 +21,7 @@ from knowwhen.calibrators.apricot.loop import Loop
 from knowwhen.calibrators.apricot.settings import plan_for
 from knowwhen.calibrators.log import read_log
 from knowwhen.calibrators.splits import first_half
+from knowwhen.calibrators.stacked.settings import ModelNames
 from knowwhen.records.record import Record
 
 ROWS, FRESH = learnable_rows(300, seed=0), learnable_rows(200, seed=1)
@@ -139,7 +140,7 @@ def test_no_validation_label_or_question_reaches_a_target(fit, loops):
 def test_no_label_reaches_the_held_out_score_of_its_row(tiny_bert, method, trials):
     tuning = FineTuning(backbone=tiny_bert, steps=10, tune=trials)
     encoder = tiny_bert if method == "apricot" else None
-    approach = Approach.of(method, encoder, (), tuning)
+    approach = Approach.of(method, ModelNames(encoder), (), tuning)
     training = approach.training(read_log(ROWS[:150], (), None), 0, np.random.default_rng(0))
     rows = np.flatnonzero(training.validating)
     judged = rows[~first_half(training.groups[rows])]

@@ -11,7 +11,7 @@ from knowwhen.analysis.comparison.ranking import Entry, rank
 from knowwhen.analysis.comparison.results import Comparison
 from knowwhen.analysis.comparison.trials import Bench
 from knowwhen.analysis.scored import groups_for_intervals
-from knowwhen.calibrators import DEFAULT_ENCODER
+from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_QUALITY
 from knowwhen.calibrators.approach import Approach, check_all_is_used, check_seed, checked_features
 from knowwhen.calibrators.apricot.inputs import rows_with, usual_inputs
 from knowwhen.calibrators.apricot.settings import FineTuning
@@ -24,6 +24,7 @@ from knowwhen.calibrators.log import (
     with_validation,
 )
 from knowwhen.calibrators.methods import METHODS
+from knowwhen.calibrators.stacked.settings import ModelNames
 from knowwhen.errors import InputError, check_range, count, warn
 from knowwhen.files import StrPath
 from knowwhen.records.grouping import group_numbers
@@ -49,7 +50,9 @@ def compare(
     ablate: bool = False,
     seeds: int = 1,
     seed: int = 0,
+    quality: str = DEFAULT_QUALITY,
     encoder: StrPath | None = DEFAULT_ENCODER,
+    entailment: StrPath | None = None,
     group_by: str | None = None,
     features: Sequence[str] = (),
     validation: Source | None = None,
@@ -65,8 +68,9 @@ def compare(
         seeds: Fit the methods that involve chance this many times, from `seed` on.
     """
     features, names = checked_features(features), _names(methods)
-    wanted = {name: Approach.of(name, encoder, features, fine_tuning) for name in names}
-    check_all_is_used(names, features, fine_tuning, validation is not None)
+    models = ModelNames.of(quality, encoder, entailment)
+    wanted = {name: Approach.of(name, models, features, fine_tuning) for name in names}
+    check_all_is_used(names, models.flags, features, fine_tuning, validation is not None)
     check_seed(seed)
     check_range("--seeds", seeds, 1, math.inf)
     if ablate and not set(ABLATED_METHODS) & set(names):

@@ -78,7 +78,8 @@ class Bench:
         rows = hashlib.sha256()
         for record in (*log.records, *self._test):
             rows.update(ascii(record.row).encode())
-        settings: list[object] = [approach.name, approach.features, _identity(approach.encoder)]
+        settings: list[object] = [approach.name, approach.features]
+        settings += map(_identity, (approach.models.encoder, approach.models.entailment))
         if plan := approach.plan:
             models = plan.recipe.backbone, plan.recipe.cluster_encoder
             settings += [

@@ -185,5 +185,6 @@ class Analysis:
     datasets: list[Dataset]
     grid: list[GridRow]
 
-    def systems_on(self, dataset: Dataset) -> list[System]:
-        return [system for system in self.systems if system.dataset == dataset.name]
+
+def systems_on(analysis: Analysis, dataset: Dataset) -> list[System]:
+    return [system for system in analysis.systems if system.dataset == dataset.name]

@@ -31,7 +31,7 @@ class Graph:
         mask[0, 4:] = 0
         any_shape = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
         try:
-            with _quiet_exporter():
+            with quiet_exporter():
                 # Unoptimised, the weights keep their names. ONNX Runtime optimises as it loads.
                 program = torch.onnx.export(
                     network.eval(),
@@ -72,7 +72,7 @@ def not_exportable(backbone: str, cause: str) -> InputError:
 
 
 @contextmanager
-def _quiet_exporter() -> Iterator[None]:
+def quiet_exporter() -> Iterator[None]:
     """It warns of its own internals and of unrelated packages, and prints graphs as it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)

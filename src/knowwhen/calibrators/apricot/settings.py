@@ -60,10 +60,10 @@ class FineTuning:
         if self.inputs is not None:
             object.__setattr__(self, "inputs", _in_order(self.inputs))
 
-    def flags(self) -> list[str]:
-        """Name the settings that differ from their defaults."""
-        changed = (f.name for f in fields(self) if getattr(self, f.name) != f.default)
-        return [flag_name(name) for name in changed if name != "checkpoints"]
+
+def changed_flags(settings: FineTuning) -> list[str]:
+    changed = (f.name for f in fields(settings) if getattr(settings, f.name) != f.default)
+    return [flag_name(name) for name in changed if name != "checkpoints"]
 
 
 class Recipe(BaseModel, frozen=True):

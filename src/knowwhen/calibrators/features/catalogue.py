@@ -7,7 +7,14 @@ something better, add a cue with a new name.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from knowwhen.calibrators.features import agreement, likelihood, reasoning, support, surface
+from knowwhen.calibrators.features import (
+    agreement,
+    consensus,
+    likelihood,
+    reasoning,
+    support,
+    surface,
+)
 from knowwhen.calibrators.features.reading import Cues, Reading
 
 
@@ -24,6 +31,8 @@ QUESTION = Topic("the question's subject and wording")
 ANSWER = Topic("the answer's subject and wording")
 FIT = Topic("how the answer fits the question")
 REASONING = Topic("the reasoning", "reasoning")
+SUPPORT = Topic("support in the context", "context")
+AGREEMENT = Topic("agreement with samples", "samples", True)
 
 CUE_SETS: dict[str, tuple[Topic, Callable[[Reading], Cues]]] = {
     "question": (QUESTION, surface.question_cues),
@@ -33,21 +42,25 @@ CUE_SETS: dict[str, tuple[Topic, Callable[[Reading], Cues]]] = {
     "form": (FIT, surface.form_cues),
     "choice": (Topic("the choices", "choices"), surface.choice_cues),
     "reasoning": (REASONING, reasoning.reasoning_cues),
-    "support": (Topic("support in the context", "context"), support.support_cues),
+    "support": (SUPPORT, support.support_cues),
     "likelihood": (Topic("the model's likelihood", "likelihood", True), likelihood.likelihood_cues),
     "tokens": (Topic("the model's likelihood", "token_logprobs", True), likelihood.token_cues),
     "stated": (Topic("the stated confidence", "stated_confidence", True), likelihood.stated_cues),
-    "agreement": (Topic("agreement with samples", "samples", True), agreement.agreement_cues),
+    "agreement": (AGREEMENT, agreement.agreement_cues),
+    "consensus": (AGREEMENT, consensus.consensus_cues),
 }
 
 # The texts whose words are counted and whose meaning is embedded.
 TEXTS = {"question": QUESTION, "answer": ANSWER, "reasoning": REASONING}
 
-# Cues that come from the encoder.
-ENCODER_TOPICS = {
+# Cues that come from the encoder or the entailment model.
+MODEL_TOPICS = {
     "question_rarity": QUESTION,
     "answer_rarity": ANSWER,
     "claim_rarity": ANSWER,
     "answer_closeness": FIT,
     "reasoning_closeness": REASONING,
+    "context_closeness": SUPPORT,
+    "context_entailment": SUPPORT,
+    "sample_entailment": AGREEMENT,
 }

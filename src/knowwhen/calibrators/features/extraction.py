@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.calibrators.encoder import Encoder
+from knowwhen.calibrators.entailment import Entailment
 from knowwhen.calibrators.features import metadata
-from knowwhen.calibrators.features.catalogue import CUE_SETS, ENCODER_TOPICS, TEXTS, Topic
+from knowwhen.calibrators.features.catalogue import CUE_SETS, MODEL_TOPICS, TEXTS, Topic
 from knowwhen.calibrators.features.evidence import Evidence
-from knowwhen.calibrators.features.meaning import closeness_cues, rarity_cues
+from knowwhen.calibrators.features.inference import inference_cues
+from knowwhen.calibrators.features.meaning import closeness_cues, rarity_cues, texts_to_embed
 from knowwhen.calibrators.features.reading import Cues, Reading
 from knowwhen.calibrators.features.wording import BAGS, count_bags
 from knowwhen.calibrators.signals import COLUMN, FEWEST_ROWS_WITH_A_SIGNAL, describe, signals_of
@@ -24,6 +26,14 @@ from knowwhen.stats.arrays import Floats
 CHUNK_ROWS = 256
 
 CueName = tuple[str, str]  # Its set, and its name within the set.
+
+
+@dataclass(frozen=True, slots=True)
+class Models:
+    """The pretrained models that help to read a row."""
+
+    encoder: Encoder | None = None
+    entailment: Entailment | None = None
 
 
 class Layout(BaseModel, frozen=True):
@@ -39,14 +49,14 @@ class Layout(BaseModel, frozen=True):
 
 
 def plan_and_extract(
-    records: Sequence[Record], features: Sequence[str], encoder: Encoder | None
+    records: Sequence[Record], features: Sequence[str], models: Models
 ) -> tuple[Layout, Evidence]:
     """Decide from the training rows what to read, and read it."""
     layout = _plan(records, features)
     parts, measured = [], []
     with progress("Reading answers", total=len(records)) as bar:
         for start in range(0, len(records), CHUNK_ROWS):
-            part, cues = _measure(records[start : start + CHUNK_ROWS], layout, encoder)
+            part, cues = _measure(records[start : start + CHUNK_ROWS], layout, models)
             parts.append(part)
             # Which cues occur is known only at the end, but dicts are too large to keep.
             chunk_names = sorted({name for row in cues for name in row})
@@ -62,8 +72,8 @@ def plan_and_extract(
     return layout, Evidence.joined(parts)
 
 
-def extract(records: Sequence[Record], layout: Layout, encoder: Encoder | None) -> Evidence:
-    evidence, cues = _measure(records, layout, encoder)
+def extract(records: Sequence[Record], layout: Layout, models: Models) -> Evidence:
+    evidence, cues = _measure(records, layout, models)
     return replace(evidence, cues=_table(cues, layout.cues), topics=layout.topics)
 
 
@@ -85,26 +95,36 @@ def _plan(records: Sequence[Record], features: Sequence[str]) -> Layout:
 
 
 def _measure(
-    records: Sequence[Record], layout: Layout, encoder: Encoder | None
+    records: Sequence[Record], layout: Layout, models: Models
 ) -> tuple[Evidence, list[dict[CueName, float]]]:
     """Return the evidence without its cues, and the cues of each row by name."""
     features = [name.removeprefix(COLUMN) for name in layout.signals if name.startswith(COLUMN)]
     signals = [signals_of(record, features).intersection(layout.signals) for record in records]
     readings = [Reading(record, layout.signals) for record in records]
     texts = [name for name, topic in TEXTS.items() if topic.needs in (None, *layout.signals)]
-    vectors = {}
-    # Each text is embedded alone, so that no long question can crowd out the answer.
-    flat = [text for r in readings for text in (r.question, r.answer, r.reasoning)]
+    vectors, encoder = {}, models.encoder
+    wanted = [
+        texts_to_embed(reading, "context" in has) if encoder else []
+        for reading, has in zip(readings, signals, strict=True)
+    ]
+    flat = [text for own in wanted for text in own]
     with encoder.embedding(flat) if encoder else nullcontext() as finished:
         rows = [_cue_sets(*row, layout) for row in zip(records, readings, signals, strict=True)]
         bags = {name: bag for name, bag in count_bags(readings).items() if BAGS[name] in texts}
         if encoder and finished:
             for sets, reading in zip(rows, readings, strict=True):
                 sets |= rarity_cues(reading, encoder)
-            embedded = finished().reshape(len(records), len(TEXTS), -1)
-            for sets, own in zip(rows, embedded, strict=True):
-                sets |= closeness_cues(own)
-            vectors = {name: embedded[:, i].copy() for i, name in enumerate(TEXTS) if name in texts}
+            embedded = np.split(finished(), np.cumsum([len(own) for own in wanted])[:-1])
+            for sets, reading, own in zip(rows, readings, embedded, strict=True):
+                sets |= closeness_cues(reading, own)
+            vectors = {
+                name: np.array([own[number] for own in embedded])
+                for number, name in enumerate(TEXTS)
+                if name in texts
+            }
+    if models.entailment:
+        inferred = inference_cues(readings, signals, models.entailment)
+        rows = [sets | more for sets, more in zip(rows, inferred, strict=True)]
     cues = [{(s, name): value for s in sets for name, value in sets[s].items()} for sets in rows]
     return Evidence(np.empty((len(records), 0)), (), bags, vectors, signals), cues
 
@@ -129,4 +149,4 @@ def _table(cues: list[dict[CueName, float]], names: Sequence[CueName]) -> Floats
 def _topic(cue_set: str) -> Topic:
     if metadata.is_metadata(cue_set):
         return metadata.metadata_topic(cue_set)
-    return CUE_SETS[cue_set][0] if cue_set in CUE_SETS else ENCODER_TOPICS[cue_set]
+    return CUE_SETS[cue_set][0] if cue_set in CUE_SETS else MODEL_TOPICS[cue_set]

@@ -9,11 +9,11 @@ SMALLEST_SURPRISE = 1e-7
 
 
 def likelihood_cues(reading: Reading) -> Cues:
-    return _probability_cues(reading.likelihood)
+    return probability_cues(reading.likelihood)
 
 
 def stated_cues(reading: Reading) -> Cues:
-    return _probability_cues(reading.stated_confidence)
+    return probability_cues(reading.stated_confidence)
 
 
 def token_cues(reading: Reading) -> Cues:
@@ -31,7 +31,7 @@ def token_cues(reading: Reading) -> Cues:
     }
 
 
-def _probability_cues(probability: float | None) -> Cues:
+def probability_cues(probability: float | None) -> Cues:
     if probability is None:
         return {}
     return {"value": probability, "certainty": _certainty(math.log(max(probability, 1e-9)))}

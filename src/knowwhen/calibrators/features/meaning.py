@@ -4,8 +4,54 @@ import math
 
 from knowwhen.calibrators.encoder import Encoder, Vectors
 from knowwhen.calibrators.features.reading import Cues, Reading
+from knowwhen.calibrators.features.support import WORST_FEW, worst
+from knowwhen.text.words import STOP_WORDS, words
 
 FIRST_RARE_TOKEN = 10_000
+MOST_GIST_WORDS = 12
+MOST_WINDOWS = 8
+
+
+def texts_to_embed(reading: Reading, has_context: bool) -> list[str]:
+    """Each text is embedded alone, so that no long question can crowd out the answer."""
+    texts = [reading.question, reading.answer, reading.reasoning, _gist(reading)]
+    if has_context:
+        weakest = reading.statements[:WORST_FEW]
+        said = {term for own in weakest for term in own.terms}
+        windows = reading.passages.nearest(said, reading.question_terms, MOST_WINDOWS)
+        texts += [own.text for own in weakest] + [own.text for own in windows]
+    return texts
+
+
+def closeness_cues(reading: Reading, vectors: Vectors) -> dict[str, Cues]:
+    """Take the vectors of `texts_to_embed`."""
+    (question, answer, reasoning, gist), rest = vectors[:4], vectors[4:]
+    cues: dict[str, Cues] = {
+        "answer_closeness": {"question": float(answer @ question), "gist": float(gist @ question)}
+    }
+    if reasoning.any():
+        cues["reasoning_closeness"] = {
+            "question": float(reasoning @ question),
+            "answer": float(reasoning @ answer),
+        }
+    if len(rest):
+        weakest = reading.statements[:WORST_FEW]
+        said, windows = rest[: len(weakest)], rest[len(weakest) :]
+        distances = (1 - (said @ windows.T).max(axis=1)).tolist()
+        both = (far * own.new_share for far, own in zip(distances, weakest, strict=True))
+        cues["context_closeness"] = {
+            "question": float((windows @ question).max()),
+            **worst("distance", distances),
+            **worst("distant_and_new", both),
+        }
+    return cues
+
+
+def _gist(reading: Reading) -> str:
+    """What the answer adds. A sentence that repeats the question is close to it for no reason."""
+    skipped = STOP_WORDS.union(reading.question_words)
+    added = [word for word in words(reading.lead[0]) if word not in skipped][:MOST_GIST_WORDS]
+    return " ".join(added) if added and added != reading.answer_words else reading.answer
 
 
 def rarity_cues(reading: Reading, encoder: Encoder) -> dict[str, Cues]:
@@ -16,17 +62,6 @@ def rarity_cues(reading: Reading, encoder: Encoder) -> dict[str, Cues]:
         "answer_rarity": _rarity(reading.answer, encoder),
         "claim_rarity": _rarity(claims, encoder),
     }
-
-
-def closeness_cues(vectors: Vectors) -> dict[str, Cues]:
-    question, answer, reasoning = vectors
-    cues: dict[str, Cues] = {"answer_closeness": {"question": float(answer @ question)}}
-    if reasoning.any():
-        cues["reasoning_closeness"] = {
-            "question": float(reasoning @ question),
-            "answer": float(reasoning @ answer),
-        }
-    return cues
 
 
 def _rarity(text: str, encoder: Encoder) -> Cues:

@@ -1,19 +1,20 @@
 """One record, parsed once for all the cues that are measured on it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
+from knowwhen.calibrators.features.statements import Passages, Statement, read_passages, statements
 from knowwhen.calibrators.signals import stated_confidence
 from knowwhen.records.record import Record
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.numbers import numbers
-from knowwhen.text.terms import terms
-from knowwhen.text.words import without_middle, words
+from knowwhen.text.terms import has_term, terms
+from knowwhen.text.words import sentences, without_middle, words
 
 # Cues by name. One that does not apply to a row is left out, and learners see it as missing.
 Cues = Mapping[str, float]
 
-LONGEST_TEXT = 20_000
+LONGEST_TEXT, LONGEST_LEAD = 20_000, 800
 LONGEST_BARE_PICK = 40  # A longer reply says more than which option it picks.
 
 
@@ -77,6 +78,29 @@ class Reading:
     @cached_property
     def claims(self) -> list[str]:
         return self.claims_in(self.answer_terms)
+
+    @cached_property
+    def lead(self) -> tuple[str, list[str]]:
+        return self.lead_of(self.answer)
+
+    @property
+    def passages(self) -> Passages:
+        return read_passages(self.context)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return statements(self.answer, self.passages, self.question_terms)
+
+    def lead_of(self, text: str) -> tuple[str, list[str]]:
+        """Return the first sentence that adds to the question, and the terms that it adds."""
+        text = text[:LONGEST_LEAD]
+        for sentence in sentences(text):
+            if news := self.added_by(terms(sentence)):
+                return sentence, news
+        return text, list(terms(text))
+
+    def added_by(self, said: Iterable[str]) -> list[str]:
+        return [term for term in dict.fromkeys(said) if not has_term(term, self.question_terms)]
 
     def claims_in(self, said: tuple[str, ...]) -> list[str]:
         """Return the distinct terms that a text adds to the question, or all if it adds none."""

@@ -20,6 +20,9 @@ GIVES_UP = re.compile(
     r"closest|not (?:among|one of|in the|an option)|none of the|does(?: not|n't) match|mistake"
 )
 CONCLUDES = re.compile(r"(?i)answer is|answer:|^A:|####|\\boxed", re.MULTILINE)
+APPROXIMATES = re.compile(r"≈|\bapprox|\bround(?:ed|ing)?\b")
+STEP_NUMBER = re.compile(r"(?i)^\W*(?:step )?\d+[.:)]\s")
+CONVERSIONS = frozenset({0.5, 1, 2, 7, 12, 24, 60, 100})  # Figures that need no source.
 CONCLUSION_LENGTH = 250
 ROUNDING = 0.01
 
@@ -35,7 +38,9 @@ def reasoning_cues(reading: Reading) -> Cues:
         **doubts(text),
         **breakdowns(text, reading.reasoning_words),
         **_arithmetic(reading),
+        **_flow(reading),
         **_leads_to_answer(reading),
+        "approximations": math.log1p(len(APPROXIMATES.findall(text))),
     }
 
 
@@ -52,6 +57,38 @@ def _arithmetic(reading: Reading) -> Cues:
     if sums := SUM.findall(reading.reasoning):
         cues["wrong_sums"] = sum(not _adds_up(*parts) for parts in sums) / len(sums)
     return cues
+
+
+def _flow(reading: Reading) -> Cues:
+    """Sound working takes each figure from the question or a result, and wastes none."""
+    given = set(map(abs, reading.question_numbers))
+    known, waiting, used = set(given), set[float](), list[float]()
+    steps = from_nowhere = nothing_new = 0
+    result = None
+    for sentence in sentences(reading.reasoning):
+        left, equals, right = STEP_NUMBER.sub("", sentence).rpartition("=")
+        operands, results = set(map(abs, numbers(left))), numbers(right)
+        waiting -= operands | set(map(abs, results))
+        if equals and results:
+            result = abs(results[0])
+            operands.discard(result)
+            steps, nothing_new = steps + 1, nothing_new + (result in known)
+            from_nowhere += any(not {own, 100 * own} & known for own in operands - CONVERSIONS)
+            used += operands & given
+            waiting.add(result)
+        known |= operands | set(map(abs, results))
+    if result is None:
+        return {}
+    wasted = len(waiting - {result})
+    return {
+        "results_wasted": math.log1p(wasted),
+        "share_wasted": wasted / steps,
+        "from_nowhere": from_nowhere / steps,
+        "nothing_new": nothing_new / steps,
+        "givens_reused": math.log1p(len(used) - len(set(used))),
+        "givens_in_no_sum": len(given - set(used)) / max(len(given), 1),
+        "ends_in_answer": result in map(abs, reading.answer_numbers),
+    }
 
 
 def _adds_up(left: str, operator: str, right: str, result: str) -> bool:

@@ -1,60 +1,45 @@
 """How much of an answer its context supports."""
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable
 from itertools import pairwise
 
 from knowwhen.calibrators.features.reading import Cues, Reading
-from knowwhen.text.terms import is_number, terms
-from knowwhen.text.words import sentences
+from knowwhen.text.terms import is_number
 
-SHORTEST_STATEMENT = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Passages:
-    vocabulary: frozenset[str]
-    pairs: frozenset[tuple[str, str]]
-    statements: tuple[frozenset[str], ...]
+WORST_FEW = 3
 
 
 def support_cues(reading: Reading) -> Cues:
-    passages = _read(reading.context)
-    known = passages.vocabulary | reading.question_terms
-    said = reading.answer_terms
-    unsupported = [term for term in reading.claims if term not in passages.vocabulary]
-    pairs = list(pairwise(said))
-    statements = [set(terms(sentence)) for sentence in sentences(reading.answer)]
-    statements = [s for s in statements if len(s) >= SHORTEST_STATEMENT] or [set(said)]
-    gaps = [len(statement - known) / max(len(statement), 1) for statement in statements]
+    passages, statements = reading.passages, reading.statements
     asked, claims = reading.question_terms, set(reading.claims)
+    unsupported = claims - passages.vocabulary
     cues = {
-        "unsupported_share": len(unsupported) / max(len(reading.claims), 1),
+        "unsupported_share": len(unsupported) / max(len(claims), 1),
         "unsupported_terms": math.log1p(len(unsupported)),
         "unsupported_figures": math.log1p(sum(map(is_number, unsupported))),
-        "worst_sentence": max(gaps),
-        "worst_sentence_terms": math.log1p(max(len(s - known) for s in statements)),
-        "mean_sentence": sum(gaps) / len(gaps),
-        "weak_sentences": math.log1p(sum(gap > 0.5 for gap in gaps)),
+        "new_terms": math.log1p(len({term for own in statements for term in own.new})),
+        "new_figures": math.log1p(sum(own.new_figures for own in statements)),
+        "new_names": math.log1p(sum(own.new_names for own in statements)),
+        "doubt": math.log1p(sum(own.doubt for own in statements)),
+        **worst("new_share", (own.new_share for own in statements)),
+        **worst("new_count", (math.log1p(len(own.new)) for own in statements)),
+        **worst("new_run", (math.log1p(own.longest_run) for own in statements)),
+        **worst("apart", (own.apart_share for own in statements)),
         "question_covered": len(asked & passages.vocabulary) / max(len(asked), 1),
         "length": math.log1p(len(passages.vocabulary)),
         # A short answer is better supported by a sentence that is also about the question.
         "near_question": max(
-            (len(asked & s) / max(len(asked), 1) for s in passages.statements if s & claims),
-            default=0,
-        ),
+            (len(asked & own.terms) for own in passages.windows if own.terms & claims), default=0
+        )
+        / max(len(asked), 1),
     }
-    if pairs:
+    if pairs := list(pairwise(reading.answer_terms)):
         cues["pairs_found"] = sum(pair in passages.pairs for pair in pairs) / len(pairs)
     return cues
 
 
-@lru_cache(maxsize=8)  # Neighbouring rows often share their passages.
-def _read(context: tuple[str, ...]) -> Passages:
-    statements = [terms(sentence) for passage in context for sentence in sentences(passage)]
-    return Passages(
-        vocabulary=frozenset(term for statement in statements for term in statement),
-        pairs=frozenset(pair for statement in statements for pair in pairwise(statement)),
-        statements=tuple(map(frozenset, statements)),
-    )
+def worst(name: str, faults: Iterable[float]) -> Cues:
+    """One bad sentence spoils an answer, so the mean of all would say too little."""
+    few = sorted(faults, reverse=True)[:WORST_FEW]
+    return {f"{name}_worst": few[0], f"{name}_worst_few": sum(few) / WORST_FEW}

@@ -8,6 +8,7 @@ import regex
 
 from knowwhen.calibrators.features.reading import Cues, Reading
 from knowwhen.text.dates import dates
+from knowwhen.text.names import name_terms
 from knowwhen.text.numbers import sole_number
 from knowwhen.text.refusals import mentions_refusal
 from knowwhen.text.words import STOP_WORDS, sentences
@@ -21,6 +22,7 @@ CONTRAST = re.compile(r"\b(?:however|but|although|actually|wait|instead|unfortun
 NEGATION = re.compile(r"\b(?:no|not|never|none|cannot)\b|n't\b")
 CAPITALISED = regex.compile(r"(?<=[^.!?\s] +\W?)\p{Lu}\w+")
 YEAR = re.compile(r"\b(?:1\d|20)\d\d\b")
+HORIZON = 2035
 ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\s\"'”’)\]*$]*$")
 ASKS_FOR = {
     "person": re.compile(r"\bwho(?:m|se)?\b"),
@@ -44,6 +46,7 @@ def question_cues(reading: Reading) -> Cues:
         "names": math.log1p(len(CAPITALISED.findall(text))),
         "negation": bool(NEGATION.search(text.lower())),
         "sentences": math.log1p(len(sentences(text))),
+        **_recency(text),
         **{f"asks_{kind}": bool(pattern.search(plain)) for kind, pattern in ASKS_FOR.items()},
     }
 
@@ -68,7 +71,6 @@ def breakdown_cues(reading: Reading) -> Cues:
 def form_cues(reading: Reading) -> Cues:
     """Measure what kind of thing the answer is, and whether the question asked for that kind."""
     text, said, asked = reading.answer, set(reading.answer_terms), reading.question_terms
-    plain = " ".join(reading.question_words)
     figures = reading.answer_numbers
     has_new_figure = bool(set(figures) - set(reading.question_numbers))
     content = [word for word in reading.answer_words if word not in STOP_WORDS]
@@ -85,9 +87,9 @@ def form_cues(reading: Reading) -> Cues:
         "only_echoes": said <= asked,
         "share_echoed": len(said & asked) / max(len(said), 1),
         "question_covered": len(said & asked) / max(len(asked), 1),
-        "figure_missing": not has_new_figure
-        and any(ASKS_FOR[kind].search(plain) for kind in ("time", "amount")),
+        "figure_missing": not has_new_figure and asks_for_a_figure(reading),
     }
+    cues |= _lead_cues(reading) | _recency(text)
     if (value := sole_number(text)) is not None:
         cues["whole_number"] = value.is_integer()
         cues["round_number"] = value % 5 == 0
@@ -112,6 +114,11 @@ def choice_cues(reading: Reading) -> Cues:
     return cues
 
 
+def asks_for_a_figure(reading: Reading) -> bool:
+    plain = " ".join(reading.question_words)
+    return any(ASKS_FOR[kind].search(plain) for kind in ("time", "amount"))
+
+
 def doubts(text: str) -> Cues:
     lower = text.lower()
     return {
@@ -130,6 +137,21 @@ def breakdowns(text: str, said: list[str]) -> Cues:
         "compressed": min(len(zlib.compress(raw)) / max(len(raw), 1), 1),
         "cut_off": len(said) > 12 and not ENDS_A_SENTENCE.search(text[-20:]),
     }
+
+
+def _lead_cues(reading: Reading) -> dict[str, float]:
+    lead, news = reading.lead
+    return {
+        "lead_terms": math.log1p(len(news)),
+        "lead_names": math.log1p(len(reading.added_by(name_terms(lead)))),
+        "alternatives": " or " in lead,
+    }
+
+
+def _recency(text: str) -> dict[str, float]:
+    """One year more matters little in the 1700s, and much near the end of a model's knowledge."""
+    years = [int(year) for year in YEAR.findall(text)]
+    return {"recency": -math.log(max(HORIZON - max(years), 3))} if years else {}
 
 
 def _mean_length(said: list[str]) -> float:

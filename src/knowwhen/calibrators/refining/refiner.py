@@ -31,7 +31,7 @@ class Case:
         self, refiner: Refiner, record: Record, confidence: float, drivers: Sequence[Driver] | None
     ) -> None:
         self.record, self.confidence, self.value = record, confidence, value_of(record, refiner.by)
-        self.in_doubt = False
+        self.in_doubt, self.is_explained = False, drivers is not None
         self._refiner, self._drivers = refiner, drivers
         self._draws: list[str] = []
         self._moves: dict[str, float] = {}

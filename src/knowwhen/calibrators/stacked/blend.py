@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from knowwhen.calibrators.stacked.logistic import fit_logistic
 from knowwhen.stats.arrays import Bools, Floats
 
-WEIGHT_PRIOR, WEIGHT_SPREAD = 0.2, 0.3
+WEIGHT_PRIOR, WEIGHT_SPREAD = 0.15, 0.25
 CALIBRATION_SPREAD = 0.2
 FLATTEST_SLOPE = 0.05
 FEWEST_NATURAL_ROWS, SMALLEST_NATURAL_SHARE = 30, 0.1

@@ -1,7 +1,7 @@
 """The first level of the stack: learners that see the evidence in different ways."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from knowwhen.calibrators.features.catalogue import Topic
 from knowwhen.calibrators.features.evidence import Evidence
+from knowwhen.calibrators.features.extraction import CueName
 from knowwhen.calibrators.stacked.logistic import fit_logistic
+from knowwhen.calibrators.stacked.neighbours import Neighbours
+from knowwhen.calibrators.stacked.priors import Priors
 from knowwhen.calibrators.stacked.scaling import Arrays, Columns, Kind, Scaling
 from knowwhen.stats.arrays import Bools, Floats
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 # For each linear learner: the kinds of evidence that it sees, and how large their weights may be.
 LINEAR: Mapping[str, Mapping[Kind, float]] = {
     "text": {"words": 0.63, "letters": 0.63, "meaning": 0.44},
+    "known": {"cues": 0.02, "direct": 0.03},  # It stays near its priors, which few labels need.
     "cues": {"cues": 0.1, "direct": 0.2},
     "joint": {"cues": 0.07, "direct": 0.28, "words": 0.5, "letters": 0.35, "meaning": 0.42},
 }
@@ -45,43 +49,54 @@ TREE_SETTINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Learners:
-    """The linear learners and the boosted trees, all fitted on the same rows."""
+    """The linear learners, the boosted trees and the neighbours, all fitted on the same rows."""
 
     scaling: Scaling
     weights: NDArray[np.float32]  # Columns of the scaled evidence by linear learners.
     block_means: Floats  # The typical part of each block in each linear learner's log-odds.
     intercepts: Floats
     trees: "Booster"
+    neighbours: Neighbours
 
     @classmethod
-    def fit(cls, evidence: Evidence, correct: Bools, seed: int) -> Self:
+    def fit(
+        cls, evidence: Evidence, correct: Bools, names: Sequence[CueName], priors: Priors, seed: int
+    ) -> Self:
         scaling = Scaling.fit(evidence)
         blocks = scaling.apply(evidence)
-        fits = [_fit_linear(blocks, correct, spreads) for spreads in LINEAR.values()]
+        beliefs = zip(LINEAR.values(), priors.weights(names, blocks, len(LINEAR)).T, strict=True)
+        fits = [_fit_linear(blocks, correct, spreads, prior) for spreads, prior in beliefs]
         weights = np.column_stack([weights for weights, _ in fits]).astype(np.float32)
         means = _parts(blocks, weights).mean(axis=1)
         intercepts = np.array([intercept for _, intercept in fits]) + means.sum(axis=0)
         lightgbm = import_lightgbm()
         rows = lightgbm.Dataset(evidence.cues, correct)
         trees = lightgbm.train({**TREE_SETTINGS, "seed": seed % 2**31}, rows, TREE_ROUNDS)
-        return cls(scaling, weights, means, intercepts, trees)
+        return cls(scaling, weights, means, intercepts, trees, Neighbours.fit(blocks, correct))
 
     def logits(self, evidence: Evidence) -> Floats:
         """Return log-odds, rows by learners."""
-        linear = self._linear_parts(self.scaling.apply(evidence)).sum(axis=0) + self.intercepts
+        blocks = self.scaling.apply(evidence)
+        linear = self._linear_parts(blocks).sum(axis=0) + self.intercepts
         trees = self.trees.predict(evidence.cues, raw_score=True, num_threads=1)
-        return np.column_stack([linear, np.asarray(trees)])
+        return np.column_stack([linear, np.asarray(trees), self.neighbours.logits(blocks)])
 
     def effects(self, evidence: Evidence, blend: Floats) -> dict[Topic, Floats]:
         """Split the learners' blended log-odds, less their typical value, among the topics."""
         effects: dict[Topic, Floats] = defaultdict(lambda: np.zeros(len(evidence)))
         blocks = self.scaling.apply(evidence)
         for block, part in zip(blocks, self._linear_parts(blocks), strict=True):
-            effects[block.topic] += part @ blend[:-1]
+            effects[block.topic] += part @ blend[:-2]
         shapley = np.asarray(self.trees.predict(evidence.cues, pred_contrib=True, num_threads=1))
         for column, topic in enumerate(evidence.topics):
-            effects[topic] += blend[-1] * shapley[:, column]
+            effects[topic] += blend[-2] * shapley[:, column]
+        for topic, effect in self.neighbours.effects(blocks).items():
+            effects[topic] += blend[-1] * effect
         return effects
+
+    def as_priors(self, names: Sequence[CueName], example: Evidence) -> Priors:
+        blocks = self.scaling.apply(example)
+        return Priors.learned(names, blocks, _by_block(blocks, self.weights))
 
     def to_stored(self) -> tuple[Arrays, str]:
         own: Arrays = {
@@ -89,35 +104,45 @@ class Learners:
             "block_means": self.block_means,
             "intercepts": self.intercepts,
         }
-        return {**self.scaling.arrays, **own}, self.trees.model_to_string()
+        return {
+            **self.scaling.arrays,
+            **own,
+            **self.neighbours.to_stored(),
+        }, self.trees.model_to_string()
 
     @classmethod
     def from_stored(cls, arrays: Arrays, trees: str) -> Self:
-        own = [arrays.pop(name) for name in ("weights", "block_means", "intercepts")]
-        return cls(
-            Scaling(arrays), own[0], own[1], own[2], import_lightgbm().Booster(model_str=trees)
+        weights, means, intercepts = map(arrays.pop, ("weights", "block_means", "intercepts"))
+        booster, neighbours = (
+            import_lightgbm().Booster(model_str=trees),
+            Neighbours.from_stored(arrays),
         )
+        return cls(Scaling(arrays), weights, means, intercepts, booster, neighbours)
 
     def _linear_parts(self, blocks: list[Columns]) -> Floats:
         return _parts(blocks, self.weights) - self.block_means[:, None]
 
 
+def _by_block(blocks: list[Columns], weights: NDArray[Any]) -> list[NDArray[Any]]:
+    return np.split(weights, np.cumsum([block.values.shape[1] for block in blocks])[:-1])
+
+
 def _parts(blocks: list[Columns], weights: NDArray[np.float32]) -> Floats:
     """Return each block's part in the log-odds: blocks by rows by linear learners."""
-    by_block = np.split(weights, np.cumsum([block.values.shape[1] for block in blocks])[:-1])
+    by_block = _by_block(blocks, weights)
     parts = [block.values @ part for block, part in zip(blocks, by_block, strict=True)]
     return np.array(parts, dtype=np.float64)
 
 
 def _fit_linear(
-    blocks: list[Columns], correct: Bools, spreads: Mapping[Kind, float]
+    blocks: list[Columns], correct: Bools, spreads: Mapping[Kind, float], prior: Floats
 ) -> tuple[Floats, float]:
     """Return a weight for every column, with zeros for the blocks that this learner ignores."""
     widths = [block.values.shape[1] for block in blocks]
     spread = np.repeat([spreads.get(block.kind, 0.0) for block in blocks], widths)
     seen = [block.values for block in blocks if block.kind in spreads]
-    weights = np.zeros(len(spread))
-    weights[spread > 0], intercept = fit_logistic(seen, correct, spreads=spread[spread > 0])
+    weights, free = np.zeros(len(spread)), spread > 0
+    weights[free], intercept = fit_logistic(seen, correct, spreads=spread[free], prior=prior[free])
     return weights, intercept
 
 

@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from sklearn.preprocessing import normalize
 
 from knowwhen.calibrators.features.catalogue import TEXTS, Topic
 from knowwhen.calibrators.features.evidence import Evidence
 from knowwhen.calibrators.features.wording import BAGS
 from knowwhen.calibrators.stacked.logistic import Block
+from knowwhen.stats.arrays import Ints
 
 Arrays = dict[str, NDArray[Any]]
 Kind = Literal["cues", "direct", "words", "letters", "meaning"]
@@ -28,6 +28,8 @@ class Columns:
     kind: Kind
     topic: Topic
     values: Block
+    # What each column stands for: a cue's number or -1 for a flag, or else the name of a text.
+    source: Ints | str
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +65,10 @@ class Scaling:
         blocks = self._cues(evidence)
         for name, bag in evidence.bags.items():
             kind: Kind = "letters" if name.endswith("letters") else "words"
-            blocks.append(Columns(kind, TEXTS[BAGS[name]], self._tf_idf(name, bag)))
+            blocks.append(Columns(kind, TEXTS[BAGS[name]], self._tf_idf(name, bag), name))
         for name, vectors in evidence.vectors.items():
             centred = (vectors - self.arrays[f"{name}.mean"]) * vectors.any(axis=1, keepdims=True)
-            blocks.append(Columns("meaning", TEXTS[name], centred))
+            blocks.append(Columns("meaning", TEXTS[name], centred, name))
         return blocks
 
     def _cues(self, evidence: Evidence) -> list[Columns]:
@@ -74,15 +76,22 @@ class Scaling:
         scaled = (evidence.cues - self.arrays["cue_mean"]) * self.arrays["cue_factor"]
         flags = np.isnan(evidence.cues[:, flagged]) - self.arrays["flag_mean"]
         values = np.hstack([np.nan_to_num(scaled).clip(-FARTHEST_CUE, FARTHEST_CUE), 2 * flags])
-        topics = [*evidence.topics, *(evidence.topics[column] for column in flagged)]
+        columns: dict[Topic, list[int]] = {}
+        for column, cue in enumerate([*range(len(evidence.topics)), *flagged]):
+            columns.setdefault(evidence.topics[cue], []).append(column)
+        sources = np.append(np.arange(len(evidence.topics)), np.full(len(flagged), -1))
         return [
-            Columns(
-                "direct" if topic.direct else "cues", topic, values[:, [t == topic for t in topics]]
-            )
-            for topic in dict.fromkeys(topics)
+            Columns("direct" if topic.direct else "cues", topic, values[:, own], sources[own])
+            for topic, own in columns.items()
         ]
 
     def _tf_idf(self, name: str, bag: csr_array) -> csr_array:
-        counts = bag[:, self.arrays[f"{name}.buckets"]]
-        counts.data = (1 + np.log(counts.data)) * self.arrays[f"{name}.rarity"][counts.indices]
-        return csr_array(normalize(counts)) if counts.nnz else counts
+        """SciPy's own choice of columns would cost time for every bucket, even on a single row."""
+        buckets = self.arrays[f"{name}.buckets"]
+        columns = np.searchsorted(buckets, bag.indices)
+        known = np.append(buckets, -1)[columns] == bag.indices
+        starts, columns = np.append(0, np.cumsum(known))[bag.indptr], columns[known]
+        values = (1 + np.log(bag.data[known])) * self.arrays[f"{name}.rarity"][columns]
+        rows = np.repeat(np.arange(bag.shape[0]), np.diff(starts))
+        values /= np.sqrt(np.bincount(rows, values**2))[rows]
+        return csr_array((values, columns, starts), shape=(bag.shape[0], len(buckets)))

@@ -8,12 +8,14 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel
 
-from knowwhen.calibrators.encoder import Encoder
-from knowwhen.calibrators.features.extraction import Layout, extract
+from knowwhen.calibrators.encoder import Encoder, EncoderIdentity
+from knowwhen.calibrators.entailment import Entailment
+from knowwhen.calibrators.features.extraction import Layout, Models, extract
 from knowwhen.calibrators.method import Driver
 from knowwhen.calibrators.non_answers import NonAnswers, answer_kinds
 from knowwhen.calibrators.stacked.blend import Blend
 from knowwhen.calibrators.stacked.learners import Learners
+from knowwhen.calibrators.stacked.priors import Priors
 from knowwhen.calibrators.stacked.stack import Stack
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
@@ -22,6 +24,7 @@ from knowwhen.stats.arrays import Floats
 class _Description(BaseModel):
     layout: Layout
     has_encoder: bool
+    entailment: EncoderIdentity | None
     blends: list[Blend]
     non_answers: NonAnswers
 
@@ -30,25 +33,31 @@ class _Description(BaseModel):
 class StackedScorer:
     layout: Layout
     stack: Stack
-    encoder: Encoder | None
+    models: Models
 
     @property
     def signals(self) -> tuple[str, ...]:
         return self.layout.signals
 
     def predict(self, records: Sequence[Record]) -> Floats:
-        evidence = extract(records, self.layout, self.encoder)
+        evidence = extract(records, self.layout, self.models)
         return self.stack.confidence(evidence, answer_kinds(records))
 
     def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
-        evidence, kinds = extract(records, self.layout, self.encoder), answer_kinds(records)
+        evidence, kinds = extract(records, self.layout, self.models), answer_kinds(records)
         return self.stack.confidence(evidence, kinds), self.stack.drivers(evidence, kinds)
+
+    def as_priors(self) -> Priors:
+        """Return what it has learned, for a later fit to start from."""
+        example = extract([Record(question="?")], self.layout, self.models)
+        return self.stack.learners.as_priors(self.layout.cues, example)
 
     def to_files(self) -> dict[str, bytes]:
         arrays, trees = self.stack.learners.to_stored()
         description = _Description(
             layout=self.layout,
-            has_encoder=self.encoder is not None,
+            has_encoder=self.models.encoder is not None,
+            entailment=self.models.entailment.identity if self.models.entailment else None,
             blends=list(self.stack.blends),
             non_answers=self.stack.non_answers,
         )
@@ -67,4 +76,8 @@ class StackedScorer:
         arrays = safetensors.numpy.load(files["linear.safetensors"])
         learners = Learners.from_stored(arrays, files["trees.txt"].decode())
         stack = Stack(learners, description.blends, description.non_answers)
-        return cls(description.layout, stack, encoder)
+        entailment = None
+        if wanted := description.entailment:
+            entailment = Entailment(wanted.name, wanted.revision)
+            entailment.check_is(wanted)
+        return cls(description.layout, stack, Models(encoder, entailment))

@@ -49,7 +49,8 @@ class Stack:
         numbers = np.array([first_fitting(self.blends, has) for has in evidence.signals])
         for number in np.unique(numbers):
             blend, rows = self.blends[number], np.flatnonzero(numbers == number)
-            yield blend, rows, evidence.take(rows).limited_to(frozenset(blend.signals))
+            own = evidence if len(rows) == len(evidence) else evidence.take(rows)
+            yield blend, rows, own.limited_to(frozenset(blend.signals))
 
 
 def first_fitting(blends: Sequence[Blend], signals: frozenset[str]) -> int:

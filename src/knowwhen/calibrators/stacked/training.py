@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from knowwhen.calibrators.features.evidence import Evidence
-from knowwhen.calibrators.features.extraction import plan_and_extract
+from knowwhen.calibrators.features.extraction import Layout, Models, plan_and_extract
 from knowwhen.calibrators.method import Fitted, Training
 from knowwhen.calibrators.non_answers import ANSWERED, NonAnswers, answer_kinds
 from knowwhen.calibrators.stacked.blend import Blend
@@ -27,7 +27,8 @@ Signals = frozenset[str]
 
 
 def fit_stacked(training: Training) -> Fitted:
-    layout, evidence = plan_and_extract(training.records, training.features, training.encoder)
+    models = Models(training.encoder, training.entailment)
+    layout, evidence = plan_and_extract(training.records, training.features, models)
     folds = np.unique(training.folds).tolist()
     judged = folds[: int(np.ceil(len(folds) * ENOUGH_JUDGED_ROWS / len(evidence)))]
     pairs = sum(one in judged for one, _ in combinations(folds, 2))
@@ -35,22 +36,23 @@ def fit_stacked(training: Training) -> Fitted:
     held_out = np.full(len(evidence), np.nan)
     # Threads only slow products this small, and make sums depend on the number of cores.
     with progress("Training", total=fits, unit="fits") as bar, threadpool_limits(1):
-        trainer = _Trainer(training, evidence, bar.update)
+        trainer = _Trainer(training, layout, evidence, bar.update)
         for fold in judged:
             rows = np.flatnonzero(training.folds == fold)
             stack = trainer.stack(frozenset([fold]), layout.signals)
             held_out[rows] = stack.confidence(evidence.take(rows), trainer.kinds[rows])
         stack = trainer.stack(frozenset(), layout.signals)
-    return Fitted(StackedScorer(layout, stack, training.encoder), held_out)
+    return Fitted(StackedScorer(layout, stack, models), held_out)
 
 
 class _Trainer:
     """Fits stacks that leave out some folds. They share learners, which halves the work."""
 
     def __init__(
-        self, training: Training, evidence: Evidence, on_fit: Callable[[], object]
+        self, training: Training, layout: Layout, evidence: Evidence, on_fit: Callable[[], object]
     ) -> None:
         self._training, self._evidence, self._on_fit = training, evidence, on_fit
+        self._cues = layout.cues
         self._learners: dict[Folds, Learners] = {}
         self.kinds = answer_kinds(training.records)
 
@@ -81,8 +83,9 @@ class _Trainer:
     def _without(self, left_out: Folds) -> Learners:
         if left_out not in self._learners:
             rows = np.flatnonzero(~np.isin(self._training.folds, list(left_out)))
+            training, evidence = self._training, self._evidence.take(rows)
             self._learners[left_out] = Learners.fit(
-                self._evidence.take(rows), self._training.correct[rows], self._training.seed
+                evidence, training.correct[rows], self._cues, training.priors, training.seed
             )
             self._on_fit()
         return self._learners[left_out]

@@ -1,0 +1,139 @@
+"""Each sentence of an answer, set against the passages that it should rest on."""
+
+import re
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+from functools import lru_cache
+from heapq import nlargest
+from itertools import groupby, pairwise
+
+from knowwhen.text.names import name_terms
+from knowwhen.text.terms import is_number, terms
+from knowwhen.text.words import sentences, words
+
+# Words with which a model talks about its sources, or joins what they say. They claim nothing.
+_CONNECTIVES = """
+    according additionally all although answer any based both brief briefly conclusion context
+    document each finally first following further given help here hope however include including
+    indicate information know let may me mention might more most must next no not note only other
+    overall passage please provide question should some source specific specifically state step
+    suggest summary sure text therefore thus unable use using very well
+"""
+CONNECTIVES = frozenset(terms(_CONNECTIVES))
+NUMBERING = re.compile(
+    r"(?i)^\W*(?:step )?\d{1,2}[.):](?!\d)|\[\d{1,2}(?:, ?\d{1,2})*\]"
+    r"|\b(?:passage|document|source)s? \d{1,2}\b(?:(?:,? and|,) \d{1,2}\b)*"
+)
+ABOUT_THE_SOURCES = re.compile(r"(?i)\b(?:passages?|context|documents?|given|unable to)\b")
+RUN_TOGETHER = re.compile(r"(?<=[a-z]{2}[.!?])(?=[A-Z])")  # As scraped pages often are.
+WINDOW = re.compile(r"\S{1,200}(?:\s+\S{1,200}){0,59}")
+ROOT_LETTERS = 5  # "Preparation" supports "prepare".
+BENEFIT_OF_DOUBT = 2  # Terms. One new word of two says less than five of ten.
+WEIGHT_OF_AN_ASIDE = 0.3
+MOST_STATEMENTS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A sentence of a passage, or a stretch of a long one."""
+
+    passage: int
+    text: str
+    terms: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Passages:
+    windows: tuple[Window, ...]
+    vocabulary: frozenset[str]
+    roots: frozenset[str]
+    pairs: frozenset[tuple[str, str]]
+
+    def nearest(self, said: Set[str], asked: Set[str], most: int = 1) -> list[Window]:
+        """Return the windows that share most with what is said, and then with the question."""
+        return nlargest(most, self.windows, lambda w: (len(said & w.terms), len(asked & w.terms)))
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    text: str
+    terms: frozenset[str]
+    new: frozenset[str]  # Those that neither the passages nor the question have.
+    longest_run: int  # Of new terms in a row.
+    apart: int  # Terms that are not found together, in two neighbouring windows.
+
+    @property
+    def new_share(self) -> float:
+        return len(self.new) / (len(self.terms) + BENEFIT_OF_DOUBT)
+
+    @property
+    def apart_share(self) -> float:
+        return self.apart / (len(self.terms) + BENEFIT_OF_DOUBT)
+
+    @property
+    def new_figures(self) -> int:
+        return sum(map(is_number, self.new))
+
+    @property
+    def new_names(self) -> int:
+        return len(self.new.intersection(name_terms(self.text.partition(" ")[2])))
+
+    @property
+    def doubt(self) -> float:
+        """Grow with both the number and the share of new terms."""
+        weight = WEIGHT_OF_AN_ASIDE if ABOUT_THE_SOURCES.search(self.text) else 1
+        return weight * (len(self.new) + self.new_figures) * self.new_share
+
+
+@lru_cache(maxsize=8)  # Neighbouring rows often share their passages.
+def read_passages(context: tuple[str, ...]) -> Passages:
+    found = [
+        (number, text, terms(text))
+        for number, passage in enumerate(context)
+        for text in _windows(passage)
+    ] or [(0, "", ())]
+    vocabulary = frozenset(term for *_, said in found for term in said)
+    return Passages(
+        windows=tuple(Window(number, text, frozenset(said)) for number, text, said in found),
+        vocabulary=vocabulary,
+        roots=frozenset(map(_root, vocabulary)),
+        pairs=frozenset(pair for *_, said in found for pair in pairwise(said)),
+    )
+
+
+def statements(answer: str, passages: Passages, asked: Set[str]) -> list[Statement]:
+    """Return the sentences that say something, the least supported first."""
+    parts = sentences(answer)[:MOST_STATEMENTS]
+    telling = [part for part in parts if words(NUMBERING.sub(" ", part))] or [answer]
+    asked_roots = set(map(_root, asked))
+    found = []
+    for text in telling:
+        plain = terms(NUMBERING.sub(" ", text))
+        said = [term for term in plain if term not in CONNECTIVES]
+        is_new = [_root(t) not in passages.roots and _root(t) not in asked_roots for t in said]
+        own = frozenset(said)
+        found.append(
+            Statement(
+                text=text,
+                terms=own,
+                new=frozenset(term for term, new in zip(said, is_new, strict=True) if new),
+                longest_run=max((len(list(run)) for new, run in groupby(is_new) if new), default=0),
+                apart=len(own - asked) - _most_together(own - asked, passages.windows),
+            )
+        )
+    return sorted(found, key=lambda own: (-own.doubt, -own.apart_share))
+
+
+def _most_together(said: Set[str], windows: Sequence[Window]) -> int:
+    shared = [own.terms & said for own in windows]
+    return max(len(one | other) for one, other in pairwise([*shared, frozenset()]))
+
+
+def _windows(passage: str) -> Iterator[str]:
+    for sentence in sentences(passage):
+        for part in RUN_TOGETHER.split(sentence):
+            yield from WINDOW.findall(part)
+
+
+def _root(term: str) -> str:
+    return term if is_number(term) else term[:ROOT_LETTERS]

@@ -1,0 +1,57 @@
+"""Start a fit from what an earlier calibrator learned, as when the LLM changes."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from knowwhen.calibrators.apricot.member import JointScorer
+from knowwhen.calibrators.calibrator import Calibrator, load, manifest_of, scorer_of, traffic_of
+from knowwhen.calibrators.log import Log
+from knowwhen.calibrators.method import Training
+from knowwhen.calibrators.stacked.scorer import StackedScorer
+from knowwhen.calibrators.traffic import question_hash
+from knowwhen.errors import InputError, warn
+from knowwhen.files import StrPath
+from knowwhen.stats.arrays import Bools
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    scorer: StackedScorer
+    questions: frozenset[int]
+    id: str
+
+    @classmethod
+    def of(cls, given: Calibrator | StrPath) -> Self:
+        calibrator = given if isinstance(given, Calibrator) else load(given)
+        scorer = scorer_of(calibrator)
+        scorer = scorer.stack if isinstance(scorer, JointScorer) else scorer
+        if not isinstance(scorer, StackedScorer):
+            raise InputError(
+                f"{given} has no weights to start from. Give --start-from a stacked calibrator."
+            )
+        return cls(scorer, frozenset(traffic_of(calibrator).questions), manifest_of(calibrator).id)
+
+    def unseen(self, log: Log, certifies: bool) -> Bools:
+        """Mark the rows that had no say in its weights. Only they can bear a guarantee."""
+        seen = [question_hash(record) in self.questions for record in log.records]
+        unseen = ~np.isin(log.groups, log.groups[seen])
+        if certifies and not unseen.any():
+            raise InputError(
+                f"The earlier calibrator has seen every question of {log.name}, so none can test "
+                "a guarantee. Add new questions, or leave out --start-from."
+            )
+        if any(seen):
+            warn(
+                f"The earlier calibrator has seen {sum(seen):,} of these questions, so the "
+                "held-out figures may flatter this one."
+                f"{' The guarantee rests on the others.' * certifies}"
+            )
+        return unseen
+
+    def informing(self, training: Training) -> Training:
+        priors, then, now = self.scorer.as_priors(), self.scorer.models.encoder, training.encoder
+        if not (then and now and then.identity.sha256 == now.identity.sha256):
+            priors = replace(priors, meanings={})  # Another encoder's dimensions mean other things.
+        return replace(training, priors=priors)
