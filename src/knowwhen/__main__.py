@@ -1,3 +1,13 @@
-from knowwhen.cli import main
+import signal
 
-main()
+
+def main() -> None:
+    # Until the command takes over, Ctrl-C has nothing to clear up, and needs no traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from knowwhen import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -37,28 +37,21 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-COMMANDS = (
-    check.check,
-    convert.convert,
-    generate.generate,
-    grade.grade,
-    label.label,
-    fit.fit,
-    score.score,
-    evaluate.evaluate,
-    report.report,
-    monitor.monitor,
-    compare.compare,
-    choose.choose,
-    probe.probe,
-)
-app.command()(demo.demo)
-for command in COMMANDS:
-    app.command()(reading_files(command))
-app.command()(serve.serve)
+JOBS = {
+    "Start here": (demo.demo, check.check),
+    "Get graded answers": (convert.convert, generate.generate, grade.grade, label.label),
+    "Give answers a confidence": (fit.fit, score.score),
+    "Measure": (evaluate.evaluate, report.report, compare.compare),
+    "In production": (serve.serve, monitor.monitor),
+    "Look inside a model": (choose.choose, probe.probe),
+}
+for job, commands in JOBS.items():
+    for command in commands:
+        reads = command not in (demo.demo, serve.serve)
+        app.command(rich_help_panel=job)(reading_files(command) if reads else command)
 for search in prompts.app.registered_commands:
     search.callback = search.callback and reading_files(search.callback)
-app.add_typer(prompts.app, name="prompts")
+app.add_typer(prompts.app, name="prompts", rich_help_panel="Look inside a model")
 
 
 def _print_version(wanted: bool) -> None:
@@ -73,7 +66,10 @@ def knowwhen(
         False, "--version", callback=_print_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    """Know when to trust a language model's answer. To see how, run `knowwhen demo`."""
+    """Know when to trust a language model's answer.
+
+    To see how, run `knowwhen demo`. Each command's `--help` has an example.
+    """
 
 
 def main() -> None:
