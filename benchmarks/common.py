@@ -1,6 +1,7 @@
 """What the benchmark scripts share."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 from knowwhen.analysis.comparison.results import MethodResult
@@ -18,6 +19,13 @@ def data_parser(description: str | None) -> argparse.ArgumentParser:
 
 def read(path: Path) -> list[Row]:
     return [dict(record.row) for record in read_records(path, columns=["question"])]
+
+
+def repeated(rows: list[Row], size: int) -> Iterator[Row]:
+    """Repeat rows up to a size. Copies are numbered, or their embeddings would be remembered."""
+    for number in range(size):
+        copy, row = number // len(rows), rows[number % len(rows)]
+        yield row | {name: f"{copy} {row[name]}" for name in ("question", "answer") if copy}
 
 
 def figures(result: MethodResult | None) -> str:

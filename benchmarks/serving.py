@@ -4,7 +4,6 @@ The clients and the stand-in for a model run on the same cores as the service.
 """
 
 import asyncio
-import itertools
 import json
 import statistics
 import subprocess
@@ -16,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from common import data_parser, print_header, print_row, read
+from common import data_parser, print_header, print_row, read, repeated
 
 import knowwhen
 
@@ -78,7 +77,7 @@ async def added_by_the_proxy(folder: Path, rows: list) -> list[float]:
         while not reader.at_eof():
             try:
                 _, asked = await message(reader)
-            except asyncio.IncompleteReadError:
+            except (asyncio.IncompleteReadError, asyncio.CancelledError):
                 break
             answer = answers[json.loads(asked)["messages"][0]["content"]]
             tokens = [{"token": f" {word}", "logprob": -0.3} for word in answer.split()]
@@ -117,7 +116,7 @@ def main() -> None:
         for side in ("train", "test")
     )
     first, second = knowwhen.fit(train[:1000]), knowwhen.fit(train[:1000], seed=1)
-    rows = list(itertools.islice(itertools.cycle(test), REQUESTS))
+    rows = list(repeated(test, REQUESTS))
     with tempfile.TemporaryDirectory() as scratch:
         folder, file = Path(scratch, "calibrator"), Path(scratch, "rows.jsonl")
         first.save(folder)

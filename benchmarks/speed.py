@@ -7,14 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import data_parser, print_header, print_row, read
+from common import data_parser, print_header, print_row, read, repeated
 
 from knowwhen.records.record import Row
 from knowwhen.records.writing import write_rows
 
 FIT_ROWS = 2000
-SCORE_ROWS = 3000
-# The encoder alone, on just the texts that `score` embeds, in batches of the same size.
+SCORE_ROWS, TIMES_AS_MANY = 3000, 4
+# The encoder alone, on the questions and answers, in batches of the same size.
 BARE_ENCODER = """
 import json, sys
 from knowwhen.calibrators import DEFAULT_ENCODER
@@ -41,8 +41,7 @@ def run(*arguments: object) -> tuple[float, float]:
 
 
 def write_repeated(path: Path, rows: list[Row], size: int) -> Path:
-    """Repeat rows up to a size. Copies lie too far apart to share a batch, and so an embedding."""
-    write_rows(path, (rows[number % len(rows)] for number in range(size)))
+    write_rows(path, repeated(rows, size))
     return path
 
 
@@ -51,14 +50,14 @@ def measure(log: Path, scratch: Path) -> list[str]:
     saved, out = scratch / "calibrator", scratch / "out.jsonl"
     train = write_repeated(scratch / "train.jsonl", rows, FIT_ROWS)
     few = write_repeated(scratch / "few.jsonl", rows, SCORE_ROWS)
-    many = write_repeated(scratch / "many.jsonl", rows, 10 * SCORE_ROWS)
+    many = write_repeated(scratch / "many.jsonl", rows, TIMES_AS_MANY * SCORE_ROWS)
     fit_seconds, fit_memory = run("-m", "knowwhen", "fit", train, "-o", saved)
     _, few_memory = run("-m", "knowwhen", "score", saved, few, "-o", out)
     seconds, many_memory = run("-m", "knowwhen", "score", saved, many, "-o", out)
     bare_seconds, _ = run("-c", BARE_ENCODER, many)
     return [
         f"{fit_seconds:.0f} s, {fit_memory:.0f} MB",
-        f"{10 * SCORE_ROWS / seconds:.0f}",
+        f"{TIMES_AS_MANY * SCORE_ROWS / seconds:.0f}",
         f"{bare_seconds / seconds:.2f}",
         f"{few_memory:.0f} MB",
         f"{many_memory:.0f} MB ({many_memory / few_memory:.2f} times)",
@@ -75,7 +74,7 @@ def main() -> None:
         "Rows scored a second",
         "Against the bare encoder",
         f"Memory, {SCORE_ROWS:,} rows",
-        f"Memory, {10 * SCORE_ROWS:,} rows",
+        f"Memory, {TIMES_AS_MANY * SCORE_ROWS:,} rows",
     )
     for name in args.sets:
         with tempfile.TemporaryDirectory() as scratch:

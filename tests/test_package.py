@@ -75,13 +75,6 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     assert read_jsonl(tmp_path / "scored.jsonl") == list(calibrator.score_rows(rows))
 
 
-def test_every_public_name_exists_and_is_documented():
-    reference = (ROOT / "docs" / "library.md").read_text()
-    for name in knowwhen.__all__:
-        assert getattr(knowwhen, name)
-        assert name in reference
-
-
 def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     readme = (ROOT / "README.md").read_text()
     text_only = ("correct", "grader", "token_logprobs", "answer_probability")

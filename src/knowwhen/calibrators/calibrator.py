@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from knowwhen.calibrators.encoder import Encoder, EncoderIdentity
+from knowwhen.calibrators.encoder import Encoder
 from knowwhen.calibrators.manifest import Guarantee, HeldOut, Manifest
 from knowwhen.calibrators.method import Scorer
 from knowwhen.calibrators.methods import METHODS
@@ -161,17 +161,13 @@ def assemble(
         raise InputError(
             f"{folder} uses the method {manifest.method!r}, which this knowwhen lacks. Upgrade it."
         )
-    opened = _same_encoder(manifest.encoder, encoder) if manifest.encoder else None
+    opened = Encoder.same_as(manifest.encoder, encoder) if manifest.encoder else None
     try:
         traffic = Traffic.model_validate_json(files[TRAFFIC_FILE])
         is_refined = manifest.by or manifest.cascade
         refiner = Refiner.model_validate_json(files[REFINER_FILE]) if is_refined else Refiner()
         return Calibrator(manifest, METHODS[manifest.method].load(files, opened), refiner, traffic)
+    except InputError:  # A model that it needs is missing, which is no damage to the folder.
+        raise
     except (KeyError, ValueError):
         raise damaged(folder, "its files do not belong together") from None
-
-
-def _same_encoder(identity: EncoderIdentity, moved_to: StrPath | None) -> Encoder:
-    encoder = Encoder(str(moved_to)) if moved_to else Encoder(identity.name, identity.revision)
-    encoder.check_is(identity)
-    return encoder

@@ -25,11 +25,11 @@ REMEMBERED_TEXTS = 8192  # Passages, short answers and questions recur.
 class Encoder(SmallModel):
     """A sentence encoder from a hub repository or a local folder."""
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
-        super().__init__(name, revision, ENCODER)
+    role = ENCODER
+
+    def _prepare(self) -> None:
         self._remembered, self._lock = OrderedDict[str, Vectors](), threading.Lock()
-        with self.explaining_faults():
-            self.width: int = self._unit_vectors([self.tokenizer.encode("test").ids]).shape[1]
+        self.width: int = self._unit_vectors([self.tokenizer.encode("test").ids]).shape[1]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Return a unit vector for each text, and zeros for an empty one."""

@@ -63,13 +63,17 @@ class EncoderFiles:
 
 
 def find_encoder(
-    name: str, revision: str | None = None, role: Role = ENCODER, *, only_onnx: bool = False
+    name: str, revision: str | None = None, role: Role = ENCODER, *, as_onnx: bool | None = None
 ) -> EncoderFiles:
-    """Return the files, touching the network only when they are not on this machine."""
+    """Return the files, touching the network only when they are not on this machine.
+
+    By default, Transformers' weights serve where there is no ONNX file.
+    """
     name = ENCODER_NAMES.get(name, name) if role is ENCODER and not Path(name).is_dir() else name
     place = name.removesuffix(INT8)
     ending = name.removeprefix(place)
-    wanted = INT8_FILES if ending else MODEL_FILES + (WEIGHTS_FILE,) * (not only_onnx)
+    forms = {True: MODEL_FILES, False: (WEIGHTS_FILE,), None: (*MODEL_FILES, WEIGHTS_FILE)}
+    wanted = INT8_FILES if ending else forms[as_onnx]
     if (folder := Path(place).expanduser()).is_dir():
         folder = folder.resolve()
         found = _pick(lambda file: p if (p := folder / file).is_file() else None, wanted, role)
@@ -81,7 +85,7 @@ def find_encoder(
         return EncoderFiles(f"{folder}{ending}", None, *found)
     found = _pick(_hub(place, revision, cached=True), wanted, role)
     # Weights that another program left in the cache must not hide the hub's ONNX file.
-    is_settled = found is not None and (found[0].name != WEIGHTS_FILE or revision is not None)
+    is_settled = found is not None and (found[0].name != WEIGHTS_FILE or as_onnx is False)
     if not is_settled and _hub_answers(place):
         found = _pick(_hub(place, revision, cached=False), wanted, role)
     if found is None:

@@ -18,19 +18,19 @@ Pair = tuple[str, str]  # A premise, and what may follow from it.
 
 
 class Entailment(SmallModel):
-    def __init__(self, name: str, revision: str | None = None) -> None:
-        super().__init__(name, revision, ENTAILMENT)
+    role = ENTAILMENT
+
+    def _prepare(self) -> None:
         self.tokenizer.enable_truncation(MOST_TOKENS)
-        with self.explaining_faults():
-            names = json.loads(self.files.config.read_bytes()).get("id2label", {})
-            labels = [str(names[str(number)]).lower() for number in range(len(names))]
-            self._wanted = np.array([[own.startswith("entail"), "contra" in own] for own in labels])
-            if not labels or not self._wanted[:, 0].any():
-                raise InputError(
-                    f"{name} has no label for entailment, only: {', '.join(labels) or 'none'}. "
-                    "Give --entailment a model of natural language inference (NLI)."
-                )
-            self.judge([("test", "test")])
+        names = json.loads(self.files.config.read_bytes()).get("id2label", {})
+        labels = [str(names[str(number)]).lower() for number in range(len(names))]
+        self._wanted = np.array([[own.startswith("entail"), "contra" in own] for own in labels])
+        if not labels or not self._wanted[:, 0].any():
+            raise InputError(
+                f"{self.files.name} has no label for entailment. Give "
+                "--entailment a model of natural language inference (NLI)."
+            )
+        self.judge([("test", "test")])
 
     def judge(self, pairs: Sequence[Pair]) -> Floats:
         """Return for each pair the probabilities of entailment and of contradiction."""

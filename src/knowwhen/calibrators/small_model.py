@@ -1,9 +1,11 @@
 """A pretrained model that reads text through ONNX Runtime, and how to tell it from any other."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from knowwhen.calibrators.batches import CPU_BATCH_TOKENS, Tokens, batches_by_le
 from knowwhen.calibrators.encoder_files import INT8, EncoderFiles, Role, find_encoder
 from knowwhen.calibrators.runtime import open_session, usable_cores
 from knowwhen.errors import InputError, check_extra, tell
+from knowwhen.files import StrPath
 from knowwhen.models.cache import cache_folder
 
 Vectors = NDArray[np.float32]
@@ -27,32 +30,45 @@ class EncoderIdentity(BaseModel, frozen=True):
     revision: str | None
     sha256: str
     tokenizer_sha256: str
+    is_onnx: bool = True  # False: the hash is that of weights which were converted.
 
 
-class SmallModel:
-    def __init__(self, name: str, revision: str | None, role: Role) -> None:
+class SmallModel(ABC):
+    role: ClassVar[Role]
+
+    def __init__(self, name: str, revision: str | None = None, as_onnx: bool | None = None) -> None:
         from tokenizers import Tokenizer
 
-        self.files, self._role = find_encoder(name, revision, role), role
+        self.files = find_encoder(name, revision, self.role, as_onnx=as_onnx)
         self.identity = EncoderIdentity(
             name=self.files.name,
             revision=self.files.revision,
             sha256=_sha256(self.files.model),
             tokenizer_sha256=_sha256(self.files.tokenizer),
+            is_onnx=self.files.is_onnx,
         )
-        with self.explaining_faults():
+        with self._explaining_faults():
             self.tokenizer = Tokenizer.from_file(str(self.files.tokenizer))
             self.tokenizer.no_padding()
             self.tokenizer.no_truncation()
             self._session = open_session(str(self._graph(self.files)))
+            self._prepare()
 
-    def check_is(self, identity: EncoderIdentity) -> None:
-        own = self.identity
+    @classmethod
+    def same_as(cls, identity: EncoderIdentity, moved_to: StrPath | None = None) -> Self:
+        name, revision = (str(moved_to), None) if moved_to else (identity.name, identity.revision)
+        model = cls(name, revision, identity.is_onnx)
+        own = model.identity
         if (own.sha256, own.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
             raise InputError(
-                f"The files of the {self._role.noun} {own.name} differ from those that the "
-                f"calibrator was fitted with. {self._role.way_back} {identity.name}, or fit again."
+                f"The files of the {cls.role.noun} {own.name} differ from those that the "
+                f"calibrator was fitted with. {cls.role.way_back} {identity.name}, or fit again."
             )
+        return model
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Finish opening the model, and try it once."""
 
     def batches(self, tokens: Sequence[Tokens]) -> list[list[int]]:
         # An int8 model scales a whole batch at once, so a text's result would depend on others.
@@ -73,7 +89,7 @@ class SmallModel:
         return np.asarray(states, dtype=np.float32)
 
     @contextmanager
-    def explaining_faults(self) -> Iterator[None]:
+    def _explaining_faults(self) -> Iterator[None]:
         try:
             yield
         except (InputError, OSError):
@@ -81,14 +97,14 @@ class SmallModel:
         except Exception as error:  # These libraries have no common type for their errors.
             cause = (str(error) or repr(error)).splitlines()[0]
             raise InputError(
-                f"The {self._role.noun} {self.files.name} does not run ({cause}). Download or "
-                f"export it again, or choose another with {self._role.flag}."
+                f"The {self.role.noun} {self.files.name} does not run ({cause}). Download or "
+                f"export it again, or choose another with {self.role.flag}."
             ) from None
 
     def _graph(self, files: EncoderFiles) -> Path:
         if files.is_onnx:
             return files.model
-        classifies = self._role.classifies
+        classifies = self.role.classifies
         kept = cache_folder() / "onnx" / f"{self.identity.sha256}{'-labels' * classifies}.onnx"
         if not kept.is_file():
             purpose = f"{files.name} has no ONNX file, and making one"

@@ -18,7 +18,7 @@ MOST_TOKENS = 384
 
 def embed_questions(records: Sequence[Record], encoder: str, device: torch.device) -> Vectors:
     try:
-        find_encoder(encoder, only_onnx=True)
+        find_encoder(encoder, as_onnx=True)
     except InputError:
         return _with_transformers(records, encoder, device)
     return Encoder(encoder).embed_many([record.question for record in records], "questions")

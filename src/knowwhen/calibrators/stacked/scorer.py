@@ -76,8 +76,5 @@ class StackedScorer:
         arrays = safetensors.numpy.load(files["linear.safetensors"])
         learners = Learners.from_stored(arrays, files["trees.txt"].decode())
         stack = Stack(learners, description.blends, description.non_answers)
-        entailment = None
-        if wanted := description.entailment:
-            entailment = Entailment(wanted.name, wanted.revision)
-            entailment.check_is(wanted)
+        entailment = Entailment.same_as(description.entailment) if description.entailment else None
         return cls(description.layout, stack, Models(encoder, entailment))

@@ -1,0 +1,38 @@
+"""Calibrators that an earlier knowwhen wrote still open, and give the same verdicts.
+
+The stored files are never made again: a new format gets a new folder. They were fitted on the
+demo's answers, with made-up signals of every kind, so a cue whose meaning changes fails here.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from helpers import read_jsonl, warned
+
+import knowwhen
+from knowwhen.calibrators.methods import METHODS
+
+STORED = Path(__file__).parent / "calibrator-1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_stored_calibrator_gives_what_it_gave(name):
+    calibrator = knowwhen.load(STORED / name)
+    with warned():
+        rows = list(calibrator.score_rows(read_jsonl(STORED / "rows.jsonl")))
+    for field, values in EXPECTED[name].items():
+        assert [row[field] for row in rows] == pytest.approx(values, abs=2e-3), field
+    assert "Held out" in calibrator.summary()
+    assert knowwhen.monitor(calibrator, rows).rows == len(rows)
+
+
+def test_every_method_has_a_stored_calibrator():
+    stored = {json.loads(own.read_text())["method"] for own in STORED.glob("*/calibrator.json")}
+    assert stored == METHODS.keys()
+
+
+def test_a_later_fit_can_start_from_a_stored_calibrator(new):
+    later = knowwhen.fit(new[:40], encoder=None, start_from=STORED / "stacked")
+    assert "It started from calibrator" in " ".join(later.summary().split())

@@ -1,0 +1,117 @@
+"""Lists all that programs may rely on. To add to the promise: python tests/surface.py"""
+
+import dataclasses
+import inspect
+import re
+import typing
+from functools import cache
+from pathlib import Path
+
+import pydantic
+import typer
+
+import knowwhen
+from knowwhen.cli import app
+
+PROMISED = Path(__file__).with_name("surface.txt")
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def commands():
+    every = dict(typer.main.get_command(app).commands)
+    return every | {f"prompts {n}": own for n, own in every.pop("prompts").commands.items()}
+
+
+def command_line():
+    for name, command in commands().items():
+        for place, own in enumerate(p for p in command.params if p.param_type_name == "argument"):
+            yield f"knowwhen {name} argument {place}{' required' * own.required}"
+        for own in (p for p in command.params if p.param_type_name == "option"):
+            form = " required" * own.required + " repeated" * own.multiple
+            yield from (
+                f"knowwhen {name} {flag}{' VALUE' * (not own.is_flag)}{form}" for flag in own.opts
+            )
+
+
+def parameters(name, function):
+    yield f"{name}()"
+    for place, own in enumerate(inspect.signature(function).parameters.values()):
+        if own.name != "self":
+            where = "keyword" if own.kind is own.KEYWORD_ONLY else f"place {place}"
+            default = "" if own.default is own.empty else f" = {own.default!r}"
+            yield f"{name}({own.name}) {where}{default}"
+
+
+def classes_in(annotation):
+    for part in typing.get_args(annotation):
+        yield from classes_in(part)
+    if inspect.isclass(annotation) and annotation.__module__.startswith("knowwhen"):
+        yield annotation
+
+
+def members(name, kind, inside=()):
+    """Results are listed by the path to each attribute, since their classes are not public."""
+    fields = {}
+    if issubclass(kind, pydantic.BaseModel):
+        fields = {field: own.annotation for field, own in kind.model_fields.items()}
+    elif dataclasses.is_dataclass(kind):
+        fields = {field.name: field.type for field in dataclasses.fields(kind)}
+    for base in (own for own in kind.__mro__ if own.__module__.startswith("knowwhen")):
+        for member, own in vars(base).items():
+            if isinstance(own, property):
+                fields[member] = own.fget.__annotations__.get("return")
+            elif not inside and member[0] != "_" and inspect.isroutine(own):
+                yield from parameters(f"{name}.{member}", getattr(kind, member))
+    for field, annotation in fields.items():
+        yield f"{name}.{field}"
+        for nested in set(classes_in(annotation)) - {kind, *inside}:
+            if len(inside) < 2 and nested.__name__ not in knowwhen.__all__:
+                yield from members(f"{name}.{field}", nested, (*inside, kind))
+
+
+@cache
+def words_in_code_spans():
+    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    return set(re.findall(r"[\w-]+", " ".join(re.findall("`[^`\\n]+`", text))))
+
+
+def is_documented(name):
+    return name in words_in_code_spans()
+
+
+MADE_BY_USERS = {"Chooser", "Endpoint", "FineTuning", "LocalModel", "Paraphrasing", "Policy"}
+
+
+def library():
+    for name in knowwhen.__all__:
+        own = getattr(knowwhen, name)
+        yield name
+        if inspect.isfunction(own) or name in MADE_BY_USERS:
+            yield from parameters(name, own)
+        if inspect.isclass(own):
+            yield from members(name, own)
+
+
+def routes():
+    source = Path(knowwhen.__file__).with_name("serving") / "routes.py"
+    for verb, path in re.findall(r'@app\.(get|post)\(\s*"([^"]+)"', source.read_text()):
+        yield f"{verb.upper()} {path}"
+
+
+def surface():
+    return {*library(), *command_line(), *routes()}
+
+
+def is_attribute(line):
+    return re.fullmatch(r"\w+(\.\w+)+", line) is not None
+
+
+def promised():
+    return set(PROMISED.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    kept = promised() if PROMISED.exists() else set()
+    # Results hold more than they promise: an attribute is public only if the manual names it.
+    public = {s for s in surface() if not is_attribute(s) or all(map(is_documented, s.split(".")))}
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(public | kept)))
