@@ -145,7 +145,8 @@ def print_comparison(results: list[Result]) -> None:
                 *(f"{share:.0%}" for share in summary.coverages),
                 f"{summary.extra_calls:.2g}",
                 rounded(summary.rows_a_second),
-                f"{summary.megabytes:,.0f} MB",
+                # On a part of a track, the peak may come from earlier logs or from shortcuts.
+                f"{summary.megabytes:,.0f} MB" if title == own[0].log.track else "-",
                 f"{summary.installed_megabytes:,.0f} MB",
             )
     print_leads(results)
