@@ -24,3 +24,13 @@ def test_the_verdict_fits_the_confidences(size, confidence_of, tone, phrase):
     rows = [{"confidence": confidence_of(p), "correct": rng.random() < p} for p in rng.random(size)]
     verdict = plain_verdict(analyse_calibration(read_scored(rows)))
     assert (verdict.tone, phrase in verdict.headline) == (tone, True)
+
+
+@pytest.mark.parametrize(("last", "threshold"), [("answer", 0.6), ("abstain", None)])
+def test_a_threshold_is_named_only_if_it_gives_the_decisions(last, threshold):
+    decisions = {0.2: "abstain", 0.6: "answer", 0.9: last}
+    rows = [{"confidence": p, "decision": own, "correct": p > 0.5} for p, own in decisions.items()]
+    calibration = analyse_calibration(read_scored(rows))
+    assert calibration.threshold == threshold
+    is_told = "no single threshold" in plain_verdict(calibration).details[-1]
+    assert is_told == (threshold is None)

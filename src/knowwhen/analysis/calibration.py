@@ -48,12 +48,11 @@ class Calibration:
     reliability: list[ReliabilityBin]
     histogram: list[HistogramBin]
     cuts: list[Cut]
-    threshold: float | None  # The lowest confidence that a decision answered.
+    threshold: float | None  # The one that gives the rows' decisions, if any does.
 
 
 def analyse_calibration(scored: Scored) -> Calibration:
-    answered = scored.confidence[[decision == "answer" for decision in scored.decisions]]
-    threshold = float(answered.min()) if len(answered) else None
+    threshold = _threshold(scored)
     bins = reliability(scored.confidence, scored.correct, scored.groups)
     return Calibration(
         evaluation=evaluate_scored(scored),
@@ -64,6 +63,17 @@ def analyse_calibration(scored: Scored) -> Calibration:
         cuts=_cuts(scored, threshold),
         threshold=threshold,
     )
+
+
+def _threshold(scored: Scored) -> float | None:
+    """`--by` has one for each value, and a cascade also abstains where it is in doubt."""
+    answered, withheld = (
+        scored.confidence[[decision == wanted for decision in scored.decisions]]
+        for wanted in ("answer", "abstain")
+    )
+    if not len(answered) or (withheld >= answered.min()).any():
+        return None
+    return float(answered.min())
 
 
 def reliability(confidence: Floats, correct: Bools, groups: Ints) -> list[ReliabilityBin]:

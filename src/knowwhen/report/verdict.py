@@ -10,6 +10,10 @@ NEGLIGIBLE_GAP, TOLERABLE_GAP = 0.02, 0.05
 # When the interval of the gap reaches this far, a small gap may be luck.
 UNCERTAIN_GAP = 0.12
 STRENGTHS = ((0.8, "well"), (0.7, "fairly well"), (0.0, "only weakly"))
+NO_ONE_THRESHOLD = (
+    " These decisions follow no single threshold, as when each topic has its own or a cascade ran "
+    "out of samples, so the slider below cannot show them."
+)
 
 Tone = Literal["good", "mixed", "bad"]
 
@@ -84,4 +88,5 @@ def _on_abstention(calibration: Calibration) -> str:
     return (
         f"The calibrator answered {coverage.value:.0%} of the questions and abstained on the rest. "
         f"Of the answers that it let through, {risk.value:.1%} are wrong."
+        f"{NO_ONE_THRESHOLD * (calibration.threshold is None)}"
     )
