@@ -54,6 +54,16 @@ def test_support_is_found_deep_in_a_passage_with_no_full_stop():
     assert len(found.evidence.split()) <= 60
 
 
+def test_empty_passages_are_counted_and_a_letter_is_judged_by_its_option():
+    row = record(answer="B", choices=["Cats", "Dogs"], context=["", "Cows graze.", "Dogs bark."])
+    assert least_supported(row) == LeastSupported("B", 1, 3, "Dogs bark.")
+
+
+def test_a_runaway_answer_is_not_copied_whole():
+    row = record(answer="word " * 20_000, context=CONTEXT)
+    assert len(least_supported(row).sentence) <= 10_000
+
+
 TEXTS = st.text(st.sampled_from([*"abAB 19.!\n\r[]中é"]))
 
 
@@ -64,7 +74,7 @@ def test_what_is_named_is_verbatim(answer, context):
     assert (found is None) == (not row.context or not row.answer.strip())
     if found:
         assert found.sentence in row.answer
-        assert found.evidence in row.context[found.passage - 1]
+        assert found.evidence in context[found.passage - 1]
         assert 0 <= found.support <= 1
 
 

@@ -16,6 +16,7 @@ from knowwhen.analysis.tasks.question_features import (
     with_blank_marked,
 )
 from knowwhen.analysis.tasks.task import Feature, Inputs, Measured, Outcome, Passage, Task
+from knowwhen.calibrators.least_supported import passages_given
 from knowwhen.records.record import Record
 
 EXACT_MATCH = Metric("exact_match", "Exact match", "share equal to a reference", "share")
@@ -90,12 +91,13 @@ def _with_least_supported(answer: str, record: Record) -> list[Passage]:
     is_share = isinstance(support, int | float) and 0 <= support <= 1
     figure = f", at {support:.0%}" if is_share else ""
     remark = f"The marked sentence is the least supported{figure}."
-    if type(number) is not int or not 1 <= number <= len(record.context):
+    passages = passages_given(record)
+    if type(number) is not int or not 1 <= number <= len(passages):
         return [marked, Passage("Support", remark)]
     return [
         marked,
         Passage("Support", f"{remark} Passage {number} comes nearest."),
-        Passage.marking(f"Passage {number}", record.context[number - 1], found.get("evidence")),
+        Passage.marking(f"Passage {number}", passages[number - 1], found.get("evidence")),
     ]
 
 

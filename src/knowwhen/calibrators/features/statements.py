@@ -1,11 +1,12 @@
 """Each sentence of an answer, set against the passages that it should rest on."""
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from heapq import nlargest
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from knowwhen.text.names import name_terms
 from knowwhen.text.terms import is_number, terms
@@ -48,6 +49,7 @@ class Passages:
     vocabulary: frozenset[str]
     roots: frozenset[str]
     pairs: frozenset[tuple[str, str]]
+    places: Mapping[str, Set[int]]  # For each term: the windows that have it, or whose next has.
 
     def nearest(self, said: Set[str], asked: Set[str], most: int = 1) -> list[Window]:
         """Return the windows that share most with what is said, and then with the question."""
@@ -92,12 +94,17 @@ def read_passages(context: tuple[str, ...]) -> Passages:
         for number, passage in enumerate(context)
         for text in _windows(passage)
     ] or [(0, "", ())]
-    vocabulary = frozenset(term for *_, said in found for term in said)
+    places = defaultdict[str, set[int]](set)
+    for place, (*_, said) in enumerate(found):
+        for term in said:
+            places[term].update((place - 1, place))
+    vocabulary = frozenset(places)
     return Passages(
         windows=tuple(Window(number, text, frozenset(said)) for number, text, said in found),
         vocabulary=vocabulary,
         roots=frozenset(map(_root, vocabulary)),
         pairs=frozenset(pair for *_, said in found for pair in pairwise(said)),
+        places=places,
     )
 
 
@@ -118,15 +125,15 @@ def statements(answer: str, passages: Passages, asked: Set[str]) -> list[Stateme
                 terms=own,
                 new=frozenset(term for term, new in zip(said, is_new, strict=True) if new),
                 longest_run=max((len(list(run)) for new, run in groupby(is_new) if new), default=0),
-                apart=len(own - asked) - _most_together(own - asked, passages.windows),
+                apart=len(own - asked) - _most_together(own - asked, passages),
             )
         )
     return sorted(found, key=lambda own: (-own.doubt, -own.apart_share))
 
 
-def _most_together(said: Set[str], windows: Sequence[Window]) -> int:
-    shared = [own.terms & said for own in windows]
-    return max(len(one | other) for one, other in pairwise([*shared, frozenset()]))
+def _most_together(said: Set[str], passages: Passages) -> int:
+    shared = Counter(chain.from_iterable(passages.places.get(term, ()) for term in said))
+    return max(shared.values(), default=0)
 
 
 def _windows(passage: str) -> Iterator[str]:
