@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from transformers import AutoModel, AutoTokenizer
 
 import knowwhen
-from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_ENTAILMENT
+from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, ENCODER_NAMES
 from knowwhen.calibrators.encoder import Encoder
 from knowwhen.calibrators.encoder_files import find_encoder
 from knowwhen.calibrators.entailment import Entailment
@@ -113,7 +113,12 @@ def test_fast_quality_is_near_the_default_and_no_row_depends_on_another(encoder,
     assert (together[0] == Encoder(name).embed(texts[:1])[0]).all()
     assert 0.97 < together[0] @ encoder.embed(texts)[0] < 0.9999
     knowwhen.fit(train[:40], quality="fast").save(tmp_path / "fast")
-    assert name in knowwhen.load(tmp_path / "fast").summary()
+    assert name in knowwhen.load(tmp_path / "fast", encoder=DEFAULT_ENCODER).summary()
+
+
+def test_a_short_name_takes_int8_too(monkeypatch):
+    monkeypatch.setitem(ENCODER_NAMES, "multilingual", DEFAULT_ENCODER)
+    assert find_encoder("multilingual:int8") == find_encoder(f"{DEFAULT_ENCODER}:int8")
 
 
 def test_an_encoder_without_onnx_is_converted_once_and_agrees_with_pytorch(tiny_bert, monkeypatch):

@@ -69,9 +69,11 @@ def find_encoder(
 
     By default, Transformers' weights serve where there is no ONNX file.
     """
-    name = ENCODER_NAMES.get(name, name) if role is ENCODER and not Path(name).is_dir() else name
-    place = name.removesuffix(INT8)
+    place = name.removesuffix(INT8) or name
     ending = name.removeprefix(place)
+    if role is ENCODER and not Path(place).is_dir():
+        place = ENCODER_NAMES.get(place, place)
+    name = f"{place}{ending}"
     forms = {True: MODEL_FILES, False: (WEIGHTS_FILE,), None: (*MODEL_FILES, WEIGHTS_FILE)}
     wanted = INT8_FILES if ending else forms[as_onnx]
     if (folder := Path(place).expanduser()).is_dir():

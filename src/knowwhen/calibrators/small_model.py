@@ -57,6 +57,8 @@ class SmallModel(ABC):
     @classmethod
     def same_as(cls, identity: EncoderIdentity, moved_to: StrPath | None = None) -> Self:
         name, revision = (str(moved_to), None) if moved_to else (identity.name, identity.revision)
+        if identity.name.endswith(INT8):  # A new place holds the same weights.
+            name = f"{name.removesuffix(INT8)}{INT8}"
         model = cls(name, revision, identity.is_onnx)
         own = model.identity
         if (own.sha256, own.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
