@@ -25,11 +25,14 @@ class Checkpoints:
         return None
 
     def write(self, name: str, content: bytes) -> None:
+        if self.folder is None:
+            return
         try:
-            if self.folder:
-                write_whole(self.folder / name, content)
+            write_whole(self.folder / name, content)
         except (OSError, InputError) as error:
             cause = getattr(error, "strerror", None) or "it is not a folder that can be written to"
+            with suppress(OSError):
+                self.folder.rmdir()  # Only if it is empty: earlier progress is still of use.
             warn(f"Progress cannot be kept in {self.folder}: {cause}. The run goes on without.")
             self.folder = None
 
