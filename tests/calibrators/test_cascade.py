@@ -136,3 +136,17 @@ def test_a_draw_that_gives_no_text_says_so(scored):
     row = next(row for row in scored if row["samples_used"])
     with pytest.raises(InputError, match="returned a list"):
         ask(row, draw=lambda: ["Paris"])
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"cascade": 12}, "--samples 24"),
+        ({"cascade": 40}, "out of range"),
+        ({"cascade": 2, "entailment": "any", "method": "stacked"}, "reads only passages"),
+        ({"by": "model", "group_by": "model"}, "count once"),
+    ],
+)
+def test_settings_that_could_not_work_get_a_remedy_that_can(options, words):
+    with pytest.raises(InputError, match=words):
+        fit(sampled_rows(40, 0), encoder=None, **options)

@@ -6,8 +6,10 @@ from helpers import confidences, invoke, labels, noise_rows, write_jsonl
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
+from knowwhen.calibrators.curve_summary import draw_curve
 from knowwhen.calibrators.features.directions import DIRECTIONS
 from knowwhen.calibrators.features.extraction import Models, plan_and_extract
+from knowwhen.calibrators.manifest import CurvePoint
 from knowwhen.calibrators.stacked import neighbours
 from knowwhen.records.record import Record
 
@@ -68,6 +70,23 @@ def test_questions_that_an_earlier_calibrator_saw_never_certify(train, new):
     assert second.guarantee.reserved == 20
     with pytest.raises(knowwhen.InputError, match="has seen every question"):
         knowwhen.fit(train[90:120], start_from=second, **settings)
+
+
+def test_other_passages_make_a_template_new_but_no_other_question():
+    def rows(source):
+        return [
+            row | {"context": f"{source} {n}."} | ({"question": "Sum it up."} if n < 20 else {})
+            for n, row in enumerate(noise_rows(40, 0))
+        ]
+
+    first = knowwhen.fit(rows("Old"), encoder=None)
+    with pytest.warns(knowwhen.KnowwhenWarning, match="has seen 20 of these questions"):
+        knowwhen.fit(rows("New"), encoder=None, start_from=first)
+
+
+def test_a_curve_below_chance_promises_nothing():
+    points = [CurvePoint(rows=n, auroc=own, brier=0.25) for n, own in ((50, 0.45), (100, 0.49))]
+    assert "Further signals" in draw_curve(points)
 
 
 def test_only_a_stack_can_be_started_from(calibrator, new):

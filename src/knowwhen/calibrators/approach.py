@@ -102,9 +102,14 @@ def checked_features(features: Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def check_by(by: str | None) -> None:
+def check_by(by: str | None, group_by: str | None) -> None:
     if by is not None and (not isinstance(by, str) or not by.strip()):
         raise InputError("--by takes the name of one column. For two, join them in a new column.")
+    if by is not None and by == group_by:
+        raise InputError(
+            f"--group-by {by} makes each value count once, which leaves --by nothing to judge it "
+            "on. Keep --by for a few large groups, or --group-by for many small ones."
+        )
     if by not in (None, "model"):
         _check_column("--by", by, "Of those, it takes only 'model'")
 

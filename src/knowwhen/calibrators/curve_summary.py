@@ -19,7 +19,7 @@ def draw_curve(points: Sequence[CurvePoint]) -> str:
     gain = points[-1].auroc - points[-2].auroc
     outlook = (
         "The next usually adds about as much, or a little less."
-        if gain >= GAIN_WORTH_LABELS
+        if min(gain, points[-1].auroc - 0.5) >= GAIN_WORTH_LABELS  # Below 0.5, a gain is luck.
         else "Further signals are likely to buy more than further labels."
     )
     advice = f"The last doubling of the labels changed the AUROC by {gain:+.3f}. {outlook}"

@@ -1,9 +1,10 @@
 """From a log of graded answers to a calibrator."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -21,16 +22,17 @@ from knowwhen.calibrators.certifying import Certifier
 from knowwhen.calibrators.held_out import judge, judge_cascade, judge_values
 from knowwhen.calibrators.learning_curve import curve_of
 from knowwhen.calibrators.log import FEWEST_ROWS, Log, check_outcomes, read_log, with_validation
-from knowwhen.calibrators.manifest import Manifest
+from knowwhen.calibrators.manifest import CurvePoint, HeldOut, Manifest
+from knowwhen.calibrators.method import Fitted, Training
 from knowwhen.calibrators.raw_signals import AGREEMENT, STATED, success_rate
 from knowwhen.calibrators.refining.samples import without_draws
-from knowwhen.calibrators.refining.training import fit_refiner, most_samples
+from knowwhen.calibrators.refining.training import MOST_STAGES, fit_refiner, most_samples
 from knowwhen.calibrators.refining.values import common_values, values_of
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.splits import FOLDS, one_row_per_group, reserve
 from knowwhen.calibrators.stacked.settings import ModelNames
 from knowwhen.calibrators.starting import Earlier
-from knowwhen.calibrators.traffic import Traffic, question_hash
+from knowwhen.calibrators.traffic import Traffic, question_hashes
 from knowwhen.calibrators.verdicts import CONFIDENCE_DECIMALS, scored_in_batches
 from knowwhen.calibrators.watch import settings_seen
 from knowwhen.collect.fingerprints import fingerprint
@@ -38,7 +40,7 @@ from knowwhen.errors import InputError, check_range
 from knowwhen.files import StrPath
 from knowwhen.records.audits import is_volunteered
 from knowwhen.records.sources import Source
-from knowwhen.stats.arrays import Bools
+from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.version import __version__
 
 
@@ -91,26 +93,13 @@ def fit(
     check_all_is_used([method], stack_flags, features, fine_tuning, validation is not None)
     _check_shares(max_risk, delta)
     check_seed(seed)
-    check_by(by)
-    check_range("--cascade", cascade, 0.01, math.inf)
-    if cascade and approach.method.signal is AGREEMENT:
-        raise InputError("--cascade starts without samples, unlike --method agreement. Drop one.")
-    if learning_curve and approach.plan:
-        raise InputError("--learning-curve would fine-tune seven times. Draw it for `stacked`.")
-    if lack := approach.lack_here():
-        raise InputError(f"--method {method} cannot be fitted: {lack}.")
+    check_by(by, group_by)
+    _check_approach(approach, cascade, learning_curve)
     earlier = None if start_from is None else Earlier.of(start_from)
-    columns = [*features, by] if by else features
-    log = read_log(data, columns, group_by)
-    if validation is not None:
-        log = with_validation(log, validation, columns, group_by)
-    if lack := approach.lack_in(log):
-        raise InputError(
-            f"--method {method} cannot be fitted: {lack}. Collect that with `knowwhen generate`, "
-            "or choose another method."
-        )
-    records, correct, groups = log.records, log.correct, log.groups
-    values = values_of(records, by)
+    log = _read(data, validation, [*features, by] if by else features, group_by)
+    shown = replace(log, records=list(map(without_draws, log.records))) if cascade else log
+    _check_log(approach, log, shown)
+    records, values = log.records, values_of(log.records, by)
     common = common_values(values, by, log.name) if by else []
     most = most_samples(log, cascade) if cascade else 0
 
@@ -120,7 +109,7 @@ def fit(
     reserved = _reserve(log, testable, rng) if max_risk else np.zeros(len(records), dtype=bool)
     used = ~reserved
     check_outcomes(log.take(used & ~log.from_validation), bool(max_risk))
-    shown = replace(log, records=list(map(without_draws, records))) if cascade else log
+
     training = approach.training(shown.take(used), seed, rng)
     training = earlier.informing(training) if earlier else training
     fitted = approach.method.fit(training)
@@ -143,6 +132,7 @@ def fit(
         seed=seed,
     )
     confidence[planning] = refined.held_out.round(CONFIDENCE_DECIMALS)
+
     guarantee, tested = None, []
     if certifier:
         reserve_rows = log.take(reserved).records
@@ -150,41 +140,94 @@ def fit(
         confidence[reserved], in_doubt = [own.confidence for own in tested], reserved.copy()
         in_doubt[reserved] = [own.in_doubt for own in tested]
         guarantee = certifier.guarantee(confidence, in_doubt)
-    folds = np.full(len(records), FOLDS)
-    folds[used] = training.folds
-    base_rates = np.array([correct[used & (folds != fold)].mean() for fold in range(FOLDS + 1)])
-    judged = ~np.isnan(confidence)
-    present = Counter(signal for record in records for signal in signals_of(record, features))
+
     manifest = Manifest(
-        package_version=__version__,
-        method=method,
-        rows=len(records),
-        accuracy=float(correct.mean()),
-        seed=seed,
+        **_describe(log, approach, training, fitted),
         group_by=group_by,
-        features=features,
-        models=tuple(sorted({record.model for record in records} - {""})),
-        generation_settings=settings_seen(records),
-        texts=fitted.texts,
-        signals={signal: present[signal] / len(records) for signal in fitted.scorer.signals},
-        certain_share=float(np.mean([record.likelihood == 1 for record in records])),
-        success_rate=success_rate(records) if approach.method.signal is STATED else None,
-        encoder=training.encoder.identity if training.encoder else None,
-        entailment=training.entailment.identity.name if training.entailment else None,
         started_from=earlier.id if earlier else None,
-        fine_tuned=fitted.fine_tuned,
         by=judge_values(log, confidence, by, values, common) if by else None,
-        cascade=judge_cascade(refined, correct[planning], tested, cascade) if cascade else None,
+        cascade=judge_cascade(refined, log.correct[planning], tested, cascade) if cascade else None,
         guarantee=guarantee,
-        held_out=judge(log.take(judged), confidence[judged], base_rates[folds[judged]], curve),
+        held_out=_judge(log, confidence, used, training.folds, curve),
     )
-    typical = fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair)
-    drawn = one_row_per_group(groups, typical, rng)
-    seen = {*map(question_hash, training.records), *(earlier.questions if earlier else ())}
-    traffic = Traffic.of([records[number].question for number in drawn], confidence[drawn], seen)
+    seen = set[int]().union(*compress(question_hashes(records, log.groups), used))
+    traffic = _traffic(log, confidence, fair, seen.union(earlier.questions if earlier else ()), rng)
     name = fingerprint(manifest.model_dump(mode="json"), traffic.model_dump(mode="json"))
     manifest = manifest.model_copy(update={"id": name[:12]})
     return Calibrator(manifest, fitted.scorer, refined.refiner, traffic)
+
+
+def _check_approach(approach: Approach, cascade: float | None, learning_curve: bool) -> None:
+    check_range("--cascade", cascade, 0.01, MOST_STAGES)
+    if cascade and approach.method.signal is AGREEMENT:
+        raise InputError("--cascade starts without samples, unlike --method agreement. Drop one.")
+    if learning_curve and approach.plan:
+        raise InputError("--learning-curve would fine-tune seven times. Draw it for `stacked`.")
+    if lack := approach.lack_here():
+        raise InputError(f"--method {approach.name} cannot be fitted: {lack}.")
+
+
+def _read(
+    data: Source, validation: Source | None, columns: Sequence[str], group_by: str | None
+) -> Log:
+    log = read_log(data, columns, group_by)
+    return log if validation is None else with_validation(log, validation, columns, group_by)
+
+
+def _check_log(approach: Approach, log: Log, shown: Log) -> None:
+    """`shown` is the log as the method sees it: in a cascade, without samples."""
+    if lack := approach.lack_in(log):
+        raise InputError(
+            f"--method {approach.name} cannot be fitted: {lack}. Collect that with `knowwhen "
+            "generate`, or choose another method."
+        )
+    if shown is not log and approach.lack_in(shown):
+        raise InputError(
+            f"With --cascade, --entailment reads only passages, and {log.name} has too few rows "
+            "with 'context'. Drop one of the two."
+        )
+
+
+def _describe(log: Log, approach: Approach, training: Training, fitted: Fitted) -> dict[str, Any]:
+    """Return what the manifest says of the rows and the method."""
+    records, features = log.records, approach.features
+    present = Counter(signal for record in records for signal in signals_of(record, features))
+    return {
+        "package_version": __version__,
+        "method": approach.name,
+        "rows": len(records),
+        "accuracy": float(log.correct.mean()),
+        "seed": training.seed,
+        "features": features,
+        "models": tuple(sorted({record.model for record in records} - {""})),
+        "generation_settings": settings_seen(records),
+        "texts": fitted.texts,
+        "signals": {signal: present[signal] / len(records) for signal in fitted.scorer.signals},
+        "certain_share": float(np.mean([record.likelihood == 1 for record in records])),
+        "success_rate": success_rate(records) if approach.method.signal is STATED else None,
+        "encoder": training.encoder.identity if training.encoder else None,
+        "entailment": training.entailment.identity.name if training.entailment else None,
+        "fine_tuned": fitted.fine_tuned,
+    }
+
+
+def _judge(
+    log: Log, confidence: Floats, used: Bools, used_folds: Ints, curve: Sequence[CurvePoint]
+) -> HeldOut:
+    """The constant is held out as the confidences are: the reserved rows are a further fold."""
+    folds = np.full(len(used), FOLDS)
+    folds[used] = used_folds
+    base_rates = np.array([log.correct[used & (folds != own)].mean() for own in range(FOLDS + 1)])
+    judged = ~np.isnan(confidence)
+    return judge(log.take(judged), confidence[judged], base_rates[folds[judged]], curve)
+
+
+def _traffic(
+    log: Log, confidence: Floats, fair: Bools, seen: Set[int], rng: np.random.Generator
+) -> Traffic:
+    typical = fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair)
+    drawn = one_row_per_group(log.groups, typical, rng)
+    return Traffic.of([log.records[number].question for number in drawn], confidence[drawn], seen)
 
 
 def _reserve(log: Log, fair: Bools, rng: np.random.Generator) -> Bools:

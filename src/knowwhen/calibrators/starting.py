@@ -10,7 +10,7 @@ from knowwhen.calibrators.calibrator import Calibrator, load, manifest_of, score
 from knowwhen.calibrators.log import Log
 from knowwhen.calibrators.method import Training
 from knowwhen.calibrators.stacked.scorer import StackedScorer
-from knowwhen.calibrators.traffic import question_hash
+from knowwhen.calibrators.traffic import question_hashes
 from knowwhen.errors import InputError, warn
 from knowwhen.files import StrPath
 from knowwhen.stats.arrays import Bools
@@ -35,7 +35,7 @@ class Earlier:
 
     def unseen(self, log: Log, certifies: bool) -> Bools:
         """Mark the rows that had no say in its weights. Only they can bear a guarantee."""
-        seen = [question_hash(record) in self.questions for record in log.records]
+        seen = [bool(own & self.questions) for own in question_hashes(log.records, log.groups)]
         unseen = ~np.isin(log.groups, log.groups[seen])
         if certifies and not unseen.any():
             raise InputError(

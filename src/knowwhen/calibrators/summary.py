@@ -53,7 +53,9 @@ def _inputs(manifest: Manifest) -> str:
         f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}.",
     ]
     if manifest.entailment:
-        sentences.append(f"{manifest.entailment} checks what follows from passages and samples.")
+        sources = {"context": "passages", "samples": "samples"}
+        checked = " and ".join(word for name, word in sources.items() if name in manifest.signals)
+        sentences.append(f"{manifest.entailment} checks what follows from {checked}.")
     if manifest.started_from:
         sentences.append(f"It started from calibrator {manifest.started_from}.")
     if manifest.success_rate is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.records.record import Record
-from knowwhen.stats.arrays import Floats
+from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.words import without_middle, words
 
 TRAFFIC_FILE = "traffic.json"
@@ -63,10 +63,21 @@ class Traffic(BaseModel, frozen=True):
         )
 
 
-def question_hash(record: Record) -> int:
-    return zlib.crc32(
-        " ".join(words(" ".join((record.question, *record.context, *record.choices)))).encode()
-    )
+def question_hashes(records: Sequence[Record], groups: Ints) -> list[set[int]]:
+    """Hash each row's question with its passages and choices, and alone if that identifies it.
+
+    A question stays the same when other passages are retrieved. A template spans many groups.
+    """
+    alone = [_hash(record.question) for record in records]
+    spans = Counter(asked for asked, _ in set(zip(alone, groups.tolist(), strict=True)))
+    return [
+        {_hash(record.question, *record.context, *record.choices), *[asked] * (spans[asked] == 1)}
+        for record, asked in zip(records, alone, strict=True)
+    ]
+
+
+def _hash(*texts: str) -> int:
+    return zlib.crc32(" ".join(words(" ".join(texts))).encode())
 
 
 def read_question(question: str) -> tuple[int, dict[int, str]]:

@@ -42,10 +42,12 @@ def most_samples(log: Log, mean: float) -> int:
     share = 1 - SHARE_WITH_ALL_SAMPLES
     most = min(int(np.quantile(counts, share, method="lower")), MOST_STAGES) if len(counts) else 0
     if most < mean:
+        enough = min(max(round(2 * mean), 10), MOST_STAGES)
         raise InputError(
-            f"--cascade {mean:g} needs more 'samples' than that in {SHARE_WITH_ALL_SAMPLES:.0%} of "
-            f"the rows, but it can use only {count(most, 'sample')} a row of {log.name}. Collect "
-            f"them with `knowwhen generate --samples 10`{', or ask for fewer' * bool(most)}."
+            f"--cascade {mean:g} needs at least that many 'samples' in "
+            f"{SHARE_WITH_ALL_SAMPLES:.0%} of the rows, but it can use only "
+            f"{count(most, 'sample')} a row of {log.name}. Collect them with `knowwhen generate "
+            f"--samples {enough}`{', or ask for fewer' * bool(most)}."
         )
     return most
 
