@@ -50,9 +50,9 @@ def main() -> None:
         *("Rows to the alarm, all maths", "The same, a quarter maths"),
     )
     for size, runs, settings in (
-        (200, 50, {"encoder": None}),
-        (1000, 50, {"encoder": None}),
-        (1000, 3, {}),
+        (200, 40, {"encoder": None}),
+        (1000, 20, {"encoder": None}),
+        (1000, 2, {}),
     ):
         false, delays = zip(
             *(trial(trivia, maths, size, n, **settings) for n in range(runs)), strict=True

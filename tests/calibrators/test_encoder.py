@@ -14,6 +14,7 @@ from knowwhen.calibrators.encoder import Encoder
 from knowwhen.calibrators.encoder_files import find_encoder
 from knowwhen.calibrators.entailment import Entailment
 from knowwhen.calibrators.features.extraction import Models, plan_and_extract
+from knowwhen.calibrators.stacked.settings import ModelNames
 
 
 @pytest.fixture(scope="module")
@@ -107,13 +108,21 @@ def test_only_new_texts_reach_the_model_and_memory_is_bounded(monkeypatch):
     assert len(seen) == 4
 
 
-def test_fast_quality_is_near_the_default_and_no_row_depends_on_another(encoder, train, tmp_path):
+def test_int8_is_near_the_default_and_no_row_depends_on_another(encoder, train, tmp_path):
     texts, name = ["a doctor", "the volcano " * 30], f"{DEFAULT_ENCODER}:int8"
     together = Encoder(name).embed(texts)
     assert (together[0] == Encoder(name).embed(texts[:1])[0]).all()
     assert 0.97 < together[0] @ encoder.embed(texts)[0] < 0.9999
-    knowwhen.fit(train[:40], quality="fast").save(tmp_path / "fast")
+    knowwhen.fit(train[:40], encoder=name).save(tmp_path / "fast")
     assert name in knowwhen.load(tmp_path / "fast", encoder=DEFAULT_ENCODER).summary()
+
+
+def test_a_quality_picks_the_models_that_the_user_has_not(train):
+    assert "with no encoder" in knowwhen.fit(train[:40], quality="fast").summary()
+    best = ModelNames.of("best", "auto", None)
+    assert ("mpnet" in best.encoder, best.entailment) == (True, DEFAULT_ENTAILMENT)
+    named = ModelNames.of("best", DEFAULT_ENCODER, "none")
+    assert (named.encoder, named.entailment) == (DEFAULT_ENCODER, None)
 
 
 def test_a_short_name_takes_int8_too(monkeypatch):

@@ -58,7 +58,7 @@ class Approach:
         if self.plan and not can_fine_tune():
             return 'it needs PyTorch and more. In knowwhen\'s folder, run: pip install ".[train]"'
         if self.plan and self.method.clusters and self.plan.recipe.cluster_encoder is None:
-            return "it clusters with an encoder. Leave out `--encoder none`, or use apricot-binary"
+            return "it clusters with an encoder. Name one with --encoder, or use apricot-binary"
         return None
 
     def lack_in(self, log: Log) -> str | None:

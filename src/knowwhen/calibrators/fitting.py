@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD, DEFAULT_QUALITY
+from knowwhen.calibrators import BY_QUALITY, DEFAULT_DELTA, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.calibrators.approach import (
     Approach,
     check_all_is_used,
@@ -53,7 +53,7 @@ def fit(
     by: str | None = None,
     cascade: float | None = None,
     quality: str = DEFAULT_QUALITY,
-    encoder: StrPath | None = DEFAULT_ENCODER,
+    encoder: StrPath | None = BY_QUALITY,
     entailment: StrPath | None = None,
     start_from: Calibrator | StrPath | None = None,
     learning_curve: bool = False,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_QUALITY
+from knowwhen.calibrators import BY_QUALITY, DEFAULT_QUALITY
 from knowwhen.cli import fine_tuning_options as tuning
 from knowwhen.cli.options import AsJson, EncoderName, EntailmentName, Features, GroupBy, Quality
 from knowwhen.cli.output import note, say
@@ -41,7 +41,7 @@ def compare(
     ] = 1,
     seed: Annotated[int, typer.Option(metavar="N", help="The first of those seeds.")] = 0,
     quality: Quality = DEFAULT_QUALITY,
-    encoder: EncoderName = DEFAULT_ENCODER,
+    encoder: EncoderName = BY_QUALITY,
     entailment: EntailmentName = None,
     group_by: GroupBy = None,
     feature: Features = None,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_DELTA, DEFAULT_ENCODER, DEFAULT_METHOD, DEFAULT_QUALITY
+from knowwhen.calibrators import BY_QUALITY, DEFAULT_DELTA, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.cli import fine_tuning_options as tuning
 from knowwhen.cli.options import (
     EncoderName,
@@ -42,7 +42,7 @@ def fit(
     cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
     quality: Quality = DEFAULT_QUALITY,
-    encoder: EncoderName = DEFAULT_ENCODER,
+    encoder: EncoderName = BY_QUALITY,
     entailment: EntailmentName = None,
     start_from: Annotated[
         Path | None,

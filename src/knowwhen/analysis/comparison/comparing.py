@@ -11,7 +11,7 @@ from knowwhen.analysis.comparison.ranking import Entry, rank
 from knowwhen.analysis.comparison.results import Comparison
 from knowwhen.analysis.comparison.trials import Bench
 from knowwhen.analysis.scored import groups_for_intervals
-from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_QUALITY
+from knowwhen.calibrators import BY_QUALITY, DEFAULT_QUALITY
 from knowwhen.calibrators.approach import Approach, check_all_is_used, check_seed, checked_features
 from knowwhen.calibrators.apricot.inputs import rows_with, usual_inputs
 from knowwhen.calibrators.apricot.settings import FineTuning
@@ -51,7 +51,7 @@ def compare(
     seeds: int = 1,
     seed: int = 0,
     quality: str = DEFAULT_QUALITY,
-    encoder: StrPath | None = DEFAULT_ENCODER,
+    encoder: StrPath | None = BY_QUALITY,
     entailment: StrPath | None = None,
     group_by: str | None = None,
     features: Sequence[str] = (),

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import Self
 
-from knowwhen.calibrators import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, DEFAULT_QUALITY, NO_ENCODER
-from knowwhen.calibrators.encoder_files import INT8
+from knowwhen.calibrators import (
+    BY_QUALITY,
+    DEFAULT_ENCODER,
+    DEFAULT_ENTAILMENT,
+    DEFAULT_QUALITY,
+    NO_ENCODER,
+)
 from knowwhen.errors import look_up
 from knowwhen.files import StrPath
 
 QUALITIES = {
-    "fast": (f"{DEFAULT_ENCODER}{INT8}", None),
+    "fast": (None, None),
     DEFAULT_QUALITY: (DEFAULT_ENCODER, None),
     "best": ("sentence-transformers/all-mpnet-base-v2", DEFAULT_ENTAILMENT),
 }
@@ -28,7 +33,7 @@ class ModelNames:
         own_encoder, own_entailment = look_up("quality", quality, QUALITIES)
         given = {"--quality": quality != DEFAULT_QUALITY, "--entailment": entailment is not None}
         return cls(
-            encoder=own_encoder if encoder == DEFAULT_ENCODER else named(encoder),
+            encoder=own_encoder if encoder == BY_QUALITY else named(encoder),
             entailment=own_entailment if entailment is None else named(entailment),
             needs_entailment=named(entailment) is not None,
             flags=tuple(flag for flag, is_given in given.items() if is_given),
