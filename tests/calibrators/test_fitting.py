@@ -198,7 +198,7 @@ ROWS = noise_rows(40, seed=0)
         (ROWS, {"seed": -1}, "--seed is -1"),
         (ROWS, {"method": "magic"}, "no method named 'magic'.*stacked"),
         (ROWS, {"group_by": "chat"}, "no 'chat' column"),
-        (ROWS, {"features": ["correct"]}, "labels and scores never are"),
+        (ROWS, {"features": ["correct"]}, "labels and scores are never read"),
     ],
 )
 def test_what_cannot_be_fitted_is_explained(rows, settings, message):

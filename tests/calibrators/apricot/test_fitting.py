@@ -140,7 +140,7 @@ def test_no_validation_label_or_question_reaches_a_target(fit, loops):
 def test_no_label_reaches_the_held_out_score_of_its_row(tiny_bert, method, trials):
     tuning = FineTuning(backbone=tiny_bert, steps=10, tune=trials)
     encoder = tiny_bert if method == "apricot" else None
-    approach = Approach.of(method, ModelNames(encoder), (), tuning)
+    approach = Approach.of(method, ModelNames.of("balanced", encoder, None), (), tuning)
     training = approach.training(read_log(ROWS[:150], (), None), 0, np.random.default_rng(0))
     rows = np.flatnonzero(training.validating)
     judged = rows[~first_half(training.groups[rows])]

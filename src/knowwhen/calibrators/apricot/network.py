@@ -123,7 +123,7 @@ def open_network(recipe: Recipe) -> tuple[Network, Reader]:
 
 def load_encoder(name: str, flag: str, *, classify: bool = False) -> tuple[Any, Any]:
     """Return a model and its tokenizer. No code of the model's runs."""
-    source = source_of(name)
+    source = source_of(name, f"Or choose another {flag}.")
     kind = transformers.AutoModelForSequenceClassification if classify else transformers.AutoModel
     with _loading(name, flag):
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from knowwhen.calibrators.features.directions import direction
 from knowwhen.calibrators.features.reading import Cues
 from knowwhen.calibrators.method import FARTHEST_LOGIT
 from knowwhen.calibrators.refining.values import Adjustment, Values, fit_adjustments
@@ -72,7 +71,7 @@ class Stage(BaseModel, frozen=True):
             [known.logits[:, None] - centre, _scaled(known.cues, means, factors)],
             correct,
             spreads=np.append(SLOPE_SPREAD, np.full(len(means), CUE_SPREAD)),
-            prior=np.append(1.0, [direction(*name.split(".")) for name in known.names]),
+            prior=np.append(1.0, np.zeros(len(means))),
             intercept_prior=centre,
             intercept_spread=1.0,
         )
