@@ -4,6 +4,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 MOST_THREADS = 16
 
 
@@ -20,6 +22,11 @@ def open_session(model: str | bytes) -> Any:
 
 def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(usable_cores())
+
+
+def leave_cores_to_the_models() -> None:
+    """Idle BLAS threads spin between small products. This is for a process that only scores."""
+    threadpool_limits(1, user_api="blas")
 
 
 def usable_cores() -> int:

@@ -29,6 +29,7 @@ def score(
     Example: `knowwhen score calibrator new.jsonl -o scored.jsonl`
     """
     from knowwhen.calibrators.calibrator import load
+    from knowwhen.calibrators.runtime import leave_cores_to_the_models
     from knowwhen.calibrators.storage import stored_paths
     from knowwhen.calibrators.verdicts import write_scored
 
@@ -42,6 +43,7 @@ def score(
         raise InputError("--address and --workers are for Ray. Add --engine ray.")
     else:
         calibrator = load(folder, encoder=encoder)
+        leave_cores_to_the_models()
         rows = calibrator.score_rows(file, explain=explain)
         summary = write_scored(rows, calibrator.guarantee, output)
     say_beside([output], f"{summary}\nWrote {output}")

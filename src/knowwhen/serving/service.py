@@ -10,6 +10,7 @@ from pathlib import Path
 from knowwhen.calibrators.calibrator import Calibrator, cases, load, manifest_of
 from knowwhen.calibrators.manifest import Manifest
 from knowwhen.calibrators.refining.refiner import Case
+from knowwhen.calibrators.runtime import leave_cores_to_the_models
 from knowwhen.calibrators.signals import signals_of
 from knowwhen.calibrators.storage import CALIBRATOR
 from knowwhen.calibrators.verdicts import Verdict, scored_row, verdict_on
@@ -53,6 +54,7 @@ class Service:
     ) -> None:
         self._folder, self._encoder, self._check = folder, encoder, check
         self.limits, self.metrics = limits, Metrics()
+        leave_cores_to_the_models()
         self.log: ScoreLog | None = None
         self._stamp, self.served = self._folder_stamp(), self._load()
         # Between the two, a cascade may wait for its samples.
