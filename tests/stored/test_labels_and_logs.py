@@ -1,0 +1,41 @@
+"""People's verdicts and a service's log, as an earlier knowwhen wrote them, still open whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+from helpers import read_jsonl, warned
+from service_process import service
+from typer.testing import CliRunner
+
+import knowwhen
+from knowwhen.cli import app
+
+STORED = Path(__file__).parent
+
+
+def test_labelling_goes_on_from_stored_verdicts(tmp_path):
+    folder = shutil.copytree(STORED / "verdicts-1", tmp_path / "verdicts")
+    arguments = ["label", str(folder / "rows.jsonl"), "-o", str(folder / "labelled.jsonl")]
+    assert CliRunner().invoke(app, arguments, input="q\n").exit_code == 0
+    labels = [row.get("correct") for row in read_jsonl(folder / "labelled.jsonl")]
+    assert labels == json.loads((folder / "expected.json").read_text())
+
+
+def test_a_stored_log_can_be_fitted_on_and_monitored():
+    log = STORED / "service-log-1" / "scored.jsonl"
+    with warned():
+        assert "on 50 answers, 56.0% of them right" in knowwhen.fit(log, method="platt").summary()
+        assert knowwhen.monitor(knowwhen.load(STORED / "calibrator-1" / "platt"), log).rows == 60
+
+
+def test_a_service_appends_to_a_stored_log_and_takes_feedback_on_its_rows(tmp_path):
+    log = Path(shutil.copy(STORED / "service-log-1" / "scored.jsonl", tmp_path))
+    first, *others = read_jsonl(log)
+    with service(STORED / "calibrator-1" / "platt", "--log", log) as running:
+        feedback = running.http.post("/v1/feedback", json={"id": first["id"], "correct": False})
+        running.score([{"question": "Who wrote Emma?", "answer": "Jane Austen"}])
+    assert feedback.status_code == 200
+    *earlier, added = read_jsonl(log)
+    assert earlier == [first | {"correct": False}, *others]
+    assert added["answer"] == "Jane Austen"
