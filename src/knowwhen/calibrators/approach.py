@@ -22,7 +22,7 @@ from knowwhen.calibrators.methods import METHODS
 from knowwhen.calibrators.signals import FEWEST_ROWS_WITH_A_SIGNAL
 from knowwhen.calibrators.splits import divide
 from knowwhen.calibrators.stacked.settings import ModelNames
-from knowwhen.errors import InputError, look_up
+from knowwhen.errors import InputError, how_to_install, look_up
 from knowwhen.records.fields import PARSERS
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.numbers import SCORE_COLUMN
@@ -56,7 +56,7 @@ class Approach:
     def lack_here(self) -> str | None:
         """Say what the method needs and this machine, or these settings, do not have."""
         if self.plan and not can_fine_tune():
-            return 'it needs PyTorch and more. In knowwhen\'s folder, run: pip install ".[train]"'
+            return f"it needs PyTorch and more. {how_to_install('train')}"
         if self.plan and self.method.clusters and self.plan.recipe.cluster_encoder is None:
             return "it clusters with an encoder. Name one with --encoder, or use apricot-binary"
         return None

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from knowwhen.calibrators.apricot.export import quiet_exporter
+from knowwhen.calibrators.apricot.export import example_batch, trace
 from knowwhen.files import write_whole
 from knowwhen.models.loading import quietly
 
@@ -28,17 +28,6 @@ def convert(folder: Path, target: Path, *, classifies: bool) -> None:
     kind = transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModel
     with quietly():
         model = kind.from_pretrained(folder, dtype=torch.float32, use_safetensors=True)
-    ids = torch.full((3, 7), 4)
-    mask = torch.ones_like(ids)
-    mask[0, 4:] = 0
-    with quiet_exporter():
-        program = torch.onnx.export(
-            _FirstOutput(model).eval(),
-            (ids, mask, torch.zeros_like(ids)),
-            dynamic_shapes=(dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC),) * 3,
-            dynamo=True,
-            optimize=False,
-            verbose=False,
-        )
-    assert program is not None
+    ids, mask = example_batch(4)
+    program = trace(_FirstOutput(model), (ids, mask, torch.zeros_like(ids)))
     write_whole(target, program.model_proto.SerializeToString())

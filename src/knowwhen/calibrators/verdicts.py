@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from knowwhen.calibrators.least_supported import LeastSupported, least_supported
+from knowwhen.calibrators.least_supported import LeastSupported
 from knowwhen.calibrators.manifest import Guarantee
 from knowwhen.calibrators.method import Driver, Scorer
 from knowwhen.calibrators.refining.refiner import Case, Refiner
@@ -56,7 +56,7 @@ def verdict_on(case: Case, guarantee: Guarantee | None) -> Verdict:
         case.drivers,
         samples_used=case.samples_used,
         in_doubt=case.in_doubt,
-        least_supported=least_supported(case.record) if case.is_explained else None,
+        least_supported=case.least_supported,
     )
 
 

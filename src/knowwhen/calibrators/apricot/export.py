@@ -26,28 +26,12 @@ class Graph:
                 f"{backbone} has {size / 2**30:.1f} GB of weights, and a calibrator holds at most "
                 "2. Choose a smaller --backbone."
             )
-        ids = torch.ones((3, 7), dtype=torch.int64)
-        mask = torch.ones_like(ids)
-        mask[0, 4:] = 0
-        any_shape = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
         try:
-            with quiet_exporter():
-                # Unoptimised, the weights keep their names. ONNX Runtime optimises as it loads.
-                program = torch.onnx.export(
-                    network.eval(),
-                    (ids, mask),
-                    dynamic_shapes=(any_shape, any_shape),
-                    output_names=["log_odds"],
-                    dynamo=True,
-                    optimize=False,
-                    verbose=False,
-                )
+            self._program = trace(network, example_batch(1), output_names=["log_odds"])
         except Exception as error:  # The exporter passes on whatever the model's code raises.
             if is_out_of_memory(error):
                 raise
             raise not_exportable(backbone, cause_of(error.__cause__ or error)) from None
-        assert program is not None
-        self._program = program
 
     def with_weights_of(self, network: Network) -> bytes:
         known = self._program.model.graph.initializers
@@ -64,6 +48,33 @@ class Graph:
         return content
 
 
+def example_batch(token: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return ids and a mask to trace with. One row is padded, so that the graph heeds the mask."""
+    ids = torch.full((3, 7), token)
+    mask = torch.ones_like(ids)
+    mask[0, 4:] = 0
+    return ids, mask
+
+
+def trace(
+    model: torch.nn.Module, inputs: tuple[torch.Tensor, ...], output_names: list[str] | None = None
+) -> torch.onnx.ONNXProgram:
+    any_shape = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    with _quiet_exporter():
+        # Unoptimised, the weights keep their names. ONNX Runtime optimises as it loads.
+        program = torch.onnx.export(
+            model.eval(),
+            inputs,
+            dynamic_shapes=(any_shape,) * len(inputs),
+            output_names=output_names,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    return program
+
+
 def not_exportable(backbone: str, cause: str) -> InputError:
     return InputError(
         f"{backbone} cannot be exported to ONNX ({cause}). Choose another --backbone; BERT, "
@@ -72,7 +83,7 @@ def not_exportable(backbone: str, cause: str) -> InputError:
 
 
 @contextmanager
-def quiet_exporter() -> Iterator[None]:
+def _quiet_exporter() -> Iterator[None]:
     """It warns of its own internals and of unrelated packages, and prints graphs as it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)

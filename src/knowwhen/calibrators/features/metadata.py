@@ -9,6 +9,7 @@ from knowwhen.calibrators.features.catalogue import Topic
 from knowwhen.calibrators.features.likelihood import probability_cues
 from knowwhen.calibrators.features.reading import Cues
 from knowwhen.calibrators.signals import COLUMN, NAMED_SIGNAL
+from knowwhen.collect.rivals import P_TRUE
 from knowwhen.errors import InputError
 from knowwhen.records.fields import is_blank, parse_number
 from knowwhen.records.record import Record
@@ -16,7 +17,6 @@ from knowwhen.records.record import Record
 FEWEST_ROWS_IN_A_CATEGORY = 5
 MOST_CATEGORIES = 50
 LARGEST_VALUE = 1e30
-P_TRUE = f"{NAMED_SIGNAL}p_true"
 
 # The categories of a signal, or None when it is a number.
 Categories = tuple[str, ...] | None
@@ -51,7 +51,7 @@ def metadata_cues(signal: str, categories: Categories, record: Record) -> Cues:
             f"{record.place}: {signal.removeprefix(COLUMN)!r} is {reprlib.repr(value)}, but the "
             "calibrator was fitted on numbers there. Give a number, or leave it blank."
         )
-    if signal == P_TRUE and 0 <= number <= 1:
+    if signal == NAMED_SIGNAL + P_TRUE and 0 <= number <= 1:
         return probability_cues(number)
     return {"value": max(-LARGEST_VALUE, min(number, LARGEST_VALUE))}
 

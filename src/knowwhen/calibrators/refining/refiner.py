@@ -1,11 +1,14 @@
 """The stages and the stopping rule, as they are stored and as they run on a row."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.special import expit
 
+from knowwhen.calibrators.features.catalogue import AGREEMENT
+from knowwhen.calibrators.least_supported import LeastSupported, least_supported
 from knowwhen.calibrators.method import Driver, log_odds, strongest
 from knowwhen.calibrators.refining.samples import cues_after, draws_of, is_an_answer, with_draws
 from knowwhen.calibrators.refining.stages import Known, Stage
@@ -31,7 +34,7 @@ class Case:
         self, refiner: Refiner, record: Record, confidence: float, drivers: Sequence[Driver] | None
     ) -> None:
         self.record, self.confidence, self.value = record, confidence, value_of(record, refiner.by)
-        self.in_doubt, self.is_explained = False, drivers is not None
+        self.in_doubt = False
         self._refiner, self._drivers = refiner, drivers
         self._draws: list[str] = []
         self._moves: dict[str, float] = {}
@@ -62,6 +65,11 @@ class Case:
             effects[evidence] = effects.get(evidence, 0) + move
         return strongest(effects)
 
+    @cached_property
+    def least_supported(self) -> LeastSupported | None:
+        """The service asks twice: for its log, and for the reply."""
+        return None if self._drivers is None else least_supported(self.record)
+
     def _weigh(self) -> None:
         stage, stopping = self._refiner.stages[len(self._draws)], self._refiner.stopping
         cues, values = [cues_after(self.record, self._draws)], np.array([self.value], dtype=object)
@@ -72,6 +80,6 @@ class Case:
         if self._drivers is not None:
             pooled = float(stage.pooled(known)[0])
             self._moves = {
-                "agreement with samples": pooled - float(self._first[0]),
+                AGREEMENT.label: pooled - float(self._first[0]),
                 f"the column {self._refiner.by}": logit - pooled,
             }

@@ -11,10 +11,10 @@ from knowwhen.calibrators.features.reading import Cues
 from knowwhen.calibrators.method import FARTHEST_LOGIT
 from knowwhen.calibrators.refining.values import Adjustment, Values, fit_adjustments
 from knowwhen.calibrators.stacked.logistic import fit_logistic
+from knowwhen.calibrators.stacked.scaling import means_and_factors, standardised
 from knowwhen.stats.arrays import Bools, Floats
 
 CUE_SPREAD, SLOPE_SPREAD = 0.15, 0.3
-FARTHEST_CUE = 4  # Standard deviations.
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +64,10 @@ class Stage(BaseModel, frozen=True):
 
     @classmethod
     def _weighing(cls, known: Known, correct: Bools) -> Self:
-        cues, centre = np.ma.masked_invalid(known.cues), float(known.logits.mean())
-        means, spread = cues.mean(axis=0).filled(0), cues.std(axis=0).filled(0)
-        factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9)
+        means, factors = means_and_factors(known.cues)
+        centre = float(known.logits.mean())
         weights, level = fit_logistic(
-            [known.logits[:, None] - centre, _scaled(known.cues, means, factors)],
+            [known.logits[:, None] - centre, standardised(known.cues, means, factors)],
             correct,
             spreads=np.append(SLOPE_SPREAD, np.full(len(means), CUE_SPREAD)),
             prior=np.append(1.0, np.zeros(len(means))),
@@ -88,7 +87,7 @@ class Stage(BaseModel, frozen=True):
             means, factors, weights = np.array(
                 [(cue.mean, cue.factor, cue.weight) for cue in self.cues.values()]
             ).T
-            logits += _scaled(known.cues, means, factors) @ weights
+            logits += standardised(known.cues, means, factors) @ weights
         return logits.clip(-FARTHEST_LOGIT, FARTHEST_LOGIT)
 
     def logits(self, known: Known) -> Floats:
@@ -96,7 +95,3 @@ class Stage(BaseModel, frozen=True):
         own = [self.adjustments.get(value, unchanged) for value in known.values]
         adjusted = pooled * [each.slope for each in own] + [each.shift for each in own]
         return np.asarray(adjusted.clip(-FARTHEST_LOGIT, FARTHEST_LOGIT))
-
-
-def _scaled(cues: Floats, means: Floats, factors: Floats) -> Floats:
-    return np.asarray(np.nan_to_num((cues - means) * factors).clip(-FARTHEST_CUE, FARTHEST_CUE))

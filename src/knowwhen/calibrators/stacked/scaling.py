@@ -12,7 +12,7 @@ from knowwhen.calibrators.features.catalogue import TEXTS, Topic
 from knowwhen.calibrators.features.evidence import Evidence
 from knowwhen.calibrators.features.wording import BAGS
 from knowwhen.calibrators.stacked.logistic import Block
-from knowwhen.stats.arrays import Ints
+from knowwhen.stats.arrays import Floats, Ints
 
 Arrays = dict[str, NDArray[Any]]
 Kind = Literal["cues", "direct", "words", "letters", "meaning"]
@@ -38,15 +38,14 @@ class Scaling:
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
-        cues = np.ma.masked_invalid(evidence.cues)
-        spread = cues.std(axis=0).filled(0)
+        means, factors = means_and_factors(evidence.cues)
         missing = np.isnan(evidence.cues)
         # Cues that go missing together share one flag for it.
         firsts = {missing[:, i].tobytes(): i for i in reversed(range(missing.shape[1]))}
         flagged = [i for i in sorted(firsts.values()) if 0 < missing[:, i].mean() < 1]
         arrays: Arrays = {
-            "cue_mean": cues.mean(axis=0).filled(0),
-            "cue_factor": np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9),
+            "cue_mean": means,
+            "cue_factor": factors,
             "flagged": np.array(flagged, dtype=np.int64),
             "flag_mean": missing[:, flagged].mean(axis=0),
         }
@@ -73,9 +72,9 @@ class Scaling:
 
     def _cues(self, evidence: Evidence) -> list[Columns]:
         flagged = self.arrays["flagged"]
-        scaled = (evidence.cues - self.arrays["cue_mean"]) * self.arrays["cue_factor"]
+        scaled = standardised(evidence.cues, self.arrays["cue_mean"], self.arrays["cue_factor"])
         flags = np.isnan(evidence.cues[:, flagged]) - self.arrays["flag_mean"]
-        values = np.hstack([np.nan_to_num(scaled).clip(-FARTHEST_CUE, FARTHEST_CUE), 2 * flags])
+        values = np.hstack([scaled, 2 * flags])
         columns: dict[Topic, list[int]] = {}
         for column, cue in enumerate([*range(len(evidence.topics)), *flagged]):
             columns.setdefault(evidence.topics[cue], []).append(column)
@@ -95,3 +94,14 @@ class Scaling:
         rows = np.repeat(np.arange(bag.shape[0]), np.diff(starts))
         values /= np.sqrt(np.bincount(rows, values**2))[rows]
         return csr_array((values, columns, starts), shape=(bag.shape[0], len(buckets)))
+
+
+def means_and_factors(cues: Floats) -> tuple[Floats, Floats]:
+    """Return what gives each column a mean of 0 and a spread of 1. Missing values have no say."""
+    known = np.ma.masked_invalid(cues)
+    means, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+    return means, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9)
+
+
+def standardised(cues: Floats, means: Floats, factors: Floats) -> Floats:
+    return np.asarray(np.nan_to_num((cues - means) * factors).clip(-FARTHEST_CUE, FARTHEST_CUE))
