@@ -6,7 +6,7 @@ from common import data_parser, figures, print_header, print_row, read
 from tracks import TEXT, only
 
 import knowwhen
-from knowwhen.analysis.comparison.comparing import USUAL_METHODS
+from knowwhen.evaluation.comparison.comparing import USUAL_METHODS
 
 LOGS = ["tq-llama2", "nq-llama70", "nq-davinci", "mmlupro-8b"]
 VARIANTS = ["apricot-binary", "apricot"]

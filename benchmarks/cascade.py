@@ -8,11 +8,11 @@ import numpy as np
 from common import data_parser, print_header, print_row
 
 import knowwhen
-from knowwhen.calibrators import DEFAULT_ENCODER
-from knowwhen.calibrators.log import read_log
-from knowwhen.calibrators.splits import assign_folds
+from knowwhen.fitting.dataset import read_log
+from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.stats.intervals import bootstrap
 from knowwhen.stats.metrics import auroc
+from knowwhen.stats.splits import assign_folds
 
 LIKELIHOODS = ("token_logprobs", "answer_probability")
 

@@ -12,9 +12,9 @@ from common import data_parser, print_header, print_row, read
 
 import knowwhen
 from knowwhen import Chooser, Paraphrasing
-from knowwhen.candidates import calibration
-from knowwhen.candidates.files import QuestionFile
-from knowwhen.candidates.labels import right_candidates
+from knowwhen.lab.choosing import calibration
+from knowwhen.lab.choosing.files import QuestionFile
+from knowwhen.lab.choosing.labels import right_candidates
 from knowwhen.stats.intervals import proportion, total_gap
 from knowwhen.stats.metrics import binned_gaps, brier
 from knowwhen.stats.summary import estimate_ece

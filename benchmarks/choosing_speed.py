@@ -8,7 +8,7 @@ import torch
 from common import data_parser, print_header, print_row, read
 
 from knowwhen import Chooser
-from knowwhen.candidates.files import QuestionFile
+from knowwhen.lab.choosing.files import QuestionFile
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from plain_scores import plain_score

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from knowwhen.analysis.comparison.results import MethodResult
+from knowwhen.evaluation.comparison.results import MethodResult
 from knowwhen.records.record import Row
 from knowwhen.records.sources import read_records
 

@@ -18,13 +18,13 @@ from statistics import fmean
 from common import print_header, print_row, read
 
 import knowwhen
-from knowwhen.analysis.comparison.results import MethodResult
-from knowwhen.calibrators.apricot.settings import LIBRARIES, PRESETS
 from knowwhen.cli.endings import ending_plainly
 from knowwhen.cli.model_options import model_from
 from knowwhen.cli.output import show_warning
-from knowwhen.collect.prompts import CONFIDENCE_REQUESTS, confidence_prompt
 from knowwhen.errors import check_extra
+from knowwhen.evaluation.comparison.results import MethodResult
+from knowwhen.generation.prompts import CONFIDENCE_REQUESTS, confidence_prompt
+from knowwhen.methods.apricot.settings import LIBRARIES, PRESETS
 from knowwhen.models.specs import Model
 from knowwhen.records.record import Record, Row
 
@@ -177,7 +177,7 @@ def arguments() -> argparse.Namespace:
 def check_fine_tuning(settings: knowwhen.FineTuning) -> None:
     """Refuse now what would otherwise fail after every answer has been paid for."""
     check_extra("train", "Fine-tuning APRICOT", *LIBRARIES)
-    from knowwhen.models.loading import load_config
+    from knowwhen.models.torch.loading import load_config
 
     backbone = settings.backbone or PRESETS[settings.preset](True).backbone
     load_config(str(backbone), "Or use --preset laptop, or another --backbone.")

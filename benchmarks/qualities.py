@@ -9,7 +9,7 @@ from common import data_parser, print_header, print_row, read
 from tracks import TEXT, only
 
 import knowwhen
-from knowwhen.calibrators import DEFAULT_ENTAILMENT
+from knowwhen.models.onnx import DEFAULT_ENTAILMENT
 
 TIMED_ROWS = 100
 FAST, BALANCED, BEST = ({"quality": name} for name in ("fast", "balanced", "best"))

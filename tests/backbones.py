@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knowwhen.calibrators.apricot import DEFAULT_BACKBONE
+from knowwhen.methods.apricot import DEFAULT_BACKBONE
 
 TINY = {
     "hidden_size": 32,

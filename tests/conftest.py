@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import knowwhen
 from knowwhen.demo import graded_answers
-from knowwhen.models import endpoint, pacing
+from knowwhen.models.remote import endpoint, pacing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -14,35 +14,35 @@ from knowwhen.errors import InputError, KnowwhenWarning
 from knowwhen.version import __version__
 
 if TYPE_CHECKING:
-    from knowwhen.analysis.comparison.comparing import compare
-    from knowwhen.analysis.comparison.results import Comparison
-    from knowwhen.analysis.evaluation import Evaluation, evaluate
-    from knowwhen.calibrators.apricot.settings import FineTuning
-    from knowwhen.calibrators.calibrator import Calibrator, load
-    from knowwhen.calibrators.fitting import fit
-    from knowwhen.calibrators.verdicts import Verdict
-    from knowwhen.candidates.chooser import Chooser
-    from knowwhen.candidates.results import Chosen
-    from knowwhen.collect.confidence import parse_confidence
-    from knowwhen.collect.generation import generate
-    from knowwhen.collect.runs import Run
+    from knowwhen.calibrator.calibrator import Calibrator, load
+    from knowwhen.calibrator.verdicts import Verdict
+    from knowwhen.chat.policies import Policy
+    from knowwhen.chat.wrapping import wrap
+    from knowwhen.evaluation.comparison.comparing import compare
+    from knowwhen.evaluation.comparison.results import Comparison
+    from knowwhen.evaluation.evaluating import Evaluation, evaluate
+    from knowwhen.fitting.fit import fit
+    from knowwhen.generation.confidence import parse_confidence
+    from knowwhen.generation.generation import generate
+    from knowwhen.generation.runs import Run
     from knowwhen.grading import grade
     from knowwhen.grading.judge import judge
+    from knowwhen.lab.choosing.chooser import Chooser
+    from knowwhen.lab.choosing.results import Chosen
+    from knowwhen.lab.probing.gradients import autoprompt, tune_prompts
+    from knowwhen.lab.probing.mining import mine_prompts
+    from knowwhen.lab.probing.paraphrasing import paraphrase_prompts
+    from knowwhen.lab.probing.probe import Probed, probe
+    from knowwhen.lab.probing.running import fill_blank
+    from knowwhen.lab.probing.searching import Found
+    from knowwhen.lab.probing.selection import select_prompts
+    from knowwhen.lab.translation import Paraphrasing
+    from knowwhen.methods.apricot.settings import FineTuning
     from knowwhen.models.specs import Endpoint, LocalModel
-    from knowwhen.models.translation import Paraphrasing
-    from knowwhen.probing.gradients import autoprompt, tune_prompts
-    from knowwhen.probing.mining import mine_prompts
-    from knowwhen.probing.paraphrasing import paraphrase_prompts
-    from knowwhen.probing.running import fill_blank
-    from knowwhen.probing.searching import Found
-    from knowwhen.probing.selection import select_prompts
+    from knowwhen.monitoring.monitor import Drift, monitor
     from knowwhen.records.converting import read, write
-    from knowwhen.report.comparison import write_comparison
-    from knowwhen.report.probing import Probed, probe
+    from knowwhen.report.html.comparison import write_comparison
     from knowwhen.report.reporting import Report, analyse
-    from knowwhen.serving.monitoring import Drift, monitor
-    from knowwhen.serving.policies import Policy
-    from knowwhen.serving.wrapping import wrap
 
 __all__ = [
     "Calibrator",
@@ -89,43 +89,43 @@ __all__ = [
 
 # Imported on first use, so that `knowwhen --help` is instant.
 _HOMES = {
-    "Calibrator": "calibrators.calibrator",
-    "Chooser": "candidates.chooser",
-    "Chosen": "candidates.results",
-    "Comparison": "analysis.comparison.results",
-    "Drift": "serving.monitoring",
+    "Calibrator": "calibrator.calibrator",
+    "Chooser": "lab.choosing.chooser",
+    "Chosen": "lab.choosing.results",
+    "Comparison": "evaluation.comparison.results",
+    "Drift": "monitoring.monitor",
     "Endpoint": "models.specs",
-    "Evaluation": "analysis.evaluation",
-    "FineTuning": "calibrators.apricot.settings",
-    "Found": "probing.searching",
+    "Evaluation": "evaluation.evaluating",
+    "FineTuning": "methods.apricot.settings",
+    "Found": "lab.probing.searching",
     "LocalModel": "models.specs",
-    "Paraphrasing": "models.translation",
-    "Policy": "serving.policies",
-    "Probed": "report.probing",
+    "Paraphrasing": "lab.translation",
+    "Policy": "chat.policies",
+    "Probed": "lab.probing.probe",
     "Report": "report.reporting",
-    "Run": "collect.runs",
-    "Verdict": "calibrators.verdicts",
+    "Run": "generation.runs",
+    "Verdict": "calibrator.verdicts",
     "analyse": "report.reporting",
-    "autoprompt": "probing.gradients",
-    "compare": "analysis.comparison.comparing",
-    "evaluate": "analysis.evaluation",
-    "fill_blank": "probing.running",
-    "fit": "calibrators.fitting",
-    "generate": "collect.generation",
+    "autoprompt": "lab.probing.gradients",
+    "compare": "evaluation.comparison.comparing",
+    "evaluate": "evaluation.evaluating",
+    "fill_blank": "lab.probing.running",
+    "fit": "fitting.fit",
+    "generate": "generation.generation",
     "grade": "grading",
     "judge": "grading.judge",
-    "load": "calibrators.calibrator",
-    "mine_prompts": "probing.mining",
-    "monitor": "serving.monitoring",
-    "paraphrase_prompts": "probing.paraphrasing",
-    "parse_confidence": "collect.confidence",
-    "probe": "report.probing",
+    "load": "calibrator.calibrator",
+    "mine_prompts": "lab.probing.mining",
+    "monitor": "monitoring.monitor",
+    "paraphrase_prompts": "lab.probing.paraphrasing",
+    "parse_confidence": "generation.confidence",
+    "probe": "lab.probing.probe",
     "read": "records.converting",
-    "select_prompts": "probing.selection",
-    "tune_prompts": "probing.gradients",
-    "wrap": "serving.wrapping",
+    "select_prompts": "lab.probing.selection",
+    "tune_prompts": "lab.probing.gradients",
+    "wrap": "chat.wrapping",
     "write": "records.converting",
-    "write_comparison": "report.comparison",
+    "write_comparison": "report.html.comparison",
 }
 
 if not TYPE_CHECKING:  # A type checker should still flag a misspelled name.

@@ -3,11 +3,14 @@
 import logging
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TypeVar
 
 Option = TypeVar("Option")
+
+_in_command = False  # A global, since the threads that a command starts must see it too.
 
 
 class InputError(ValueError):
@@ -51,11 +54,35 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def setting(argument: str, value: object = None, *, flag: str | None = None) -> str:
+    """Name a setting for a message: by its flag in a command, and by its argument in Python.
+
+    `setting("max_risk", 0.1)` gives "--max-risk 0.1" or "`max_risk=0.1`". Give `flag` where it is
+    not the argument's name with dashes. Call this when the message is made, not on import.
+    """
+    if _in_command:
+        name = flag or flag_name(argument)
+        return name if value is None else f"{name} {value}"
+    return f"`{argument}`" if value is None else f"`{argument}={value!r}`"
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Make `setting` name flags, for as long as a command runs."""
+    global _in_command
+    before, _in_command = _in_command, True
+    try:
+        yield
+    finally:
+        _in_command = before
+
+
 def flag_name(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def check_range(flag: str, value: float | None, lowest: float, highest: float) -> None:
+def check_range(name: str, value: float | None, lowest: float, highest: float) -> None:
+    """Refuse a number outside its range. `name` comes from `setting`."""
     if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
         allowed = f"at least {lowest:g}" if math.isinf(highest) else f"{lowest:g} to {highest:g}"
-        raise InputError(f"{flag} is {value:g}, which is out of range. Give {allowed}.")
+        raise InputError(f"{name} is {value:g}, which is out of range. Give {allowed}.")

@@ -18,7 +18,8 @@ from helpers import command, invoke, questions, read_jsonl, warned, write_jsonl,
 from surface import commands
 
 from knowwhen import InputError, generate, write
-from knowwhen.models import hub, loading
+from knowwhen.models import hub
+from knowwhen.models.torch import loading
 
 TESTS = Path(__file__).parent.parent
 MASKED, CAUSAL = (str(TESTS / "stored" / "models" / name) for name in ("masked", "causal"))

@@ -8,8 +8,8 @@ from helpers import read_jsonl, warned
 
 from knowwhen import InputError, KnowwhenWarning
 from knowwhen.records.sources import read_records
-from knowwhen.serving import log as logs
-from knowwhen.serving.log import ScoreLog
+from knowwhen.serving import score_log as logs
+from knowwhen.serving.score_log import ScoreLog
 
 ROW = {"question": "q", "answer": "a", "confidence": 0.5}
 

@@ -13,7 +13,7 @@ from helpers import read_jsonl, warned
 from service_process import eventually, service
 
 import knowwhen
-from knowwhen.collect.prompts import question_prompt
+from knowwhen.generation.prompts import question_prompt
 from knowwhen.records.record import Record
 
 KEY, UPSTREAM_KEY = "key-of-the-service", "key-of-the-upstream"

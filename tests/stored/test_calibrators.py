@@ -11,7 +11,7 @@ import pytest
 from helpers import read_jsonl, warned
 
 import knowwhen
-from knowwhen.calibrators.methods import METHODS
+from knowwhen.methods.registry import METHODS
 
 STORED = Path(__file__).parent / "calibrator-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())

@@ -17,9 +17,9 @@ from helpers import questions, warned
 
 import knowwhen
 from knowwhen import Chooser, LocalModel
-from knowwhen.collect import runner
-from knowwhen.models.likelihoods import Reader
-from knowwhen.probing import selection
+from knowwhen.generation import runner
+from knowwhen.lab.probing import selection
+from knowwhen.models.torch.likelihoods import Reader
 
 STORED = Path(__file__).parent
 MASKED, CAUSAL = "models/masked", "models/causal"

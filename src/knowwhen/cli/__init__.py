@@ -27,7 +27,7 @@ from knowwhen.cli import (
 from knowwhen.cli.endings import ending_plainly
 from knowwhen.cli.output import Notes, show_warning
 from knowwhen.cli.reading_options import reading_files
-from knowwhen.errors import KnowwhenWarning
+from knowwhen.errors import KnowwhenWarning, naming_flags
 from knowwhen.version import __version__
 
 app = typer.Typer(
@@ -62,6 +62,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def knowwhen(
+    context: typer.Context,
     version: bool = typer.Option(
         False, "--version", callback=_print_version, is_eager=True, help="Show the version."
     ),
@@ -70,6 +71,7 @@ def knowwhen(
 
     To see how, run `knowwhen demo`. Each command's `--help` has an example.
     """
+    context.with_resource(naming_flags())
 
 
 def main() -> None:

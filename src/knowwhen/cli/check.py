@@ -13,7 +13,7 @@ def check(context: typer.Context, file: RecordsFile, as_json: AsJson = False) ->
 
     Example: `knowwhen check answers.xlsx`
     """
-    from knowwhen.analysis import checking
+    from knowwhen.evaluation import checking
 
     found = checking.check_file(file, as_typed(context.params))
     say(json.dumps(asdict(found), indent=1) if as_json else found.summary())

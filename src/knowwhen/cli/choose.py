@@ -3,17 +3,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from knowwhen import candidates as defaults
 from knowwhen import models
 from knowwhen.cli import model_options as flags
 from knowwhen.cli import translator_options as translating
 from knowwhen.cli.options import RecordsOutput, given, option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError, flag_name
-from knowwhen.files import check_distinct, check_writable, is_file, is_stream
+from knowwhen.lab import choosing as defaults
+from knowwhen.storage.files import check_distinct, check_writable, is_file, is_stream
 
 if TYPE_CHECKING:
-    from knowwhen.candidates.chooser import Chooser
+    from knowwhen.lab.choosing.chooser import Chooser
 
 ASKING, FITTING = "Candidates and prompts", "Calibrating and fine-tuning"
 OF_PARAPHRASES = ("translator", "translator_url", "languages", "paraphrase_beams")
@@ -95,9 +95,9 @@ def choose(
 
     Example: `knowwhen choose q.jsonl --model google/flan-t5-base --calibrate-on c.jsonl -o a.jsonl`
     """
-    from knowwhen.calibrators import checkpoints
-    from knowwhen.candidates.running import run
+    from knowwhen.lab.choosing.running import run
     from knowwhen.records.writing import check_format
+    from knowwhen.storage import checkpoints
 
     present = context.params
     _needs(given(present, OF_TUNING), fine_tune, "--fine-tune")
@@ -136,8 +136,8 @@ def _needs(present: dict[str, Any], other: object, name: str) -> None:
 
 
 def _chooser(present: dict[str, Any], kept: Path | None) -> "Chooser":
-    from knowwhen.candidates.chooser import Chooser
-    from knowwhen.candidates.fitted import CHOOSER
+    from knowwhen.lab.choosing.chooser import Chooser
+    from knowwhen.lab.choosing.fitted import CHOOSER
     from knowwhen.models.specs import LocalModel
 
     model, url = present["model"], present["translator_url"]

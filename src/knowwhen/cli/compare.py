@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import BY_QUALITY, DEFAULT_QUALITY
 from knowwhen.cli import fine_tuning_options as tuning
 from knowwhen.cli.options import AsJson, EncoderName, EntailmentName, Features, GroupBy, Quality
 from knowwhen.cli.output import note, say
-from knowwhen.files import check_distinct, write_together
+from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
+from knowwhen.storage.files import check_distinct, write_together
 
 
 def compare(
@@ -62,9 +62,9 @@ def compare(
 
     Example: `knowwhen compare train.jsonl test.jsonl -o comparison.html`
     """
-    from knowwhen.analysis.comparison import comparing
-    from knowwhen.calibrators import checkpoints
-    from knowwhen.report.comparison import check_output, content_for
+    from knowwhen.evaluation.comparison import comparing
+    from knowwhen.report.html.comparison import check_output, content_for
+    from knowwhen.storage import checkpoints
 
     outputs = output or []
     check_distinct(filter(None, (train, test, validation)), outputs)

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_ENCODER
 from knowwhen.cli.options import EncoderName
 from knowwhen.cli.output import say
+from knowwhen.models.onnx import DEFAULT_ENCODER
 
 
 def demo(

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from knowwhen.cli.output import note
 from knowwhen.errors import InputError
-from knowwhen.files import NO_ROOM
+from knowwhen.storage.files import NO_ROOM
 
 WHOLE = "No file is left half-written."
 SECONDS_TO_ASK_AGAIN = 0.3

@@ -28,7 +28,7 @@ def evaluate(
     Example: `knowwhen evaluate scored.jsonl --min-auroc 0.75`
     """
     bounds = given(locals(), BOUNDS)
-    from knowwhen.analysis import evaluation
+    from knowwhen.evaluation import evaluating as evaluation
 
     for name, bound in bounds.items():
         check_range(flag_name(name), bound, 0, 1)

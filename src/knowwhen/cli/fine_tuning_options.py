@@ -4,11 +4,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from knowwhen.calibrators.apricot import INPUTS
 from knowwhen.cli.options import option, switch
+from knowwhen.methods.apricot import INPUTS
 
 if TYPE_CHECKING:
-    from knowwhen.calibrators.apricot.settings import FineTuning
+    from knowwhen.methods.apricot.settings import FineTuning
 
 PANEL = "Fine-tuning, for the apricot methods"
 
@@ -47,7 +47,7 @@ Device = Annotated[
 
 
 def fine_tuning_from(flags: dict[str, Any], checkpoints: Path | None) -> "FineTuning":
-    from knowwhen.calibrators.apricot.settings import FineTuning
+    from knowwhen.methods.apricot.settings import FineTuning
 
     names = (field.name for field in fields(FineTuning))
     present = {name: flags[name] for name in names if flags.get(name) is not None}

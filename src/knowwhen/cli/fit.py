@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import BY_QUALITY, DEFAULT_DELTA, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.cli import fine_tuning_options as tuning
 from knowwhen.cli.options import (
     EncoderName,
@@ -14,7 +13,9 @@ from knowwhen.cli.options import (
     RecordsFile,
 )
 from knowwhen.cli.output import say
-from knowwhen.files import check_writable
+from knowwhen.fitting import DEFAULT_DELTA
+from knowwhen.methods import BY_QUALITY, DEFAULT_METHOD, DEFAULT_QUALITY
+from knowwhen.storage.files import check_writable
 
 METHOD_HELP = (
     "`stacked`, `apricot`, `apricot-binary`, `stacked-apricot`, or a baseline: `constant`, "
@@ -74,7 +75,8 @@ def fit(
     Example: `knowwhen fit graded.jsonl -o calibrator --max-risk 0.1`
     """
     check_writable(output, folder=True)
-    from knowwhen.calibrators import checkpoints, fitting
+    from knowwhen.fitting import fit as fitting
+    from knowwhen.storage import checkpoints
 
     progress = checkpoints.beside(output)
     calibrator = fitting.fit(

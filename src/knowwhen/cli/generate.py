@@ -3,13 +3,15 @@ from typing import Annotated
 
 import typer
 
-from knowwhen import collect
+from knowwhen import generation
 from knowwhen.cli import model_options as flags
 from knowwhen.cli.options import RecordsOutput, option, switch
 from knowwhen.cli.output import conclude
 
 PROMPT, SIGNALS = "The prompt and the answer", "Further signals"
-TOKENS = f"{collect.DEFAULT_MAX_TOKENS}, or {collect.DEFAULT_MAX_TOKENS_WITH_REASONING} with --cot"
+TOKENS = (
+    f"{generation.DEFAULT_MAX_TOKENS}, or {generation.DEFAULT_MAX_TOKENS_WITH_REASONING} with --cot"
+)
 
 
 def generate(
@@ -52,8 +54,8 @@ def generate(
     ] = None,
     samples: Annotated[int, option(SIGNALS, "Also draw this many other answers.", "N")] = 0,
     sample_temperature: Annotated[
-        float, option(SIGNALS, "For those answers.", "T", collect.DEFAULT_SAMPLE_TEMPERATURE)
-    ] = collect.DEFAULT_SAMPLE_TEMPERATURE,
+        float, option(SIGNALS, "For those answers.", "T", generation.DEFAULT_SAMPLE_TEMPERATURE)
+    ] = generation.DEFAULT_SAMPLE_TEMPERATURE,
     no_chat: flags.NoChat = False,
     thinking_tokens: flags.ThinkingTokens = None,
     base_url: flags.BaseUrl = None,
@@ -71,7 +73,7 @@ def generate(
 
     Example: `knowwhen generate questions.jsonl --model gpt-4.1-mini --samples 5 -o answers.jsonl`
     """
-    from knowwhen.collect import generation
+    from knowwhen.generation import generation
 
     run = generation.generate(
         questions,

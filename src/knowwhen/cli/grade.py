@@ -6,8 +6,8 @@ from knowwhen.cli import model_options as flags
 from knowwhen.cli.options import RecordsFile, RecordsOutput, given, option
 from knowwhen.cli.output import conclude, say_beside
 from knowwhen.cli.reading_options import FLAGS as READING_FLAGS
-from knowwhen.collect import DEFAULT_JUDGE_TOKENS
 from knowwhen.errors import InputError, flag_name
+from knowwhen.generation import DEFAULT_JUDGE_TOKENS
 
 RULE_FLAGS = ("file", "output", "grader", "regrade", *READING_FLAGS)
 

@@ -15,8 +15,8 @@ def monitor(
 
     Example: `knowwhen monitor calibrator served.jsonl`
     """
-    from knowwhen.calibrators.calibrator import load
-    from knowwhen.serving import monitoring
+    from knowwhen.calibrator.calibrator import load
+    from knowwhen.monitoring import monitor as monitoring
 
     drift = monitoring.monitor(load(folder, encoder=encoder), file)
     say(json.dumps(drift.to_dict(), indent=1) if as_json else drift.summary())

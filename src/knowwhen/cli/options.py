@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_ENTAILMENT
+from knowwhen.models.onnx import DEFAULT_ENTAILMENT
 
 READABLE = "JSON Lines, CSV, Excel, Parquet, a tool's log, a folder, a quoted pattern, or `-`."
 RecordsFile = Annotated[Path, typer.Argument(metavar="FILE", help=READABLE)]

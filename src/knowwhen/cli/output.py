@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knowwhen.errors import KnowwhenWarning
-from knowwhen.files import is_stream
+from knowwhen.storage.files import is_stream
 
 if TYPE_CHECKING:
-    from knowwhen.collect.runs import Run
+    from knowwhen.generation.runs import Run
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from knowwhen import probing
 from knowwhen.cli import model_options as flags
 from knowwhen.cli import probing_options as shared
 from knowwhen.cli.options import AsJson, given, option, switch
 from knowwhen.cli.output import note, say, say_beside
 from knowwhen.errors import InputError, flag_name
-from knowwhen.files import check_distinct, check_writable, is_file
+from knowwhen.lab import probing
+from knowwhen.storage.files import check_distinct, check_writable, is_file
 
 AD_HOC = "One prompt of the moment"
 OF_FACTS = (
@@ -82,8 +82,8 @@ def probe(
     if facts is None:
         _show_predictions(present)
         return
+    from knowwhen.lab.probing import probe as library
     from knowwhen.records.writing import check_format, write_rows
-    from knowwhen.report import probing as library
 
     outputs = list(filter(None, (output, report)))
     inputs = (facts, relations, template, prompts, vocab, candidates)
@@ -106,7 +106,7 @@ def probe(
 
 
 def _show_predictions(present: dict[str, Any]) -> None:
-    from knowwhen.probing.running import fill_blank
+    from knowwhen.lab.probing.running import fill_blank
 
     settings = given(present, ("vocab", "candidates", "top"))
     shares = fill_blank(present["prompt"], model=shared.model_from(present), **settings)

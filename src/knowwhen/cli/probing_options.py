@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from knowwhen import probing
 from knowwhen.cli import model_options as flags
 from knowwhen.cli.options import given, option
+from knowwhen.lab import probing
 
 if TYPE_CHECKING:
     from knowwhen.models.specs import Model

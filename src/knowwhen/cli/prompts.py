@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from knowwhen import probing
 from knowwhen.cli import model_options as flags
 from knowwhen.cli import probing_options as shared
 from knowwhen.cli import translator_options as translating
 from knowwhen.cli.options import given, option, switch
 from knowwhen.cli.output import say_beside
+from knowwhen.lab import probing
 
 SEARCH = "The search"
 Keep = Annotated[
@@ -45,7 +45,7 @@ def mine(
 
     Example: `knowwhen prompts mine articles.txt --facts train.csv -o mined.jsonl`
     """
-    from knowwhen.probing.mining import mine_prompts
+    from knowwhen.lab.probing.mining import mine_prompts
 
     settings = given(context.params, ("facts", "method", "parser", "keep", "only"))
     say_beside([output], mine_prompts(sentences, output, **settings).summary)
@@ -73,7 +73,7 @@ def paraphrase(
 
     Example: `knowwhen prompts paraphrase relations.csv -o paraphrased.jsonl`
     """
-    from knowwhen.probing.paraphrasing import paraphrase_prompts
+    from knowwhen.lab.probing.paraphrasing import paraphrase_prompts
 
     route = translating.paraphrasing_from(context.params)
     settings = given(context.params, ("keep", "only"))
@@ -127,7 +127,7 @@ def select(
     Example: `knowwhen prompts select train.csv --prompts mined.jsonl
     --model google-bert/bert-base-cased -o best.jsonl`
     """
-    from knowwhen.probing.selection import select_prompts
+    from knowwhen.lab.probing.selection import select_prompts
 
     settings = shared.arguments(context.params, "method", "top_k", "backward", "race")
     say_beside([output], select_prompts(facts, output, **settings).summary)
@@ -170,7 +170,7 @@ def autoprompt(
     Example: `knowwhen prompts autoprompt train.csv --model google-bert/bert-base-cased
     -o triggers.jsonl`
     """
-    from knowwhen.probing import gradients
+    from knowwhen.lab.probing import gradients
 
     own = ("triggers", "steps", "tries", "facts_in_a_step", "label_tokens")
     found = gradients.autoprompt(facts, output, **shared.arguments(context.params, *own))
@@ -208,7 +208,7 @@ def tune(
     Example: `knowwhen prompts tune train.csv --relations relations.csv
     --model google-bert/bert-base-cased -o tuned.jsonl`
     """
-    from knowwhen.probing.gradients import tune_prompts
+    from knowwhen.lab.probing.gradients import tune_prompts
 
     settings = shared.arguments(context.params, "vectors", "epochs", "learning_rate")
     say_beside([output], tune_prompts(facts, output, **settings).summary)

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.calibrators import DEFAULT_ENCODER
 from knowwhen.cli.options import EncoderName, GroupBy, option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError
-from knowwhen.files import check_distinct, check_writable, write_together
-from knowwhen.records.formats import READABLE
+from knowwhen.models.onnx import DEFAULT_ENCODER
+from knowwhen.records.formats.extensions import READABLE
+from knowwhen.storage.files import check_distinct, check_writable, write_together
 
 FILES, SEVERAL, BUCKETS = "Tasks and their files", "Several datasets", "Metrics and buckets"
 NOT_PAGES = READABLE | {".pdf", ".png", ".md", ".tex", ".txt", ".docx"}

@@ -5,7 +5,7 @@ import typer
 from knowwhen.cli.options import CalibratorFolder, MovedEncoder, RecordsFile, RecordsOutput, option
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError, check_extra, look_up
-from knowwhen.files import check_distinct
+from knowwhen.storage.files import check_distinct
 
 EXPLAIN_HELP = "Add what moved each score, and the sentence that the passages support least."
 PANEL = "On several cores or machines"
@@ -28,15 +28,16 @@ def score(
 
     Example: `knowwhen score calibrator new.jsonl -o scored.jsonl`
     """
-    from knowwhen.calibrators.calibrator import load
-    from knowwhen.calibrators.runtime import leave_cores_to_the_models
-    from knowwhen.calibrators.storage import stored_paths
-    from knowwhen.calibrators.verdicts import write_scored
+    from knowwhen.calibrator.calibrator import load
+    from knowwhen.calibrator.manifest import CALIBRATOR
+    from knowwhen.calibrator.verdicts import write_scored
+    from knowwhen.models.onnx.runtime import leave_cores_to_the_models
+    from knowwhen.storage.folders import stored_paths
 
-    check_distinct(stored_paths(folder), [output])
+    check_distinct(stored_paths(folder, CALIBRATOR), [output])
     if look_up("--engine", engine, {"local": False, "ray": True}):
         check_extra("ray", "--engine ray", "ray", "pandas", "pyarrow")
-        from knowwhen.serving.cluster import score_on_ray
+        from knowwhen.ray_scoring import score_on_ray
 
         summary = score_on_ray(folder, file, output, explain, encoder, address, workers)
     elif address is not None or workers is not None:

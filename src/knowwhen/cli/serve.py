@@ -82,11 +82,11 @@ def serve(
     for needed, names in (("upstream", PROXY_FLAGS), ("log", LOG_FLAGS)):
         for name in given(flags, names) if flags[needed] is None else ():
             raise InputError(f"{flag_name(name)} does nothing without --{needed}. Add that.")
-    from knowwhen.serving.exchanges import Reader
-    from knowwhen.serving.log import ScoreLog
-    from knowwhen.serving.policies import Policy
+    from knowwhen.chat.exchanges import Reader
+    from knowwhen.chat.policies import Policy
     from knowwhen.serving.proxy import Proxy
     from knowwhen.serving.running import run
+    from knowwhen.serving.score_log import ScoreLog
     from knowwhen.serving.service import Service
     from knowwhen.serving.upstream import HttpUpstream
 

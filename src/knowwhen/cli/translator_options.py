@@ -7,7 +7,7 @@ from knowwhen.errors import InputError
 from knowwhen.models import DEFAULT_LANGUAGES, DEFAULT_TRANSLATOR
 
 if TYPE_CHECKING:
-    from knowwhen.models.translation import Paraphrasing
+    from knowwhen.lab.translation import Paraphrasing
 
 PANEL = "Paraphrases"
 BEAMS_HELP = "Translations each way."
@@ -25,8 +25,8 @@ Languages = Annotated[
 
 
 def paraphrasing_from(present: dict[str, Any]) -> "Paraphrasing":
+    from knowwhen.lab.translation import Paraphrasing
     from knowwhen.models.specs import Endpoint, LocalModel
-    from knowwhen.models.translation import Paraphrasing
 
     names, url = present["translator"] or [DEFAULT_TRANSLATOR], present["translator_url"]
     if url and not present["translator"]:

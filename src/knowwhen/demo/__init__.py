@@ -5,17 +5,17 @@ from collections.abc import Callable
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from knowwhen.analysis.evaluation import evaluate
-from knowwhen.calibrators import DEFAULT_ENCODER, NO_ENCODER
-from knowwhen.calibrators.encoder_files import EncoderUnavailableError, find_encoder
-from knowwhen.calibrators.fitting import fit
-from knowwhen.calibrators.verdicts import write_scored
+from knowwhen.calibrator.verdicts import write_scored
 from knowwhen.errors import warn
-from knowwhen.files import check_writable
+from knowwhen.evaluation.evaluating import evaluate
+from knowwhen.fitting.fit import fit
 from knowwhen.grading import grade
+from knowwhen.models.onnx import DEFAULT_ENCODER, NO_ENCODER
+from knowwhen.models.onnx.encoder_files import EncoderUnavailableError, find_encoder
 from knowwhen.records.record import Row
 from knowwhen.records.writing import write_rows
 from knowwhen.report.reporting import analyse
+from knowwhen.storage.files import check_writable
 
 MAX_RISK = 0.2
 TRAINING_SHARE = 0.7

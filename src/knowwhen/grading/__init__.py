@@ -10,11 +10,11 @@ from knowwhen.grading.counts import Counts
 from knowwhen.grading.exact import grade_exact
 from knowwhen.grading.number import grade_number
 from knowwhen.grading.rouge import grade_rouge
-from knowwhen.progress import progress
 from knowwhen.records.audits import is_volunteered
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.records.writing import write_rows
+from knowwhen.terminal.progress import progress
 
 GRADERS: dict[str, Callable[[Record], bool]] = {
     "auto": grade_auto,

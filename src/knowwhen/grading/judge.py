@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from knowwhen.collect import DEFAULT_JUDGE_TOKENS
-from knowwhen.collect.ledger import Heard, Ledger, Task, tasks_for
-from knowwhen.collect.prompts import context_text, question_text
-from knowwhen.collect.remarks import Remarks
-from knowwhen.collect.runs import Job, Run, carry_out, check_output
-from knowwhen.collect.templates import Template
 from knowwhen.errors import check_range, count, warn
-from knowwhen.files import StrPath, is_file
+from knowwhen.generation import DEFAULT_JUDGE_TOKENS
+from knowwhen.generation.ledger import Heard, Ledger, Task, tasks_for
+from knowwhen.generation.prompts import context_text, question_text
+from knowwhen.generation.remarks import Remarks
+from knowwhen.generation.runs import Job, Run, carry_out, check_output
+from knowwhen.generation.templates import Template
 from knowwhen.grading import JUDGE
 from knowwhen.grading.counts import Counts
 from knowwhen.grading.verdicts import parse_verdict
@@ -19,6 +18,7 @@ from knowwhen.models.interface import Completion, Request
 from knowwhen.models.specs import Model, as_model, settings_of
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
+from knowwhen.storage.files import StrPath, is_file
 
 VERDICT = "verdict"
 TASK = (

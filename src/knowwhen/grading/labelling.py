@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from knowwhen.collect.fingerprints import fingerprint
 from knowwhen.errors import InputError, count, warn
-from knowwhen.files import check_writable, is_stream
 from knowwhen.records.audits import audit_mark
-from knowwhen.records.formats import is_gzipped
+from knowwhen.records.formats.extensions import is_gzipped
+from knowwhen.records.formats.text import STANDARD_INPUT
 from knowwhen.records.listing import is_several
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import read_records
-from knowwhen.records.text import STANDARD_INPUT
 from knowwhen.records.writing import check_format, write_rows
+from knowwhen.storage.files import check_writable, is_stream
+from knowwhen.storage.fingerprints import fingerprint
+from knowwhen.terminal.wrapping import WIDTH, wrap
 from knowwhen.text.words import without_middle
-from knowwhen.text.wrapping import WIDTH, wrap
 
 FORMAT_VERSION = 1
 GRADER = "person"

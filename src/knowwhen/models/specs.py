@@ -12,7 +12,6 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from knowwhen.errors import InputError, check_extra, check_range
-from knowwhen.files import StrPath
 from knowwhen.models import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_CONCURRENCY,
@@ -20,8 +19,9 @@ from knowwhen.models import (
     DEFAULT_RETRIES,
     DEFAULT_TIMEOUT,
 )
-from knowwhen.models.complaints import MENTIONS
 from knowwhen.models.interface import Backend
+from knowwhen.models.remote.api_errors import MENTIONS
+from knowwhen.storage.files import StrPath
 
 OPENAI_URL = "https://api.openai.com/v1"
 URL_VARIABLE = "OPENAI_BASE_URL"
@@ -172,11 +172,11 @@ def address_of(model: Model) -> str:
 
 def open_backend(model: Model) -> Backend:
     if isinstance(model, Endpoint):
-        from knowwhen.models.endpoint import EndpointBackend
+        from knowwhen.models.remote.endpoint import EndpointBackend
 
         return EndpointBackend(model)
     check_can_run(model, HOW_TO_REACH_AN_ENDPOINT)
-    from knowwhen.models.local import LocalBackend
+    from knowwhen.models.torch.local import LocalBackend
 
     return LocalBackend(model)
 

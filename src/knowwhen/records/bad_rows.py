@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from knowwhen.errors import count, warn
-from knowwhen.files import check_distinct, check_writable, is_file, is_stream, replacing
+from knowwhen.storage.files import check_distinct, check_writable, is_file, is_stream, replacing
 
 SUFFIX = ".bad-rows.jsonl"
 PROBLEMS_KEPT = 3

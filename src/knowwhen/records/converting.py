@@ -7,8 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 from knowwhen.errors import InputError, count, warn
-from knowwhen.files import StrPath, check_distinct
-from knowwhen.progress import progress
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.cells import TIDY_TYPES, tidy_value
 from knowwhen.records.columns import listed
@@ -18,6 +16,8 @@ from knowwhen.records.options import OptionedPath, ReadOptions, options_for
 from knowwhen.records.record import Row, field_error
 from knowwhen.records.sources import Placed, Source, placed_rows, source_name, with_file_name
 from knowwhen.records.writing import write_rows
+from knowwhen.storage.files import StrPath, check_distinct
+from knowwhen.terminal.progress import progress
 
 ROWS_BETWEEN_UPDATES = 1000
 

@@ -7,10 +7,10 @@ from itertools import takewhile
 from pathlib import Path
 
 from knowwhen.errors import InputError, count, tell
-from knowwhen.files import StrPath, is_stream
 from knowwhen.records.bad_rows import SUFFIX, holds_bad_rows
-from knowwhen.records.formats import READABLE, suffix_of
+from knowwhen.records.formats.extensions import READABLE, suffix_of
 from knowwhen.records.options import OptionedPath, options_for
+from knowwhen.storage.files import StrPath, is_stream
 
 FILE_COLUMN = "source_file"
 DATASET_STATE, DATASET_SPLITS = "state.json", "dataset_dict.json"

@@ -7,16 +7,16 @@ from itertools import chain
 from pathlib import Path
 
 from knowwhen.errors import InputError
-from knowwhen.files import StrPath
-from knowwhen.records import arrow, sheets
-from knowwhen.records.delimited import read_delimited
-from knowwhen.records.formats import BINARY, DELIMITERS, JSON, LINES, suffix_of
-from knowwhen.records.json_files import read_json, read_json_lines
+from knowwhen.records.formats import arrow, sheets
+from knowwhen.records.formats.delimited import read_delimited
+from knowwhen.records.formats.extensions import BINARY, DELIMITERS, JSON, LINES, suffix_of
+from knowwhen.records.formats.json_files import read_json, read_json_lines
+from knowwhen.records.formats.text import explaining_faults, name_of, on_disk, opening
+from knowwhen.records.formats.text import read_lines as read_lines
 from knowwhen.records.limits import opened_archive
 from knowwhen.records.options import ReadOptions, options_for
 from knowwhen.records.record import Row
-from knowwhen.records.text import explaining_faults, name_of, on_disk, opening
-from knowwhen.records.text import read_lines as read_lines
+from knowwhen.storage.files import StrPath
 
 ZIP_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 ARROW_MAGICS = (arrow.PARQUET_MAGIC, arrow.FILE_MAGIC, arrow.STREAM_MAGIC)

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.errors import InputError, tell, warn
-from knowwhen.files import StrPath
 from knowwhen.records.columns import Columns, listed, watched
+from knowwhen.records.formats.text import name_of
 from knowwhen.records.listing import FILE_COLUMN, files_of, takes_in
 from knowwhen.records.names import MAPPABLE
 from knowwhen.records.numbers import with_plain_numbers, with_threshold
 from knowwhen.records.options import ReadOptions, options_for
 from knowwhen.records.reading import read_rows
 from knowwhen.records.record import Record, Row
-from knowwhen.records.text import name_of
+from knowwhen.storage.files import StrPath
 
 # A DataFrame and a Dataset are iterables too. Naming their types would mean importing them.
 Source = StrPath | Iterable[Any]

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.errors import InputError, count, warn
-from knowwhen.files import StrPath
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, field_name, is_blank
-from knowwhen.records.formats import JSON, READABLE, suffix_of
-from knowwhen.records.json_files import read_json
+from knowwhen.records.formats.extensions import JSON, READABLE, suffix_of
+from knowwhen.records.formats.json_files import read_json
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.listing import is_several
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.options import ReadOptions, options_for
 from knowwhen.records.reading import is_json_document, is_text
 from knowwhen.records.record import Row, field_error
 from knowwhen.records.sources import Placed, Source, placed_rows, source_name
-from knowwhen.records.text import read_lines
+from knowwhen.storage.files import StrPath
 
 Parser = Callable[[object], Any]
 

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from knowwhen.errors import InputError
-from knowwhen.files import replacing
-from knowwhen.records import arrow
-from knowwhen.records.delimited import write_delimited
-from knowwhen.records.excel_writing import write_excel
 from knowwhen.records.fields import as_json
-from knowwhen.records.formats import (
+from knowwhen.records.formats import arrow
+from knowwhen.records.formats.delimited import write_delimited
+from knowwhen.records.formats.excel_writing import write_excel
+from knowwhen.records.formats.extensions import (
     BINARY,
     DELIMITERS,
     EXCEL,
@@ -25,6 +24,7 @@ from knowwhen.records.formats import (
     is_gzipped,
     suffix_of,
 )
+from knowwhen.storage.files import replacing
 
 Rows = Iterable[Mapping[str, Any]]
 

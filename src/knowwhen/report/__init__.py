@@ -1,1 +1,1 @@
-"""Analysis results in, one HTML page out."""
+"""The report: where systems fail, as typed results and as one page."""

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from knowwhen.analysis.systems.analysing import analyse_systems
-from knowwhen.analysis.systems.encoding import as_json
-from knowwhen.analysis.systems.results import Analysis
-from knowwhen.analysis.systems.sources import Sources, submissions, texts
-from knowwhen.calibrators import DEFAULT_ENCODER
-from knowwhen.files import StrPath, write_whole
+from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.records.sources import Source
-from knowwhen.report.page import render_report
-from knowwhen.report.summary import summarise
+from knowwhen.report.analysis.analysing import analyse_systems
+from knowwhen.report.analysis.encoding import as_json
+from knowwhen.report.analysis.results import Analysis
+from knowwhen.report.analysis.sources import Sources, submissions, texts
+from knowwhen.report.html.page import render_report
+from knowwhen.report.html.summary import summarise
+from knowwhen.storage.files import StrPath, write_whole
 
 NOTEBOOK_HEIGHT = 800
 

@@ -11,8 +11,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from knowwhen.calibrators.verdicts import Verdict
-from knowwhen.serving.monitoring import Drift
+from knowwhen.calibrator.verdicts import Verdict
+from knowwhen.monitoring.monitor import Drift
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 

@@ -9,12 +9,12 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from knowwhen.calibrators.calibrator import Calibrator
+from knowwhen.calibrator.calibrator import Calibrator
+from knowwhen.chat.exchanges import Json, Reader
+from knowwhen.chat.policies import Policy
+from knowwhen.chat.relay import Chunks, Passage, Relay
 from knowwhen.errors import InputError
-from knowwhen.serving.exchanges import Json, Reader
-from knowwhen.serving.faults import HttpError, as_http_error, encoded, json_response, refusal
-from knowwhen.serving.policies import Policy
-from knowwhen.serving.relay import Chunks, Passage, Relay
+from knowwhen.serving.errors import HttpError, as_http_error, encoded, json_response, refusal
 from knowwhen.serving.service import Service, Visit
 from knowwhen.serving.upstream import Call, HttpUpstream
 

@@ -12,13 +12,17 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
-from knowwhen.calibrators.calibrator import manifest_of
-from knowwhen.calibrators.verdicts import score_fields, verdict_on
+from knowwhen.calibrator.calibrator import manifest_of
+from knowwhen.calibrator.verdicts import score_fields, verdict_on
+from knowwhen.chat.exchanges import Json
 from knowwhen.errors import InputError
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
-from knowwhen.report.rendering import asset
-from knowwhen.serving.bodies import (
+from knowwhen.report.html.rendering import asset
+from knowwhen.serving.errors import HttpError, json_response, refusal
+from knowwhen.serving.middleware import Gate
+from knowwhen.serving.proxy import Proxy
+from knowwhen.serving.schemas import (
     Feedback,
     ScoreRequest,
     ScoreResponse,
@@ -27,10 +31,6 @@ from knowwhen.serving.bodies import (
     parsed,
     records_in,
 )
-from knowwhen.serving.exchanges import Json
-from knowwhen.serving.faults import HttpError, json_response, refusal
-from knowwhen.serving.gate import Gate
-from knowwhen.serving.proxy import Proxy
 from knowwhen.serving.service import Service, Visit
 from knowwhen.version import __version__
 

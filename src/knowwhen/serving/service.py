@@ -7,25 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from knowwhen.calibrators.calibrator import Calibrator, cases, load, manifest_of
-from knowwhen.calibrators.manifest import Manifest
-from knowwhen.calibrators.refining.refiner import Case
-from knowwhen.calibrators.runtime import leave_cores_to_the_models
-from knowwhen.calibrators.signals import signals_of
-from knowwhen.calibrators.storage import CALIBRATOR
-from knowwhen.calibrators.verdicts import Verdict, scored_row, verdict_on
-from knowwhen.calibrators.watch import Watch
+from knowwhen.calibrator.calibrator import Calibrator, cases, load, manifest_of
+from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
+from knowwhen.calibrator.refining.refiner import Case
+from knowwhen.calibrator.verdicts import Verdict, scored_row, verdict_on
+from knowwhen.calibrator.watch import Watch
+from knowwhen.chat.exchanges import Json
 from knowwhen.errors import InputError, tell, warn
+from knowwhen.evidence.signals import signals_of
+from knowwhen.models.onnx.runtime import leave_cores_to_the_models
+from knowwhen.monitoring.monitor import REMEDY, Drift, Monitor
 from knowwhen.records.audits import AUDIT
 from knowwhen.records.limits import MEGABYTE
 from knowwhen.records.record import Record, Row
 from knowwhen.serving import Limits
 from knowwhen.serving.batching import Batcher
-from knowwhen.serving.exchanges import Json
-from knowwhen.serving.faults import refusal
-from knowwhen.serving.log import UNLOGGED, ScoreLog, label_of
+from knowwhen.serving.errors import refusal
 from knowwhen.serving.metrics import Metrics
-from knowwhen.serving.monitoring import REMEDY, Drift, Monitor
+from knowwhen.serving.score_log import UNLOGGED, ScoreLog, label_of
 
 POLL_SECONDS, POLLS_BETWEEN_RETRIES = 0.5, 60
 LOG_REPLAYED = 32 * MEGABYTE

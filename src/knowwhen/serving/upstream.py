@@ -11,16 +11,16 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from knowwhen.chat.exchanges import Json
+from knowwhen.chat.relay import Chunks
 from knowwhen.errors import InputError, check_range
 from knowwhen.models import DEFAULT_KEY_VARIABLE
-from knowwhen.models.complaints import Complaint
+from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.transport import CONNECT_SECONDS, SHORTEST_SECRET
 from knowwhen.models.specs import Endpoint, address_of, url_of
-from knowwhen.models.transport import CONNECT_SECONDS, SHORTEST_SECRET
 from knowwhen.records.limits import MEGABYTE
 from knowwhen.serving import DEFAULT_TIMEOUT
-from knowwhen.serving.exchanges import Json
-from knowwhen.serving.faults import JSON, HttpError, encoded, refusal
-from knowwhen.serving.relay import Chunks
+from knowwhen.serving.errors import JSON, HttpError, encoded, refusal
 
 CHAT = "/chat/completions"
 LARGEST_REPLY = 256 * MEGABYTE

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+from knowwhen.records.formats.text import name_of, on_disk
 from knowwhen.records.limits import MEGABYTE, opened_archive
 from knowwhen.records.record import Row
-from knowwhen.records.text import name_of, on_disk
 
 HEADERS = ("header.json", "_journal/start.json")  # An unfinished run has only the second.
 # A very large sample is a folder, with its messages and attachments in numbered pieces.

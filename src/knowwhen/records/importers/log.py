@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from knowwhen.errors import count, tell, warn
+from knowwhen.records.formats.text import name_of
 from knowwhen.records.options import ReadOptions
 from knowwhen.records.record import Row
-from knowwhen.records.text import name_of
 
 
 @dataclass

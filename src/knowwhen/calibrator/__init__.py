@@ -1,0 +1,1 @@
+"""A fitted calibrator: its manifest, and the way from records to verdicts."""

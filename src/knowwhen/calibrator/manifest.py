@@ -1,0 +1,121 @@
+"""What `calibrator.json` says about a calibrator."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from knowwhen.methods.apricot.settings import FineTuned
+from knowwhen.models.onnx.encoder import EncoderIdentity
+from knowwhen.stats.intervals import Estimate
+from knowwhen.storage.folders import FolderKind
+
+FORMAT_VERSION = 1
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Guarantee(BaseModel, frozen=True):
+    """With probability 1 - `delta`, at most `max_risk` of answers at or above `threshold` err."""
+
+    max_risk: Share
+    delta: Share
+    threshold: Share | None  # None: nothing could be certified, or each value has its own.
+    by_value: dict[str, "Guarantee"] = {}  # With `by`. They share `delta`, so all hold at once.
+    reserved: int  # Independent rows that served only this test.
+    answered: int
+    errors: int
+    one_row_per_group: bool
+    lowest_risk: Share  # The estimated error rate of the most confident answers.
+    more_rows_needed: int | None  # None: certified, or out of reach of more rows.
+
+    @property
+    def coverage(self) -> float:
+        return self.answered / max(self.reserved, 1)
+
+    @property
+    def is_certified(self) -> bool:
+        return any(own.threshold is not None for own in (self, *self.by_value.values()))
+
+    def threshold_for(self, value: str) -> float | None:
+        return self.by_value.get(value, self).threshold
+
+
+class Figures(BaseModel, frozen=True):
+    n: int
+    auroc: Estimate
+    brier: Estimate
+    ece: Estimate
+
+
+class CurvePoint(BaseModel, frozen=True):
+    rows: int
+    auroc: Share
+    brier: Share
+
+
+class HeldOut(BaseModel, frozen=True):
+    """Figures on rows whose labels played no part in their scores."""
+
+    calibrator: Figures
+    constant: Figures
+    raw_signals: dict[str, Figures]
+    brier_gain: Estimate  # Over the constant, with a paired interval.
+    learning_curve: tuple[CurvePoint, ...] = ()
+
+
+class ValueFigures(BaseModel, frozen=True):
+    rows: int
+    # These are of the held-out rows, of which there may be none.
+    accuracy: Estimate
+    confidence: Share | None
+    auroc: Share | None
+
+
+class By(BaseModel, frozen=True):
+    """The column within whose values it is calibrated."""
+
+    column: str
+    values: dict[str, ValueFigures]  # Commonest first. The rare ones are left out.
+
+
+class Cascade(BaseModel, frozen=True):
+    budget: float  # The mean number of samples that was asked for.
+    most_samples: int
+    mean_samples: float  # On held-out rows.
+    # Held out, on the training rows: without samples, as it runs, and with all of them.
+    auroc: tuple[Share, Share, Share] | None
+    ran_out: int  # Reserved rows that were in doubt after their last sample.
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    package_version: str
+    id: str = ""  # A hash of the rest, by which a log tells who scored a row.
+    method: str
+    rows: int
+    accuracy: Share
+    seed: int
+    group_by: str | None
+    features: tuple[str, ...]
+    models: tuple[str, ...]
+    # Each setting of `generate` that the rows name, with the values that it had.
+    generation_settings: dict[str, list[Any]] = {}
+    texts: tuple[str, ...] = ("question", "answer")  # Those of the two that it reads.
+    signals: dict[str, Share]  # Each signal in use, with the share of rows that had it.
+    certain_share: Share  # The share of rows with a likelihood of exactly 1.
+    success_rate: Share | None = None  # Of `verbalized`: the share of replies that could be read.
+    encoder: EncoderIdentity | None
+    entailment: str | None = None
+    started_from: str | None = None  # The earlier calibrator's id.
+    fine_tuned: FineTuned | None = None
+    by: By | None = None
+    cascade: Cascade | None = None
+    guarantee: Guarantee | None
+    held_out: HeldOut
+
+    @property
+    def by_column(self) -> str | None:
+        return self.by.column if self.by else None
+
+
+CALIBRATOR = FolderKind("calibrator", "fit", Manifest, FORMAT_VERSION)

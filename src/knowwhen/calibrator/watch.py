@@ -1,0 +1,141 @@
+"""Notice what is amiss in rows as they are scored, and say each thing once at the end."""
+
+import json
+import math
+import reprlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from knowwhen.calibrator.manifest import Manifest
+from knowwhen.calibrator.refining.values import value_of
+from knowwhen.errors import count, warn
+from knowwhen.evidence.signals import describe, signals_of
+from knowwhen.records.fields import is_blank
+from knowwhen.records.record import Record
+
+RARE = 0.01
+FEWEST_ROWS_TO_COMPARE = 20
+SUSPECT_RISE_IN_CERTAINTY = 0.4
+# Another model has a warning of its own, and the others leave the kind of answer as it is.
+SETTINGS_NOT_COMPARED = frozenset({"model", "seed", "thinking_tokens"})
+
+
+def settings_seen(records: Iterable[Record]) -> dict[str, list[Any]]:
+    seen: dict[str, list[Any]] = {}
+    for record in records:
+        for name, value in record.generation_settings.items():
+            if name not in SETTINGS_NOT_COMPARED and value not in seen.setdefault(name, []):
+                seen[name].append(value)
+    return seen
+
+
+def unknown_value(manifest: Manifest, record: Record) -> str | None:
+    """Say what becomes of a row whose value of `--by` has no calibration of its own."""
+    if not manifest.by or (value := value_of(record, manifest.by.column)) in manifest.by.values:
+        return None
+    column = manifest.by.column
+    cause = f"the calibrator has seen too few rows whose {column!r} is {reprlib.repr(value)}"
+    return (
+        f"{cause if value else f'there is no {column!r}'}. Such rows get the pooled confidence"
+        f"{', and are abstained on' if manifest.guarantee else ''}. "
+        f"{'Fit again with such rows, or check the spelling' if value else 'Give it'}."
+    )
+
+
+def warn_of_doubt(manifest: Manifest, in_doubt: int, rows: int) -> None:
+    if in_doubt and manifest.cascade:
+        fate = "are scored from what they have"
+        if manifest.guarantee:
+            fate = "are abstained on. The guarantee is for a cascade that gets its samples"
+        warn(
+            f"The cascade ran out of samples in {in_doubt:,} of {count(rows, 'row')}. Such rows "
+            f"are marked 'in_doubt', and {fate}. It may want up to "
+            f"{manifest.cascade.most_samples} 'samples' for a row."
+        )
+
+
+class Watch:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._rows = self._certain = 0
+        self.in_doubt = 0  # Rows on which a cascade ran out of samples.
+        self._unknown = ""  # A remark on the first row with such a value.
+        self._lacking: Counter[str] = Counter()
+        self._first_row_with: dict[str, str] = {}  # The place of each remark.
+        self._other_settings: dict[str, tuple[str, Any]] = {}  # Each one's first place and value.
+
+    def add(self, record: Record) -> None:
+        manifest = self._manifest
+        self._rows += 1
+        self._certain += record.likelihood == 1
+        self._lacking.update(manifest.signals.keys() - signals_of(record, manifest.features))
+        remarks = {
+            "the calibrator was not fitted on answers of this 'model', so its confidences may not "
+            "hold. Fit it on that model's answers.": (
+                manifest.models and record.model and record.model not in manifest.models
+            ),
+            "there is no 'answer' field. Such rows are scored as empty answers.": (
+                "answer" not in record.row
+            ),
+            "the 'confidence' or 'decision' that is already there is replaced. To keep a column "
+            "of your own, rename it; the model's own confidence goes in 'stated_confidence'.": (
+                not all(is_blank(record.row.get(name)) for name in ("confidence", "decision"))
+            ),
+        }
+        for remark, applies in remarks.items():
+            if applies:
+                self._first_row_with.setdefault(remark, record.place)
+        if not self._unknown and (unknown := unknown_value(manifest, record)):
+            self._unknown = f"{record.place}: {unknown}"
+        for name, value in record.generation_settings.items():
+            is_free = name == "samples" and manifest.cascade
+            if not is_free and value not in manifest.generation_settings.get(name, [value]):
+                self._other_settings.setdefault(name, (record.place, value))
+
+    def warn(self) -> None:
+        manifest = self._manifest
+        for remark, place in self._first_row_with.items():
+            warn(f"{place}: {remark}")
+        if self._unknown:
+            warn(self._unknown)
+        self._warn_of_settings()
+        warn_of_doubt(manifest, self.in_doubt, self._rows)
+        lacking = [name for name in manifest.signals if self._lacks_unusually(name)]
+        if lacking and manifest.guarantee and manifest.guarantee.is_certified:
+            most = max(self._lacking[name] for name in lacking)
+            warn(
+                f"The guarantee relied on signals that are missing here: {describe(lacking)} (in "
+                f"up to {most:,} of {count(self._rows, 'row')}). Those rows are scored from what "
+                "they have, but the guarantee does not cover them. Supply the signals, or fit "
+                "without them."
+            )
+        if "likelihood" in manifest.signals and self._rows >= FEWEST_ROWS_TO_COMPARE:
+            share = self._certain / self._rows
+            if share > manifest.certain_share + SUSPECT_RISE_IN_CERTAINTY:
+                warn(
+                    f"{share:.0%} of these rows have a likelihood of exactly 1, against "
+                    f"{manifest.certain_share:.0%} in training. If those are placeholders, the "
+                    "confidences are too high: set their log-probabilities to null."
+                )
+
+    def _warn_of_settings(self) -> None:
+        if not self._other_settings:
+            return
+        first_place, _ = next(iter(self._other_settings.values()))
+        fitted = self._manifest.generation_settings
+        differences = "; ".join(
+            f"{name} is {json.dumps(value)}, not {' or '.join(map(json.dumps, fitted[name]))}"
+            for name, (_, value) in self._other_settings.items()
+        )
+        warn(
+            f"{first_place}: answers were generated with other settings than the calibrator was "
+            f"fitted on ({differences}), so its confidences may not hold. Use the same settings, "
+            "or fit again."
+        )
+
+    def _lacks_unusually(self, signal: str) -> bool:
+        """As many rows may lack a signal as did in training, give or take chance."""
+        usual = 1 - self._manifest.signals[signal]
+        chance = usual if usual < RARE else 2 * math.sqrt(usual * (1 - usual) / self._rows)
+        return self._lacking[signal] > (usual + chance) * self._rows

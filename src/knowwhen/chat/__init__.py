@@ -1,0 +1,1 @@
+"""Policies for a chat's answers, applied by the proxy and by `wrap` alike."""

@@ -1,0 +1,111 @@
+"""What the report shows of one system's confidences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knowwhen.evaluation.evaluating import Evaluation, evaluate_scored
+from knowwhen.evaluation.scored import Scored
+from knowwhen.stats.arrays import Bools, Floats, Ints
+from knowwhen.stats.intervals import Estimate, proportion
+from knowwhen.stats.metrics import BINS, answered_and_errors, bin_numbers
+
+HISTOGRAM_BINS = 20
+CURVE_STEPS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class ReliabilityBin:
+    low: float
+    high: float
+    rows: int
+    confidence: float
+    accuracy: Estimate
+
+
+@dataclass(frozen=True, slots=True)
+class HistogramBin:
+    low: float
+    high: float
+    right: int
+    wrong: int
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """What answering only at or above a threshold would give."""
+
+    threshold: float
+    answered: int
+    errors: int
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    evaluation: Evaluation
+    mean_confidence: float
+    largest_gap: float  # Of any bin, between its confidence and its accuracy: the MCE.
+    reliability: list[ReliabilityBin]
+    histogram: list[HistogramBin]
+    cuts: list[Cut]
+    threshold: float | None  # The one that gives the rows' decisions, if any does.
+
+
+def analyse_calibration(scored: Scored) -> Calibration:
+    threshold = _threshold(scored)
+    bins = reliability(scored.confidence, scored.correct, scored.groups)
+    return Calibration(
+        evaluation=evaluate_scored(scored),
+        mean_confidence=float(scored.confidence.mean()),
+        largest_gap=max(abs(part.confidence - (part.accuracy.value or 0)) for part in bins),
+        reliability=bins,
+        histogram=_histogram(scored),
+        cuts=_cuts(scored, threshold),
+        threshold=threshold,
+    )
+
+
+def _threshold(scored: Scored) -> float | None:
+    """`--by` has one for each value, and a cascade also abstains where it is in doubt."""
+    answered, withheld = (
+        scored.confidence[[decision == wanted for decision in scored.decisions]]
+        for wanted in ("answer", "abstain")
+    )
+    if not len(answered) or (withheld >= answered.min()).any():
+        return None
+    return float(answered.min())
+
+
+def reliability(confidence: Floats, correct: Bools, groups: Ints) -> list[ReliabilityBin]:
+    numbers = bin_numbers(confidence)
+    return [
+        ReliabilityBin(
+            low=number / BINS,
+            high=(number + 1) / BINS,
+            rows=int(inside.sum()),
+            confidence=float(confidence[inside].mean()),
+            accuracy=proportion(correct[inside], groups[inside]),
+        )
+        for number in range(BINS)
+        if (inside := numbers == number).any()
+    ]
+
+
+def _histogram(scored: Scored) -> list[HistogramBin]:
+    numbers = bin_numbers(scored.confidence, HISTOGRAM_BINS)
+    right = np.bincount(numbers[scored.correct], minlength=HISTOGRAM_BINS).tolist()
+    wrong = np.bincount(numbers[~scored.correct], minlength=HISTOGRAM_BINS).tolist()
+    return [
+        HistogramBin(i / HISTOGRAM_BINS, (i + 1) / HISTOGRAM_BINS, right[i], wrong[i])
+        for i in range(HISTOGRAM_BINS)
+    ]
+
+
+def _cuts(scored: Scored, threshold: float | None) -> list[Cut]:
+    """Cut at every hundredth, and at every percentile in case confidences crowd together."""
+    steps = np.arange(CURVE_STEPS + 1) / CURVE_STEPS
+    percentiles = np.quantile(scored.confidence, steps, method="lower")
+    thresholds = np.unique([*steps, *percentiles, threshold or 0])
+    answered, errors = answered_and_errors(scored.confidence, scored.correct, thresholds)
+    columns = thresholds.tolist(), answered.tolist(), errors.tolist()
+    return [Cut(*row) for row in zip(*columns, strict=True)]

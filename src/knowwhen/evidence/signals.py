@@ -1,0 +1,40 @@
+"""Signals: the inputs beside question and answer that a row may have or lack."""
+
+from collections.abc import Collection, Iterable
+
+from knowwhen.generation.confidence import parse_confidence
+from knowwhen.records.fields import is_blank
+from knowwhen.records.record import Record
+
+NAMED_SIGNAL = "signals."
+COLUMN = "column."
+FEWEST_ROWS_WITH_A_SIGNAL = 10
+
+
+def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:
+    """Name the signals that a row has. `features` are the metadata columns in use."""
+    has = {
+        "reasoning": bool(record.reasoning),
+        "context": bool(record.context),
+        "choices": bool(record.choices),
+        "model": bool(record.model),
+        "likelihood": record.likelihood is not None,
+        "token_logprobs": bool(record.token_logprobs),
+        "stated_confidence": stated_confidence(record) is not None,
+        "samples": bool(record.samples),
+        **{NAMED_SIGNAL + name: True for name in record.signals},
+        **{COLUMN + name: not is_blank(record.row.get(name)) for name in features},
+    }
+    return frozenset(name for name, present in has.items() if present)
+
+
+def stated_confidence(record: Record) -> float | None:
+    """Return the row's figure, or else the one that its reply states."""
+    if record.stated_confidence is None and record.confidence_reply:
+        on_a_scale = "very high" in record.confidence_request.lower()
+        return parse_confidence(record.confidence_reply, answer=record.answer, scale=on_a_scale)
+    return record.stated_confidence
+
+
+def describe(signals: Iterable[str]) -> str:
+    return ", ".join(name.removeprefix(COLUMN) for name in signals)

@@ -1,0 +1,142 @@
+"""From what a model said to the rows that `generate` writes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from knowwhen.errors import count, warn
+from knowwhen.generation.answers import Answer
+from knowwhen.generation.confidence import parse_confidence
+from knowwhen.generation.ledger import Ledger, Task
+from knowwhen.generation.prompts import CONFIDENCE_REQUESTS
+from knowwhen.generation.protocol import ANSWER, SAMPLES, Protocol
+from knowwhen.generation.remarks import Remarks
+from knowwhen.generation.rivals import MARGINS, P_TRUE, margins, p_true
+from knowwhen.models.interface import Completion
+from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
+
+# These describe an earlier answer, and would be wrong beside a new one.
+OF_THE_ANSWER = (
+    SCORE_FIELDS
+    | SIGNAL_FIELDS
+    | {"answer", "reasoning", "model", "answer_status", "generation_settings"}
+    | {"correct", "grader", "judge_reply", "judge_settings"}
+)
+SIGNIFICANT_DIGITS = 5
+MANY_TRUNCATED = 0.1
+
+
+def answered_rows(
+    protocol: Protocol,
+    settings: Mapping[str, Any],
+    tasks: Sequence[Task],
+    ledger: Ledger,
+    remarks: Remarks,
+) -> tuple[list[Row], list[str]]:
+    rows = rows_of(protocol, settings, tasks, ledger, remarks)
+    return rows, _sentences(rows, settings["model"], protocol)
+
+
+def rows_of(
+    protocol: Protocol,
+    settings: Mapping[str, Any],
+    tasks: Sequence[Task],
+    ledger: Ledger,
+    remarks: Remarks,
+) -> list[Row]:
+    rows = [_row(protocol, settings, task, ledger) for task in tasks]
+    # No real model is certain of every token of every answer.
+    are_placeholders = not any(any(row.get("token_logprobs", ())) for row in rows)
+    for task, row in zip(tasks, rows, strict=True):
+        if are_placeholders:
+            _drop_likelihoods(row)
+        if "token_logprobs" not in row and row.get("answer_status") in (None, "truncated"):
+            remarks.lacks_logprobs(task.record.place)
+    return rows
+
+
+def _drop_likelihoods(row: Row) -> None:
+    row.pop("token_logprobs", None)
+    row.pop("answer_probability", None)
+    if others := {name: own for name, own in row.pop("signals", {}).items() if name not in MARGINS}:
+        row["signals"] = others
+
+
+def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Ledger) -> Row:
+    record, heard = task.record, ledger.heard(task)
+    completion, answer = heard[ANSWER][0], protocol.answers(record, heard, ANSWER)[0]
+    row = {name: cell for name, cell in record.row.items() if name not in OF_THE_ANSWER}
+    if record.answer:
+        row["earlier_answer"] = record.row["answer"]
+    row |= answer_fields(completion, answer, settings["model"])
+    reply = protocol.confidence_reply(heard, answer)
+    if protocol.confidence and reply is not None:
+        stated = parse_confidence(reply, answer=answer.text, scale=protocol.confidence == "scale")
+        row |= {} if stated is None else {"stated_confidence": stated}
+        row["confidence_request"] = CONFIDENCE_REQUESTS[protocol.confidence]
+        row["confidence_reply"] = reply
+    if (verdict := protocol.verdict(heard, answer)) and (share := p_true(verdict)) is not None:
+        # Most of these lie next to 0 or 1, where the last digits rank them.
+        row["signals"] = row.get("signals", {}) | {P_TRUE: round(share, 9)}
+    if samples := protocol.answers(record, heard, SAMPLES)[: protocol.samples]:
+        row["samples"] = [sample.text for sample in samples]
+    row["generation_settings"] = _as_carried_out(settings, task, ledger)
+    return row
+
+
+def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
+    row: Row = {"answer": answer.text, "model": model}
+    if completion.is_withheld:
+        row["answer_status"] = completion.ending
+    elif answer.truncated or not answer.text:
+        row["answer_status"] = "truncated" if answer.text else "empty"
+    if reasoning := "\n\n".join(filter(None, (completion.thinking, answer.steps))):
+        row["reasoning"] = reasoning
+    if answer.logprobs:
+        row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
+        row["answer_probability"] = _rounded(mean_probability(answer.logprobs))
+    if signals := margins(answer.tokens):
+        row["signals"] = {name: _rounded(value) for name, value in signals.items()}
+    return row
+
+
+def _as_carried_out(settings: Mapping[str, Any], task: Task, ledger: Ledger) -> dict[str, Any]:
+    """A setting that the endpoint rejected did not hold, and is recorded as null."""
+    actual, rejected = dict(settings), set()
+    for call in ledger.calls(task):
+        for name in {"temperature", "max_tokens", "stop", "logprobs"} & set(call.reply.rejected):
+            rejected.add(name)
+            if name == "temperature" and call.purpose in (ANSWER, SAMPLES):
+                actual["sample_temperature" if call.purpose == SAMPLES else name] = None
+            elif name == "max_tokens":
+                actual[name] = None
+    served = ledger.calls(task)[0].reply.served_model
+    room = max(call.room or 0 for call in ledger.calls(task)) or None
+    found = {"thinking_tokens": room, "served_model": served or None, "rejected": sorted(rejected)}
+    return actual | found
+
+
+def _rounded(number: float) -> float:
+    """Keep significant digits, so that near-certainty does not become a placeholder's zero."""
+    return float(f"{number:.{SIGNIFICANT_DIGITS}g}")
+
+
+def _sentences(rows: Sequence[Row], model: str, protocol: Protocol) -> list[str]:
+    sentences = [f"{model} answered {count(len(rows), 'question')}."]
+    statuses = Counter(row["answer_status"] for row in rows if "answer_status" in row)
+    if statuses:
+        listed = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
+        sentences.append(f"Among the answers: {listed}.")
+    if statuses["truncated"] > MANY_TRUNCATED * len(rows):
+        warn(
+            f"{statuses['truncated']:,} of {count(len(rows), 'answer')} ran out of tokens. If they "
+            "should be longer, raise --max-tokens and choose another output. If they are the "
+            "model's thinking, give --thinking-tokens."
+        )
+    if asked := sum("confidence_reply" in row for row in rows):
+        read = sum("stated_confidence" in row for row in rows)
+        sentences.append(f"Read a stated confidence in {read:,} of {asked:,} ({read / asked:.0%}).")
+    if protocol.p_true:
+        read = sum(P_TRUE in row.get("signals", ()) for row in rows)
+        sentences.append(f"Read P(True) for {read:,} of {len(rows):,}.")
+    return sentences

@@ -1,0 +1,1 @@
+"""Looking inside an open model: what it knows, and how it chooses among candidates."""

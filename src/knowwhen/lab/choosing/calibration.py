@@ -1,0 +1,146 @@
+"""From candidates' scores to honest probabilities: a temperature, or a boosted tree."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp, softmax
+
+from knowwhen.errors import InputError, check_range, count, look_up, warn
+from knowwhen.lab.choosing.files import QuestionFile
+from knowwhen.lab.choosing.fitted import Calibrated, Fitted
+from knowwhen.lab.choosing.questions import Question
+from knowwhen.lab.choosing.slates import Slate
+from knowwhen.methods.stacked.learners import import_lightgbm
+from knowwhen.stats.arrays import Bools, Floats, Ints
+
+FEWEST_QUESTIONS = {"temperature": 10, "tree": 50}
+LOG_TEMPERATURES = (-5.0, 8.0)
+TREE_SETTINGS = {
+    "objective": "binary",
+    "max_depth": 4,
+    "learning_rate": 0.1,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "min_data_in_leaf": 20,
+    # Other things being equal, a likelier candidate is no less often right.
+    "monotone_constraints": [1, 0, 0, 0, 0],
+    "deterministic": True,
+    "num_threads": 1,
+    "verbosity": -1,
+}
+MOST_ROUNDS, PATIENCE, FOLDS = 100, 5, 5
+
+
+def check_settings(method: str, seed: int) -> None:
+    look_up("method", method, FEWEST_QUESTIONS)
+    check_range("--seed", seed, 0, 2**32 - 1)
+
+
+def check_enough(file: QuestionFile, method: str) -> None:
+    if (distinct := len(set(file.hashes))) < FEWEST_QUESTIONS[method]:
+        raise InputError(
+            f"{file.name} leaves {count(distinct, 'question')} to calibrate on, and a {method} "
+            f"takes at least {FEWEST_QUESTIONS[method]}. Give more; a few hundred are good."
+        )
+
+
+def fit(
+    file: QuestionFile,
+    questions: Sequence[Question],
+    slates: Sequence[Slate],
+    rights: Sequence[Bools],
+    input_scores: Sequence[float] | None,
+    seed: int,
+) -> tuple[Calibrated, str]:
+    """Fit trees if there are `input_scores` for them, and otherwise a temperature."""
+    if not (coverage := float(np.mean([right.any() for right in rights]))):
+        raise InputError(f"{file.name}: no candidate is ever right. Check the references.")
+    temperature, trees = None, ""
+    if input_scores is None:
+        temperature = fit_temperature(slates, rights)
+    else:
+        features = list(map(tree_features, slates, input_scores))
+        trees = fit_tree(features, rights, file.groups(), seed)
+    found = Calibrated(
+        method="tree" if trees else "temperature",
+        questions=len(slates),
+        coverage=coverage,
+        temperature=temperature,
+        kinds=sorted({question.kind for question in questions}),
+    )
+    if len(found.kinds) > 1:
+        warn(
+            f"{file.name} mixes {' and '.join(found.kinds)}, and one {found.method} is honest only "
+            "on their average. For each kind to be honest, calibrate on it alone."
+        )
+    return found, trees
+
+
+def confidences(
+    fitted: Fitted, slates: Sequence[Slate], input_scores: Sequence[float]
+) -> list[Floats]:
+    """Only trees read the `input_scores`."""
+    if (calibrated := fitted.calibrated) is None:
+        return [slate.probabilities for slate in slates]
+    if calibrated.temperature is None:
+        return with_tree(list(map(tree_features, slates, input_scores)), fitted.trees)
+    return [with_temperature(own, calibrated.temperature, calibrated.coverage) for own in slates]
+
+
+def fit_temperature(slates: Sequence[Slate], rights: Sequence[Bools]) -> float:
+    """Give the right candidates the most mass. Questions that have none are skipped."""
+    usable = [
+        (own.log_probabilities, right)
+        for own, right in zip(slates, rights, strict=True)
+        if right.any()
+    ]
+    scores = np.full((len(usable), max(len(own) for own, _ in usable)), -np.inf)
+    of_right = scores.copy()
+    for row, (own, right) in enumerate(usable):
+        scores[row, : len(own)], of_right[row, : len(own)] = own, np.where(right, own, -np.inf)
+
+    def loss(log_temperature: float) -> float:
+        scale = np.exp(-log_temperature)
+        misses = logsumexp(scale * scores, axis=1) - logsumexp(scale * of_right, axis=1)
+        # Without a pull towards 1, a file with no mistake would drive it to certainty.
+        return float(misses.sum() + 0.01 * log_temperature**2)
+
+    return float(np.exp(minimize_scalar(loss, bounds=LOG_TEMPERATURES, method="bounded").x))
+
+
+def with_temperature(slate: Slate, temperature: float, coverage: float) -> Floats:
+    """The right answer may be no candidate at all, so they share only the chance that it is."""
+    return np.asarray(coverage * softmax(slate.log_probabilities / temperature), dtype=np.float64)
+
+
+def tree_features(slate: Slate, input_score: float) -> Floats:
+    columns = slate.probabilities, slate.entropy, input_score, slate.input_length, slate.lengths
+    return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float64)
+
+
+def fit_tree(features: Sequence[Floats], rights: Sequence[Bools], groups: Ints, seed: int) -> str:
+    """Whole groups are held out to stop on, as the candidates of a question go together."""
+    lightgbm = import_lightgbm()
+    held_out = (np.random.default_rng(seed).permutation(groups.max() + 1) % FOLDS == 0)[groups]
+    is_held = np.repeat(held_out, list(map(len, rights)))
+    rows, labels = np.vstack(features), np.concatenate(rights)
+    train, stop_on = (lightgbm.Dataset(rows[side], labels[side]) for side in (~is_held, is_held))
+    trees = lightgbm.train(
+        {**TREE_SETTINGS, "seed": seed % 2**31},
+        train,
+        MOST_ROUNDS,
+        valid_sets=[stop_on],
+        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
+    )
+    return str(trees.model_to_string())
+
+
+def with_tree(features: Sequence[Floats], trees: str) -> list[Floats]:
+    predicted = import_lightgbm().Booster(model_str=trees).predict(np.vstack(features))
+    return np.split(predicted, np.cumsum(list(map(len, features)))[:-1])
+
+
+def best_first(slate: Slate, confidences: Floats) -> list[int]:
+    """A tree gives many ties, which the model's own probabilities settle."""
+    return list(np.lexsort((-slate.log_probabilities, -confidences)).tolist())

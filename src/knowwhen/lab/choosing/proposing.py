@@ -1,0 +1,76 @@
+"""Candidates for a question that lists none: spans of its passage, or the model's own answers."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from knowwhen.lab.choosing.questions import LONGEST_PROPOSAL, View
+from knowwhen.text.words import WORD, contains_run, words
+
+if TYPE_CHECKING:
+    from knowwhen.models.torch.likelihoods import Reader, Reading
+STARTS = 10
+CHARACTERS_IN_A_RUN = 400
+
+
+def propose(
+    reader: "Reader", reading: "Reading", views: Sequence[View | None], most: int
+) -> list[list[str]]:
+    """Return candidates for each of a reading's views. None stands for one that needs none."""
+
+    def fitting(view: View | None, texts: list[str]) -> list[str]:
+        """A text may take more tokens when it is read again, alone."""
+        room = reader.room_after(view.prompt) if view else 0
+        return [text for text in texts if len(reader.answer_ids(text)) <= room]
+
+    spans = _spans(reader, reading, [view.passage if view else "" for view in views])
+    found = [fitting(view, best_apart(own, most)) for view, own in zip(views, spans, strict=True)]
+    if others := {n: view.prompt for n, view in enumerate(views) if view and not found[n]}:
+        beams = reader.beams(list(others.values()), most, LONGEST_PROPOSAL, length_penalty=0.0)
+        for number, texts in zip(others, beams, strict=True):
+            found[number] = fitting(views[number], _distinct(texts)) or [""]
+    return found
+
+
+def best_apart(scores: Mapping[str, float], most: int) -> list[str]:
+    """Keep the best, preferring those that neither hold nor lie inside a better one."""
+    apart: dict[str, list[str]] = {}
+    nested = []
+    for text in _distinct(sorted(scores, key=lambda text: -scores[text])):
+        own = words(text)
+        if any(contains_run(own, other) or contains_run(other, own) for other in apart.values()):
+            nested.append(text)
+        else:
+            apart[text] = own
+    return [*apart, *nested][:most]
+
+
+def _distinct(texts: Sequence[str]) -> list[str]:
+    firsts: dict[str, str] = {}
+    for text in filter(None, texts):
+        firsts.setdefault(" ".join(words(text)) or text, text)
+    return list(firsts.values())
+
+
+def _spans(reader: "Reader", reading: "Reading", passages: Sequence[str]) -> list[dict[str, float]]:
+    """One pass along the text from a start scores every span from there, by where it could end."""
+    if not any(passages):
+        return [{} for _ in passages]
+    runs = []
+    for passage, logits in zip(passages, reading.first_token_logits(), strict=True):
+        starts = list(WORD.finditer(passage))
+        firsts = {word: reader.first_token(word) for word in {start[0] for start in starts}}
+        ranks = logits[[firsts[start[0]] for start in starts]].argsort(descending=True, stable=True)
+        best = (starts[number].start() for number in ranks[:STARTS].tolist())
+        runs.append([passage[start : start + CHARACTERS_IN_A_RUN] for start in best])
+    ids = [[reader.answer_ids(run)[:LONGEST_PROPOSAL] for run in own] for own in runs]
+    spans = []
+    for own_runs, own_steps in zip(runs, reading.steps(ids), strict=True):
+        scores = {}
+        for run, steps in zip(own_runs, own_steps, strict=True):
+            ending_after = (steps.tokens.cumsum(0)[:-1] + steps.endings[1:]).tolist()
+            word_ends = {word.end() for word in WORD.finditer(run)}
+            for end, score in zip(reader.token_ends(run), ending_after, strict=False):
+                if end in word_ends:
+                    scores[run[:end]] = score
+        spans.append(scores)
+    return spans

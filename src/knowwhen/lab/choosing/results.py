@@ -1,0 +1,113 @@
+"""What choosing gives: ordinary records, and a few figures about them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from string import ascii_uppercase
+
+from knowwhen.errors import count
+from knowwhen.generation.rows import OF_THE_ANSWER
+from knowwhen.lab.choosing.calibration import best_first
+from knowwhen.lab.choosing.fitted import Calibrated, Tuned
+from knowwhen.lab.choosing.questions import Question
+from knowwhen.lab.choosing.recipe import Recipe
+from knowwhen.lab.choosing.slates import Slate
+from knowwhen.records.fields import is_blank
+from knowwhen.records.record import Record, Row
+from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.text.choices import chosen_option, referenced_option
+
+# These would describe an earlier answer.
+STALE = OF_THE_ANSWER | {"retrieved", "windows"}
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    rows: list[Row]
+    summary: str
+    coverage: float | None  # How often the candidates hold the reference. None: no row has one.
+
+
+def as_row(
+    record: Record,
+    question: Question,
+    slate: Slate,
+    confidences: Floats,
+    right: Bools,
+    recipe: Recipe,
+) -> Row:
+    order, probabilities = best_first(slate, confidences), slate.probabilities
+    row = {name: value for name, value in record.row.items() if name not in STALE}
+    if not is_blank(record.row.get("answer")):
+        row["earlier_answer"] = record.row["answer"]
+    if not record.question:
+        row["question"] = question.text
+    if recipe.labels:
+        row["choices"] = list(recipe.labels)
+    row |= {
+        "answer": _as_an_answer(slate.texts[order[0]], list(recipe.labels) or record.choices),
+        "confidence": round(float(confidences[order[0]]), 6),
+        "model": recipe.model,
+        "answer_probability": float(f"{slate.likelihood(order[0]):.6g}"),
+        "signals": slate.signals(order[0]),
+        "candidates": [
+            {
+                "text": slate.texts[number],
+                "confidence": round(float(confidences[number]), 6),
+                "probability": round(float(probabilities[number]), 6),
+                "logprob": round(fmean(own[number] for own in slate.scores), 6),
+                **({"correct": bool(right[number])} if record.references else {}),
+            }
+            for number in order
+        ],
+    }
+    if question.retrieved:
+        row["retrieved"] = question.retrieved
+    if (windows := len(question.views) // len(slate.scores)) > 1:
+        row["windows"] = windows
+    if record.references:
+        row |= {
+            "correct": bool(right[order[0]]),
+            "grader": "choice" if question.options else recipe.grader,
+        }
+    return row
+
+
+def _as_an_answer(text: str, choices: Sequence[str]) -> str:
+    """Other commands would take the option "C" for the third, so it gets its own letter too."""
+    position, misread = referenced_option(text, choices), chosen_option(text, choices)
+    if position is None or position == misread:
+        return text
+    return f"{ascii_uppercase[position]}. {text}" if position < len(ascii_uppercase) else text
+
+
+def summarise(rows: Sequence[Row], tuned: Tuned | None, fitted: Calibrated | None) -> Chosen:
+    lines = [
+        f"{rows[0]['model']} answered {count(len(rows), 'question')}, at a mean confidence of "
+        f"{fmean(row['confidence'] for row in rows):.1%}. {_how(tuned, fitted)}"
+    ]
+    coverage = None
+    if graded := [row for row in rows if "correct" in row]:
+        rights = [[own["correct"] for own in row["candidates"]] for row in graded]
+        coverage = fmean(map(any, rights))
+        lines.append(
+            f"It is right on {fmean(own[0] for own in rights):.1%} of the {len(graded):,} with "
+            f"references. The candidates hold the reference in {coverage:.1%}, and a uniform guess "
+            f"among them would get {fmean(map(fmean, rights)):.1%}."
+        )
+    return Chosen(list(rows), "\n".join(lines), coverage)
+
+
+def _how(tuned: Tuned | None, fitted: Calibrated | None) -> str:
+    steps = []
+    if tuned:
+        lessons = count(tuned.questions, "question")
+        steps.append(f"It was fine-tuned with the {tuned.loss} loss on {lessons}.")
+    if fitted:
+        method = f"a temperature of {fitted.temperature:.3g}" if fitted.temperature else "a tree"
+        steps.append(
+            f"Its confidences come from {method}, fitted on {fitted.questions:,} questions."
+        )
+    else:
+        steps.append("Its confidences are not calibrated: give --calibrate-on for that.")
+    return " ".join(steps)

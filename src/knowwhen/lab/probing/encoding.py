@@ -1,0 +1,73 @@
+"""A template and a fact as a model's tokens."""
+
+from collections.abc import Sequence
+
+from knowwhen.errors import InputError
+from knowwhen.generation.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt, count_vectors
+from knowwhen.lab.probing.cloze import Cloze, ClozeModel, Ids
+from knowwhen.lab.probing.facts import Fact
+from knowwhen.models.torch.likelihoods import Reader
+
+
+def is_spaced(prompt: Prompt, slot: str = OBJECT) -> bool:
+    return prompt.template.partition(slot)[0][-1:].isspace()
+
+
+def forward(model: ClozeModel, prompt: Prompt, fact: Fact, length: int = 1) -> Cloze:
+    """Ask for the object: with so many masks, or by ending just before it."""
+    return _cloze(model, prompt, fact, {SUBJECT: fact.subject}, length)
+
+
+def backward(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> tuple[Cloze, Ids]:
+    """Ask for the subject, with `word` as the object. Also return the subject's tokens."""
+    subject = model.tokens(" " * is_spaced(prompt, SUBJECT) + fact.subject) or model.tokens("?")
+    return _cloze(model, prompt, fact, {OBJECT: word}, len(subject)), subject
+
+
+def sentences(
+    model: ClozeModel, prompt: Prompt, fact: Fact, words: Sequence[str]
+) -> tuple[Ids, list[Ids]]:
+    """Return what a causal model reads before the object, and the rest with each word as that."""
+    start = forward(model, prompt, fact).ids
+    rest = prompt.template.partition(OBJECT)[2].replace(SUBJECT, fact.subject)
+    ends = [model.tokens(" " * is_spaced(prompt) + word + rest) for word in words]
+    check_fits(model, count_vectors(prompt.prefix) + len(start) + max(map(len, ends)), fact)
+    return start, ends
+
+
+def _cloze(
+    model: ClozeModel, prompt: Prompt, fact: Fact, texts: dict[str, str], length: int
+) -> Cloze:
+    ids, text = list(model.opening), ""
+    blanks: list[int] = []
+    free: list[int] = []
+    triggers, mask = iter(prompt.triggers), model.tokenizer.mask_token_id
+    for piece in SLOT.split(prompt.template):
+        if piece in texts or piece not in (SUBJECT, OBJECT, FREE):
+            text += texts.get(piece, piece)
+            continue
+        ids += model.tokens(text.rstrip())  # The space belongs to the token that comes next.
+        text = ""
+        if piece == FREE and prompt.vectors:
+            free.append(len(ids))
+            ids.append(mask)
+        elif piece == FREE:
+            ids.append(model.tokenizer.convert_tokens_to_ids(next(triggers)))
+        elif model.reader:
+            ids = ids or [model.tokenizer.bos_token_id or model.reader.end]
+            blanks.append(len(ids) - 1)
+            break
+        else:
+            blanks += range(len(ids), len(ids) + length)
+            ids += [mask] * length
+    ids += (*model.tokens(text), *model.closing)
+    check_fits(model, count_vectors(prompt.prefix) + len(ids), fact)
+    return Cloze(tuple(ids), tuple(blanks), tuple(free))
+
+
+def check_fits(model: ClozeModel | Reader, length: int, fact: Fact) -> None:
+    if length > model.window:
+        raise InputError(
+            f"{fact.place}: with its template this row has {length:,} tokens, and {model.name} "
+            f"reads {model.window:,}. Shorten it, or leave it out."
+        )

@@ -1,0 +1,122 @@
+"""Facts from a file: triples, labelled texts, or questions with references."""
+
+import reprlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from knowwhen.errors import InputError, check_range, look_up
+from knowwhen.generation.prompt_files import EVERY_RELATION, by_relation
+from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
+from knowwhen.records.record import Row
+from knowwhen.records.sources import Source, placed_rows, source_name
+from knowwhen.storage.fingerprints import fingerprint
+
+# The columns of a subject and its object. The first pair that a row fills is taken.
+PAIRS = (
+    ("subject", "object"),
+    ("sub_label", "obj_label"),  # As in LAMA's own files.
+    ("text", "label"),
+    ("text", "true_label"),
+    ("question", "references"),
+)
+SUBJECTS, OBJECTS = zip(*PAIRS, strict=True)
+RELATIONS = ("relation", "predicate_id")
+COLUMNS = {*SUBJECTS, *OBJECTS, *RELATIONS, "choices", "context", "sentence", "split", "uhn"}
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fact:
+    relation: str
+    subject: str
+    objects: tuple[str, ...]  # Any of them is right.
+    choices: tuple[str, ...]
+    is_class: bool  # The subject is a text, and the object its class.
+    row: Row  # Its names among COLUMNS are in lower case, however the file writes them.
+    place: str
+
+    @property
+    def split(self) -> str:
+        return str(self.row.get("split") or "").strip().lower()
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self.relation, self.subject, sorted(self.objects))[:10]
+
+
+Facts = dict[str, list[Fact]]
+
+
+def read_facts(data: Source, only: Sequence[str] = ()) -> list[Fact]:
+    facts = [_fact(row, place) for place, row in placed_rows(data)]
+    if not facts:
+        raise InputError(f"{source_name(data)} has no rows. Give at least one fact.")
+    only, grouped = [only] if isinstance(only, str) else only, by_relation(facts)
+    for name in only:
+        look_up("relation", name, grouped)
+    return [fact for fact in facts if not only or fact.relation in only]
+
+
+def shuffled(facts: Iterable[Fact], seed: int) -> list[Fact]:
+    """The order depends on subjects alone, so a larger sample holds every smaller one."""
+    return sorted(facts, key=lambda fact: fingerprint(seed, fact.relation, fact.subject))
+
+
+def sample(facts: Sequence[Fact], limit: int | None, seed: int) -> list[Fact]:
+    """Return at most `limit` facts of each relation, in the order of the file."""
+    check_range("--limit", limit, 1, 10**9)
+    if limit is None:
+        return list(facts)
+    drawn = {fact for own in by_relation(facts).values() for fact in shuffled(own, seed)[:limit]}
+    return [fact for fact in facts if fact in drawn]
+
+
+def unhelpful_names(facts: Sequence[Fact]) -> list[Fact]:
+    """Keep LAMA-UHN's facts: those marked `uhn`, or else those whose subject hides the object."""
+
+    def is_kept(fact: Fact) -> bool:
+        if is_blank(fact.row.get("uhn")):
+            return not any(own.lower() in fact.subject.lower() for own in fact.objects)
+        return _parsed(fact.row, "uhn", parse_label, fact.place)
+
+    if not (kept := list(filter(is_kept, facts))):
+        raise InputError("--uhn leaves no fact, as each can be guessed from its subject. Drop it.")
+    return kept
+
+
+def _fact(given: Row, place: str) -> Fact:
+    row = {_plain_name(name, given): cell for name, cell in given.items()}
+    filled = {name for name, cell in row.items() if not is_blank(cell)}
+    # A blank cell is a gap to point out, and no reason to take the object from another column.
+    mixed = [next((name for name in own if name in row), own[0]) for own in (SUBJECTS, OBJECTS)]
+    subject, target = next(filter(filled.issuperset, PAIRS), mixed)
+
+    def texts(name: str) -> tuple[str, ...]:
+        found = _parsed(row, name, parse_texts, place) if name in filled else ()
+        return tuple(dict.fromkeys(text.strip() for text in found if text.strip()))
+
+    def text(name: str) -> str:
+        return _parsed(row, name, parse_text, place).strip()
+
+    if subject not in filled or not (objects := texts(target)):
+        raise InputError(
+            f"{place}: there is no {target if subject in filled else subject!r}. Give each row a "
+            "'subject', 'relation' and 'object'; or a 'text' and its 'label'; or a 'question' and "
+            "its 'references'. If a column has another name, give --map, as in subject=country."
+        )
+    relation = next((text(name) for name in RELATIONS if name in filled), EVERY_RELATION)
+    return Fact(relation, text(subject), objects, texts("choices"), subject == "text", row, place)
+
+
+def _plain_name(name: str, row: Row) -> str:
+    plain = str(name).strip().lower()
+    return plain if plain in COLUMNS and plain not in row else name
+
+
+def _parsed(row: Row, name: str, parse: Callable[[object], Parsed], place: str) -> Parsed:
+    try:
+        return parse(row[name])
+    except ValueError as problem:
+        raise InputError(f"{place}: {name!r} is {reprlib.repr(row[name])}, {problem}") from None

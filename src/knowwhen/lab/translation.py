@@ -1,0 +1,187 @@
+"""Paraphrases by translating there and back, with a local model or an endpoint."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import KW_ONLY, dataclass
+from multiprocessing.pool import ThreadPool
+from typing import TYPE_CHECKING
+
+from knowwhen import models
+from knowwhen.errors import InputError, check_range, warn
+from knowwhen.models.interface import Failure, Request
+from knowwhen.models.specs import (
+    Endpoint,
+    LocalModel,
+    Model,
+    address_of,
+    as_model,
+    check_can_run,
+    open_backend,
+)
+from knowwhen.storage.cache import Cache
+
+if TYPE_CHECKING:
+    from knowwhen.models.torch.likelihoods import Reader
+
+INSTRUCTION = (
+    "Translate this from {source} to {target}. Reply with the translation alone.\n\n{text}"
+)
+T5_INSTRUCTION = "translate {source} to {target}: {text}"
+# These translate whatever they are given: the first two one way, the others by language codes.
+ONE_WAY, BY_CODE = ("marian", "fsmt"), ("m2m_100", "mbart")
+SPARE_TOKENS = 6
+MOST_BEAMS = 20
+
+Versions = list[tuple[str, float]]  # Translations, each with its weight.
+
+
+@dataclass(frozen=True)
+class Paraphrasing:
+    """Back-translation. `translator` goes both ways, unless another is named to come `back`."""
+
+    translator: Model | str = models.DEFAULT_TRANSLATOR
+    _: KW_ONLY
+    back: Model | str | None = None
+    languages: Sequence[str] = models.DEFAULT_LANGUAGES  # The texts' own, then one to go through.
+    beams: int = models.DEFAULT_PARAPHRASE_BEAMS
+
+    def __post_init__(self) -> None:
+        check_range("--paraphrase-beams", self.beams, 1, MOST_BEAMS)
+        if len(self.languages) != 2 or isinstance(self.languages, str) or not all(self.languages):
+            raise InputError("--languages takes two: that of the answers, then one to go through.")
+
+
+def translators_of(route: Paraphrasing) -> tuple[Model, Model]:
+    return as_model(route.translator), as_model(route.back or route.translator)
+
+
+class BackTranslator:
+    """Round trips are kept on disk, so a model is loaded only if some text is new."""
+
+    def __init__(self, route: Paraphrasing, *, by_probability: bool = False) -> None:
+        self._route, self._by_probability = route, by_probability
+        self._readers: dict[str, Reader] = {}
+        self._there, self._back = both = translators_of(route)
+        named = [(model.name, address_of(model)) for model in both]
+        self._key = [named, list(route.languages), route.beams, by_probability]
+        self._cache = Cache("round-trips")
+
+    def round_trips(self, texts: Sequence[str]) -> dict[str, list[str]]:
+        """Return each text's distinct round trips, the most frequent or most probable first."""
+        keys = {text: json.dumps([self._key, text]) for text in texts}
+        kept = self._cache.get(keys.values())
+        found = {text: json.loads(kept[key]) for text, key in keys.items() if key in kept}
+        if new := [text for text in keys if text not in found]:
+            home, away = self._route.languages
+            there = self._translate(self._there, new, home, away)
+            abroad = list(dict.fromkeys(text for own in there.values() for text, _ in own))
+            back = self._translate(self._back, abroad, away, home)
+            for text in new:
+                weights: dict[str, float] = defaultdict(float)
+                for version, outward in there[text]:
+                    for trip, homeward in back[version]:
+                        weights[trip] += outward * homeward
+                found[text] = sorted(weights, key=lambda trip: -weights[trip])
+            self._cache.put(
+                {keys[text]: json.dumps(found[text]).encode() for text in new if there[text]}
+            )
+        return found
+
+    def _translate(
+        self, model: Model, texts: list[str], source: str, target: str
+    ) -> dict[str, Versions]:
+        if isinstance(model, Endpoint):
+            sampled = self._by_endpoint(model, texts, source, target)
+            versions = [[(version, 1.0) for version in own] for own in sampled]
+        else:
+            versions = self._by_beams(model, texts, source, target)
+        return {
+            text: [(version, weight) for version, weight in own if version]
+            for text, own in zip(texts, versions, strict=True)
+        }
+
+    def _by_endpoint(
+        self, model: Endpoint, texts: list[str], source: str, target: str
+    ) -> list[list[str]]:
+        """An endpoint has no beams, so it is asked for as many samples."""
+        beams = self._route.beams
+
+        def ask(text: str) -> list[str]:
+            prompt = INSTRUCTION.format(source=source, target=target, text=text)
+            versions: list[str] = []
+            while (left := beams - len(versions)) > 0:
+                room = len(text) + 50 + (model.thinking_tokens or 0)
+                request = Request(prompt, room, temperature=float(beams > 1), n=left, seed=left)
+                (reply,) = backend.complete([request])
+                if isinstance(reply, Failure):
+                    raise InputError(
+                        f"{model.name} gave no translation ({reply.reason}). Run it again to go on."
+                    )
+                versions += [own.text.strip() * (own.ending == "stop") for own in reply.completions]
+            return versions
+
+        # Unlike an executor, this pool does not hold up Ctrl-C for a call that hangs.
+        with closing(open_backend(model)) as backend, ThreadPool(model.concurrency) as pool:
+            try:
+                return list(pool.imap(ask, texts))
+            finally:
+                backend.cancel()
+
+    def _by_beams(
+        self, model: LocalModel, texts: list[str], source: str, target: str
+    ) -> list[Versions]:
+        check_can_run(model)
+        from knowwhen.models.torch.likelihoods import Reader
+
+        if model.name not in self._readers:
+            self._readers[model.name] = Reader(model)
+        reader, settings = self._readers[model.name], {}
+        kind, wording = reader.model.config.model_type, "{text}"
+        if kind in ONE_WAY and self._there.name == self._back.name:
+            raise InputError(
+                f"{model.name} translates one way. Give --translator twice: there, then back."
+            )
+        if kind in BY_CODE:
+            reader.tokenizer.src_lang = source
+            settings["forced_bos_token_id"] = _language_token(reader, target)
+            reader.opening = [settings["forced_bos_token_id"]]
+        elif kind not in ONE_WAY:
+            wording = INSTRUCTION if reader.is_causal else T5_INSTRUCTION
+        prompts = [
+            reader.prompt_ids(wording.format(source=source, target=target, text=t)) for t in texts
+        ]
+        versions: list[list[str]] = [[] for _ in texts]
+        rooms = [2 * len(reader.answer_ids(text)) + SPARE_TOKENS for text in texts]
+        fitting = [n for n, own in enumerate(prompts) if len(own) + rooms[n] <= reader.window]
+        if len(fitting) < len(texts):
+            warn(
+                f"{model.name} cannot translate the longest texts, so they get no paraphrases: "
+                f"{len(texts) - len(fitting):,} of {len(texts):,}."
+            )
+        for positions in reader.batches([prompts[number] for number in fitting]):
+            batch = [fitting[position] for position in positions]
+            room = min(max(rooms[n] for n in batch), reader.window - len(prompts[batch[0]]))
+            written = reader.beams([prompts[n] for n in batch], self._route.beams, room, **settings)
+            for number, own in zip(batch, written, strict=True):
+                versions[number] = own
+        if not self._by_probability:
+            return [[(version, 1.0) for version in own] for own in versions]
+        return [_weighed(reader, *pair) for pair in zip(prompts, versions, strict=True)]
+
+
+def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Versions:
+    if not (distinct := list(dict.fromkeys(versions))):
+        return []
+    with reader.not_learning():
+        (scores,) = reader.scores([prompt], [list(map(reader.answer_ids, distinct))])
+    return list(zip(distinct, scores.double().exp().tolist(), strict=True))
+
+
+def _language_token(reader: "Reader", code: str) -> int:
+    vocabulary = reader.tokenizer.get_vocab()
+    for token in (f"__{code}__", code):
+        if token in vocabulary and token in reader.tokenizer.all_special_tokens:
+            return int(vocabulary[token])
+    raise InputError(f"{reader.name} has no language {code!r}. Give --languages in its own codes.")

@@ -1,0 +1,196 @@
+"""From rows to an exported model: targets, the search, the steps, and the check of the export."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+import torch
+
+from knowwhen.errors import InputError, warn
+from knowwhen.methods.apricot.clusters import NOISE, cluster_targets, find_clusters
+from knowwhen.methods.apricot.embedding import embed_questions
+from knowwhen.methods.apricot.export import Graph, not_exportable
+from knowwhen.methods.apricot.inputs import Reader, usual_inputs
+from knowwhen.methods.apricot.loop import Examples, Loop, is_out_of_memory, seeded
+from knowwhen.methods.apricot.losses import Loss
+from knowwhen.methods.apricot.network import Network, open_network
+from knowwhen.methods.apricot.resuming import run_to_the_end
+from knowwhen.methods.apricot.scorer import ApricotScorer, Priors, to_confidence
+from knowwhen.methods.apricot.settings import CHECKS, Clusters, FineTuned, Plan, Recipe
+from knowwhen.methods.method import Training
+from knowwhen.methods.non_answers import answer_kinds, ceilings
+from knowwhen.models.torch.loading import cause_of, pick_device
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.splits import first_half
+from knowwhen.storage.checkpoints import Checkpoints
+from knowwhen.storage.fingerprints import fingerprint
+from knowwhen.version import __version__
+
+PASSES = 2
+FEWEST_STEPS, ENOUGH_STEPS = 40, 200
+EXPORT_TOLERANCE = 0.001
+ROWS_TO_COMPARE = 16
+SMALLEST_SPREAD = 1e-4
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    scorer: ApricotScorer
+    summary: FineTuned
+    confidences: Floats  # Checks by validation rows.
+    losses: Floats  # Likewise.
+    # Pairs of validation rows that may make choices, and those that can then judge them.
+    halves: list[tuple[Bools, Bools]]
+
+    def chosen_by(self, rows: Bools) -> Floats:
+        """Return the confidences of all validation rows, at the check that did best on these."""
+        return np.asarray(self.confidences[self.losses[:, rows].mean(axis=1).argmin()])
+
+
+def fine_tune(training: Training, plan: Plan) -> Outcome:
+    device = pick_device(plan.device)
+    try:
+        return _fine_tune(training, plan, device)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        elsewhere = "" if device.type == "cpu" else ", or use --device cpu"
+        raise InputError(
+            f"Fine-tuning {plan.recipe.backbone} ran out of memory on {device.type}. Choose a "
+            f"smaller --backbone or a lower --max-tokens{elsewhere}."
+        ) from None
+
+
+def usual_steps(rows: int, batch_size: int) -> int:
+    one_pass = rows / batch_size
+    return math.ceil(max(FEWEST_STEPS, one_pass, min(PASSES * one_pass, ENOUGH_STEPS)))
+
+
+def _fine_tune(training: Training, plan: Plan, device: torch.device) -> Outcome:
+    validating, seed = training.validating, training.seed
+    records, correct = list(compress(training.records, ~validating)), training.correct[~validating]
+    validation = list(compress(training.records, validating))
+    recipe = _completed(plan.recipe, training.records, len(records))
+    priors = Priors(base_rate=float(correct.mean()))
+    if recipe.caps_non_answers and "answer" in recipe.inputs:
+        priors = priors.model_copy(update={"ceilings": ceilings(answer_kinds(records), correct)})
+    with seeded(device, seed):
+        network, reader = open_network(recipe)
+    graph = Graph(network, recipe.backbone)
+    targets, clusters = _targets(records, correct, recipe.cluster_encoder, device)
+    examples = Examples(
+        tokens=reader.tokens(records),
+        targets=targets,
+        validation_tokens=reader.tokens(validation),
+        validation_correct=training.correct[validating],
+        loss=Loss.of(recipe, correct),
+    )
+    checkpoints, start = Checkpoints(plan.checkpoints), _fingerprint(network, examples, seed)
+    network.to(device).start_head(examples.tokens, targets, balanced=recipe.class_weights)
+
+    half = first_half(training.groups[validating])
+    halves = [(half, ~half), (~half, half)]
+    if plan.trials:
+        from knowwhen.methods.apricot.tuning import search
+
+        halves.pop()  # The rows that steer the search can judge nothing.
+        key = fingerprint(start, recipe.model_dump(), half.tolist())
+        seen = _validated_on(examples, half)
+        recipe = search(network, seen, recipe, plan.trials, seed, checkpoints, key)
+
+    if not plan.keeps_steps:
+        checkpoints = Checkpoints(None)
+    loop = Loop(network, examples, recipe, seed)
+    steps, logits = run_to_the_end(loop, checkpoints, fingerprint(start, recipe.model_dump()))
+    losses = examples.loss.against(logits, examples.validation_correct)
+    best = int(losses.mean(axis=1).argmin())
+    _warn_if_flat(logits[best], examples, recipe)
+    scorer = _exported(graph.with_weights_of(network), reader, priors, recipe)
+    _check_export(scorer, examples, logits[best], recipe)
+    summary = FineTuned(
+        recipe=recipe,
+        trials=plan.trials,
+        training_rows=len(records),
+        validation_rows=int(validating.sum()),
+        best_step=steps[best],
+        clusters=clusters,
+    )
+    return Outcome(scorer, summary, priors.confidence(logits, validation), losses, halves)
+
+
+def _completed(recipe: Recipe, records: Sequence[Record], rows: int) -> Recipe:
+    steps = recipe.steps or usual_steps(rows, recipe.batch_size)
+    chosen = {
+        "inputs": recipe.inputs or usual_inputs(records),
+        "steps": steps,
+        "check_every": recipe.check_every or math.ceil(steps / CHECKS),
+    }
+    return recipe.model_copy(update=chosen)
+
+
+def _targets(
+    records: Sequence[Record], correct: Bools, encoder: str | None, device: torch.device
+) -> tuple[Floats, Clusters | None]:
+    if encoder is None:
+        return correct.astype(np.float64), None
+    clusters = find_clusters(embed_questions(records, encoder, device))
+    found = Clusters(count=int(clusters.max()) + 1, noise_share=float(np.mean(clusters == NOISE)))
+    if not found.count:
+        warn("The questions form no clusters, so each row's target is its own label.")
+    return cluster_targets(clusters, correct), found
+
+
+def _validated_on(examples: Examples, rows: Bools) -> Examples:
+    return replace(
+        examples,
+        validation_tokens=list(compress(examples.validation_tokens, rows)),
+        validation_correct=examples.validation_correct[rows],
+    )
+
+
+def _fingerprint(network: Network, examples: Examples, seed: int) -> str:
+    """Name the starting point: the weights, for a folder's may change, and the rows."""
+    weights = hashlib.sha256()
+    for weight in network.parameters():
+        weights.update(weight.detach().contiguous().numpy().data)
+    rows = examples.tokens, examples.targets.tolist(), examples.validation_tokens
+    labels = examples.validation_correct.tolist()
+    return fingerprint(__version__, weights.hexdigest(), *rows, labels, seed)
+
+
+def _warn_if_flat(logits: Floats, examples: Examples, recipe: Recipe) -> None:
+    rows_differ = len(set(map(tuple, examples.validation_tokens))) > 1
+    if rows_differ and logits.std() < SMALLEST_SPREAD:
+        warn(
+            f"The fine-tuned model gives every row the same confidence. Its learning rate was "
+            f"{recipe.learning_rate:g}: try another, more --steps, or --tune 10."
+        )
+
+
+def _exported(model: bytes, reader: Reader, priors: Priors, recipe: Recipe) -> ApricotScorer:
+    try:
+        return ApricotScorer(model, reader, priors)
+    except Exception as error:  # ONNX Runtime has no common type for its errors.
+        if is_out_of_memory(error):
+            raise MemoryError from None
+        raise not_exportable(recipe.backbone, cause_of(error)) from None
+
+
+def _check_export(
+    scorer: ApricotScorer, examples: Examples, logits: Floats, recipe: Recipe
+) -> None:
+    """Compare on rows of every length, as a traced graph can hold a shape as a constant."""
+    tokens = examples.validation_tokens
+    by_length = np.argsort(list(map(len, tokens)))
+    rows = by_length[np.linspace(0, len(tokens) - 1, ROWS_TO_COMPARE).astype(int)]
+    try:
+        exported = scorer.logits([tokens[row] for row in rows])
+    except Exception as error:
+        raise not_exportable(recipe.backbone, cause_of(error)) from None
+    gap = np.abs(to_confidence(exported) - to_confidence(logits[rows])).max()
+    if not gap <= EXPORT_TOLERANCE:
+        raise not_exportable(recipe.backbone, f"its scores would change by up to {gap:.3f}")

@@ -1,0 +1,105 @@
+"""The fine-tuned model as a member of the stack.
+
+It is fine-tuned once, so its scores are honest only on the validation rows. There the stack has
+out-of-fold scores too, and those rows alone weigh the two.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from knowwhen.methods.apricot.scorer import EVIDENCE, ApricotScorer, to_confidence
+from knowwhen.methods.apricot.training import fine_tuned, judged_by_halves
+from knowwhen.methods.method import Driver, Fitted, Scorer, Training, log_odds, strongest
+from knowwhen.methods.stacked.scorer import StackedScorer
+from knowwhen.methods.stacked.training import fit_stacked
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.logistic import fit_logistic
+
+FILE = "joint.json"
+# A few hundred rows should move the weights little from the stack alone, which is calibrated.
+PRIOR, SPREADS = np.array([1.0, 0.0]), np.array([0.15, 0.25])
+INTERCEPT_SPREAD = 0.01  # The typical level stays the stack's, which all rows had a say in.
+
+
+class Weights(BaseModel, frozen=True):
+    stack: float
+    member: float
+    centres: tuple[float, float]  # The typical log-odds of each.
+
+    @classmethod
+    def fit(cls, logits: Floats, correct: Bools) -> Self:
+        centres = logits.mean(axis=0)
+        (stack, member), _ = fit_logistic(
+            [logits - centres],
+            correct,
+            spreads=SPREADS,
+            prior=PRIOR,
+            lowest=0,
+            intercept_prior=centres[0],
+            intercept_spread=INTERCEPT_SPREAD,
+        )
+        return cls(stack=stack, member=member, centres=(centres[0], centres[1]))
+
+    def moves(self, logits: Floats) -> Floats:
+        return np.asarray((logits - self.centres) * (self.stack, self.member))
+
+    def confidence(self, logits: Floats) -> Floats:
+        return to_confidence(self.centres[0] + self.moves(logits).sum(axis=1))
+
+
+@dataclass(frozen=True, slots=True)
+class JointScorer:
+    stack: Scorer
+    member: ApricotScorer
+    weights: Weights
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return tuple(sorted({*self.stack.signals, *self.member.signals}))
+
+    def predict(self, records: Sequence[Record]) -> Floats:
+        return self.weights.confidence(self._logits(self.stack.predict(records), records))
+
+    def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
+        stacked, reasons = self.stack.explain(records)
+        logits = self._logits(stacked, records)
+        drivers = [
+            strongest({d.evidence: d.effect * self.weights.stack for d in own} | {EVIDENCE: move})
+            for own, move in zip(reasons, self.weights.moves(logits)[:, 1], strict=True)
+        ]
+        return self.weights.confidence(logits), drivers
+
+    def to_files(self) -> dict[str, bytes]:
+        own = {FILE: self.weights.model_dump_json().encode()}
+        return self.stack.to_files() | self.member.to_files() | own
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], encoder: Encoder | None) -> Self:
+        stack, member = StackedScorer.from_files(files, encoder), ApricotScorer.from_files(files)
+        return cls(stack, member, Weights.model_validate_json(files[FILE]))
+
+    def _logits(self, stacked: Floats, records: Sequence[Record]) -> Floats:
+        return log_odds(np.column_stack([stacked, self.member.predict(records)]))
+
+
+def fit_joint(training: Training) -> Fitted:
+    outcome, stacked = fine_tuned(training), fit_stacked(training)
+    correct = training.correct[training.validating]
+    out_of_fold = stacked.held_out[training.validating]
+
+    def weighed_by(rows: Bools) -> tuple[Weights, Floats]:
+        logits = log_odds(np.column_stack([out_of_fold, outcome.chosen_by(rows)]))
+        return Weights.fit(logits[rows], correct[rows]), logits
+
+    held_out = judged_by_halves(
+        training, outcome, lambda rows: Weights.confidence(*weighed_by(rows))
+    )
+    weights, _ = weighed_by(np.ones_like(correct))
+    scorer = JointScorer(stacked.scorer, outcome.scorer, weights)
+    return Fitted(scorer, held_out, fine_tuned=outcome.summary)

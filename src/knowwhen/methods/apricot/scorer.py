@@ -1,0 +1,89 @@
+"""A fine-tuned model as a scorer of records, and as files. It needs no PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import expit
+
+from knowwhen.methods.apricot.inputs import SIGNALS, Format, Reader
+from knowwhen.methods.method import FARTHEST_LOGIT, Driver, sole_driver
+from knowwhen.methods.non_answers import answer_kinds
+from knowwhen.models.onnx.batches import Tokens, batches_by_length, padded
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.runtime import open_session, thread_pool
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Floats
+
+EVIDENCE = "the fine-tuned model's reading of the text"
+
+
+class Priors(BaseModel, frozen=True):
+    """What the training labels say without the model."""
+
+    base_rate: float
+    ceilings: tuple[float, float, float] = (1, 1, 1)  # By `answer_kinds`.
+
+    def confidence(self, logits: Floats, records: Sequence[Record]) -> Floats:
+        ceilings: Floats = np.array(self.ceilings)[answer_kinds(records)]
+        return np.minimum(to_confidence(logits), ceilings)
+
+
+class _Description(BaseModel):
+    format: Format
+    priors: Priors
+
+
+class ApricotScorer:
+    def __init__(self, model: bytes, reader: Reader, priors: Priors) -> None:
+        self._model, self._reader, self._priors = model, reader, priors
+        self._session = open_session(model)
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return tuple(SIGNALS[name] for name in self._reader.form.inputs if name in SIGNALS)
+
+    def logits(self, tokens: Sequence[Tokens]) -> Floats:
+        """Return the log-odds that each answer is right."""
+        logits, batches = np.empty(len(tokens)), list(batches_by_length(tokens))
+        pool = thread_pool()
+        try:
+            results = pool.map(self._run, ([tokens[row] for row in batch] for batch in batches))
+            for batch, result in zip(batches, results, strict=True):
+                logits[batch] = result
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return logits
+
+    def predict(self, records: Sequence[Record]) -> Floats:
+        return self._priors.confidence(self.logits(self._reader.tokens(records)), records)
+
+    def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
+        confidence = self.predict(records)
+        return confidence, sole_driver(EVIDENCE, confidence, self._priors.base_rate)
+
+    def to_files(self) -> dict[str, bytes]:
+        description = _Description(format=self._reader.form, priors=self._priors)
+        return {
+            "apricot.json": description.model_dump_json().encode(),
+            "tokenizer.json": self._reader.tokenizer_json.encode(),
+            "model.onnx": self._model,
+        }
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], encoder: Encoder | None = None) -> Self:
+        description = _Description.model_validate_json(files["apricot.json"])
+        tokenizer, model = files["tokenizer.json"].decode(), files["model.onnx"]
+        try:
+            return cls(model, Reader(description.format, tokenizer), description.priors)
+        except Exception as error:  # Neither library has a common type for its errors.
+            raise ValueError(str(error)) from None
+
+    def _run(self, tokens: list[Tokens]) -> Floats:
+        ids, mask = padded(tokens)
+        return np.asarray(self._session.run(None, {"input_ids": ids, "attention_mask": mask})[0])
+
+
+def to_confidence(logits: Floats) -> Floats:
+    return expit(logits.clip(-FARTHEST_LOGIT, FARTHEST_LOGIT))

@@ -1,0 +1,133 @@
+"""The Bayesian search for a learning rate and a weight decay."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.trial import TrialState
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from knowwhen.errors import InputError, count
+from knowwhen.methods.apricot.loop import DivergedError, Examples, Loop
+from knowwhen.methods.apricot.network import Network
+from knowwhen.methods.apricot.settings import CHECKS, Recipe
+from knowwhen.storage.checkpoints import Checkpoints
+from knowwhen.terminal.progress import progress
+
+SPACE: dict[str, BaseDistribution] = {
+    "learning_rate": FloatDistribution(1e-5, 1e-2, log=True),
+    "weight_decay": FloatDistribution(1e-4, 0.05),
+}
+LONGEST_TRIAL = 250
+RANDOM_TRIALS = 5
+TRIALS_BEFORE_PRUNING = 2
+
+
+class Trial(BaseModel, frozen=True):
+    settings: dict[str, float]
+    losses: dict[int, float]  # By step.
+    finished: bool  # False: it was pruned, or it diverged.
+
+
+TRIALS = TypeAdapter(list[Trial])
+
+
+def search(
+    network: Network,
+    examples: Examples,
+    recipe: Recipe,
+    trials: int,
+    seed: int,
+    checkpoints: Checkpoints,
+    key: str,
+) -> Recipe:
+    """Return the recipe with the best settings found. The network is left as it came."""
+    name, start = f"search-{key}.json", network.snapshot()
+    done = _earlier_trials(checkpoints, name)[:trials]
+    if done:
+        print(f"Going on after {count(len(done), 'trial')} of {trials:,}.", file=sys.stderr)
+    brief = shortened(recipe)
+    with _quiet_optuna(), progress("Searching", total=trials, done=len(done), unit="trials") as bar:
+        while len(done) < trials:
+            trial = _next_trial(done, brief, seed)
+            loop = Loop(network, examples, brief.model_copy(update=trial.params), seed)
+            done.append(_run(trial, loop, lambda: bar.update(0)))
+            network.restore(start)
+            checkpoints.write(name, TRIALS.dump_json(done))
+            bar.update()
+    finished = [trial for trial in done if trial.finished]
+    if not finished:
+        raise InputError(
+            "The loss diverged in every trial of the search. Raise --tune, or give a "
+            "--learning-rate below 1e-5 in its place."
+        )
+    return recipe.model_copy(update=min(finished, key=_lowest_loss).settings)
+
+
+def shortened(recipe: Recipe) -> Recipe:
+    """Return the recipe of a trial, which is checked often enough to be pruned."""
+    steps = min(recipe.steps, LONGEST_TRIAL)
+    check_every = min(recipe.check_every, math.ceil(steps / CHECKS))
+    return recipe.model_copy(update={"steps": steps, "check_every": check_every})
+
+
+def _next_trial(done: list[Trial], recipe: Recipe, seed: int) -> optuna.Trial:
+    """The study is rebuilt for each trial, so that a resumed search draws what it would have."""
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(
+            n_startup_trials=RANDOM_TRIALS, seed=(1000 * seed + len(done)) % 2**32
+        ),
+        pruner=optuna.pruners.MedianPruner(TRIALS_BEFORE_PRUNING, 2 * recipe.check_every),
+    )
+    for past in done:
+        study.add_trial(
+            optuna.trial.create_trial(
+                state=TrialState.COMPLETE if past.finished else TrialState.PRUNED,
+                value=_lowest_loss(past) if past.finished else None,
+                params=past.settings,
+                distributions=SPACE,
+                intermediate_values=past.losses,
+            )
+        )
+    if not done:  # The preset's own settings come first, so that a short search cannot lose.
+        study.enqueue_trial({name: getattr(recipe, name) for name in SPACE})
+    return study.ask(SPACE)
+
+
+def _run(trial: optuna.Trial, loop: Loop, on_step: Callable[[], object]) -> Trial:
+    examples, losses = loop.examples, {}
+    try:
+        for logits in loop.checks(on_step):
+            loss = float(examples.loss.against(logits, examples.validation_correct).mean())
+            losses[loop.step] = loss
+            trial.report(loss, loop.step)
+            if loop.step < loop.recipe.steps and trial.should_prune():
+                return Trial(settings=trial.params, losses=losses, finished=False)
+    except DivergedError:
+        return Trial(settings=trial.params, losses={}, finished=False)
+    return Trial(settings=trial.params, losses=losses, finished=True)
+
+
+def _lowest_loss(trial: Trial) -> float:
+    return min(trial.losses.values())
+
+
+def _earlier_trials(checkpoints: Checkpoints, name: str) -> list[Trial]:
+    try:
+        return TRIALS.validate_json(checkpoints.read(name) or b"[]")
+    except ValidationError:
+        checkpoints.warn_of_damage(name)
+        return []
+
+
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)

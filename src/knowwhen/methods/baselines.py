@@ -1,0 +1,126 @@
+"""The methods to beat: a constant, and one signal, raw or through a fitted curve."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+from scipy.optimize import least_squares
+from scipy.special import expit
+
+from knowwhen.methods.method import Driver, Fitted, Method, Training, sole_driver
+from knowwhen.methods.raw_signals import RawSignal
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Bools, Floats
+
+FILE = "baseline.json"
+
+
+class Sigmoid(BaseModel, frozen=True):
+    kind: Literal["sigmoid"] = "sigmoid"
+    slope: float
+    intercept: float
+
+    def __call__(self, values: Floats) -> Floats:
+        return expit(self.slope * values + self.intercept)
+
+
+class Polyline(BaseModel, frozen=True):
+    kind: Literal["polyline"] = "polyline"
+    values: tuple[float, ...]
+    confidences: tuple[float, ...]
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.interp(values, self.values, self.confidences)
+
+
+Curve = Sigmoid | Polyline
+FitCurve = Callable[[Floats, Bools], Curve]
+
+
+def unchanged(values: Floats, correct: Bools) -> Curve:
+    return Polyline(values=(0, 1), confidences=(0, 1))
+
+
+def platt(values: Floats, correct: Bools) -> Curve:
+    """Minimise the squared error against the labels, to convergence."""
+    centre, spread = values.mean(), values.std()
+    spread = spread if spread > 1e-9 else 1.0
+    scaled = (values - centre) / spread  # Likelihoods often crowd just below 1.
+
+    def errors(weights: Floats) -> Floats:
+        return np.asarray(expit(weights[0] * scaled + weights[1]) - correct)
+
+    slope, intercept = least_squares(errors, np.zeros(2)).x
+    return Sigmoid(slope=slope / spread, intercept=intercept - slope * centre / spread)
+
+
+def isotonic(values: Floats, correct: Bools) -> Curve:
+    from sklearn.isotonic import IsotonicRegression
+
+    steps = IsotonicRegression(y_min=0, y_max=1).fit(values, correct)
+    return Polyline(values=tuple(steps.X_thresholds_), confidences=tuple(steps.y_thresholds_))
+
+
+class _Weights(BaseModel, frozen=True):
+    base_rate: float  # For rows that lack the signal.
+    curve: Annotated[Curve, Field(discriminator="kind")] | None
+
+    def apply(self, values: Floats) -> Floats:
+        confidence = np.full(len(values), self.base_rate)
+        if self.curve:
+            confidence[~np.isnan(values)] = self.curve(values[~np.isnan(values)])
+        return confidence
+
+
+@dataclass(frozen=True, slots=True)
+class BaselineScorer:
+    signal: RawSignal | None
+    weights: _Weights
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return (self.signal.name,) if self.signal else ()
+
+    def predict(self, records: Sequence[Record]) -> Floats:
+        return self.weights.apply(_values(self.signal, records))
+
+    def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
+        confidence = self.predict(records)
+        evidence = f"the {self.signal.title}" if self.signal else ""
+        return confidence, sole_driver(evidence, confidence, self.weights.base_rate)
+
+    def to_files(self) -> dict[str, bytes]:
+        return {FILE: self.weights.model_dump_json().encode()}
+
+
+def baseline(signal: RawSignal | None, fit_curve: FitCurve = unchanged) -> Method:
+    return Method(partial(_fit, signal, fit_curve), partial(_load, signal), signal=signal)
+
+
+def _fit(signal: RawSignal | None, fit_curve: FitCurve, training: Training) -> Fitted:
+    values, correct = _values(signal, training.records), training.correct
+
+    def weights(rows: Bools) -> _Weights:
+        having = rows & ~np.isnan(values)
+        curve = fit_curve(values[having], correct[having]) if having.any() else None
+        return _Weights(base_rate=float(correct[rows].mean()), curve=curve)
+
+    held_out = np.empty(len(values))
+    for fold in np.unique(training.folds):
+        inside = training.folds == fold
+        held_out[inside] = weights(~inside).apply(values[inside])
+    return Fitted(BaselineScorer(signal, weights(np.ones_like(correct))), held_out, texts=())
+
+
+def _load(
+    signal: RawSignal | None, files: Mapping[str, bytes], _: Encoder | None
+) -> BaselineScorer:
+    return BaselineScorer(signal, _Weights.model_validate_json(files[FILE]))
+
+
+def _values(signal: RawSignal | None, records: Sequence[Record]) -> Floats:
+    return signal.values(records) if signal else np.full(len(records), np.nan)

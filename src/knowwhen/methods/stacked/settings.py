@@ -1,0 +1,39 @@
+"""Which pretrained models the stack reads with."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from knowwhen.errors import look_up
+from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
+from knowwhen.models.onnx import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, NO_ENCODER
+from knowwhen.storage.files import StrPath
+
+QUALITIES = {
+    "fast": (None, None),
+    DEFAULT_QUALITY: (DEFAULT_ENCODER, None),
+    "best": ("sentence-transformers/all-mpnet-base-v2", DEFAULT_ENTAILMENT),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ModelNames:
+    encoder: str | None = None
+    entailment: str | None = None
+    needs_entailment: bool = False  # The user named it, so a log with no use for it is an error.
+    flags: tuple[str, ...] = ()  # Those given that only a stack heeds.
+
+    @classmethod
+    def of(cls, quality: str, encoder: StrPath | None, entailment: StrPath | None) -> Self:
+        """A quality chooses the models that the user has not."""
+        own_encoder, own_entailment = look_up("quality", quality, QUALITIES)
+        given = {"--quality": quality != DEFAULT_QUALITY, "--entailment": entailment is not None}
+        return cls(
+            encoder=own_encoder if encoder == BY_QUALITY else named(encoder),
+            entailment=own_entailment if entailment is None else named(entailment),
+            needs_entailment=named(entailment) is not None,
+            flags=tuple(flag for flag, is_given in given.items() if is_given),
+        )
+
+
+def named(model: StrPath | None) -> str | None:
+    return None if model is None or model == NO_ENCODER else str(model)

@@ -1,0 +1,82 @@
+"""Which parameters an endpoint accepts, learned from what it rejects."""
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+from knowwhen.models.interface import TOP_TOKENS, Request
+from knowwhen.models.remote.api_errors import MENTIONS, Complaint
+
+MOST_STOP_SEQUENCES = 4
+# Many servers lack these, and some do not say so. The answer is the same without them.
+DISPENSABLE = ("logprobs", "n")
+
+Parameters = dict[str, Any]
+
+
+class Dialect:
+    """Shared by threads without a lock, as its sets only ever grow."""
+
+    def __init__(self, *, chat: bool) -> None:
+        self._chat = chat
+        self._accepted: set[Hashable] = set()
+        self._rejected: set[Hashable] = set()
+
+    def parameters(self, request: Request, without: Collection[str] = ()) -> Parameters:
+        """Return the optional parameters to send, less those known to be rejected."""
+        sent = {
+            name: value
+            for name, value in self._wanted(request).items()
+            if _identity(name, value) not in self._rejected and name not in without
+        }
+        if "logprobs" not in sent:
+            sent.pop("top_logprobs", None)
+        if "max_tokens" not in sent and "max_completion_tokens" not in self._rejected:
+            sent["max_completion_tokens"] = request.max_tokens
+        return sent
+
+    def left_out(self, request: Request, sent: Parameters) -> tuple[str, ...]:
+        """Name the parameters that the request called for and did not get."""
+        met = {"top_logprobs", *sent, *(["max_tokens"] if "max_completion_tokens" in sent else [])}
+        return tuple(name for name in self._wanted(request) if name not in met)
+
+    def accept(self, sent: Parameters, without: Collection[str]) -> None:
+        """Note a success. What was dropped on a guess proved to be the fault."""
+        self._accepted.update(_identity(name, value) for name, value in sent.items())
+        self._rejected.update(name for name in without if name not in self._accepted)
+
+    def adapt(self, sent: Parameters, complaint: Complaint) -> bool:
+        """Stop sending the parameter that an error blames. Tell whether it blames one."""
+        name = complaint.blamed(self._unproven(sent))
+        if name:
+            self._rejected.add(_identity(name, sent[name]))
+        return name is not None
+
+    def guess(self, sent: Parameters) -> str | None:
+        """Name a parameter to try without, after an error that blames none."""
+        return next((name for name in DISPENSABLE if name in self._unproven(sent)), None)
+
+    def _unproven(self, sent: Parameters) -> list[str]:
+        known = (name for name in sent if name in MENTIONS)
+        return [name for name in known if _identity(name, sent[name]) not in self._accepted]
+
+    def _wanted(self, request: Request) -> Mapping[str, Any]:
+        wanted: Parameters = {"max_tokens": request.max_tokens, "temperature": request.temperature}
+        if request.stop:
+            wanted["stop"] = list(request.stop[:MOST_STOP_SEQUENCES])
+        if request.n > 1:
+            wanted["n"] = request.n
+        if request.temperature > 0:
+            # It also keeps a gateway's cache from giving every sample the same reply.
+            wanted["seed"] = request.seed
+        if request.logprobs:
+            # Some servers demand `top_logprobs`, and llama.cpp sends 20 a token unless told.
+            name = "top_logprobs" if self._chat else "logprobs"
+            gets_rivals = request.rivals and _identity(name, TOP_TOKENS) not in self._rejected
+            wanted |= {"logprobs": True, name: TOP_TOKENS if gets_rivals else 1}
+        return wanted
+
+
+def _identity(name: str, value: Any) -> Hashable:
+    """A model that rejects one temperature may well take another, or give fewer top tokens."""
+    depends_on_value = name == "temperature" or (name.endswith("logprobs") and value > 1)
+    return (name, value) if depends_on_value else name

@@ -1,0 +1,1 @@
+"""Whether live traffic still resembles what a calibrator was fitted on."""

@@ -1,0 +1,233 @@
+"""`score` on Ray Data. Tasks read the files, actors score, and the driver writes in order.
+
+Rows travel as JSON, since Arrow would force one type on each column of a user's metadata.
+"""
+
+import json
+import logging
+import math
+import os
+import socket
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from knowwhen.calibrator.calibrator import UNREAD, assemble, in_batches, verdicts
+from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
+from knowwhen.calibrator.verdicts import scored_row, write_scored
+from knowwhen.calibrator.watch import Watch, warn_of_doubt
+from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
+from knowwhen.records.bad_rows import BadRows
+from knowwhen.records.listing import FILE_COLUMN, files_of
+from knowwhen.records.options import OptionedPath, ReadOptions, options_for
+from knowwhen.records.record import Record, Row
+from knowwhen.records.sources import read_records
+from knowwhen.records.writing import check_format
+from knowwhen.storage.files import check_writable, is_stream
+from knowwhen.storage.folders import open_folder
+from knowwhen.terminal.progress import progress
+
+ROWS_IN_A_BLOCK = 256
+CONNECT_SECONDS = 10
+LIKELIHOODS = ("token_logprobs", "answer_probability")
+
+Message = dict[str, str]  # Has a `kind`, and its `content` as JSON.
+
+
+def score_on_ray(
+    folder: Path,
+    file: Path,
+    output: Path,
+    explain: bool,
+    encoder: str | None,
+    address: str | None,
+    workers: int | None,
+) -> str:
+    check_range("--workers", workers, 1, math.inf)
+    if is_stream(file):
+        raise InputError("Ray's workers cannot read a pipe. Name files, a folder or a pattern.")
+    check_format(output)
+    check_writable(output)
+    manifest, weights = open_folder(folder, CALIBRATOR)
+    options, names = options_for(file), [os.fspath(own) for own in files_of(file)]
+    encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
+    with _connected(address, workers) as ray:
+        cpus = int(ray.cluster_resources().get("CPU", 0))
+        if (workers or 1) > cpus:
+            raise InputError(f"The cluster has {cpus} CPUs. Add machines, or lower --workers.")
+        context = ray.data.DataContext.get_current()
+        context.execution_options.preserve_order = True
+        context.enable_progress_bars = context.print_on_execution_start = False
+        context.target_max_block_size = 1  # Each message is a block, for any worker to take.
+        reading = {"manifest": manifest, "options": replace(options, bad_rows=None)}
+        reading |= {"skips": bool(options.bad_rows), "is_one": len(names) == 1}
+        messages = (
+            ray.data.from_items([{"name": n} for n in names], override_num_blocks=len(names))
+            # Reading is light, and must not wait for CPUs that the scorers hold to the end.
+            .flat_map(
+                _read,
+                fn_kwargs=reading | {"home": str(Path.cwd())},
+                num_cpus=0,
+                compute=ray.data.TaskPoolStrategy(size=1 + cpus // 32),
+            )
+            .map(
+                _Scorer,
+                fn_constructor_args=(folder, manifest, ray.put(weights), encoder, explain),
+                num_cpus=1,
+                compute=ray.data.ActorPoolStrategy(min_size=workers or 1, max_size=workers or cpus),
+            )
+        )
+        return write_scored(
+            _rows(messages.iter_rows(), options, manifest), manifest.guarantee, output
+        )
+
+
+@contextmanager
+def _connected(address: str | None, workers: int | None) -> Iterator[Any]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    if address is None:  # Keeps the Ray that is started here on the loopback interface.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    elif address != "auto":
+        _check_reachable(address)
+    import ray.data
+
+    for name in ("ray", "ray.data"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    local = {"address": "local", "num_cpus": workers, "include_dashboard": False}
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            place = {"address": address} if address else local
+            ray.init(**place, log_to_driver=False, logging_level=logging.CRITICAL)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        remedy = "Check --address, and that it runs this Python and Ray." if address else ""
+        raise InputError(f"Ray cannot be used: {_first_line(error)} {remedy}".strip()) from None
+    try:
+        yield ray
+    except ray.exceptions.RayError as error:
+        cause = str(getattr(error, "cause", None) or error).strip().splitlines()[-1]
+        raise OSError(f"Ray failed ({cause}). Every machine needs knowwhen and the files") from None
+    finally:
+        ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        if "://" in address:
+            raise ValueError("Ray Data does not run through Ray Client")
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({_first_line(error)}). On one of its machines, "
+            "give --address the head's HOST:PORT, or `auto`."
+        ) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _message(kind: str, content: object) -> Message:
+    return {"kind": kind, "content": json.dumps(content, default=str)}
+
+
+class _Remarks(BadRows, logging.Handler):
+    """Gathers what a reader would have told the user, for the driver to tell."""
+
+    def __init__(self) -> None:
+        BadRows.__init__(self, None)
+        logging.Handler.__init__(self)
+        self.messages: list[Message] = []
+
+    def add(self, place: str, problem: str, content: object) -> None:
+        self.first_problems = self.first_problems or [problem]
+        self.messages.append(_message("bad row", [place, problem, content]))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(_message("note", record.getMessage()))
+
+    def show(self, message: Warning | str, category: type[Warning], *_: object) -> None:
+        if category is KnowwhenWarning:
+            self.messages.append(_message("warning", str(message)))
+
+
+def _read(
+    file: Mapping[str, str],
+    manifest: Manifest,
+    options: ReadOptions,
+    skips: bool,
+    is_one: bool,
+    home: str,
+) -> Iterator[Message]:
+    remarks, watch, name = _Remarks(), Watch(manifest), file["name"]
+    source = OptionedPath(name, replace(options, bad_rows=remarks if skips else None))
+    logging.getLogger("knowwhen").handlers = [remarks]
+    try:
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = remarks.show  # type: ignore[assignment]
+            os.chdir(home if Path(home).is_dir() else ".")
+            for batch in in_batches(read_records(source, unread=UNREAD), ROWS_IN_A_BLOCK):
+                rows = []
+                for record in batch:
+                    watch.add(record)
+                    origin = {} if is_one or FILE_COLUMN in record.row else {FILE_COLUMN: name}
+                    blanked = [own for own in LIKELIHOODS if getattr(record, own) in (None, ())]
+                    rows.append([{**record.row, **origin}, blanked])
+                yield from (*remarks.messages, _message("rows", rows))
+                remarks.messages.clear()
+            watch.warn()
+    except InputError as error:
+        if is_one or not str(error).startswith(f"{name} has no rows "):
+            remarks.messages.append(_message("error", str(error)))
+    yield from remarks.messages
+
+
+class _Scorer:
+    def __init__(
+        self, folder: Path, manifest: Manifest, weights: Any, encoder: str | None, explain: bool
+    ) -> None:
+        import ray
+
+        self._explain, self._fault = explain, None
+        try:
+            self._calibrator = assemble(folder, manifest, ray.get(weights), encoder)
+        except InputError as error:
+            self._fault = _message("error", str(error))
+
+    def __call__(self, message: Message) -> Message:
+        if self._fault or message["kind"] != "rows":
+            return self._fault or message
+        given = json.loads(message["content"])
+        records = [Record.from_row(row, unread={*UNREAD, *blanked}) for row, blanked in given]
+        found = verdicts(self._calibrator, records, explain=self._explain)
+        pairs = zip(records, found, strict=True)
+        return _message("rows", [scored_row(*pair, explain=self._explain) for pair in pairs])
+
+
+def _rows(messages: Iterator[Message], options: ReadOptions, manifest: Manifest) -> Iterator[Row]:
+    said, rows, in_doubt = set(), 0, 0
+    with progress("Scoring") as bar:
+        for message in messages:
+            kind, content = message["kind"], json.loads(message["content"])
+            if kind == "rows":
+                bar.update(len(content))
+                rows += len(content)
+                in_doubt += sum(row.get("in_doubt") is True for row in content)
+                yield from content
+            elif kind == "error":
+                raise InputError(content)
+            elif kind == "bad row" and options.bad_rows:
+                options.bad_rows.add(*content)
+            elif (gist := content.partition(": ")[2] or content) not in said:  # Not for each file.
+                said.add(gist)
+                (warn if kind == "warning" else tell)(content)
+        if options.bad_rows:
+            options.bad_rows.write()
+        warn_of_doubt(manifest, in_doubt, rows)
+        if not rows:
+            raise InputError("The files have no rows that can be read. Give a record.")

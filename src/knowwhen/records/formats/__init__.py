@@ -1,0 +1,1 @@
+"""One file for each format that rows are read from and written in."""

@@ -1,0 +1,106 @@
+"""Rows in JSON and JSON Lines."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from knowwhen.errors import InputError
+from knowwhen.records.formats.text import name_of, read_lines, read_whole
+from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
+from knowwhen.records.names import field_of
+from knowwhen.records.options import options_for
+from knowwhen.storage.files import StrPath
+
+KEYS_OF_THE_ROWS = ("records", "examples", "predictions")
+# Other tools' logs have lists under these names too, so they count only where they stand alone.
+LONE_KEYS = ("data", "rows", "items", "results")
+TOO_DEEP = f"it is nested too deeply, over {DEEPEST_NESTING} levels"
+
+Rows = Iterable[tuple[str, object]]
+
+
+def read_json_lines(path: StrPath) -> Iterator[tuple[str, object]]:
+    name, options = name_of(path), options_for(path)
+    for number, line in enumerate(read_lines(path), start=1):
+        if line.isspace():
+            continue
+        place = f"{name}, row {number}"
+        try:
+            row = _loads(line.removeprefix("\ufeff"))  # Joined files keep their marks.
+        except (ValueError, RecursionError) as error:
+            remedy = "The file seems cut off. Copy it again, or remove its last line."
+            if line.endswith(("\n", "\r")):
+                remedy = "Mend or remove the line. Each line must hold one whole JSON object."
+            problem = InputError(f"{place}: this is not JSON ({_cause(error)}). {remedy}")
+            options.reject(place, problem, line.rstrip("\r\n"))
+        else:
+            yield place, row
+
+
+def read_json(path: StrPath) -> tuple[Rows, dict[str, Any]]:
+    """Return the rows, and the object around them if there is one."""
+    name, text = name_of(path), read_whole(path)
+    try:
+        content: Any = _loads(text) if text and not text.isspace() else []
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name}, line {getattr(error, 'lineno', 1)}: this is not JSON ({_cause(error)}). "
+            "Mend it there, or copy the file again if it is cut off."
+        ) from None
+    is_row = not isinstance(content, dict) or not isinstance(content.get("question", {}), dict)
+    around: dict[str, Any] = {} if is_row else content
+    keys = (*KEYS_OF_THE_ROWS, *(LONE_KEYS if len(around) == 1 else ()))
+    inside = (own for key in keys if isinstance(own := around.get(key), list))
+    rows = next(inside, content) if isinstance(content, dict | list) else [content]
+    if isinstance(rows, dict):
+        rows = _as_a_frame(rows, name) or [rows]
+    return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), around
+
+
+def _as_a_frame(document: dict[str, Any], name: str) -> list[Any]:
+    """Return the rows of a table in any of the forms that pandas and `datasets` write."""
+    rows, columns = document.get("data"), document.get("columns")
+    if isinstance(rows, list) and document.keys() == {"schema", "data"}:
+        return rows
+    if isinstance(rows, list) and isinstance(columns, list) and len(document) <= 3:
+        names = list(map(str, columns))
+        if any(not isinstance(row, list) or len(row) != len(set(names)) for row in rows):
+            raise InputError(f"{name}: its 'data' do not match its 'columns'. Save it again.")
+        return [dict(zip(names, row, strict=False)) for row in rows]
+    parts = list(document.values())
+    if parts and all(isinstance(own, list) and len(own) == len(parts[0]) for own in parts):
+        asked = (own for column, own in document.items() if field_of(column) == "question")
+        if any(own and isinstance(own[0], str) for own in asked):
+            return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if not parts or not all(isinstance(own, dict) for own in parts):
+        return []
+    is_even, index = all(own.keys() == parts[0].keys() for own in parts), parts[0]
+    has_fields = _names_a_question(index) and not _names_a_question(document)
+    if is_even and (all(map(str.isdigit, index)) or (_names_a_question(document) and parts[1:])):
+        keyed = {key: {column: own[key] for column, own in document.items()} for key in index}
+    elif all(map(str.isdigit, document)) or (has_fields and all(map(_names_a_question, parts))):
+        keyed = document
+    else:
+        return []
+    is_numbered = all(map(str.isdigit, keyed))
+    return [row if is_numbered else {"index": key} | row for key, row in keyed.items()]
+
+
+def _names_a_question(columns: Iterable[str]) -> bool:
+    return "question" in map(field_of, columns)
+
+
+def _loads(text: str) -> Any:
+    content = json.loads(text)
+    may_be_deep = len(text) > 2 * DEEPEST_NESTING and (
+        text.count("[") + text.count("{") > DEEPEST_NESTING
+    )
+    if may_be_deep and is_too_deep(content):
+        raise RecursionError
+    return content
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg.removesuffix(' at')} at character {error.colno}"
+    return TOO_DEEP if isinstance(error, RecursionError) else "a number is too long"

@@ -1,0 +1,1 @@
+"""Analysis results in, one HTML page out."""

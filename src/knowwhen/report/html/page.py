@@ -1,0 +1,99 @@
+"""Draw an analysis as one page that needs no network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from knowwhen.errors import count
+from knowwhen.evaluation.evaluating import GLOSSARY
+from knowwhen.report.analysis.results import Analysis, Bucket, Confusion, Dataset, FeatureSummary
+from knowwhen.report.html.rendering import render
+from knowwhen.report.html.summary import NO_FINDING, dataset_headline, headline, whose
+from knowwhen.report.html.verdict import plain_verdict
+from knowwhen.report.tasks.metrics import Metric
+
+SCRIPTS = ("elements", "charts", "calibration", "examples", "bars", "report")
+OF_CONFIDENCES = [
+    Metric(name, gloss.title, gloss.meaning, digits=3, better=gloss.better)
+    for name, gloss in GLOSSARY.items()
+    if name != "accuracy"
+]
+ON_THE_LEADERBOARD = ("brier", "ece", "auroc")
+COMBINATIONS = {
+    "vote": "Vote",
+    "weighted_vote": "Vote weighted by confidence",
+    "average": "Mean of the probabilities",
+    "oracle": "Oracle",
+}
+SMALLEST_GAP_AT_DEEPEST_COLOUR = 0.2  # As a share of the overall score.
+DEEPEST_COLOUR = 0.6  # Dark text stays readable on it.
+COMMONEST_CONFUSIONS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureRow:
+    title: str
+    unit: str
+    cells: list[FeatureSummary | None]  # By dataset.
+    low: float
+    high: float
+
+
+def render_report(analysis: Analysis) -> str:
+    return render(
+        "report",
+        data=analysis,
+        scripts=SCRIPTS,
+        has_charts=any(system.calibration for system in analysis.systems),
+        analysis=analysis,
+        headline=headline(analysis),
+        no_finding=NO_FINDING,
+        of_confidences=OF_CONFIDENCES,
+        on_the_leaderboard=[m for m in OF_CONFIDENCES if m.name in ON_THE_LEADERBOARD],
+        combinations=COMBINATIONS,
+        feature_rows=_feature_rows(analysis.datasets),
+        dataset_headline=dataset_headline,
+        whose=whose,
+        verdict_on=plain_verdict,
+        count=count,
+        tint=_tint,
+        tile_depths=_tile_depths,
+        commonest_confusions=_commonest_confusions,
+    )
+
+
+def _tint(depth: float) -> str:
+    """White at 0, deepening to orange at -1 and to blue at 1."""
+    colour, share = "wrong" if depth < 0 else "right", min(abs(depth), 1) * DEEPEST_COLOUR
+    return f"color-mix(in srgb, var(--{colour}) {share:.0%}, #fff)"
+
+
+def _tile_depths(buckets: Sequence[Bucket], metric: Metric, overall: float | None) -> list[float]:
+    values = (bucket.metrics[metric.name].value for bucket in buckets)
+    gaps = [0 if value is None or overall is None else value - overall for value in values]
+    deepest = max(*map(abs, gaps), SMALLEST_GAP_AT_DEEPEST_COLOUR * abs(overall or 1))
+    return [gap / deepest * (-1 if metric.better == "lower" else 1) for gap in gaps]
+
+
+def _commonest_confusions(confusion: Confusion) -> list[tuple[int, int, int]]:
+    cells = [
+        (times, row, column)
+        for row, own in enumerate(confusion.counts)
+        for column, times in enumerate(own)
+        if times and row != column
+    ]
+    return sorted(cells, key=lambda cell: -cell[0])[:COMMONEST_CONFUSIONS]
+
+
+def _feature_rows(datasets: Sequence[Dataset]) -> list[FeatureRow]:
+    """The features that describe the data, and differ somewhere. Topics are each dataset's own."""
+    by_dataset = [{own.name: own for own in dataset.features} for dataset in datasets]
+    rows = []
+    for name in dict.fromkeys(name for features in by_dataset for name in features):
+        cells = [features.get(name) for features in by_dataset]
+        present = [cell for cell in cells if cell]
+        if name == "topic" or len({label for cell in present for label in cell.labels}) < 2:
+            continue
+        ends = [end for cell in present if cell.spread for end in cell.spread.quartiles[1:4]]
+        low, high = min([0, *ends]), max([0, *ends])
+        rows.append(FeatureRow(present[0].title, present[0].unit, cells, low, high))
+    return rows

@@ -1,0 +1,127 @@
+"""What a task is: how its files are laid out, and what it measures in them.
+
+A task turns examples into *items*, the things that are scored: mostly the examples themselves, but
+spans or tokens where it looks inside them. Each system gets counts for each item, and a metric is
+a formula of summed counts. So any set of items can be scored, and resampled, in the same way.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from knowwhen.errors import check_extra
+from knowwhen.records.record import Row
+from knowwhen.records.system_files import Entry, Parser
+from knowwhen.report.tasks.metrics import Metric
+from knowwhen.stats.arrays import Bools, Floats, Ints
+from knowwhen.stats.intervals import Estimate
+from knowwhen.stats.totals import Formula
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    """Something to bucket by: numbers, or names. NaN or None marks an example that has none."""
+
+    name: str
+    title: str
+    values: Floats | list[str | None]
+    unit: str = ""
+    of_items: bool = False  # One value for each item, not for each example.
+    is_quoted: bool = False  # The names come from the data.
+    # The search pairs it with no other. A long output for a short reference is no discovery.
+    stands_alone: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A titled text to show. The part that an item is about is `marked`, and `after` follows it."""
+
+    title: str
+    text: str
+    marked: str = ""
+    after: str = ""
+
+    @classmethod
+    def marking(cls, title: str, text: str, part: object) -> Self:
+        """Mark the first place where `part` stands in the text, if it does."""
+        is_there = isinstance(part, str) and part.strip() and part in text
+        return cls(title, *text.partition(str(part))) if is_there else cls(title, text)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one system did. Each sequence has a value for each item."""
+
+    counts: Floats
+    features: list[Feature]
+    said: Callable[[int], list[Passage]]  # Its output for an item, then anything else of its own.
+    right: Bools | None = None  # None: outputs are better or worse, not right or wrong.
+    votes: Sequence[Hashable] | None = None  # Equal where two systems agree.
+    confusion: Sequence[tuple[str, str] | None] | None = None  # True and predicted labels.
+    overall: Mapping[Metric, Estimate] = field(default_factory=dict)  # Has no formula.
+
+
+@dataclass(frozen=True)
+class Measured:
+    formulas: Mapping[Metric, Formula]  # The main metric comes first.
+    outcomes: list[Outcome]
+    shown: Callable[[int], list[Passage]]  # An item's input and gold output.
+    texts: Sequence[str] = ()  # What to find topics in, one for each example.
+    parts_of: Ints | None = None  # The example of each item. None: each example is one item.
+    made_up: Bools | None = None  # The items that only a system has, and the gold file lacks.
+    # How far two systems agree on each item, from 0 to 1, where votes are seldom equal.
+    agreement: Callable[[int, int], Floats] | None = None
+    average: Floats | None = None  # The counts of the systems' mean, where there is no voting.
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The example of each item."""
+        return np.arange(len(self.outcomes[0].counts)) if self.parts_of is None else self.parts_of
+
+    @cached_property
+    def in_gold(self) -> Bools:
+        return np.ones(len(self.owners), bool) if self.made_up is None else ~self.made_up
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """The examples of one dataset, lined up."""
+
+    gold: list[Entry]
+    outputs: list[list[Entry]]  # For each system. They hold the gold file's fields too.
+    whole_gold: list[Entry]  # With any examples that were left out, or split off.
+    train: list[Entry] | None
+    groups: Ints
+    stem: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """The `inputs`, `labels` and `outputs` name fields, in the order of a file's columns."""
+
+    title: str
+    inputs: tuple[str, ...]
+    labels: tuple[str, ...]
+    outputs: tuple[str, ...]
+    parsers: Mapping[str, Parser]  # Every field that the task knows. The rest are the user's.
+    measure: Callable[[Inputs], Measured]
+    example: str = "example"
+    item: str = "example"
+    token_lines: bool = False
+    has_text_files: bool = True  # False: its gold files always name their fields.
+    # Fields with a value for each token: the tokens, then the rest.
+    per_token: tuple[str, ...] = ()
+    # Gives the fields of a row the task's own names. It is also passed the file's header.
+    rename: Callable[[Row, Mapping[str, Any]], Row] | None = None
+    # Adds `correct` to one system's entries, as far as they can be graded.
+    grade: Callable[[list[Entry], str], list[Entry]] | None = None
+
+
+def from_extra(module: str) -> ModuleType:
+    check_extra("tasks", "This task", module.partition(".")[0])
+    return import_module(module)

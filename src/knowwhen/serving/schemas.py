@@ -1,0 +1,106 @@
+"""The JSON that clients send: its schemas for the docs, and its reading."""
+
+import json
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from knowwhen.calibrator.calibrator import PLACEHOLDER_LOOK_AHEAD, UNREAD
+from knowwhen.chat.exchanges import Json
+from knowwhen.errors import InputError
+from knowwhen.records.fields import is_blank
+from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
+from knowwhen.records.placeholders import without_placeholders
+from knowwhen.records.record import Record
+from knowwhen.serving.errors import refusal
+
+Body = TypeVar("Body", bound=BaseModel)
+EXAMPLE = {"question": "Who wrote Emma?", "answer": "Jane Austen"}
+
+
+class ScoreRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    records: Annotated[
+        list[dict[str, Any]],
+        Field(description="Each has `question`, `answer` and any signals.", examples=[[EXAMPLE]]),
+    ]
+    explain: Annotated[bool, Field(description="Add the reasons for each score.")] = False
+    trial: Annotated[bool, Field(description="Keep these out of the log and the gauges.")] = False
+
+
+class ScoreResult(BaseModel):
+    confidence: float
+    decision: Annotated[str | None, Field(description="If fitted with a risk.")] = None
+    samples_used: Annotated[int | None, Field(description="If it is a cascade.")] = None
+    in_doubt: Annotated[bool | None, Field(description="It wants another sample.")] = None
+    confidence_drivers: list[dict[str, Any]] | None = None
+    least_supported: dict[str, Any] | None = None
+    id: Annotated[str | None, Field(description="The record's own, or the log's.")] = None
+    audit: Annotated[bool | None, Field(description="If logged: a label is wanted.")] = None
+    logged: Annotated[bool | None, Field(description="False if the log failed.")] = None
+
+
+class ScoreResponse(BaseModel):
+    results: list[ScoreResult]
+    calibrator: str
+
+
+class Feedback(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    id: Annotated[str | int, Field(description="As the score came with it.")]
+    correct: Annotated[bool | None, Field(description="Null takes a label back.")]
+
+
+def documented(schema: Json) -> Json:
+    """Routes read their own bodies, so the docs have to be told."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def decoded(body: bytes) -> Json:
+    def no_number(word: str) -> NoReturn:
+        raise ValueError(f"{word} is no number of JSON's; send null")
+
+    try:
+        content = json.loads(body, parse_constant=no_number)
+        if body.count(b"[") + body.count(b"{") > DEEPEST_NESTING and is_too_deep(content):
+            raise RecursionError
+    except (ValueError, RecursionError) as error:
+        cause = (
+            f"it nests over {DEEPEST_NESTING} levels" if type(error) is RecursionError else error
+        )
+        raise refusal(400, "malformed_json", f"The body is not JSON: {cause}.") from None
+    if not isinstance(content, dict):
+        raise refusal(400, "malformed_json", "The body is not a JSON object. See /docs.")
+    return content
+
+
+def parsed(kind: type[Body], body: bytes) -> Body:
+    try:
+        return kind.model_validate(decoded(body))
+    except ValidationError as error:
+        first = error.errors()[0]
+        field, *inside = first["loc"] or ("body",)
+        place = f"{field}{''.join(f'[{step}]' for step in inside if isinstance(step, int))}"
+        known = ", ".join(kind.model_fields)
+        message = f"{place!r}: {first['msg'].lower()}. The body's fields are: {known}."
+        raise refusal(422, "invalid_field", message, place) from None
+
+
+def records_in(request: ScoreRequest, most: int) -> list[Record]:
+    if len(request.records) > most:
+        message = f"'records' has over {most:,} items. Send fewer at once, or raise --max-batch."
+        raise refusal(413, "batch_too_large", message, "records")
+    records = []
+    for number, row in enumerate(request.records):
+        place = f"records[{number}]"
+        if is_blank(row.get("question")) or "answer" not in row:
+            name = "answer" if "answer" not in row and "question" in row else "question"
+            message = f"{place}: there is no {name!r}. Add it."
+            raise refusal(422, "invalid_field", message, f"{place}.{name}")
+        try:
+            records.append(Record.from_row(row, place, UNREAD))
+        except InputError as error:
+            raise refusal(422, "invalid_field", str(error), place) from None
+    return list(without_placeholders(records, PLACEHOLDER_LOOK_AHEAD))

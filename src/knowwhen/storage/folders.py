@@ -1,0 +1,139 @@
+"""The folder of a calibrator, or of anything else that is fitted.
+
+Weight files are named after their content, and the JSON file is written last. So saving over a
+folder is one atomic step, and a reader sees the old contents or the new, never a mixture.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from knowwhen.errors import InputError
+from knowwhen.storage.files import check_writable, write_whole
+
+Described = TypeVar("Described", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class FolderKind(Generic[Described]):
+    noun: str
+    command: str  # The one that writes it.
+    description: type[Described]
+    version: int
+
+    @property
+    def file(self) -> str:
+        return f"{self.noun}.json"
+
+
+class _StoredFile(BaseModel):
+    name: Annotated[str, Field(pattern=r"^\w[\w-]*\.\w+$")]  # Never a path out of the folder.
+    sha256: str
+
+
+class _Listing(BaseModel):
+    files: dict[str, _StoredFile]
+
+
+def save_folder(
+    folder: Path, manifest: Described, files: Mapping[str, bytes], kind: FolderKind[Described]
+) -> None:
+    """Write a folder, replacing one that is there and leaving other files alone."""
+    check_writable(folder, folder=True)
+    existed, before = folder.exists(), _listed_names(folder, kind)
+    stored = {role: _name_by_content(role, content) for role, content in files.items()}
+    described = manifest.model_dump(mode="json") | _Listing(files=stored).model_dump()
+    try:
+        for role, content in files.items():
+            write_whole(folder / stored[role].name, content)
+        write_whole(folder / kind.file, f"{json.dumps(described, indent=1)}\n".encode())
+    finally:
+        # Whichever listing is in force now, the files of the other one go.
+        for name in (before | {file.name for file in stored.values()}) - _listed_names(
+            folder, kind
+        ):
+            (folder / name).unlink(missing_ok=True)
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()  # Succeeds only if a failure left it empty.
+
+
+def open_folder(folder: Path, kind: FolderKind[Described]) -> tuple[Described, dict[str, bytes]]:
+    """Return a folder's description and its weight files, checked against their hashes."""
+    described = _read_description(folder, kind)
+    version = described.get("format_version")
+    if not isinstance(version, int) or version < 1:
+        raise damaged(folder / kind.file, "it gives no format version", kind)
+    if version > kind.version:
+        raise InputError(
+            f"{folder / kind.file} has format {version}, which is newer than the format "
+            f"{kind.version} that this knowwhen reads. Upgrade knowwhen, or fit it again."
+        )
+    try:
+        manifest, listing = (
+            kind.description.model_validate(described),
+            _Listing.model_validate(described),
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise damaged(folder / kind.file, f"{field}: {first['msg'].lower()}", kind) from None
+    return manifest, {
+        role: _read_checked(folder, file, kind) for role, file in listing.files.items()
+    }
+
+
+def stored_paths(folder: Path, kind: FolderKind[Any]) -> list[Path]:
+    return [folder / name for name in (kind.file, *_listed_names(folder, kind))]
+
+
+def damaged(path: Path, cause: str, kind: FolderKind[Any]) -> InputError:
+    return InputError(
+        f"{path} is damaged ({cause}). Copy the {kind.noun}'s whole folder again, or fit it again."
+    )
+
+
+def _read_description(folder: Path, kind: FolderKind[Any]) -> dict[str, Any]:
+    path = folder / kind.file
+    if not path.is_file():
+        cause = f"it has no {kind.file}" if folder.is_dir() else "there is no such folder"
+        raise InputError(
+            f"{folder} is not a {kind.noun}: {cause}. Name a folder that `knowwhen {kind.command}` "
+            "wrote."
+        )
+    try:
+        described = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        described = None
+    if not isinstance(described, dict):
+        raise damaged(path, "it is not a whole JSON object", kind)
+    return described
+
+
+def _read_checked(folder: Path, file: _StoredFile, kind: FolderKind[Any]) -> bytes:
+    path = folder / file.name
+    if not path.is_file():
+        raise damaged(folder, f"{file.name} is missing", kind)
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != file.sha256:
+        raise damaged(path, "its content has changed since it was saved", kind)
+    return content
+
+
+def _name_by_content(role: str, content: bytes) -> _StoredFile:
+    digest, path = hashlib.sha256(content).hexdigest(), Path(role)
+    return _StoredFile(name=f"{path.stem}-{digest[:12]}{path.suffix}", sha256=digest)
+
+
+def _listed_names(folder: Path, kind: FolderKind[Any]) -> set[str]:
+    try:
+        listing = _Listing.model_validate(_read_description(folder, kind))
+    except (InputError, ValidationError):
+        return set()
+    return {file.name for file in listing.files.values()}
