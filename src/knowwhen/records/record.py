@@ -7,7 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from knowwhen.errors import InputError
-from knowwhen.records.fields import PARSERS, DoubtError, is_blank
+from knowwhen.records.fields import (
+    PARSERS,
+    DoubtError,
+    is_blank,
+    parse_label,
+    parse_passages,
+    parse_texts,
+)
 
 Row = dict[str, Any]
 Decision = Literal["answer", "abstain"]
@@ -20,6 +27,7 @@ SIGNAL_FIELDS = frozenset(
 SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
 )
+AUDIT, CALIBRATOR = "audit", "calibrator"  # The columns that a service adds to its log.
 
 
 def field_error(place: str, name: str, value: object, problem: ValueError) -> InputError:
@@ -34,7 +42,11 @@ def mean_probability(logprobs: Sequence[float]) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """The typed fields of a row. None or an empty value means that the row lacks the field."""
+    """One answer to one question: the typed fields of a row.
+
+    None or an empty value means that the row lacks the field. The properties read columns that
+    commands write. They refuse no value, so a user's column of the same name stays theirs.
+    """
 
     question: str = ""
     answer: str = ""
@@ -84,7 +96,84 @@ class Record:
             return mean_probability(self.token_logprobs)
         return self.answer_probability
 
+    @property
+    def has_answer(self) -> bool:
+        """Whether the row has an `answer` field at all, even an empty one."""
+        return "answer" in self.row
+
+    @property
+    def has_confidence_reply(self) -> bool:
+        """Whether the model replied to a request for its confidence, even with empty text."""
+        return self.row.get("confidence_reply") is not None
+
+    @property
+    def all_samples(self) -> tuple[str, ...]:
+        """The samples with the empty ones kept, since each of those took a call too."""
+        cell = self.row.get("samples")
+        return self.samples if is_blank(cell) else parse_texts(cell)
+
+    @property
+    def all_passages(self) -> tuple[str, ...]:
+        """The passages with the empty ones kept, so that they are numbered as the user counts."""
+        cell = self.row.get("context")
+        given = () if is_blank(cell) else parse_passages(cell)
+        return given if tuple(filter(None, given)) == self.context else self.context
+
+    @property
+    def answer_status(self) -> str:
+        """Why `generate` got no whole answer, such as 'refused' or 'truncated'."""
+        return self._text("answer_status")
+
+    @property
+    def grader(self) -> str:
+        """The name of the rule or judge that graded the answer."""
+        return self._text("grader")
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a cascade wanted another sample when the row was scored."""
+        return str(self.row.get("in_doubt")).lower() in ("true", "1")
+
+    @property
+    def served_by(self) -> object:
+        """The id of the calibrator that scored the row, if it is from a service's log."""
+        return self._logged(CALIBRATOR)
+
+    @property
+    def audit(self) -> bool | None:
+        """Whether a service drew the row for audit.
+
+        It is None if the row is not from a service's log, or its `audit` column holds no such mark.
+        """
+        mark = self._logged(AUDIT)
+        try:
+            return None if is_blank(mark) or self.served_by is None else parse_label(mark)
+        except ValueError:
+            return None
+
+    @property
+    def is_volunteered(self) -> bool:
+        """Whether a service logged the row without drawing it, so its label is no fair sample."""
+        return self.audit is False
+
     def with_label(self, correct: bool, grader: str) -> Self:
+        """Return a copy that is graded."""
         return replace(
             self, correct=correct, row={**self.row, "correct": correct, "grader": grader}
         )
+
+    def with_samples(self, samples: Sequence[str]) -> Self:
+        """Return a copy that has these samples. Empty ones show only in `all_samples`."""
+        filled = tuple(text for text in samples if not is_blank(text))
+        return replace(self, samples=filled, row={**self.row, "samples": list(samples)})
+
+    def _text(self, column: str) -> str:
+        cell = self.row.get(column)
+        return cell if isinstance(cell, str) else ""
+
+    def _logged(self, column: str) -> object:
+        # A log may come back from a spreadsheet or a database with its headers in capitals.
+        for spelling in (column, column.title(), column.upper()):
+            if spelling in self.row:
+                return self.row[spelling]
+        return None
