@@ -1,6 +1,8 @@
 import errno
+import json
 
 import pytest
+import safetensors.numpy
 
 from knowwhen import KnowwhenWarning
 from knowwhen.storage.checkpoints import Checkpoints
@@ -16,3 +18,20 @@ def test_a_full_disk_leaves_no_empty_folder_and_costs_no_earlier_progress(tmp_pa
         with pytest.warns(KnowwhenWarning, match="No space left"):
             Checkpoints(tmp_path / name).write("second", b"lost")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["first", "old"]
+
+
+def test_a_checkpoint_is_parsed_and_a_missing_one_is_none(tmp_path):
+    Checkpoints(tmp_path).write("step.json", b"[1]")
+
+    assert Checkpoints(tmp_path).load("step.json", json.loads) == [1]
+    assert Checkpoints(tmp_path).load("other.json", json.loads) is None
+    assert Checkpoints(None).load("step.json", json.loads) is None
+
+
+@pytest.mark.parametrize("parse", [json.loads, safetensors.numpy.load])
+@pytest.mark.parametrize("content", [b"", b"[1, "])
+def test_a_damaged_checkpoint_is_warned_of_and_done_again(tmp_path, parse, content):
+    (tmp_path / "step").write_bytes(content)
+
+    with pytest.warns(KnowwhenWarning, match="step in .* is damaged"):
+        assert Checkpoints(tmp_path).load("step", parse) is None

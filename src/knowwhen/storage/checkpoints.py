@@ -4,20 +4,40 @@ A file is named by a hash of all that led to it, so no other data or settings ca
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+from safetensors import SafetensorError
 
 from knowwhen.errors import InputError, warn
 from knowwhen.storage.files import StrPath, write_whole
 
-OWN_FILE = re.compile(r"[a-z]+-[0-9a-f]{20}\.(json|safetensors)|\.knowwhen-\w+\.tmp")
+Progress = TypeVar("Progress")
+
+CHECKPOINT_FILE = re.compile(r"[a-z]+-[0-9a-f]{20}\.(json|safetensors)|\.knowwhen-\w+\.tmp")
 
 
 class Checkpoints:
-    """Without a folder, it keeps nothing."""
+    """Named files of progress, for resuming a long job. Without a folder, nothing is kept."""
 
     def __init__(self, folder: StrPath | None) -> None:
         self.folder = None if folder is None else Path(folder)
+
+    def load(self, name: str, parse: Callable[[bytes], Progress]) -> Progress | None:
+        """Return a checkpoint as `parse` reads it, or None if that work must be done anew.
+
+        If `parse` raises a ValueError, TypeError, KeyError or SafetensorError, the checkpoint is
+        damaged, and a warning says so.
+        """
+        if (content := self.read(name)) is None:
+            return None
+        try:
+            return parse(content)
+        except (ValueError, TypeError, KeyError, SafetensorError):
+            self.warn_of_damage(name)
+            return None
 
     def read(self, name: str) -> bytes | None:
         if self.folder and (self.folder / name).is_file():
@@ -25,6 +45,7 @@ class Checkpoints:
         return None
 
     def write(self, name: str, content: bytes) -> None:
+        """Keep a checkpoint. If that fails, warn once, and let the job go on without any."""
         if self.folder is None:
             return
         try:
@@ -41,6 +62,7 @@ class Checkpoints:
 
 
 def beside(output: Path) -> Path:
+    """Return the folder for the checkpoints of the job that writes `output`."""
     return Path(f"{output.resolve()}.checkpoints")
 
 
@@ -48,6 +70,6 @@ def clear(folder: Path) -> None:
     """Remove the checkpoints, and their folder unless it holds anything else."""
     with suppress(OSError):
         for path in folder.iterdir():
-            if OWN_FILE.fullmatch(path.name):
+            if CHECKPOINT_FILE.fullmatch(path.name):
                 path.unlink()
         folder.rmdir()

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from knowwhen.terminal.wrapping import wrap
@@ -49,14 +49,36 @@ class Document:
     tables: Sequence[Table]
 
 
+def format_table(
+    rows: Iterable[Sequence[str]], *, right: Container[int] = (), wrap_last: bool = False
+) -> str:
+    """Lay out rows as indented columns, two spaces apart. A header is simply the first row.
+
+    Args:
+        rows: The text of each cell. All rows have the same length.
+        right: The positions of the columns that are aligned to the right, as numbers are.
+        wrap_last: Whether the last column holds prose, which goes on below itself when long.
+    """
+    table = list(rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for row in table:
+        cells = [
+            text.rjust(width) if position in right else text.ljust(width)
+            for position, (text, width) in enumerate(zip(row, widths, strict=True))
+        ]
+        start = "  ".join(["", *cells[:-1], ""])
+        line = (start + cells[-1]).rstrip()
+        lines.append(wrap(line, " " * len(start)) if wrap_last else line)
+    return "\n".join(lines)
+
+
 def table_as_text(table: Table) -> str:
     def shown(cell: Cell) -> str:
         return f"{cell.text}{'*' if cell.strong else ' '}{cell.detail}"
 
     rows = [table.header, *([shown(cell) for cell in row] for row in table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n".join([table.title, *lines])
+    return f"{table.title}\n{format_table(rows)}"
 
 
 def as_text(document: Document) -> str:
