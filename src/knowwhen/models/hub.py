@@ -1,28 +1,61 @@
-"""Where a Hugging Face model is: in a folder, on the hub, or in the cache if the hub is away."""
+"""Find a Hugging Face model: in a folder, in the local cache, or on the hub."""
 
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+import huggingface_hub  # Its parts load on first use, so a model in a folder never waits for them.
 
 from knowwhen.errors import InputError
 
-CONFIG = "config.json"
-SECONDS_WITH_A_COPY, SECONDS_WITHOUT = 3, 30
+CONFIG_FILE = "config.json"
+TIMEOUT_WITH_A_COPY, TIMEOUT_WITHOUT = 3, 30  # In seconds.
+
+
+def local_folder(name: str) -> Path | None:
+    """Return the folder that a model's name stands for, or None if there is no such folder."""
+    folder = Path(name).expanduser()
+    return folder if folder.is_dir() else None
+
+
+def hub_file(
+    name: str, file: str, revision: str | None = None, *, download: bool = False
+) -> Path | None:
+    """Return the cached copy of a repository's file, fetching it if `download` is set."""
+    try:
+        path = huggingface_hub.hf_hub_download(
+            name, file, revision=revision, local_files_only=not download
+        )
+    except Exception:  # The hub's client passes on whatever its HTTP library raises.
+        return None
+    return Path(path)
+
+
+def ask_hub(
+    name: str, file: str, timeout: float | None = None
+) -> Literal["found", "refused", "unreachable", "bad name"]:
+    """Ask the hub for a file, once. With no network, a download would spend minutes on retries."""
+    try:
+        url = huggingface_hub.hf_hub_url(name, file)
+    except ValueError:
+        return "bad name"
+    try:
+        huggingface_hub.get_hf_file_metadata(
+            url, timeout=timeout or huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT
+        )
+    except Exception as error:
+        return "unreachable" if getattr(error, "response", None) is None else "refused"
+    return "found"
 
 
 def source_of(name: str, hint: str = "") -> str:
     """Return what Transformers should load: a folder, or a hub name. `hint` is a further remedy."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
+    if folder := local_folder(name):
         return str(folder)
     try:
         return _hub_or_cache(name)
-    except ValueError:
-        cause = "it is neither a folder nor a name that the hub could have"
-    except ConnectionError:
-        cause = "it is not on this machine, and the hub cannot be reached"
-    raise not_loaded(name, cause, hint)
+    except LookupError as error:
+        raise not_loaded(name, str(error), hint) from None
 
 
 def not_loaded(name: str, cause: str, hint: str = "") -> InputError:
@@ -34,14 +67,13 @@ def not_loaded(name: str, cause: str, hint: str = "") -> InputError:
 
 @cache
 def _hub_or_cache(name: str) -> str:
-    """Ask once. With no network, Transformers would spend minutes on retries for each file."""
-    url, cached = hf_hub_url(name, CONFIG), try_to_load_from_cache(name, CONFIG)
-    copy = str(Path(cached).parent) if isinstance(cached, str) else ""
-    try:
-        get_hf_file_metadata(url, timeout=SECONDS_WITH_A_COPY if copy else SECONDS_WITHOUT)
-    except Exception as error:  # The hub's client passes on whatever its HTTP library raises.
-        if copy:
-            return copy
-        if getattr(error, "response", None) is None:
-            raise ConnectionError from None
+    """Return the name if the hub answers, and otherwise the folder of the cached copy."""
+    config = hub_file(name, CONFIG_FILE)
+    status = ask_hub(name, CONFIG_FILE, TIMEOUT_WITH_A_COPY if config else TIMEOUT_WITHOUT)
+    if config and status != "found":
+        return str(config.parent)
+    if status == "bad name":
+        raise LookupError("it is neither a folder nor a name that the hub could have")
+    if status == "unreachable":
+        raise LookupError("it is not on this machine, and the hub cannot be reached")
     return name

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from knowwhen.errors import InputError, check_extra, check_range
+from knowwhen.errors import InputError, check_extra, check_range, setting
 from knowwhen.models import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_CONCURRENCY,
@@ -120,6 +120,12 @@ def altered(model: Model, prefix: bytes | None, control: Control | None) -> Mode
             "hides. Give a local model."
         )
     return replace(AlteredModel(**vars(model)), prefix=prefix, control=control)
+
+
+def no_chat_setting() -> str:
+    """Name, for a message, the setting that sends a prompt without a chat template."""
+    name = setting("chat", flag="--no-chat")
+    return name if name.startswith("--") else setting("chat", False)
 
 
 def is_local(name: str) -> bool:

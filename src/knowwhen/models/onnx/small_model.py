@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from knowwhen.errors import InputError, check_extra, tell
+from knowwhen.errors import InputError, check_extra, setting, tell
 from knowwhen.models.onnx.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
 from knowwhen.models.onnx.encoder_files import INT8, EncoderFiles, Role, find_encoder
 from knowwhen.models.onnx.runtime import open_session, usable_cores
@@ -62,9 +62,10 @@ class SmallModel(ABC):
         model = cls(name, revision, identity.is_onnx)
         own = model.identity
         if (own.sha256, own.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
+            restore = cls.role.how_to_restore.format(setting(cls.role.argument))
             raise InputError(
                 f"The files of the {cls.role.noun} {own.name} differ from those that the "
-                f"calibrator was fitted with. {cls.role.way_back} {identity.name}, or fit again."
+                f"calibrator was fitted with. {restore} {identity.name}, or fit again."
             )
         return model
 
@@ -100,7 +101,7 @@ class SmallModel(ABC):
             cause = (str(error) or repr(error)).splitlines()[0]
             raise InputError(
                 f"The {self.role.noun} {self.files.name} does not run ({cause}). Download or "
-                f"export it again, or choose another with {self.role.flag}."
+                f"export it again, or choose another with {setting(self.role.argument)}."
             ) from None
 
     def _graph(self, files: EncoderFiles) -> Path:

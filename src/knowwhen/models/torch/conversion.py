@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
-from knowwhen.models.torch.loading import quietly
+from knowwhen.models.torch.loading import encoder_class, from_pretrained, quietly
 from knowwhen.storage.files import write_whole
 
 
@@ -29,9 +28,9 @@ class _FirstOutput(torch.nn.Module):
 
 
 def convert(folder: Path, target: Path, *, classifies: bool) -> None:
-    kind = transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModel
-    with quietly():
-        model = kind.from_pretrained(folder, dtype=torch.float32, use_safetensors=True)
+    """Write the encoder or classifier in `folder` to `target` as an ONNX file."""
+    kind = encoder_class(classifies)
+    model = from_pretrained(kind, str(folder), dtype=torch.float32, use_safetensors=True)
     ids, mask = example_batch(4)
     program = trace(_FirstOutput(model), (ids, mask, torch.zeros_like(ids)))
     write_whole(target, program.model_proto.SerializeToString())

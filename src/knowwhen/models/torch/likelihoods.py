@@ -14,14 +14,8 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from knowwhen.errors import InputError
 from knowwhen.models.specs import LocalModel
-from knowwhen.models.torch.loading import (
-    as_chat,
-    decode_plainly,
-    load_language_model,
-    padded,
-    pick_device,
-    positions_of,
-)
+from knowwhen.models.torch.loading import load_language_model, pick_device
+from knowwhen.models.torch.tokenizing import as_chat, decode_plainly, padded, positions_of
 
 Ids = Sequence[int]
 

@@ -12,15 +12,9 @@ from knowwhen.models.interface import Failure, Reply, Request
 from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT, AlteredModel, LocalModel
 from knowwhen.models.torch.altering import from_bytes, randomise, with_prefix
 from knowwhen.models.torch.decoding import Decoder, Draft
-from knowwhen.models.torch.loading import (
-    as_chat,
-    decode_plainly,
-    load_language_model,
-    padded,
-    pick_device,
-    positions_of,
-)
+from knowwhen.models.torch.loading import load_language_model, pick_device
 from knowwhen.models.torch.memory import is_out_of_memory
+from knowwhen.models.torch.tokenizing import as_chat, decode_plainly, padded, positions_of
 
 
 class LocalBackend:
