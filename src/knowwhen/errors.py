@@ -14,11 +14,31 @@ _in_command = False  # A global, since the threads that a command starts must se
 
 
 class InputError(ValueError):
-    """Something that the user gave cannot be used. The message says where, why and what to do."""
+    """A file, row or setting that cannot be used. The message says where, why and what to do.
+
+    It is a `ValueError`. A command prints its message and exits with code 2.
+
+    Example:
+        >>> try:
+        ...     knowwhen.load("no-such-folder")
+        ... except knowwhen.InputError as error:
+        ...     print(error)
+        no-such-folder is not a calibrator: there is no such folder. ...
+    """
 
 
 class KnowwhenWarning(UserWarning):
-    """The work went on, but its result may not mean what the user expects."""
+    """The category of every warning: the work went on, but its result may surprise you.
+
+    Example:
+        Treat these warnings as errors, as an unattended job might:
+
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=knowwhen.KnowwhenWarning):
+        ...     rows = knowwhen.grade("graded.jsonl")
+        >>> len(rows)
+        300
+    """
 
 
 def warn(message: str) -> None:
