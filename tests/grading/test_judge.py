@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 import knowwhen
 from knowwhen import InputError, LocalModel, generate, judge
-from knowwhen.grading.judge import FORM
-from knowwhen.grading.verdicts import parse_verdict
+from knowwhen.grading.judge import FORM, parse_verdict
 
 VERDICTS = {
     "They match.\nVerdict: correct": True,

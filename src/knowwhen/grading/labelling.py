@@ -1,15 +1,13 @@
-"""A person's verdicts on answers, each saved as it is given."""
+"""Asking a person for verdicts: which answer comes next, how it is shown, and what is written."""
 
-import json
-import os
 import shlex
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from knowwhen.errors import InputError, count, warn
-from knowwhen.records.audits import audit_mark
+from knowwhen.errors import InputError, count
+from knowwhen.grading.label_store import LabelStore, key_of, store_path
 from knowwhen.records.formats.extensions import is_gzipped
 from knowwhen.records.formats.text import STANDARD_INPUT
 from knowwhen.records.listing import is_several
@@ -21,67 +19,60 @@ from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.terminal.wrapping import WIDTH, wrap
 from knowwhen.text.words import without_middle
 
-FORMAT_VERSION = 1
 GRADER = "person"
 LONGEST_SHOWN = 1200
 INDENT = " " * 11
 ENOUGH_TO_FIT = 100
 
 
-def key_of(record: Record) -> str:
-    """A verdict follows its answer when the file is sorted or grows, and covers its repeats."""
-    return fingerprint(record.question, record.context, record.choices, record.answer)
-
-
 class Labelling:
+    """One sitting in which a person labels the answers that have no label yet."""
+
     def __init__(self, records: Sequence[Record], output: Path, seed: int) -> None:
         self._records, self._output = records, output
-        self._journal = journal_of(output)
-        self._verdicts = _read_journal(self._journal)
+        self._store = LabelStore(store_path(output))
+        verdicts = self._store.verdicts
         unlabelled = {key_of(record): record for record in records if record.correct is None}
         self._keys = list(unlabelled)
         # In random order, whatever part gets labelled is a fair sample. A service's audits go
         # first, and skipped answers last.
-        due = (key for key in unlabelled if self._verdicts.get(key) is None)
-        audited = {key_of(record) for record in records if audit_mark(record)}
+        due = (key for key in unlabelled if verdicts.get(key) is None)
+        audited = {key_of(record) for record in records if record.audit}
         order = sorted(
-            due, key=lambda key: (key in self._verdicts, key not in audited, fingerprint(seed, key))
+            due, key=lambda key: (key in verdicts, key not in audited, fingerprint(seed, key))
         )
         self._waiting = deque(unlabelled[key] for key in order)
         self._done: list[Record] = []
 
     @property
     def current(self) -> Record | None:
+        """The answer to label next, or None when there is none left."""
         return self._waiting[0] if self._waiting else None
 
     def mark(self, verdict: bool | None) -> None:
-        """None skips the answer."""
-        self._save(self._waiting[0], verdict)
+        """Save a verdict on the current answer, and move on. None skips the answer."""
+        self._store.save(self._waiting[0], verdict)
         self._done.append(self._waiting.popleft())
 
     def undo(self) -> bool:
+        """Take back the last verdict of this sitting, and tell whether there was one."""
         if not self._done:
             return False
-        self._save(self._done[-1], None)
+        self._store.save(self._done[-1], None)
         self._waiting.appendleft(self._done.pop())
         return True
 
-    def _save(self, record: Record, verdict: bool | None) -> None:
-        entry = {"format_version": FORMAT_VERSION, "answer": key_of(record), "correct": verdict}
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
-        with self._journal.open("ab") as stream:
-            # A line opens with its break, so that it never joins one that a crash cut short.
-            stream.write(f"\n{json.dumps(entry)}".encode())
-            stream.flush()
-            os.fsync(stream.fileno())
-        self._verdicts[key_of(record)] = verdict
-
     def shown(self, *, whole: bool) -> str:
-        """A confidence would sway the verdict that it is later judged by, so none is shown."""
+        """Lay out the current answer for the terminal, with long parts shortened unless `whole`.
+
+        Its confidence is not shown, as that would sway the verdict that it is later judged by.
+        """
         record = self._waiting[0]
-        verdicts = [own for key in self._keys if (own := self._verdicts.get(key)) is not None]
+        verdicts = [
+            verdict for verdict in map(self._store.verdicts.get, self._keys) if verdict is not None
+        ]
         tally = f"{len(verdicts):,} of {len(self._keys):,} labelled, {sum(verdicts):,} right"
-        options = (f"{chr(ord('A') + n % 26)}. {own}" for n, own in enumerate(record.choices))
+        options = (f"{chr(ord('A') + n % 26)}. {text}" for n, text in enumerate(record.choices))
         parts = {
             "Context": "\n\n".join(record.context),
             "Question": "\n".join([record.question, *options]),
@@ -98,23 +89,26 @@ class Labelling:
         return "\n\n".join(blocks)
 
     def labelled(self) -> list[Record]:
-        verdicts = (self._verdicts.get(key_of(record)) for record in self._records)
-        return [
-            record.with_label(own, GRADER) if record.correct is None and own is not None else record
-            for record, own in zip(self._records, verdicts, strict=True)
-        ]
+        """Return every record, with the person's verdict on those that had no label."""
+        records = []
+        for record in self._records:
+            verdict = self._store.verdicts.get(key_of(record)) if record.correct is None else None
+            records.append(record if verdict is None else record.with_label(verdict, GRADER))
+        return records
 
     def write(self) -> None:
-        if self._journal.exists():
+        """Write the output file, unless no verdict was ever given."""
+        if self._store.path.exists():
             write_rows(self._output, (record.row for record in self.labelled()))
 
     def summary(self) -> str:
+        """Say how many rows have a label, and what to do next."""
         labels = [record.correct for record in self.labelled() if record.correct is not None]
         said = f"{len(labels):,} of {count(len(self._records), 'row')} have a label"
         lines = [f"{said}: {sum(labels):,} right and {len(labels) - sum(labels):,} wrong."]
         if len(labels) < len(self._records):
             lines[0] += " The same command goes on."
-        if not self._journal.exists():
+        if not self._store.path.exists():
             return f"{lines[0]} Wrote nothing."
         fit = f"knowwhen fit {shlex.quote(str(self._output))} -o calibrator"
         more = "Next" if len(labels) >= ENOUGH_TO_FIT else f"With {ENOUGH_TO_FIT} or more, run"
@@ -123,7 +117,7 @@ class Labelling:
 
 @contextmanager
 def labelling(file: Path, output: Path | None, seed: int) -> Iterator[Labelling]:
-    """The output is written at the end, however that comes, from verdicts that are safe already."""
+    """Open a sitting on a file, and write its output at the end, however that comes."""
     if str(file) == STANDARD_INPUT or (output and is_stream(output)):
         raise InputError("`label` takes its verdicts from the terminal. Name files, and not -.")
     if output is None and is_several(file):
@@ -131,37 +125,17 @@ def labelling(file: Path, output: Path | None, seed: int) -> Iterator[Labelling]
     plain = file.with_suffix("") if is_gzipped(file) else file
     output = output or plain.with_name(f"{plain.stem}-labelled.jsonl")
     check_format(output)
-    for path in (output, journal_of(output)):
+    for path in (output, store_path(output)):
         check_writable(path)
     if output.resolve() == file.resolve():
         raise InputError(f"{output} is the file to label. Choose another name for the output.")
-    if output.exists() and not journal_of(output).exists():
+    if output.exists() and not store_path(output).exists():
         raise InputError(
-            f"{output} exists without {journal_of(output).name}, so any labels in it would be "
+            f"{output} exists without {store_path(output).name}, so any labels in it would be "
             "lost. To go on from it, label that file. Otherwise choose another -o."
         )
-    work = Labelling(list(read_records(file, unread=SCORE_FIELDS | SIGNAL_FIELDS)), output, seed)
+    session = Labelling(list(read_records(file, unread=SCORE_FIELDS | SIGNAL_FIELDS)), output, seed)
     try:
-        yield work
+        yield session
     finally:
-        work.write()
-
-
-def journal_of(output: Path) -> Path:
-    return output.with_name(f"{output.name}.verdicts")
-
-
-def _read_journal(path: Path) -> dict[str, bool | None]:
-    verdicts = {}
-    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), start=1):
-        try:
-            entry = json.loads(line) if line else None
-            if entry and entry["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer knowwhen. Upgrade knowwhen.")
-            if entry:
-                verdicts[str(entry["answer"])] = {True: True, False: False}.get(entry["correct"])
-        except InputError:
-            raise
-        except (ValueError, TypeError, KeyError):
-            warn(f"{path}, line {number} is damaged, so its answer may be asked again.")
-    return verdicts
+        session.write()

@@ -28,8 +28,7 @@ def chosen_option(text: str, choices: Sequence[str]) -> int | None:
     """
     if (position := _named_alone(text, choices)) is not None:
         return position
-    marked = conclusion(text)
-    if marked is not None:
+    if (marked := conclusion(text)) is not None:
         text = marked
         if (position := _named_alone(text, choices)) is not None:
             return position
@@ -46,7 +45,10 @@ def chosen_option(text: str, choices: Sequence[str]) -> int | None:
 
 
 def referenced_option(reference: str, choices: Sequence[str]) -> int | None:
-    """In a reference, unlike a reply to lettered options, an option's text outranks a letter."""
+    """Return the position of the option that a reference names.
+
+    In a reference, unlike a reply to lettered options, an option's text outranks a letter.
+    """
     texts = [choice.strip() for choice in choices]
     wanted = reference.strip()
     return texts.index(wanted) if wanted and wanted in texts else chosen_option(reference, choices)
@@ -75,10 +77,10 @@ def _named_alone(text: str, choices: Sequence[str]) -> int | None:
 
 
 def _worded_in(text: str, choices: Sequence[str]) -> int | None:
+    """Return the position of the only option whose wording the text contains."""
     said = words(text)
-    named = {
-        i: option for i, option in enumerate(map(words, choices)) if contains_run(said, option)
-    }
+    options = enumerate(map(words, choices))
+    named = {position: option for position, option in options if contains_run(said, option)}
     # "New York" also contains the option "York".
     widest = [
         position
@@ -89,5 +91,6 @@ def _worded_in(text: str, choices: Sequence[str]) -> int | None:
 
 
 def _lettered(letter: str, choices: Sequence[str]) -> int | None:
+    """Return the position that a letter stands for, unless there are too few options."""
     position = ord(letter.upper()) - ord("A")
     return position if not choices or position < len(choices) else None

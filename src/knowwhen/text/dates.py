@@ -19,7 +19,7 @@ DATE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Date:
-    """None stands for a part that the text leaves out."""
+    """A date as a text gives it. None stands for a part that the text leaves out."""
 
     year: int | None
     month: int | None
@@ -52,6 +52,7 @@ def sole_date(text: str) -> Date | None:
 
 
 def _date_of(match: re.Match[str]) -> Date:
+    """Return the date in a match of DATE."""
     year = match["iso_year"] or match["year"] or match["year_alone"]
     day = match["iso_day"] or match["day_first"] or match["day"]
     month = int(match["iso_month"]) if match["iso_month"] else None

@@ -63,6 +63,7 @@ def sole_number(text: str) -> float | None:
 
 
 def _spelled_value(match: re.Match[str]) -> str:
+    """Return the digits for a match of SPELLED: '206' for 'two hundred and six'."""
     total = part = 0
     for word in re.findall(r"[a-z]+", match[0]):
         if word in SCALES:

@@ -65,5 +65,6 @@ def is_refusal(text: str) -> bool:
 
 
 def _clauses(text: str) -> list[str]:
+    """Split a text into folded clauses, at sentence ends and at words such as 'but'."""
     parts = (part for line in sentences(text) for part in CLAUSE_BREAK.split(fold(line)))
     return [clause for part in parts if (clause := part.strip())]

@@ -44,6 +44,7 @@ def terms(text: str) -> tuple[str, ...]:
 
 
 def is_number(term: str) -> bool:
+    """Tell whether a term stands for a number."""
     return term[-1].isdigit()
 
 
@@ -65,4 +66,5 @@ def share_found(wanted: Collection[str], others: Collection[str]) -> float:
 
 @lru_cache(maxsize=2**15)
 def _stems(word: str) -> tuple[str, ...]:
+    """Return a word's stem, or several where it is short for several words."""
     return tuple(ENDING.sub("", part) for part in SHORT_FORMS.get(word, word).split())

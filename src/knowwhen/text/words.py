@@ -36,11 +36,12 @@ def words(text: str) -> list[str]:
 
 
 def sentences(text: str) -> list[str]:
+    """Split a text into sentences. Initials and decimals do not end one."""
     return [sentence for part in SENTENCE_END.split(text) if (sentence := part.strip())]
 
 
 def without_middle(text: str, longest: int, joint: str) -> str:
-    """Keep both ends of a text that is too long, since conclusions come last."""
+    """Shorten a text by cutting out its middle. The end stays, since conclusions come last."""
     half = longest // 2
     return text if len(text) <= longest else f"{text[:half]}{joint}{text[-half:]}"
 

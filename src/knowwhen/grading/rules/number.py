@@ -1,4 +1,4 @@
-"""Answers that are numbers."""
+"""Grading of answers that are numbers."""
 
 import math
 import re
@@ -19,7 +19,7 @@ ROUNDING = 0.011  # The most that rounding may move a figure, relative to its si
 
 
 def grade_number(record: Record) -> bool:
-    """The answer's final number equals a reference's."""
+    """Pass an answer whose final number equals a reference's."""
     if not any(map(numbers, record.references)):
         raise InputError(
             f"{record.place}: no reference holds a number. Correct the references, or use the "
@@ -38,11 +38,12 @@ def stated_numbers(record: Record, *, final_only: bool) -> list[float]:
     if "=" in answer and (result := numbers(answer.rsplit("=", 1)[1])):
         return [result[0], *_not_asked(result[1:], record)][-1:]
     stated = numbers(answer)
-    news = _not_asked(stated, record) or stated[-1:]
-    return news[-1:] if final_only else news
+    new_numbers = _not_asked(stated, record) or stated[-1:]
+    return new_numbers[-1:] if final_only else new_numbers
 
 
 def matches_a_reference(values: list[float], record: Record) -> bool:
+    """Tell whether one of the values equals the last number of a reference."""
     in_percent = bool(PERCENT.search(record.answer))
     for reference in record.references:
         # 50% may be written 50 or 0.5.
@@ -54,7 +55,7 @@ def matches_a_reference(values: list[float], record: Record) -> bool:
 
 
 def _not_asked(values: list[float], record: Record) -> list[float]:
-    """Take out each of the question's numbers once: 49 / 7 may well be 7."""
+    """Return the values without the question's numbers, each taken out once: 49 / 7 may be 7."""
     remaining = list(values)
     for asked in numbers(record.question):
         if asked in remaining:
@@ -63,7 +64,7 @@ def _not_asked(values: list[float], record: Record) -> list[float]:
 
 
 def _is_same_or_rounded(one: float, other: float) -> bool:
-    """Either figure may be the other rounded to two or more decimals."""
+    """Tell whether two figures are equal, or one is the other rounded to two or more decimals."""
     if math.isclose(one, other, rel_tol=1e-12):
         return True
     return math.isclose(one, other, rel_tol=ROUNDING) and any(

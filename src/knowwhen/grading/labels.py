@@ -1,0 +1,146 @@
+"""Giving rows their `correct` label by rule, and counting what that did."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from knowwhen.errors import InputError, count, look_up, setting, warn
+from knowwhen.grading.rules.registry import GRADERS
+from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
+from knowwhen.records.sources import Source, read_records, source_name
+from knowwhen.records.writing import write_rows
+from knowwhen.terminal.progress import progress
+
+JUDGE = "judge"  # Not among the rule-based graders, as it needs a model and a journal.
+
+
+@dataclass
+class LabelCounts:
+    """What one pass of a grader did to the labels of a file."""
+
+    grader: str
+    regrade: bool
+    graded: int = 0
+    kept: int = 0
+    ungraded: int = 0
+    changed: int = 0
+    right: int = 0
+
+    def add(self, label: bool | None, verdict: bool | None) -> None:
+        """Count a row by the label that it had, and by the grader's verdict if there is one."""
+        self.graded += verdict is not None
+        self.kept += verdict is None and label is not None
+        self.ungraded += verdict is None and label is None
+        self.changed += verdict is not None and label is (not verdict)
+        self.right += bool(label if verdict is None else verdict)
+
+    def summary(self) -> str:
+        """Say in a few sentences how many rows were graded, and how many are right."""
+        parts = [f"Graded {count(self.graded, 'answer')} with the {self.grader} grader."]
+        if self.changed:
+            parts.append(f"That changed {count(self.changed, 'label')}.")
+        if self.kept:
+            remedy = "" if self.regrade else f"; {setting('regrade')} replaces them"
+            parts.append(f"Kept {count(self.kept, 'existing label')}{remedy}.")
+        if with_label := self.graded + self.kept:
+            parts.append(f"{self.right / with_label:.1%} of the answers are right.")
+        return " ".join(parts)
+
+
+def grade(data: Source, *, grader: str = "auto", regrade: bool = False) -> list[Row]:
+    """Mark each answer right or wrong by comparing it with its references.
+
+    Args:
+        data: The answers: a path, dicts, a DataFrame or a Dataset. A row without `references`
+            stays as it is.
+        grader: "auto" picks the rule that suits each row. The others are "exact", "rouge",
+            "number" and "choice". To have a language model decide, call `judge`.
+        regrade: Whether to replace the labels that rows already have.
+
+    Returns:
+        Every row, in order. Those that were graded have `correct`, and the `grader` that decided.
+
+    Raises:
+        InputError: The data cannot be read, no row has a label or a reference, there is no such
+            grader, or a reference does not suit the grader.
+
+    Example:
+        >>> row = {"question": "Who wrote Emma?", "answer": "Austen", "references": ["Jane Austen"]}
+        >>> knowwhen.grade([row])[0]["correct"]
+        True
+    """
+    return list(_graded_rows(data, LabelCounts(grader, regrade)))
+
+
+def grade_file(file: Path, output: Path, grader: str, regrade: bool) -> str:
+    """Grade a file into another, one row at a time, and return a summary."""
+    counts = LabelCounts(grader, regrade)
+    write_rows(output, _graded_rows(file, counts))
+    return counts.summary()
+
+
+def labelled(records: Iterable[Record], source: str) -> list[Record]:
+    """Return the records that have a label, after grading those that have only references."""
+    counts = LabelCounts("auto", regrade=False)
+    graded = _graded(_without_unjudged(records), source, counts, "are left out")
+    kept = [record for record in graded if record.correct is not None]
+    if volunteered := [record for record in kept if record.is_volunteered]:
+        warn(
+            f"{volunteered[0].place}: this label was volunteered, and people report some answers "
+            f"more readily than others. Such rows: {len(volunteered):,} of {len(kept):,}. They may "
+            "skew confidences and figures, but play no part in a guarantee."
+        )
+    return kept
+
+
+def _graded_rows(data: Source, counts: LabelCounts) -> Iterator[Row]:
+    if counts.grader == JUDGE:
+        raise InputError("The judge needs a model and an output file. Call `knowwhen.judge`.")
+    records = read_records(data, unread=SCORE_FIELDS | SIGNAL_FIELDS | {"context", "reasoning"})
+    graded = _graded(records, source_name(data), counts, "stay ungraded")
+    return (dict(record.row) for record in graded)
+
+
+def _graded(
+    records: Iterable[Record], source: str, counts: LabelCounts, fate_of_ungraded: str
+) -> Iterator[Record]:
+    """Yield every record, with a new label where one is due, and then warn of those with none."""
+    rule = look_up("grader", counts.grader, GRADERS, also=[JUDGE])
+    first_ungraded = ""
+    with progress("Reading labels") as bar:
+        for record in records:
+            is_due = record.references and (counts.regrade or record.correct is None)
+            verdict = rule(record) if is_due else None
+            counts.add(record.correct, verdict)
+            if counts.ungraded and not first_ungraded:
+                first_ungraded = record.place
+            bar.update()
+            yield record if verdict is None else record.with_label(verdict, counts.grader)
+    if not counts.graded + counts.kept:
+        raise InputError(
+            f"{source}: no row has a 'correct' label or 'references' to grade by. If a column "
+            "holds them, give --map correct=COLUMN or --map references=COLUMN. Otherwise judge the "
+            "answers with `knowwhen label`, or with `grade --grader judge`."
+        )
+    if counts.ungraded:
+        warn(
+            f"{first_ungraded}: there is no label and no reference. Such rows {fate_of_ungraded}: "
+            f"{counts.ungraded:,} of {counts.ungraded + counts.graded + counts.kept:,}."
+        )
+
+
+def _without_unjudged(records: Iterable[Record]) -> Iterator[Record]:
+    """Leave out the rows on which a judge gave no verdict.
+
+    Whoever chose a judge did not trust the rules, so these must not fill its gaps.
+    """
+    unjudged = []
+    for record in records:
+        if record.correct is None and record.grader == JUDGE:
+            unjudged.append(record.place)
+        else:
+            yield record
+    if unjudged:
+        warn(
+            f"{unjudged[0]}: the judge gave no verdict. Such rows are left out: {len(unjudged):,}."
+        )
