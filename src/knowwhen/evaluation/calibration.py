@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowwhen.evaluation.evaluating import Evaluation, evaluate_scored
-from knowwhen.evaluation.scored import Scored
+from knowwhen.evaluation.scored import ScoredAnswers
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import BINS, answered_and_errors, bin_numbers
@@ -51,7 +51,7 @@ class Calibration:
     threshold: float | None  # The one that gives the rows' decisions, if any does.
 
 
-def analyse_calibration(scored: Scored) -> Calibration:
+def analyse_calibration(scored: ScoredAnswers) -> Calibration:
     threshold = _threshold(scored)
     bins = reliability(scored.confidence, scored.correct, scored.groups)
     return Calibration(
@@ -65,7 +65,7 @@ def analyse_calibration(scored: Scored) -> Calibration:
     )
 
 
-def _threshold(scored: Scored) -> float | None:
+def _threshold(scored: ScoredAnswers) -> float | None:
     """`--by` has one for each value, and a cascade also abstains where it is in doubt."""
     answered, withheld = (
         scored.confidence[[decision == wanted for decision in scored.decisions]]
@@ -91,7 +91,7 @@ def reliability(confidence: Floats, correct: Bools, groups: Ints) -> list[Reliab
     ]
 
 
-def _histogram(scored: Scored) -> list[HistogramBin]:
+def _histogram(scored: ScoredAnswers) -> list[HistogramBin]:
     numbers = bin_numbers(scored.confidence, HISTOGRAM_BINS)
     right = np.bincount(numbers[scored.correct], minlength=HISTOGRAM_BINS).tolist()
     wrong = np.bincount(numbers[~scored.correct], minlength=HISTOGRAM_BINS).tolist()
@@ -101,7 +101,7 @@ def _histogram(scored: Scored) -> list[HistogramBin]:
     ]
 
 
-def _cuts(scored: Scored, threshold: float | None) -> list[Cut]:
+def _cuts(scored: ScoredAnswers, threshold: float | None) -> list[Cut]:
     """Cut at every hundredth, and at every percentile in case confidences crowd together."""
     steps = np.arange(CURVE_STEPS + 1) / CURVE_STEPS
     percentiles = np.quantile(scored.confidence, steps, method="lower")

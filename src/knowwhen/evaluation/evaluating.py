@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from knowwhen.errors import count
-from knowwhen.evaluation.scored import Scored, read_scored
+from knowwhen.evaluation.scored import ScoredAnswers, read_scored
 from knowwhen.records.sources import Source
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.summary import Metrics, summarise
@@ -64,7 +64,7 @@ def evaluate(data: Source, *, group_by: str | None = None) -> Evaluation:
     return evaluate_scored(read_scored(data, group_by))
 
 
-def evaluate_scored(scored: Scored) -> Evaluation:
+def evaluate_scored(scored: ScoredAnswers) -> Evaluation:
     metrics = vars(summarise(scored.confidence, scored.correct, scored.groups))
     decided = np.array([decision is not None for decision in scored.decisions])
     if not decided.any():

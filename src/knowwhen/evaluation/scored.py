@@ -15,19 +15,19 @@ from knowwhen.stats.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, slots=True)
-class Scored:
+class ScoredAnswers:
     confidence: Floats
     correct: Bools
     groups: Ints
     decisions: Sequence[str | None]
 
 
-def read_scored(data: Source, group_by: str | None = None) -> Scored:
+def read_scored(data: Source, group_by: str | None = None) -> ScoredAnswers:
     name = source_name(data)
     columns = ["confidence", *([group_by] if group_by else [])]
     records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
     graded = labelled(_with_confidence(_audited(records, name), name), name)
-    return Scored(
+    return ScoredAnswers(
         confidence=np.array([record.confidence for record in graded], dtype=np.float64),
         correct=np.array([record.correct for record in graded], dtype=bool),
         groups=groups_for_intervals(graded, group_by, name),

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from task_samples import write_task
 
 import knowwhen
-from knowwhen.report.tasks import TASKS
+from knowwhen.report.tasks.registry import TASKS
 
 ATTACK = "</script><img src=x onerror=\"document.title='hacked'\">{{7*7}}"
 

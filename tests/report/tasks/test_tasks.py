@@ -17,9 +17,9 @@ from task_samples import SIZE, write_task
 from knowwhen import InputError
 from knowwhen.cli.report import TASK_HELP
 from knowwhen.records.system_files import Entry
-from knowwhen.report.tasks import OTHER_NAMES, TASKS
 from knowwhen.report.tasks.overlap import copied_runs, squad_tokens
-from knowwhen.report.tasks.span_tags import read_spans
+from knowwhen.report.tasks.registry import OTHER_NAMES, TASKS
+from knowwhen.report.tasks.spans import read_spans
 
 TAGS = ["O", "O", "B", "I", *(f"{prefix}-{label}" for prefix in "BIES" for label in ("X", "Y-Z"))]
 

@@ -5,13 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.records.system_files import Entry, SystemFile
 from knowwhen.report.tasks.task import Task
-
-SKIP = "leave such examples out."
-MATCH_BY_ID = "match rows by their ids and leave out the rest."
-SEVERAL_DATASETS = " If they are different datasets, name that of each with --dataset."
 
 _short = reprlib.Repr()
 _short.maxstring = 80
@@ -24,75 +20,84 @@ def align(
 
     Rows that carry their input are matched by it, in any order. The rest go by position.
     """
-    names = _shared(base, other, ["id", *task.inputs])
+    names = _shared_fields(base, other, ["id", *task.inputs])
     if names[:1] == ["id"] and names[1:] and not _values(base, "id") & _values(other, "id"):
         warn(f"{base.name} and {other.name} share no id, so their rows are matched by their text.")
         names.remove("id")
     by_content = bool(names) and (skip or names != ["id"])
     if by_content:
-        pairs = _by_content(base, other, names, _shared(base, other, hints_of(task)))
+        pairs = _by_content(base, other, names, _shared_fields(base, other, task.tie_breakers))
     else:
         pairs = _by_position(base, other, names)
-    # A gold file's answers point into its own list of options.
-    labels = [*task.labels, *["choices"] * (is_gold and "choices" in task.parsers)]
-    compared = [*names, *_shared(base, other, labels)]
-    unsettled = labels if by_content else compared
+    labels = list(task.labels)
+    if is_gold and "choices" in task.parsers:
+        labels.append("choices")  # A gold file's answers point into its own list of options.
+    compared = [*names, *_shared_fields(base, other, labels)]
+    to_compare = labels if by_content else compared
     faulty = {
         here
         for here, there in pairs.items()
-        if _difference(base.entries[here], other.entries[there], unsettled, task)
+        if _difference(base.entries[here], other.entries[there], to_compare, task)
     }
     kept = {here: there for here, there in pairs.items() if here not in faulty}
-    if not skip and (problem := _first_loss(base, other, pairs, faulty, compared, task)):
-        remedy = SKIP if by_content or not names else MATCH_BY_ID
-        remedy += "" if is_gold or other is base else SEVERAL_DATASETS
-        raise InputError(f"{problem} Mend the files, or pass --skip-unaligned to {remedy}")
+    if not skip and (problem := _first_mismatch(base, other, pairs, faulty, compared, task)):
+        remedy = "leave such examples out."
+        if names and not by_content:
+            remedy = "match rows by their ids and leave out the rest."
+        if not is_gold and other is not base:
+            datasets = setting("datasets", flag="--dataset")
+            remedy += f" If they are different datasets, name that of each with {datasets}."
+        flag = setting("skip_unaligned")
+        raise InputError(f"{problem} Mend the files, or pass {flag} to {remedy}")
     if "references" in task.parsers:
         _warn_of_other_references((base.entries[n], other.entries[m]) for n, m in kept.items())
     return kept
 
 
-def hints_of(task: Task) -> list[str]:
-    """These tell apart the uses of one input, but may differ between two runs of one question."""
-    return [name for name in ("context", "choices", "predict") if name in task.parsers]
-
-
 def check_training(file: SystemFile, task: Task) -> None:
-    """Training examples line up with nothing but their own tags."""
+    """Refuse training examples that do not have one tag for each token."""
     for entry in file.entries:
-        if problem := _uneven(entry, entry, task.per_token[:-1]):
+        if problem := _length_mismatch(entry, entry, task.per_token[:-1]):
             raise InputError(f"{problem}. Give one for each token.")
 
 
 def _content_keys(file: SystemFile, names: Sequence[str]) -> Iterator[Hashable]:
-    """Repeats are numbered, so that the second of them matches the second."""
+    """Yield a key for each row. Repeats are numbered, so that the second matches the second."""
     seen: Counter[Hashable] = Counter()
     for entry in file.entries:
-        key = tuple(_plain(entry.fields.get(name)) for name in names)
+        key = tuple(_normalised(entry.fields.get(name)) for name in names)
         seen[key] += 1
         yield key, seen[key]
 
 
-def _shared(base: SystemFile, other: SystemFile, names: Sequence[str]) -> list[str]:
+def _shared_fields(base: SystemFile, other: SystemFile, names: Sequence[str]) -> list[str]:
+    """Return those of the fields that both files fill in."""
+
     def has(file: SystemFile, name: str) -> bool:
         return any(entry.fields.get(name) for entry in file.entries)
 
     return [name for name in names if has(base, name) and has(other, name)]
 
 
+def _size(file: SystemFile) -> int:
+    """Count the rows of a file, without the blank lines at its end."""
+    return len(file.entries) - file.blank_tail
+
+
 def _values(file: SystemFile, name: str) -> set[Hashable]:
     return {entry.fields[name] for entry in file.entries if entry.fields.get(name)}
 
 
-def _plain(value: Hashable) -> Hashable:
+def _normalised(value: Hashable) -> Hashable:
     return " ".join(value.split()) if isinstance(value, str) else value
 
 
 def _by_content(
-    base: SystemFile, other: SystemFile, names: list[str], hints: list[str]
+    base: SystemFile, other: SystemFile, names: list[str], tie_breakers: list[str]
 ) -> dict[int, int]:
+    """Match rows on these fields: first together with the tie-breakers, then without."""
     pairs: dict[int, int] = {}
-    for fields in [[*names, *hints], names] if hints else [names]:
+    for fields in [[*names, *tie_breakers], names] if tie_breakers else [names]:
         taken = set(pairs.values())
         left = [n for n in range(len(base.entries)) if n not in pairs]
         right = [n for n in range(len(other.entries)) if n not in taken]
@@ -103,7 +108,8 @@ def _by_content(
 
 
 def _by_position(base: SystemFile, other: SystemFile, names: list[str]) -> dict[int, int]:
-    size = max(len(file.entries) - file.blank_tail for file in (base, other))
+    """Match the first row with the first, and so on."""
+    size = max(_size(base), _size(other))
     shorter, longer = sorted((base, other), key=lambda file: len(file.entries))
     # Ids show better than lengths where the files part.
     if len(shorter.entries) < size and not names:
@@ -115,7 +121,7 @@ def _by_position(base: SystemFile, other: SystemFile, names: list[str]) -> dict[
     return {position: position for position in range(min(size, len(shorter.entries)))}
 
 
-def _first_loss(
+def _first_mismatch(
     base: SystemFile,
     other: SystemFile,
     pairs: dict[int, int],
@@ -123,39 +129,41 @@ def _first_loss(
     compared: list[str],
     task: Task,
 ) -> str:
+    """Describe the first row that is unmatched or `faulty`, or return nothing if none is."""
     taken = set(pairs.values())
-    lost = [n for n in range(len(base.entries) - base.blank_tail) if n not in pairs or n in faulty]
-    spare = [n for n in range(len(other.entries) - other.blank_tail) if n not in taken]
+    lost = [n for n in range(_size(base)) if n not in pairs or n in faulty]
+    spare = [n for n in range(_size(other)) if n not in taken]
     if not lost and not spare:
         return ""
     if spare and (not lost or spare[0] < lost[0]):
-        problem = _alone(other.entries[spare[0]], base, compared)
+        problem = _without_counterpart(other.entries[spare[0]], base, compared)
     elif (there := pairs.get(lost[0], lost[0] if lost[0] in spare else None)) is None:
-        problem = _alone(base.entries[lost[0]], other, compared)
+        problem = _without_counterpart(base.entries[lost[0]], other, compared)
     else:
         problem = _difference(base.entries[lost[0]], other.entries[there], compared, task)
-        problem = problem or _alone(base.entries[lost[0]], other, compared)
-    sizes = len(base.entries) - base.blank_tail, len(other.entries) - other.blank_tail
-    lengths = f" {base.name} has {sizes[0]:,}, and {other.name} {sizes[1]:,}."
-    return (
-        f"{problem}. {task.example.capitalize()}s that do not line up: "
-        f"{max(len(lost), len(spare)):,}.{lengths * (sizes[0] != sizes[1])}"
-    )
+        problem = problem or _without_counterpart(base.entries[lost[0]], other, compared)
+    total = max(len(lost), len(spare))
+    message = f"{problem}. {task.example.capitalize()}s that do not line up: {total:,}."
+    if _size(base) != _size(other):
+        message += f" {base.name} has {_size(base):,}, and {other.name} {_size(other):,}."
+    return message
 
 
 def _warn_of_other_references(pairs: Iterable[tuple[Entry, Entry]]) -> None:
-    accepted = (
-        (a, b, [set(e.fields.get("references", ())) - {""} for e in (a, b)]) for a, b in pairs
-    )
-    differing = [(one, other) for one, other, own in accepted if all(own) and own[0] != own[1]]
-    if differing:
+    """Warn where two files accept different answers to one question."""
+
+    def differ(pair: tuple[Entry, Entry]) -> bool:
+        first, second = (set(entry.fields.get("references", ())) - {""} for entry in pair)
+        return bool(first and second and first != second)
+
+    if differing := list(filter(differ, pairs)):
         warn(
             f"{differing[0][1].place} has other references than {differing[0][0].place}. Such "
             f"rows: {len(differing):,}. A file's own grades are kept, so they may not compare."
         )
 
 
-def _alone(entry: Entry, file: SystemFile, compared: list[str]) -> str:
+def _without_counterpart(entry: Entry, file: SystemFile, compared: list[str]) -> str:
     known = f" ({compared[0]} {_short.repr(entry.fields.get(compared[0]))})" if compared else ""
     return f"{entry.place}{known} has no counterpart in {file.name}"
 
@@ -166,19 +174,21 @@ def _difference(base: Entry, other: Entry, names: Sequence[str], task: Task) -> 
         if name not in base.fields or name not in other.fields:
             continue
         wanted, found = base.fields[name], other.fields[name]
-        if _plain(wanted) == _plain(found):
+        if _normalised(wanted) == _normalised(found):
             continue
         if name not in task.per_token:
             shown = _short.repr(found), _short.repr(wanted)
             return f"{other.place}: {name!r} is {shown[0]}, but {base.place} has {shown[1]}"
-        at, pair = next(p for p in enumerate(zip_longest(found, wanted)) if p[1][0] != p[1][1])
-        texts = ["its end" if token is None else _short.repr(token) for token in pair]
-        places = other.place_of_token(at), base.place_of_token(at)
+        tokens = list(zip_longest(found, wanted))
+        position = next(n for n, (one, another) in enumerate(tokens) if one != another)
+        texts = ["its end" if token is None else _short.repr(token) for token in tokens[position]]
+        places = other.place_of_token(position), base.place_of_token(position)
         return f"{places[0]} has {texts[0]}, but {places[1]} has {texts[1]}"
-    return _uneven(base, other, task.per_token)
+    return _length_mismatch(base, other, task.per_token)
 
 
-def _uneven(base: Entry, other: Entry, per_token: Sequence[str]) -> str:
+def _length_mismatch(base: Entry, other: Entry, per_token: Sequence[str]) -> str:
+    """Describe a field that does not have one value for each token, or return nothing."""
     for name in per_token[1:]:
         entry = other if name in other.fields else base
         tokens, values = len(base[per_token[0]]), len(entry[name])

@@ -1,114 +1,213 @@
-"""From the files that a user names to the results of a report."""
+"""Run every analysis on each dataset and its systems, and gather the results."""
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import product, zip_longest
+from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import fmean
 
 import numpy as np
 
-from knowwhen.errors import InputError, warn
-from knowwhen.report.analysis.bucketing import MOST_LABELS
-from knowwhen.report.analysis.columns import check_column
-from knowwhen.report.analysis.datasets import LinedUp, load_datasets, split
-from knowwhen.report.analysis.embedding import Embedder
-from knowwhen.report.analysis.findings import MOST_FINDINGS
-from knowwhen.report.analysis.results import Analysis, Dataset, Finding, GridRow, System
-from knowwhen.report.analysis.settings import Settings
-from knowwhen.report.analysis.sources import Submission, task_name
-from knowwhen.report.analysis.study import study
-from knowwhen.report.tasks import TASKS
+from knowwhen.errors import InputError, look_up, setting, warn
+from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
+from knowwhen.report.analysis.clusters import analyse_clusters
+from knowwhen.report.analysis.columns import COLUMN_PREFIX, column_features
+from knowwhen.report.analysis.datasets import AlignedDataset, example_groups
+from knowwhen.report.analysis.examples import StudiedSystem, choose_examples
+from knowwhen.report.analysis.findings import MOST_FINDINGS, find_weak_slices, score_buckets
+from knowwhen.report.analysis.leaderboard import combine, compare_pairs, rank
+from knowwhen.report.analysis.results import (
+    Analysis,
+    ClusterStatistics,
+    DatasetResults,
+    Finding,
+    GridRow,
+    SystemResults,
+)
+from knowwhen.report.analysis.scoring import (
+    ItemScorer,
+    ScoredSystem,
+    calibration_metrics,
+    calibration_of,
+    confidences_of,
+)
+from knowwhen.report.analysis.topics import Embedder, FoundTopics, find_topics
+from knowwhen.report.tasks.metrics import Metric
+from knowwhen.report.tasks.question_answering import OPEN_QA
+from knowwhen.report.tasks.task import Feature, Measurement, Task, TaskData
+from knowwhen.stats.totals import Formula
 
-CHANCE_OF_A_FALSE_FINDING = 0.05
-EXAMPLE_BYTES = 3_500_000
+CHANCE_OF_A_FALSE_FINDING = 0.05  # In a whole report.
+EXAMPLE_BYTES = 3_500_000  # Likewise.
+TOPIC = "topic"
 
 
-def analyse_systems(
-    asked: Sequence[Submission],
-    *,
-    task: str | None,
-    metric: str | None,
-    by: Sequence[str],
-    cuts: Mapping[str, Sequence[float]],
-    split_by: str | None,
-    group_by: str | None,
-    skip_unaligned: bool,
-    stem: bool,
-    encoder: str | None,
+@dataclass(frozen=True, slots=True)
+class ReportSettings:
+    """The choices that apply to every dataset of a report, as `analyse` describes them."""
+
+    task: Task
+    metric: str | None
+    by: Sequence[str]
+    cuts: Mapping[str, Sequence[float]]
+    stem: bool
+    group_by: str | None
+    embedder: Embedder
+
+
+def analyse_datasets(
+    name: str, loaded: Sequence[AlignedDataset], settings: ReportSettings
 ) -> Analysis:
-    edges = {feature: _checked_cuts(feature, own) for feature, own in cuts.items()}
-    name = task_name(task, asked[0])
-    chosen = TASKS[name]
-    if stem and "reference" not in chosen.labels:
-        raise InputError(f"--stem is for ROUGE, which the task {name} lacks. Leave it out.")
-    loaded = load_datasets(asked, chosen, skip=skip_unaligned)
-    _check_columns(loaded, by, {"--group-by": group_by, "--split-by": split_by})
-    if split_by is not None:
-        loaded = [part for whole in loaded for part in split(whole, split_by, len(loaded) > 1)]
-    settings = Settings(
-        task=chosen,
-        metric=metric,
-        by=by,
-        cuts=edges,
-        stem=stem,
-        group_by=group_by,
-        embedder=Embedder(encoder),
-        level=CHANCE_OF_A_FALSE_FINDING / sum(len(data.members) for data in loaded),
-        example_bytes=EXAMPLE_BYTES // len(loaded),
-    )
-    datasets, systems = _study_all(loaded, settings)
-    nouns = chosen.title, chosen.example, chosen.item
-    return Analysis(name, *nouns, _opening(systems), systems, datasets, _grid(systems, datasets))
-
-
-def _study_all(loaded: Sequence[LinedUp], settings: Settings) -> tuple[list[Dataset], list[System]]:
+    """Analyse each dataset for the task of this name. One with nothing to score is left out."""
+    task = settings.task
+    level = CHANCE_OF_A_FALSE_FINDING / sum(len(data.systems) for data in loaded)
     datasets, empty = [], []
-    numbered: list[tuple[int, System]] = []
+    numbered: list[tuple[int, SystemResults]] = []
     for data in loaded:
-        if studied := study(data, settings):
-            datasets.append(studied[0])
-            numbered += zip((member.number for member in data.members), studied[1], strict=True)
+        if analysed := _analyse_dataset(data, settings, level, EXAMPLE_BYTES // len(loaded)):
+            datasets.append(analysed[0])
+            numbered += zip((system.number for system in data.systems), analysed[1], strict=True)
         else:
-            empty.append(f"{data.name} has no {settings.task.item} to score")
+            empty.append(f"{data.name} has no {task.item} to score")
     if not datasets:
-        raise InputError(f"{empty[0]}. Check the files and --task.")
+        raise InputError(f"{empty[0]}. Check the files and {setting('task')}.")
     for problem in empty:
         warn(f"{problem}, and is left out.")
-    return datasets, [system for _, system in sorted(numbered, key=lambda pair: pair[0])]
+    systems = [system for _, system in sorted(numbered, key=lambda pair: pair[0])]
+    findings, grid = _opening_findings(systems), _grid(systems, datasets)
+    return Analysis(name, task.title, task.example, task.item, findings, systems, datasets, grid)
 
 
-def _checked_cuts(feature: str, given: Sequence[float]) -> list[float]:
-    with suppress(TypeError, ValueError):
-        edges = np.asarray(given, dtype=np.float64).ravel()
-        if np.isfinite(edges).all() and 0 < len(edges) < MOST_LABELS:
-            return list(edges.tolist())
-    raise InputError(
-        f"The cuts of {feature!r} are not 1 to {MOST_LABELS - 1} numbers. Give the values at which "
-        "buckets start, like question_length=10,20."
+def _analyse_dataset(
+    data: AlignedDataset, settings: ReportSettings, level: float, example_bytes: int
+) -> tuple[DatasetResults, list[SystemResults]] | None:
+    """Return the results of a dataset and of its systems, or None if it has nothing to score.
+
+    `level` is the chance of a false finding that each system is allowed.
+    """
+    task = settings.task
+    groups = example_groups(data.systems[0], task, settings.group_by)
+    entries = [system.entries for system in data.systems]
+    measurement = task.measure(
+        TaskData(data.gold, entries, data.whole_gold, data.train, groups, settings.stem)
     )
+    if not len(measurement.example_of):
+        return None
+    formulas = _main_first(measurement.formulas, settings.metric)
+    scorer = ItemScorer(formulas, groups[measurement.example_of], measurement.in_gold)
+    systems = [
+        ScoredSystem.of(outputs.name, outcome, confidences_of(outputs, outcome, task), scorer)
+        for outputs, outcome in zip(data.systems, measurement.outcomes, strict=True)
+    ]
+
+    sample = settings.embedder.sample(measurement.texts)
+    topics = find_topics(measurement.texts, sample) if sample else None
+    clusters: Sequence[ClusterStatistics | None] = [None] * len(systems)
+    if sample and task is OPEN_QA:
+        clusters = analyse_clusters(sample, [system.right for system in systems])
+    features = _bucket_features(data, measurement, topics, settings)
+    bucketings = [feature for feature in features if len(feature.summary.labels) > 1]
+    constant = [feature for feature in features if len(feature.summary.labels) == 1]
+    labels = {bucketing.summary.name: bucketing.summary.labels for bucketing in bucketings}
+
+    def study(number: int, system: ScoredSystem) -> StudiedSystem:
+        outputs, outcome = data.systems[number], system.outcome
+        buckets, in_buckets = score_buckets(system, number, bucketings, scorer)
+        findings = find_weak_slices(
+            system, number, bucketings, scorer, dataset=data.name, item_noun=task.item, level=level
+        )
+        label_pairs = outcome.confusion
+        confusion, cells = count_confusions(label_pairs) if label_pairs else (None, None)
+        calibration = calibration_of(system, outputs, scorer.groups)
+        further = {metric.name: value for metric, value in outcome.overall.items()}
+        results = SystemResults(
+            name=system.name,
+            dataset=data.name,
+            source=outputs.source,
+            n=len(data.gold),
+            metrics=system.overall.metrics | further | calibration_metrics(calibration),
+            findings=findings,
+            buckets=buckets,
+            confusion=confusion,
+            calibration=calibration,
+            clusters=clusters[number],
+        )
+        return StudiedSystem(results, system, outputs.entries, in_buckets, cells)
+
+    studied = [study(number, system) for number, system in enumerate(systems)]
+    pairs = compare_pairs(systems, [system.in_buckets for system in studied], scorer)
+    examples = choose_examples(studied, measurement, bucketings, data.gold, example_bytes)
+    dataset = DatasetResults(
+        name=data.name,
+        n=len(data.gold),
+        items=int(measurement.in_gold.sum()),
+        skipped=len(data.left_out),
+        metrics=[*formulas, *measurement.outcomes[0].overall],
+        is_graded=measurement.outcomes[0].right is not None,
+        systems=[system.name for system in systems],
+        features=[feature.summary for feature in (*bucketings, *constant)],
+        topics=topics.tiles(labels[TOPIC]) if topics and TOPIC in labels else [],
+        leaderboard=rank(systems, pairs, scorer),
+        pairs=pairs,
+        combinations=combine(systems, measurement, scorer),
+        shared_errors=int(np.all([system.failed for system in systems], axis=0).sum()),
+        examples=examples,
+        is_sampled=len(examples) < len(measurement.example_of),
+    )
+    return dataset, [system.results for system in studied]
 
 
-def _check_columns(
-    loaded: Sequence[LinedUp], by: Sequence[str], of_the_first: Mapping[str, str | None]
-) -> None:
-    """Any file may have a column to bucket by. Groups and parts go by each dataset's first."""
-    everything = [entry for data in loaded for member in data.members for entry in member.entries]
-    for column in by:
-        check_column(everything, column, "--by", loaded[0].members[0].source)
-    for data, (flag, named) in product(loaded, of_the_first.items()):
-        if named is not None:
-            check_column(data.members[0].entries, named, flag, data.members[0].source)
+def _main_first(formulas: Mapping[Metric, Formula], name: str | None) -> Mapping[Metric, Formula]:
+    """Move the metric of that name to the front, which makes it the main one."""
+    if name is None:
+        return formulas
+    rankable = {metric.name: metric for metric in formulas if metric.better}
+    main = look_up("metric to rank by", name, rankable)
+    return {main: formulas[main], **formulas}
 
 
-def _opening(systems: Sequence[System]) -> list[Finding]:
-    """Every system's worst slice comes before any system's second."""
-    rounds = (filter(None, own) for own in zip_longest(*(system.findings for system in systems)))
-    ordered = [own for some in rounds for own in sorted(some, key=lambda own: own.p_value)]
+def _bucket_features(
+    data: AlignedDataset,
+    measurement: Measurement,
+    topics: FoundTopics | None,
+    settings: ReportSettings,
+) -> list[Bucketing]:
+    """Bucket by every feature that all systems have: columns, the task's own, and topics."""
+    entries, source = [system.entries for system in data.systems], data.systems[0].source
+    columns_by_system = column_features(entries, settings.task.parsers, settings.by, source)
+    of_topics = [Feature(TOPIC, TOPIC, topics.names, is_quoted=True)] if topics else []
+    by_system = [
+        {feature.name: feature for feature in (*columns, *outcome.features, *of_topics)}
+        for columns, outcome in zip(columns_by_system, measurement.outcomes, strict=True)
+    ]
+    shared = {
+        name: [features[name] for features in by_system]
+        for name in by_system[0]
+        if all(name in features for features in by_system)
+    }
+    # Backwards, so that a column of the user's wins over a feature of the same name.
+    numeric = {
+        name.removeprefix(COLUMN_PREFIX): name
+        for name in reversed(shared)
+        if not isinstance(shared[name][0].values, list)
+    }
+    cuts = {look_up("numeric feature", name, numeric): at for name, at in settings.cuts.items()}
+    return [
+        bucket(features, measurement.example_of, measurement.in_gold, cuts.get(name))
+        for name, features in shared.items()
+    ]
+
+
+def _opening_findings(systems: Sequence[SystemResults]) -> list[Finding]:
+    """Choose the findings that open the page: every system's worst before any system's second."""
+    ordered: list[Finding] = []
+    for of_one_rank in zip_longest(*(system.findings for system in systems)):
+        ordered += sorted(filter(None, of_one_rank), key=lambda finding: finding.p_value)
     return ordered[:MOST_FINDINGS]
 
 
-def _grid(systems: Sequence[System], datasets: Sequence[Dataset]) -> list[GridRow]:
+def _grid(systems: Sequence[SystemResults], datasets: Sequence[DatasetResults]) -> list[GridRow]:
+    """Return each system's main metric on every dataset, with the best mean first."""
     main = datasets[0].metrics[0]
     found = {(system.name, system.dataset): system.metrics[main.name] for system in systems}
     rows = []

@@ -1,7 +1,6 @@
 """APRICOT's clusters in a file of answers, and how tight they are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,59 +13,42 @@ from knowwhen.methods.apricot.clusters import (
     standardised,
 )
 from knowwhen.models.onnx.encoder import Vectors
-from knowwhen.report.analysis.embedding import Sample
+from knowwhen.report.analysis.results import ClusterStatistics, Similarity
+from knowwhen.report.analysis.topics import EmbeddedSample
 from knowwhen.stats.arrays import Bools, Ints
 from knowwhen.stats.metrics import BINS, bin_numbers
 from knowwhen.text.words import words
 
 PAIRS_IN_A_CLUSTER, RANDOM_PAIRS = 5, 1000
-LARGEST_SIZE_APART = 10
+LARGEST_SIZE_LISTED = 10
 MOST_WORDS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Similarity:
-    """The mean over pairs of questions."""
-
-    rouge_l: float
-    cosine: float
-
-
-@dataclass(frozen=True, slots=True)
-class Clusters:
-    encoder: str | None  # None: questions were compared by their words.
-    rows: int
-    count: int
-    noise_share: float
-    sizes: dict[str, int]  # Clusters by their size.
-    targets: list[int]  # Clustered rows by their target, in ten bins.
-    within: Similarity | None  # None: there are no clusters.
-    random: Similarity | None
-
-
-def analyse_clusters(sample: Sample, correct_by_system: Sequence[Bools]) -> list[Clusters]:
-    """Systems share the clusters, and differ in their targets."""
+def analyse_clusters(
+    sample: EmbeddedSample, correct_by_system: Sequence[Bools]
+) -> list[ClusterStatistics]:
+    """Describe the clusters for each system. Systems share them, and differ in their targets."""
     clusters = find_clusters(sample.vectors)
     clustered = clusters != NOISE
-    sizes = np.bincount(np.bincount(clusters[clustered]).clip(max=LARGEST_SIZE_APART + 1))
+    sizes = np.bincount(np.bincount(clusters[clustered]).clip(max=LARGEST_SIZE_LISTED + 1))
     drawn = _pairs(clusters, np.random.default_rng(0))
     within, random = (_similarity(pairs, sample.texts, sample.vectors) for pairs in drawn)
-    targets = (cluster_targets(clusters, own[sample.rows])[clustered] for own in correct_by_system)
+    by_system = (cluster_targets(clusters, correct[sample.rows]) for correct in correct_by_system)
     return [
-        Clusters(
+        ClusterStatistics(
             encoder=sample.encoder,
             rows=len(sample.rows),
             count=int(clusters.max()) + 1,
             noise_share=float(np.mean(~clustered)),
             sizes={
-                str(size) if size <= LARGEST_SIZE_APART else f"{size}+": int(sizes[size])
+                str(size) if size <= LARGEST_SIZE_LISTED else f"{size}+": int(sizes[size])
                 for size in range(SMALLEST_CLUSTER, len(sizes))
             },
-            targets=np.bincount(bin_numbers(own), minlength=BINS).tolist(),
+            targets=np.bincount(bin_numbers(targets[clustered]), minlength=BINS).tolist(),
             within=within,
             random=random,
         )
-        for own in targets
+        for targets in by_system
     ]
 
 
@@ -81,7 +63,10 @@ def _pairs(clusters: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 
 def _similarity(pairs: Ints, questions: list[str], vectors: Vectors) -> Similarity | None:
-    """Cosines are of the standardised vectors, which the clustering saw."""
+    """Return how alike these pairs of questions are on average, or None if there are none.
+
+    Cosines are those of the standardised vectors, which the clustering saw.
+    """
     from sklearn.preprocessing import normalize
 
     if not len(pairs):

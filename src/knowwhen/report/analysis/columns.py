@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, setting, warn
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, unpack
 from knowwhen.records.numbers import SCORE_COLUMN
@@ -15,7 +15,7 @@ from knowwhen.records.record import SCORE_FIELDS
 from knowwhen.records.system_files import Entry
 from knowwhen.report.tasks.task import Feature
 
-PREFIX = "column:"
+COLUMN_PREFIX = "column:"
 MISSING = "(none)"
 # What knowwhen and ExplainaBoard write for their own use.
 BOOKKEEPING = PARSERS.keys() - {"model"} | {
@@ -29,15 +29,17 @@ LONGEST_NAME = 100
 
 
 def column_values(entries: Sequence[Entry], column: str) -> list[object]:
+    """Return a column's values. A name such as `meta.topic` reaches into an object."""
     return [_value(entry.fields, column) for entry in entries]
 
 
-def check_column(entries: Sequence[Entry], column: str, flag: str, source: str) -> None:
-    if all(is_blank(_value(entry.fields, column)) for entry in entries):
+def check_column(entries: Sequence[Entry], column: str, argument: str, source: str) -> None:
+    """Refuse a column that the setting `argument` names, if no entry fills it in."""
+    if all(map(is_blank, column_values(entries, column))):
         found = listed([entry.fields for entry in entries])
         raise InputError(
-            f"{source} has no {column!r} column for {flag}. Its columns are: {found}. Name one of "
-            "them."
+            f"{source} has no {column!r} column for {setting(argument)}. Its columns are: {found}. "
+            "Name one of them."
         )
 
 
@@ -52,11 +54,9 @@ def as_name(value: object) -> str | None:
     """Write a value alike whether it came from JSON or from a table."""
     if is_blank(value):
         return None
-    text = (
-        value.strip()
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, default=str)
-    )
+    if not isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    text = value.strip()
     return text.lower() if text.lower() in ("true", "false") else text
 
 
@@ -75,7 +75,7 @@ def column_features(
     if not asked and features[MOST_COLUMNS:]:
         warn(
             f"{source}: only the first {MOST_COLUMNS} of {len(features):,} columns are made into "
-            "buckets. Choose with --by."
+            f"buckets. Choose with {setting('by')}."
         )
         del features[MOST_COLUMNS:]
     size = len(systems[0])
@@ -86,6 +86,7 @@ def column_features(
 
 
 def _unknown_columns(entries: Sequence[Entry], known: Collection[str]) -> list[str]:
+    """Return the names of the columns that neither the task nor knowwhen has a use for."""
     columns: dict[str, None] = {}
     for entry in entries:
         for name, value in entry.fields.items():
@@ -96,6 +97,7 @@ def _unknown_columns(entries: Sequence[Entry], known: Collection[str]) -> list[s
 
 
 def _numbers(values: Sequence[object]) -> list[float] | None:
+    """Return the values as numbers, or None if they are names or flags."""
     try:
         numbers = [math.nan if is_blank(value) else parse_number(value) for value in values]
     except ValueError:
@@ -105,7 +107,10 @@ def _numbers(values: Sequence[object]) -> list[float] | None:
 
 
 def _suits_buckets(values: Sequence[object], typed: Sequence[object], size: int) -> bool:
-    """Free text, lists and ids do not. Nor does what is constant in each file, like its model."""
+    """Tell whether a column is worth bucketing by. Each file has `size` of the values.
+
+    Free text, lists and ids are not. Nor is what is constant in each file, such as its model.
+    """
     if any(isinstance(unpack(value, ("[", "{")), list | tuple | dict) for value in values):
         return False
     if all(len(set(map(as_name, values[n : n + size]))) < 2 for n in range(0, len(values), size)):
@@ -120,4 +125,6 @@ def _is_id(column: str, names: Sequence[str | None]) -> bool:
 
 def _feature(column: str, typed: list[float] | list[str | None]) -> Feature:
     names = [value for value in typed if not isinstance(value, float)]
-    return Feature(PREFIX + column, column, names or np.array(typed, np.float64), is_quoted=True)
+    return Feature(
+        COLUMN_PREFIX + column, column, names or np.array(typed, np.float64), is_quoted=True
+    )

@@ -1,35 +1,45 @@
-"""Datasets: the gold examples, and each system's outputs lined up with them."""
+"""The datasets of a report: which files belong to each, and their rows lined up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from knowwhen.errors import InputError, count, warn
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS
+from knowwhen.errors import InputError, count, setting, warn
+from knowwhen.evaluation.scored import groups_for_intervals
+from knowwhen.records.formats.text import STANDARD_INPUT, name_of
+from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import Entry, SystemFile
 from knowwhen.report.analysis.alignment import align, check_training
 from knowwhen.report.analysis.columns import MISSING, as_name, column_values
-from knowwhen.report.analysis.sorting import (
-    Opened,
-    by_dataset,
-    dataset_names,
-    distinct,
-    identity,
-    system_names,
-)
-from knowwhen.report.analysis.sources import Submission, read_gold, read_outputs
+from knowwhen.report.analysis.submissions import Submission, path_of, read_gold, read_outputs
 from knowwhen.report.tasks.task import Task
+from knowwhen.stats.arrays import Ints
+from knowwhen.text.words import words
 
 # A gold file may be another system's log. What that system did must not carry over.
-OWN_FIELDS = SCORE_FIELDS | SIGNAL_FIELDS | {"correct", "grader", "model", "reasoning"}
-OWN_FIELDS |= {"predictions", "predicted_answers.option_index"}
+FIELDS_OF_A_SYSTEM = SCORE_FIELDS | SIGNAL_FIELDS | {"correct", "grader", "model", "reasoning"}
+FIELDS_OF_A_SYSTEM |= {"predictions", "predicted_answers.option_index"}
+QUESTION_FIELDS = {"question", "context", "choices"}
 MOST_PARTS = 50
+
+DATASET_KEYS = ("dataset_name", "sub_dataset_name", "split")
+LANGUAGE_KEYS = ("language", "source_language", "target_language")
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
-    """A system's outputs on one dataset."""
+class OutputFile:
+    """A system's file as it was read, before it is lined up with others."""
+
+    number: int  # Its place among the files.
+    submission: Submission
+    file: SystemFile
+
+
+@dataclass(frozen=True, slots=True)
+class AlignedSystem:
+    """A system's outputs on one dataset, in the order of the gold examples."""
 
     number: int  # Its place among the files.
     name: str
@@ -38,62 +48,71 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
-class LinedUp:
+class AlignedDataset:
+    """A dataset's gold examples, with every system's output for each."""
+
     name: str
     gold: list[Entry]
-    members: list[Member]
+    systems: list[AlignedSystem]
     whole_gold: list[Entry]  # Before any was left out, or split off.
     left_out: list[Entry]
     train: list[Entry] | None
 
 
-def load_datasets(asked: Sequence[Submission], task: Task, *, skip: bool) -> list[LinedUp]:
-    def opened(number: int, own: Submission) -> Opened:
+def load_datasets(asked: Sequence[Submission], task: Task, *, skip: bool) -> list[AlignedDataset]:
+    """Read the files, sort them into datasets, and line up and grade each dataset's rows."""
+    outputs = []
+    for number, submission in enumerate(asked):
         unnamed = "The data" if len(asked) == 1 else f"System {number + 1}"
-        return Opened(number, own, read_outputs(own, task, own.name or unnamed))
-
-    groups = by_dataset([opened(number, own) for number, own in enumerate(asked)], task)
-    names = distinct([dataset_names(group, number) for number, group in enumerate(groups)])
+        file = read_outputs(submission, task, submission.name or unnamed)
+        outputs.append(OutputFile(number, submission, file))
+    groups = _by_dataset(outputs, task)
+    names = _distinct([_dataset_names(group, number) for number, group in enumerate(groups)])
     return [
         _graded(_lined_up(name, group, task, skip, in_a_grid=len(groups) > 1), task)
         for name, group in zip(names, groups, strict=True)
     ]
 
 
-def _lined_up(name: str, group: list[Opened], task: Task, skip: bool, in_a_grid: bool) -> LinedUp:
-    asked = group[0].asked
-    if len({(identity(own.asked.gold), identity(own.asked.train)) for own in group}) > 1:
+def _lined_up(
+    name: str, group: list[OutputFile], task: Task, skip: bool, in_a_grid: bool
+) -> AlignedDataset:
+    """Line up a dataset's files with its gold file, or with the first of them if it has none."""
+    asked = [output.submission for output in group]
+    if len({(_identity(given.gold), _identity(given.train)) for given in asked}) > 1:
         raise InputError(
             f"The files of {name} have different gold or training files. Give them the same, or "
-            "tell them apart with --dataset."
+            f"tell them apart with {setting('datasets', flag='--dataset')}."
         )
-    base = group[0].file if asked.gold is None else read_gold(asked.gold, task, "The gold data")
-    maps = [align(base, own.file, task, skip, is_gold=asked.gold is not None) for own in group]
-    rows = sorted(set(maps[0]).intersection(*maps))
+    gold_source, files = asked[0].gold, [output.file for output in group]
+    base = files[0] if gold_source is None else read_gold(gold_source, task, "The gold data")
+    matches = [align(base, file, task, skip, is_gold=gold_source is not None) for file in files]
+    rows = sorted(set(matches[0]).intersection(*matches))
     if not rows:
         raise InputError(f"No {task.example} of {base.name} is in every file. Check the files.")
-    kept = [rows, *([places[row] for row in rows] for places in maps)]
-    files = [base, *(own.file for own in group)]
-    left_out = max((file.other_than(own) for file, own in zip(files, kept, strict=True)), key=len)
+    rows_by_file = [[match[row] for row in rows] for match in matches]
+    left_out = max(base.other_than(rows), *map(SystemFile.other_than, files, rows_by_file), key=len)
     if left_out:
         lost = count(len(left_out), task.example)
         warn(f"{name}: left out {lost} on which the files do not line up.")
 
-    gold, members = base.only(rows).entries, []
-    names = distinct([system_names(own, in_a_grid) for own in group])
-    for own, system, own_rows in zip(group, names, kept[1:], strict=True):
-        entries = own.file.only(own_rows).entries
-        if asked.gold is not None:
+    gold, systems = base.only(rows).entries, []
+    names = _distinct([_system_names(output, in_a_grid) for output in group])
+    for output, system_name, kept in zip(group, names, rows_by_file, strict=True):
+        entries = output.file.only(kept).entries
+        if gold_source is not None:
             entries = [_joined(*pair, task) for pair in zip(gold, entries, strict=True)]
-        members.append(Member(own.number, system, own.file.name, entries))
-    return LinedUp(name, gold, members, base.entries, left_out, _training(asked.train, task))
+        systems.append(AlignedSystem(output.number, system_name, output.file.name, entries))
+    train = _training(asked[0].train, task)
+    return AlignedDataset(name, gold, systems, base.entries, left_out, train)
 
 
 def _joined(gold: Entry, output: Entry, task: Task) -> Entry:
+    """Return an output with its gold example's fields. The gold references overrule its own."""
     given = {
         name: value
         for name, value in gold.fields.items()
-        if name not in OWN_FIELDS and name not in task.outputs
+        if name not in FIELDS_OF_A_SYSTEM and name not in task.outputs
     }
     labels = {"references": given["references"]} if "references" in given else {}
     return Entry(output.place, given | output.fields | labels, output.first_line)
@@ -107,26 +126,35 @@ def _training(source: Source | None, task: Task) -> list[Entry] | None:
     return file.entries
 
 
-def _only(dataset: LinedUp, rows: Sequence[int]) -> LinedUp:
-    members = [replace(own, entries=[own.entries[n] for n in rows]) for own in dataset.members]
-    return replace(dataset, gold=[dataset.gold[n] for n in rows], members=members)
+def _only(dataset: AlignedDataset, rows: Sequence[int]) -> AlignedDataset:
+    def chosen(entries: list[Entry]) -> list[Entry]:
+        return [entries[row] for row in rows]
+
+    systems = [replace(system, entries=chosen(system.entries)) for system in dataset.systems]
+    return replace(dataset, gold=chosen(dataset.gold), systems=systems)
 
 
-def _graded(dataset: LinedUp, task: Task) -> LinedUp:
+def _graded(dataset: AlignedDataset, task: Task) -> AlignedDataset:
     """Keep the examples that have a grade for every system, so that all figures compare."""
     if task.grade is None:
         return dataset
-    members = [replace(own, entries=task.grade(own.entries, own.source)) for own in dataset.members]
-    examples = zip(*(member.entries for member in members), strict=True)
-    has_grades = [all("correct" in entry.fields for entry in own) for own in examples]
-    if not any(has_grades):
+    by_system = [task.grade(system.entries, system.source) for system in dataset.systems]
+    graded, left_out = [], list(dataset.left_out)
+    for row, entries in enumerate(zip(*by_system, strict=True)):
+        if all("correct" in entry.fields for entry in entries):
+            graded.append(row)
+        else:
+            left_out.append(entries[0])
+    if not graded:
         raise InputError(f"{dataset.name}: no row has a grade in every file. Grade the files.")
-    ungraded = [own for own, has in zip(members[0].entries, has_grades, strict=True) if not has]
-    graded = replace(dataset, members=members, left_out=[*dataset.left_out, *ungraded])
-    return _only(graded, [row for row, has in enumerate(has_grades) if has])
+    pairs = zip(dataset.systems, by_system, strict=True)
+    systems = [replace(system, entries=entries) for system, entries in pairs]
+    return _only(replace(dataset, systems=systems, left_out=left_out), graded)
 
 
-def split(dataset: LinedUp, column: str, is_one_of_several: bool) -> list[LinedUp]:
+def split_dataset(
+    dataset: AlignedDataset, column: str, is_one_of_several: bool
+) -> list[AlignedDataset]:
     """Make a dataset of each value of a column."""
 
     def by_value(entries: list[Entry]) -> dict[str, list[int]]:
@@ -135,11 +163,12 @@ def split(dataset: LinedUp, column: str, is_one_of_several: bool) -> list[LinedU
             rows[as_name(value) or MISSING].append(row)
         return rows
 
-    parts, lost = by_value(dataset.members[0].entries), by_value(dataset.left_out)
+    parts, lost = by_value(dataset.systems[0].entries), by_value(dataset.left_out)
     if len(parts) > MOST_PARTS:
         raise InputError(
-            f"{dataset.members[0].source}: {column!r} has {len(parts):,} values, and --split-by "
-            f"takes at most {MOST_PARTS}. Use --by to make buckets of it."
+            f"{dataset.systems[0].source}: {column!r} has {len(parts):,} values, and "
+            f"{setting('split_by')} takes at most {MOST_PARTS}. Use {setting('by')} to make "
+            "buckets of it."
         )
     return [
         replace(
@@ -149,3 +178,117 @@ def split(dataset: LinedUp, column: str, is_one_of_several: bool) -> list[LinedU
         )
         for value, rows in sorted(parts.items())
     ]
+
+
+def _identity(source: Source | None) -> Hashable:
+    """Return a value that is equal for two mentions of one file."""
+    return path.resolve() if (path := path_of(source)) else id(source)
+
+
+def _stated_dataset(file: SystemFile) -> str:
+    """Return the name of the dataset in a file's header, or nothing."""
+    parts = (file.header.get(key) for key in (*DATASET_KEYS, *LANGUAGE_KEYS))
+    return "-".join(dict.fromkeys(str(part) for part in parts if part))
+
+
+def _by_dataset(outputs: list[OutputFile], task: Task) -> list[list[OutputFile]]:
+    groups: list[list[OutputFile]] = []
+    for output in outputs:
+        if found := next((group for group in groups if _same_dataset(group[0], output, task)), []):
+            found.append(output)
+        else:
+            groups.append([output])
+    return groups
+
+
+def _same_dataset(one: OutputFile, other: OutputFile, task: Task) -> bool:
+    """Tell whether two files are outputs on one dataset.
+
+    The names that the user gave decide, then the gold files, then the files' headers, and last
+    whether they share most of their inputs.
+    """
+    if one.submission.dataset is not None:
+        return one.submission.dataset == other.submission.dataset
+    if one.submission.gold is not None:
+        return _identity(one.submission.gold) == _identity(other.submission.gold)
+    files = one.file, other.file
+    stated = [_stated_dataset(file) for file in files]
+    if all(stated):
+        return stated[0] == stated[1]
+    inputs = [{entry.fields.get(task.inputs[0]) for entry in file.entries} for file in files]
+    if not all(map(any, inputs)):
+        return True
+    ids = [[entry.fields.get("id") for entry in file.entries] for file in files]
+    if any(ids[0]) and ids[0] == ids[1]:
+        return True  # If the inputs differ even so, the user has to say which is meant.
+    is_template = 2 * len(inputs[0]) < len(one.file.entries)
+    names = [*task.inputs, *task.tie_breakers] if is_template else list(task.inputs)
+    first, second = (_inputs(file, names) for file in files)
+    return 2 * len(first & second) >= min(len(first), len(second))
+
+
+def _inputs(file: SystemFile, names: list[str]) -> set[str]:
+    """Return the distinct inputs of a file, ignoring case and punctuation."""
+    texts = (str([entry.fields.get(name) for name in names]) for entry in file.entries)
+    return {" ".join(words(text)) for text in texts}
+
+
+def _names_of_a_file(source: Source | None) -> list[str]:
+    """Return ever longer names for a file, from its last part to its whole path."""
+    if (path := path_of(source)) is None:
+        return []
+    if str(path) == STANDARD_INPUT:
+        return [name_of(path)]
+    path = path.resolve() if path.name in ("", "..") else path
+    return [path.name, str(Path(path.parent.name, path.name)), str(path)]
+
+
+def _dataset_names(group: list[OutputFile], number: int) -> list[str]:
+    """Return what a dataset could be called, the best name first."""
+    asked = group[0].submission
+    given = filter(None, [asked.dataset, _stated_dataset(group[0].file)])
+    of_files = _names_of_a_file(asked.gold) + _names_of_a_file(asked.source)
+    return [*given, *of_files, f"Dataset {number + 1}"]
+
+
+def _system_names(output: OutputFile, in_a_grid: bool) -> list[str]:
+    """Return what a system could be called, the best name first.
+
+    One system has a different file on each dataset, so a grid prefers the name that they state.
+    """
+    if output.submission.name is not None:
+        return [output.submission.name]
+    models = {entry.fields.get("model") for entry in output.file.entries}
+    stated = output.file.header.get("system_name") or (models.pop() if len(models) == 1 else None)
+    names = _names_of_a_file(output.submission.source) or [output.file.name]
+    return [str(stated), *names] if stated and in_a_grid else names
+
+
+def _distinct(choices: list[list[str]]) -> list[str]:
+    """Choose one name from each list: the first, or a later one until no two are alike."""
+    for depth in range(max(map(len, choices))):
+        names = [options[min(depth, len(options) - 1)] for options in choices]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{options[0]} ({number})" for number, options in enumerate(choices, start=1)]
+
+
+def example_groups(system: AlignedSystem, task: Task, group_by: str | None) -> Ints:
+    """Number the groups of examples that are resampled together.
+
+    Repeats of an input are one group, and so are rows that share a value of `group_by`.
+    """
+    numbers: dict[Hashable, int] = {}
+
+    def as_a_question(entry: Entry) -> Row:
+        if "question" in task.inputs:
+            return {name: entry.fields[name] for name in entry.fields.keys() & QUESTION_FIELDS}
+        given = tuple(entry.fields.get(name) for name in task.inputs)
+        return {"question": str(numbers.setdefault(given, len(numbers))) if any(given) else ""}
+
+    values = column_values(system.entries, group_by or "")
+    records = [
+        Record(**as_a_question(entry), row={group_by: as_name(value)} if group_by else {})
+        for entry, value in zip(system.entries, values, strict=True)
+    ]
+    return groups_for_intervals(records, group_by, system.source)

@@ -8,51 +8,49 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowwhen.records.system_files import Entry
-from knowwhen.report.analysis.bucketing import Bucketing
-from knowwhen.report.analysis.encoding import as_json
-from knowwhen.report.analysis.results import Example, Finding, Output
-from knowwhen.report.analysis.scoring import Contestant
-from knowwhen.report.tasks.task import Measured, Passage
+from knowwhen.report.analysis.buckets import Bucketing
+from knowwhen.report.analysis.results import ShownExample, ShownOutput, SystemResults, as_json
+from knowwhen.report.analysis.scoring import ScoredSystem, SubsetScores
+from knowwhen.report.tasks.task import Excerpt, Measurement
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.words import without_middle
 
 LONGEST_SHOWN = 900
-GAP = " […] "
+ELLIPSIS = " […] "
 # For each example that a bucket gets, a finding gets this many, and a success counts this little.
 WEIGHT_OF_A_FINDING, WEIGHT_OF_A_SUCCESS = 5, 1 / 3
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
-    """What the examples say of one system."""
+class StudiedSystem:
+    """A system's results, with the detail by item that examples and comparisons are made from."""
 
-    contestant: Contestant
+    results: SystemResults
+    scored: ScoredSystem
     entries: Sequence[Entry]
-    findings: Sequence[Finding]
-    cells: Ints | None
+    in_buckets: dict[str, list[SubsetScores]]
+    cells: Ints | None  # Each item's row and column in the confusion matrix.
 
 
 def choose_examples(
-    systems: Sequence[Shown],
-    measured: Measured,
+    systems: Sequence[StudiedSystem],
+    measurement: Measurement,
     bucketings: Sequence[Bucketing],
     gold: Sequence[Entry],
     most_bytes: int,
-) -> list[Example]:
-    """Return examples in the file's order."""
+) -> list[ShownExample]:
+    """Return the most telling examples that fit in `most_bytes`, in the file's order."""
     ids = [entry.fields.get("id") for entry in gold]
     uses = Counter(ids)
-    chosen: dict[int, Example] = {}
-    for item in np.argsort(_turns(systems, bucketings), kind="stable").tolist():
-        buckets: list[int | list[int]] = [
-            [int(own[item]) for own in b.buckets] if b.summary.is_own else int(b.buckets[0][item])
-            for b in bucketings
-        ]
-        owner = int(measured.owners[item])
-        outputs = [_output(system, item, owner) for system in systems]
-        name = ids[owner] if uses[ids[owner]] == 1 else None
-        name = name or gold[owner].place.rpartition(", ")[2]
-        example = Example(_short(name), _trimmed(measured.shown(item)), outputs, buckets)
+    chosen: dict[int, ShownExample] = {}
+    for item in np.argsort(_priorities(systems, bucketings), kind="stable").tolist():
+        buckets = [_bucket_of(item, bucketing) for bucketing in bucketings]
+        row_number = int(measurement.example_of[item])
+        outputs = [_output(system, item, row_number) for system in systems]
+        name = ids[row_number] if uses[ids[row_number]] == 1 else None
+        name = name or gold[row_number].place.rpartition(", ")[2]
+        excerpts = _trimmed(measurement.show_input(item))
+        example = ShownExample(_short(name), excerpts, outputs, buckets)
         most_bytes -= _size(example)
         if most_bytes < 0:
             break
@@ -60,57 +58,71 @@ def choose_examples(
     return [chosen[item] for item in sorted(chosen)]
 
 
-def _size(example: Example) -> int:
-    """A little over its bytes as JSON, which would take much longer to write out."""
-    passages = [*example.passages, *(part for own in example.outputs for part in own.passages)]
-    text = "".join([example.id, *(f"{p.title}{p.text}{p.marked}{p.after}" for p in passages)])
-    frames = sum(46 if part.marked else 23 for part in passages) + 105 * len(example.outputs)
-    return len(as_json(text).encode()) + frames + len(str(example.buckets)) + 50
+def _bucket_of(item: int, bucketing: Bucketing) -> int | list[int]:
+    """Return an item's bucket, or its bucket for each system where they differ in the feature."""
+    by_system = [int(buckets[item]) for buckets in bucketing.buckets]
+    return by_system if bucketing.summary.is_own else by_system[0]
 
 
-def _turns(systems: Sequence[Shown], bucketings: Sequence[Bucketing]) -> Floats:
-    """Every bar, cell and finding takes its turn to pick an example, so that none is left bare."""
-    size = len(systems[0].contestant.failed)
+def _size(example: ShownExample) -> int:
+    """Estimate an example's bytes as JSON from above. Writing it out would take much longer."""
+    parts = [*example.passages, *(part for output in example.outputs for part in output.passages)]
+    text = example.id + "".join(part.title + part.text + part.marked + part.after for part in parts)
+    syntax = sum(46 if part.marked else 23 for part in parts) + 105 * len(example.outputs) + 50
+    return len(as_json(text).encode()) + len(str(example.buckets)) + syntax
+
+
+def _priorities(systems: Sequence[StudiedSystem], bucketings: Sequence[Bucketing]) -> Floats:
+    """Return a number for each item, where the lowest is the first to be shown.
+
+    This is stratified sampling. Every bucket, confusion cell and finding ranks its failures and its
+    successes at random, and an item takes its best rank. So none of them is left without examples.
+    """
+    size = len(systems[0].scored.failed)
     order = np.random.default_rng(0).permutation(size)
-    failures = np.array([system.contestant.failed for system in systems])
-    turns = _place_in_line(np.unique(failures, axis=1, return_inverse=True)[1].ravel(), order)
+    failures = np.array([system.scored.failed for system in systems])
+    _, pattern_of_failures = np.unique(failures, axis=1, return_inverse=True)
+    priorities = _rank_within(pattern_of_failures.ravel(), order)
     for number, system in enumerate(systems):
-        failed = system.contestant.failed
+        failed = system.scored.failed
         weights = np.where(failed, 1, WEIGHT_OF_A_SUCCESS)
-        buckets = {own.summary.name: own.buckets[number] for own in bucketings}
-        lines = list(buckets.values())
+        buckets = {bucketing.summary.name: bucketing.buckets[number] for bucketing in bucketings}
+        strata = list(buckets.values())
         if system.cells is not None:
-            lines.append(system.cells @ [system.cells.max() + 2, 1])
-        for line in lines:
-            turns = np.minimum(turns, _place_in_line(2 * line + failed, order) / weights)
-        for finding in system.findings:
-            inside = np.all([np.isin(buckets[c.feature], c.buckets) for c in finding.conditions], 0)
-            places = _place_in_line(2 * inside + failed, order) / weights / WEIGHT_OF_A_FINDING
-            turns = np.where(inside, np.minimum(turns, places), turns)
-        surest_first = np.argsort(-system.contestant.confidence, kind="stable")
-        places = _place_in_line(failed.astype(np.int64), surest_first) / WEIGHT_OF_A_FINDING
-        is_a_sure_mistake = failed & ~np.isnan(system.contestant.confidence)
-        turns = np.where(is_a_sure_mistake, np.minimum(turns, places), turns)
-    return turns
+            strata.append(system.cells @ [system.cells.max() + 2, 1])
+        for stratum in strata:
+            priorities = np.minimum(priorities, _rank_within(2 * stratum + failed, order) / weights)
+        for finding in system.results.findings:
+            meets = [np.isin(buckets[part.feature], part.buckets) for part in finding.conditions]
+            inside = np.all(meets, axis=0)
+            ranks = _rank_within(2 * inside + failed, order) / weights / WEIGHT_OF_A_FINDING
+            priorities = np.where(inside, np.minimum(priorities, ranks), priorities)
+        surest_first = np.argsort(-system.scored.confidence, kind="stable")
+        ranks = _rank_within(failed.astype(np.int64), surest_first) / WEIGHT_OF_A_FINDING
+        is_a_sure_mistake = failed & ~np.isnan(system.scored.confidence)
+        priorities = np.where(is_a_sure_mistake, np.minimum(priorities, ranks), priorities)
+    return priorities
 
 
-def _place_in_line(lines: Ints, order: Ints) -> Floats:
-    """Number the items of each line from 0, in the given order."""
-    queue = order[np.argsort(lines[order], kind="stable")]
-    places = np.empty(len(lines))
-    places[queue] = np.arange(len(lines)) - np.searchsorted(lines[queue], lines[queue])
-    return places
+def _rank_within(strata: Ints, order: Ints) -> Floats:
+    """Number the items of each stratum from 0, in the given order."""
+    sorted_items = order[np.argsort(strata[order], kind="stable")]
+    ranks = np.empty(len(strata))
+    ranks[sorted_items] = np.arange(len(strata)) - np.searchsorted(
+        strata[sorted_items], strata[sorted_items]
+    )
+    return ranks
 
 
-def _output(system: Shown, item: int, owner: int) -> Output:
-    contestant = system.contestant
+def _output(system: StudiedSystem, item: int, row_number: int) -> ShownOutput:
+    scored = system.scored
     row, column = (-1, -1) if system.cells is None else system.cells[item].tolist()
-    return Output(
-        passages=_trimmed(contestant.outcome.said(item), keep_first=True),
-        score=_rounded(contestant.scores[item]),
-        failed=bool(contestant.failed[item]),
-        confidence=_rounded(contestant.confidence[item]),
-        withheld=system.entries[owner].fields.get("decision") == "abstain",
+    return ShownOutput(
+        passages=_trimmed(scored.outcome.show_output(item), keep_first=True),
+        score=_rounded(scored.scores[item]),
+        failed=bool(scored.failed[item]),
+        confidence=_rounded(scored.confidence[item]),
+        withheld=system.entries[row_number].fields.get("decision") == "abstain",
         cell=None if row < 0 else (row, column),
     )
 
@@ -119,20 +131,21 @@ def _rounded(value: float) -> float | None:
     return None if math.isnan(value) else round(float(value), 6)
 
 
-def _trimmed(passages: Iterable[Passage], *, keep_first: bool = False) -> list[Passage]:
+def _trimmed(passages: Iterable[Excerpt], *, keep_first: bool = False) -> list[Excerpt]:
+    """Shorten the excerpts, and drop the empty ones."""
     return [
-        _shortened(own)
-        for number, own in enumerate(passages)
-        if own.text or own.marked or (keep_first and number == 0)
+        _shortened(excerpt)
+        for number, excerpt in enumerate(passages)
+        if excerpt.text or excerpt.marked or (keep_first and number == 0)
     ]
 
 
-def _shortened(passage: Passage) -> Passage:
-    """What is marked stays in view, and the text on its two sides shares the room."""
-    room = LONGEST_SHOWN // 2 if passage.marked else LONGEST_SHOWN
-    before, after = (_short(side, room) for side in (passage.text, passage.after))
-    return Passage(passage.title, before, _short(passage.marked), after)
+def _shortened(excerpt: Excerpt) -> Excerpt:
+    """Shorten an excerpt. What is marked stays in view, and its two sides share the length."""
+    longest = LONGEST_SHOWN // 2 if excerpt.marked else LONGEST_SHOWN
+    before, after = (_short(side, longest) for side in (excerpt.text, excerpt.after))
+    return Excerpt(excerpt.title, before, _short(excerpt.marked), after)
 
 
 def _short(text: str, longest: int = LONGEST_SHOWN) -> str:
-    return without_middle(text, longest, GAP)
+    return without_middle(text, longest, ELLIPSIS)

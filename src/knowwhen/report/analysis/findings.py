@@ -1,85 +1,159 @@
-"""The worst slices of one system, in plain sentences."""
+"""Where one system is weak: its figures in every bucket, and its worst slices in sentences.
+
+A slice is the items in some buckets of one feature, or of two.
+"""
 
 import math
 from collections.abc import Sequence
 from itertools import islice
-from typing import Literal
 
 import numpy as np
 
 from knowwhen.errors import count
-from knowwhen.report.analysis.bucketing import Bucketing
-from knowwhen.report.analysis.results import Condition, Finding, Honesty
-from knowwhen.report.analysis.scoring import Contestant, Scorer
-from knowwhen.report.analysis.settings import Settings
+from knowwhen.report.analysis.buckets import Bucketing
+from knowwhen.report.analysis.results import (
+    Bucket,
+    BucketCalibration,
+    Condition,
+    Finding,
+    FindingKind,
+    Standing,
+)
+from knowwhen.report.analysis.scoring import ItemScorer, ScoredSystem, SubsetScores
 from knowwhen.report.tasks.metrics import Metric
-from knowwhen.stats.contrasts import SMALLEST_OVERCONFIDENCE, HigherLoss, Overconfidence
+from knowwhen.stats.arrays import Ints
+from knowwhen.stats.contrasts import SMALLEST_OVERCONFIDENCE, HigherLoss, InGroups, Overconfidence
 from knowwhen.stats.intervals import Estimate
+from knowwhen.stats.significance import discoveries
 from knowwhen.stats.slices import Axis, Slice, find_slices
 
-Kind = Literal["weak", "overconfident"]
+FALSE_DISCOVERY_RATE = 0.05
+
 
 MOST_TRIED, MOST_OF_A_KIND, MOST_FINDINGS = 6, 3, 5
 
 
-def find(
-    contestant: Contestant,
-    system: int,
-    bucketings: Sequence[Bucketing],
-    scorer: Scorer,
-    dataset: str,
-    settings: Settings,
-) -> list[Finding]:
-    """Return the findings, the clearest first."""
-    axes = [Axis(own.buckets[system], own.choices(), own.stands_alone) for own in bucketings]
-    findings: list[Finding] = []
-    told: list[Slice] = []
-    for kind, found in _search(contestant, axes, scorer, settings.level):
-        rows, others = np.flatnonzero(found.inside), np.flatnonzero(~found.inside)
-        scores = scorer.score(contestant.outcome.counts, [rows, others])
-        here, elsewhere = (own.main for own in scores)
-        honesty, size = contestant.honesty(rows, scorer.groups), int(scorer.in_gold[rows].sum())
-        if kind == "overconfident":
-            holds = _is_too_sure(honesty)
+def score_buckets(
+    system: ScoredSystem, number: int, bucketings: Sequence[Bucketing], scorer: ItemScorer
+) -> tuple[dict[str, list[Bucket]], dict[str, list[SubsetScores]]]:
+    """Return the buckets of the system with this number by feature, and their scores likewise.
+
+    The scores hold the resamples, from which gaps between systems are worked out.
+    """
+    items, scores = {}, {}
+    for bucketing in bucketings:
+        name, size = bucketing.summary.name, len(bucketing.summary.labels)
+        items[name] = [np.flatnonzero(bucketing.buckets[number] == n) for n in range(size)]
+        scores[name] = scorer.score(system.outcome.counts, items[name])
+    flat = [pair for name in items for pair in zip(items[name], scores[name], strict=True)]
+    standings = iter(_standings(system, flat, scorer))
+
+    def described(label: str, rows: Ints, figures: SubsetScores) -> Bucket:
+        calibration = system.calibration_on(rows, scorer.groups)
+        return Bucket(label, scorer.size_of(rows), figures.metrics, next(standings), calibration)
+
+    buckets = {
+        name: list(map(described, bucketing.summary.labels, items[name], scores[name]))
+        for name, bucketing in zip(items, bucketings, strict=True)
+    }
+    return buckets, scores
+
+
+def _standings(
+    system: ScoredSystem, buckets: Sequence[tuple[Ints, SubsetScores]], scorer: ItemScorer
+) -> list[Standing]:
+    """Say of each bucket whether the system is weaker or stronger there than elsewhere.
+
+    Among many buckets some stand out by chance, so the false discovery rate is controlled.
+    """
+    judged = ~np.isnan(system.losses)
+    overall = system.overall.main.value
+    if not buckets or not judged.any() or overall is None:
+        return ["usual"] * len(buckets)
+    losses, groups = system.losses[judged], scorer.groups[judged]
+    weaker, stronger = InGroups(HigherLoss(losses), groups), InGroups(HigherLoss(-losses), groups)
+    directions: list[Standing] = []
+    p_values = []
+    for rows, scores in buckets:
+        inside = np.isin(scorer.all_items, rows, kind="table")[judged]
+        if scores.main.value is not None and scorer.sign * (scores.main.value - overall) < 0:
+            directions.append("weak")
+            log_p = max(weaker.log_p(inside), scorer.log_p_of_gap(scores, system.overall))
         else:
-            holds = scorer.confirms(*scores) + found.log_tests < math.log(settings.level)
+            directions.append("strong")
+            log_p = max(stronger.log_p(inside), scorer.log_p_of_gap(system.overall, scores))
+        p_values.append(2 * math.exp(log_p))
+    significant = discoveries(p_values, FALSE_DISCOVERY_RATE)
+    return [direction if significant[n] else "usual" for n, direction in enumerate(directions)]
+
+
+def find_weak_slices(
+    system: ScoredSystem,
+    number: int,
+    bucketings: Sequence[Bucketing],
+    scorer: ItemScorer,
+    *,
+    dataset: str,
+    item_noun: str,
+    level: float,
+) -> list[Finding]:
+    """Return the findings on the system with this number, the clearest first.
+
+    `level` is the chance of a false finding that the system is allowed.
+    """
+    axes = [
+        Axis(bucketing.buckets[number], bucketing.choices(), bucketing.stands_alone)
+        for bucketing in bucketings
+    ]
+    findings: list[Finding] = []
+    reported: list[Slice] = []
+    for kind, found in _search(system, axes, scorer, level):
+        rows, others = np.flatnonzero(found.inside), np.flatnonzero(~found.inside)
+        inside, outside = scorer.score(system.outcome.counts, [rows, others])
+        here, elsewhere = inside.main, outside.main
+        calibration, size = system.calibration_on(rows, scorer.groups), scorer.size_of(rows)
+        if kind == "overconfident":
+            holds = _is_too_sure(calibration)
+        else:
+            holds = scorer.log_p_of_gap(inside, outside) + found.log_tests < math.log(level)
             # The search saw only the rows that earlier slices left. All rows must bear it out.
-            holds = holds and (
-                not findings or _is_clearly_below(*(here, elsewhere)[:: scorer.sign])
-            )
-        is_enough = sum(own.kind == kind for own in findings) == MOST_OF_A_KIND
-        if not holds or not size or is_enough or any(_mostly_the_same(found, own) for own in told):
+            lower, higher = (here, elsewhere) if scorer.sign > 0 else (elsewhere, here)
+            holds = holds and (not findings or _is_clearly_below(lower, higher))
+        is_enough = sum(finding.kind == kind for finding in findings) == MOST_OF_A_KIND
+        is_repeat = any(_mostly_the_same(found, earlier) for earlier in reported)
+        if not holds or not size or is_enough or is_repeat:
             continue
         conditions = []
         for axis, choice in found.conditions:
-            own, buckets = bucketings[axis], np.flatnonzero(axes[axis].choices[choice]).tolist()
-            conditions.append(Condition(own.summary.name, buckets, own.phrase(buckets)))
-        phrases = " and ".join(own.phrase for own in conditions)
-        where = f"Where {phrases} ({count(size, settings.task.item)})"
-        sentence = f"{where}, {_what_happens(kind, scorer.main, here, elsewhere, honesty)}."
-        figures = size, here, elsewhere, honesty, math.exp(found.log_p)
-        findings.append(Finding(contestant.name, dataset, kind, conditions, *figures, sentence))
-        told.append(found)
+            bucketing = bucketings[axis]
+            chosen = np.flatnonzero(axes[axis].choices[choice]).tolist()
+            conditions.append(Condition(bucketing.summary.name, chosen, bucketing.phrase(chosen)))
+        phrases = " and ".join(condition.phrase for condition in conditions)
+        claim = _what_happens(kind, scorer.main, here, elsewhere, calibration)
+        sentence = f"Where {phrases} ({count(size, item_noun)}), {claim}."
+        figures = size, here, elsewhere, calibration, math.exp(found.log_p)
+        findings.append(Finding(system.name, dataset, kind, conditions, *figures, sentence))
+        reported.append(found)
     return findings[:MOST_FINDINGS]
 
 
 def _search(
-    contestant: Contestant, axes: Sequence[Axis], scorer: Scorer, level: float
-) -> list[tuple[Kind, Slice]]:
-    losses, confidence, right = contestant.losses, contestant.confidence, contestant.right
+    system: ScoredSystem, axes: Sequence[Axis], scorer: ItemScorer, level: float
+) -> list[tuple[FindingKind, Slice]]:
+    """Return slices where losses are high or confidences are too high, the clearest first."""
+    losses, confidence, right = system.losses, system.confidence, system.right
     judged, stated = np.flatnonzero(~np.isnan(losses)), np.flatnonzero(~np.isnan(confidence))
-    level /= 2 if len(stated) else 1
+    if len(stated):
+        level /= 2  # There are two searches.
+
+    def overconfidence(rows: Ints) -> Overconfidence:
+        return Overconfidence(confidence[rows], right[rows])
+
     weak = find_slices(axes, lambda rows: HigherLoss(losses[rows]), judged, scorer.groups, level)
-    too_sure = find_slices(
-        axes,
-        lambda rows: Overconfidence(confidence[rows], right[rows]),
-        stated,
-        scorer.groups,
-        level,
-    )
-    found: list[tuple[Kind, Slice]] = [("weak", own) for own in islice(weak, MOST_TRIED)]
-    found += [("overconfident", own) for own in islice(too_sure, MOST_TRIED)]
-    return sorted(found, key=lambda pair: pair[1].log_p)
+    too_sure = find_slices(axes, overconfidence, stated, scorer.groups, level)
+    slices: list[tuple[FindingKind, Slice]] = [("weak", one) for one in islice(weak, MOST_TRIED)]
+    slices += [("overconfident", one) for one in islice(too_sure, MOST_TRIED)]
+    return sorted(slices, key=lambda pair: pair[1].log_p)
 
 
 def _is_clearly_below(one: Estimate, other: Estimate) -> bool:
@@ -90,28 +164,35 @@ def _mostly_the_same(one: Slice, other: Slice) -> bool:
     return bool(2 * (one.inside & other.inside).sum() > (one.inside | other.inside).sum())
 
 
-def _is_too_sure(honesty: Honesty | None) -> bool:
-    if honesty is None or honesty.accuracy.high is None or honesty.accuracy.value is None:
+def _is_too_sure(calibration: BucketCalibration | None) -> bool:
+    """Tell whether confidence exceeds accuracy both clearly and by enough to matter."""
+    if calibration is None:
         return False
-    least = max(honesty.accuracy.high, honesty.accuracy.value + SMALLEST_OVERCONFIDENCE)
-    return honesty.confidence > least
+    value, high = calibration.accuracy.value, calibration.accuracy.high
+    if value is None or high is None:
+        return False
+    return calibration.confidence > max(high, value + SMALLEST_OVERCONFIDENCE)
 
 
 def _what_happens(
-    kind: Kind, metric: Metric, here: Estimate, elsewhere: Estimate, honesty: Honesty | None
+    kind: FindingKind,
+    metric: Metric,
+    here: Estimate,
+    elsewhere: Estimate,
+    calibration: BucketCalibration | None,
 ) -> str:
-    if kind == "overconfident" and honesty:
-        right = honesty.accuracy.value
-        return f"it says {honesty.confidence:.0%} and is right {right:.0%} of the time"
-    own, other = (metric.shown(estimate.value, 0) for estimate in (here, elsewhere))
-    if own == other:
-        own, other = metric.shown(here.value), metric.shown(elsewhere.value)
-    claim = (
-        f"it is right {own} of the time" if metric.name == "accuracy" else f"{metric.noun} is {own}"
-    )
+    """Write the half of a finding's sentence that says how the system does in the slice."""
+    if kind == "overconfident" and calibration:
+        right = calibration.accuracy.value
+        return f"it says {calibration.confidence:.0%} and is right {right:.0%} of the time"
+    score, other = (metric.shown(estimate.value, 0) for estimate in (here, elsewhere))
+    if score == other:
+        score, other = metric.shown(here.value), metric.shown(elsewhere.value)
+    claim = f"{metric.noun} is {score}"
+    if metric.name == "accuracy":
+        claim = f"it is right {score} of the time"
     claim += f", against {other} elsewhere"
-    if honesty is None:
+    if calibration is None:
         return claim
-    if _is_too_sure(honesty):
-        return f"{claim}, yet it says {honesty.confidence:.0%}"
-    return f"{claim}, and it says {honesty.confidence:.0%}"
+    conjunction = "yet" if _is_too_sure(calibration) else "and"
+    return f"{claim}, {conjunction} it says {calibration.confidence:.0%}"

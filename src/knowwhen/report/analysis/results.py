@@ -1,19 +1,23 @@
-"""The typed results. `--json` writes them as they are, and the page only draws them."""
+"""The typed results of a report, and their form as JSON.
 
+`--json` writes them as they are and the page only draws them, so field names are a file format.
+"""
+
+import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from knowwhen.evaluation.calibration import Calibration
-from knowwhen.report.analysis.clusters import Clusters
 from knowwhen.report.tasks.metrics import Metric
-from knowwhen.report.tasks.task import Passage
+from knowwhen.report.tasks.task import Excerpt
 from knowwhen.stats.intervals import Estimate
 
 Standing = Literal["weak", "usual", "strong"]
+FindingKind = Literal["weak", "overconfident"]
 
 
 @dataclass(frozen=True, slots=True)
-class Honesty:
+class BucketCalibration:
     """Calibration on those items of a bucket that have a confidence."""
 
     n: int
@@ -24,15 +28,19 @@ class Honesty:
 
 @dataclass(frozen=True, slots=True)
 class Bucket:
+    """One system's figures on the items that share a value, or a range, of a feature."""
+
     label: str
     n: int  # Gold items. Spans that a system made up lower its score, but are not counted here.
     metrics: dict[str, Estimate]
     standing: Standing  # Whether it differs from the other items by more than chance.
-    calibration: Honesty | None
+    calibration: BucketCalibration | None
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
+    """Part of what defines a slice: that a feature falls in one of these buckets."""
+
     feature: str
     buckets: list[int]
     phrase: str
@@ -44,25 +52,49 @@ class Finding:
 
     system: str
     dataset: str
-    kind: Literal["weak", "overconfident"]
+    kind: FindingKind
     conditions: list[Condition]
     n: int
     score: Estimate
     elsewhere: Estimate
-    calibration: Honesty | None
+    calibration: BucketCalibration | None
     p_value: float  # Corrected for all the slices and systems that were tried.
     sentence: str
 
 
 @dataclass(frozen=True, slots=True)
 class Confusion:
+    """A confusion matrix."""
+
     labels: list[str]
     counts: list[list[int]]  # A row for each true label, a column for each predicted one.
 
 
 @dataclass(frozen=True, slots=True)
-class System:
-    """One file of outputs."""
+class Similarity:
+    """How alike pairs of questions are, on average."""
+
+    rouge_l: float
+    cosine: float
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterStatistics:
+    """The clusters that APRICOT would find among the questions, and how tight they are."""
+
+    encoder: str | None  # None: questions were compared by their words.
+    rows: int
+    count: int
+    noise_share: float
+    sizes: dict[str, int]  # Clusters by their size.
+    targets: list[int]  # Clustered rows by their target, in ten bins.
+    within: Similarity | None  # None: there are no clusters.
+    random: Similarity | None
+
+
+@dataclass(frozen=True, slots=True)
+class SystemResults:
+    """Everything about one system on one dataset."""
 
     name: str
     dataset: str
@@ -73,28 +105,32 @@ class System:
     buckets: dict[str, list[Bucket]]
     confusion: Confusion | None
     calibration: Calibration | None
-    clusters: Clusters | None
+    clusters: ClusterStatistics | None
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class Distribution:
+    """The mean and the quartiles of a numeric feature."""
+
     mean: float
     quartiles: list[float]  # The least value, the three quartiles and the greatest.
 
 
 @dataclass(frozen=True, slots=True)
 class FeatureSummary:
+    """A feature's buckets, and the share of the dataset in each."""
+
     name: str
     title: str
     unit: str
     labels: list[str]  # Of its buckets. With a single one, no system has buckets for it.
     shares: list[float]
-    spread: Spread | None  # None: its values are names.
+    spread: Distribution | None  # None: its values are names.
     is_own: bool  # It depends on the output, so systems differ in which items a bucket holds.
 
 
 @dataclass(frozen=True, slots=True)
-class Topic:
+class TopicTile:
     """A bucket of the feature `topic`, and its place on a map where like topics lie near."""
 
     words: list[str]
@@ -105,14 +141,16 @@ class Topic:
 
 @dataclass(frozen=True, slots=True)
 class Rank:
+    """A system's row on the leaderboard."""
+
     system: str
     rank: int  # One more than the number of systems that clearly beat it.
     beats: list[str]
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
-    """The main metric of the first system, less that of the second."""
+class PairedTest:
+    """A test of the gap between two systems: the first one's main metric less the second's."""
 
     first: str
     second: str
@@ -123,16 +161,18 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Combination:
+    """The figures of one way to combine the systems, such as a vote."""
+
     name: str
     metrics: dict[str, Estimate]
     gain: Estimate  # Its main metric, less that of the best system.
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class ShownOutput:
     """What one system made of an example."""
 
-    passages: list[Passage]
+    passages: list[Excerpt]
     score: float | None  # None: a span that only other systems found.
     failed: bool
     confidence: float | None
@@ -141,15 +181,19 @@ class Output:
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class ShownExample:
+    """An item that the page shows, with every system's output for it."""
+
     id: str
-    passages: list[Passage]
-    outputs: list[Output]
-    buckets: list[int | list[int]]  # By feature, and by system where the feature is their own.
+    passages: list[Excerpt]
+    outputs: list[ShownOutput]
+    buckets: list[int | list[int]]  # By feature, and by system where it depends on the output.
 
 
 @dataclass(frozen=True, slots=True)
-class Dataset:
+class DatasetResults:
+    """Everything about one dataset, and how its systems compare."""
+
     name: str
     n: int  # Examples.
     items: int  # What is scored: the examples, or the gold spans or tokens in them.
@@ -158,17 +202,19 @@ class Dataset:
     is_graded: bool  # False: no output is right or wrong, and the lowest quarter counts as failed.
     systems: list[str]
     features: list[FeatureSummary]
-    topics: list[Topic]
+    topics: list[TopicTile]
     leaderboard: list[Rank]
-    pairs: list[Pair]
+    pairs: list[PairedTest]
     combinations: list[Combination]
     shared_errors: int
-    examples: list[Example]
+    examples: list[ShownExample]
     is_sampled: bool  # Only the examples ever are.
 
 
 @dataclass(frozen=True, slots=True)
 class GridRow:
+    """A system's row in the table of systems against datasets."""
+
     system: str
     scores: list[Estimate | None]  # The main metric on each dataset that it was run on.
     mean: float | None  # None: it was not run on all.
@@ -176,15 +222,34 @@ class GridRow:
 
 @dataclass(frozen=True, repr=False)
 class Analysis:
+    """All the results of a report. `Report` adds the ways to show and save them."""
+
     task: str
     title: str
     example: str  # What the task calls an example, and below it an item.
     item: str
     findings: list[Finding]  # The few that the page opens with.
-    systems: list[System]  # In the order of their files.
-    datasets: list[Dataset]
+    systems: list[SystemResults]  # In the order of their files.
+    datasets: list[DatasetResults]
     grid: list[GridRow]
 
 
-def systems_on(analysis: Analysis, dataset: Dataset) -> list[System]:
+def systems_on(analysis: Analysis, dataset: DatasetResults) -> list[SystemResults]:
+    """Return the systems that were run on a dataset."""
     return [system for system in analysis.systems if system.dataset == dataset.name]
+
+
+def as_json(results: object, indent: int | None = None) -> str:
+    """Write results as JSON that holds no "<", so that it can stand in a script element."""
+    separators = (",", ": " if indent else ":")
+    text = json.dumps(
+        results, default=_fields, ensure_ascii=False, indent=indent, separators=separators
+    )
+    # A file's name or a column can hold half of a surrogate pair, which UTF-8 cannot.
+    return text.replace("<", "\\u003c").encode(errors="replace").decode()
+
+
+def _fields(result: Any) -> dict[str, Any]:
+    if isinstance(result, Excerpt) and not result.marked:
+        return {"title": result.title, "text": result.text}  # There are many, so this saves bytes.
+    return {name: getattr(result, name) for name in result.__dataclass_fields__}

@@ -1,15 +1,21 @@
-"""Score any set of a dataset's items, for any of its systems."""
+"""Score any subset of a dataset's items for any of its systems, with their confidences."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import log_ndtr
 
-from knowwhen.report.analysis.results import Honesty
+from knowwhen.errors import count, warn
+from knowwhen.evaluation.calibration import Calibration, analyse_calibration
+from knowwhen.evaluation.evaluating import GLOSSARY
+from knowwhen.evaluation.scored import ScoredAnswers
+from knowwhen.report.analysis.datasets import AlignedSystem
+from knowwhen.report.analysis.results import BucketCalibration
 from knowwhen.report.tasks.metrics import Metric
-from knowwhen.report.tasks.task import Outcome
+from knowwhen.report.tasks.task import SystemOutcome, Task
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import ece
@@ -19,8 +25,8 @@ SHARE_THAT_FAILS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
-    """The figures on one set of items."""
+class SubsetScores:
+    """One system's figures on one subset of the items."""
 
     metrics: dict[str, Estimate]
     main: Estimate
@@ -28,37 +34,49 @@ class Scores:
     groups: int
 
 
-class Scorer:
+class ItemScorer:
+    """A dataset's metrics and bootstrap resamples, with which subsets of its items are scored.
+
+    The main metric comes first in `formulas`. `groups` and `in_gold` have a value for each item.
+    All systems and subsets share the resamples, so gaps between them are paired.
+    """
+
     def __init__(self, formulas: Mapping[Metric, Formula], groups: Ints, in_gold: Bools) -> None:
-        """The main metric comes first. `groups` and `in_gold` have a value for each item."""
         self.formulas, self.groups, self.in_gold = formulas, groups, in_gold
         self.main = next(iter(formulas))
         self.sign = -1 if self.main.better == "lower" else 1
-        self.everything = np.arange(len(groups))
+        self.all_items = np.arange(len(groups))
         self.resampler = Resampler(groups)
 
     def of_each(self, counts: Floats) -> Floats:
         """Return the main metric of each row of counts, or NaN where it has none."""
         return apply(self.formulas[self.main], counts)
 
-    def score(self, counts: Floats, subsets: Sequence[Ints]) -> list[Scores]:
-        totals = self.resampler.totals(counts, subsets)
-        return [self._scores(counts, rows, own) for rows, own in zip(subsets, totals, strict=True)]
+    def score(self, counts: Floats, subsets: Sequence[Ints]) -> list[SubsetScores]:
+        """Return the figures of one system's counts on each subset of the items."""
+        by_subset = zip(subsets, self.resampler.totals(counts, subsets), strict=True)
+        return [self._scores(counts, rows, totals) for rows, totals in by_subset]
 
-    def gap(self, first: Scores, second: Scores) -> Estimate:
+    def size_of(self, rows: Ints) -> int:
+        """Count the gold items among these."""
+        return int(self.in_gold[rows].sum())
+
+    def gap(self, first: SubsetScores, second: SubsetScores) -> Estimate:
+        """Return the first main metric less the second, with a paired interval."""
         limits = None if self.main.kind == "amount" else (-1, 1)
         return from_draws(first.draws - second.draws, min(first.groups, second.groups), limits)
 
-    def confirms(self, worse: Scores, better: Scores) -> float:
-        """Return the log of a p-value for the gap between two sets of items.
+    def log_p_of_gap(self, worse: SubsetScores, better: SubsetScores) -> float:
+        """Return the log of a p-value for the gap between two subsets of the items.
 
-        The tests of items' ranks fit a share. But sentence BLEU drifts with length, and one wrong
-        label fails two spans, so any other metric must show the gap in its own resamples too.
+        Callers also test the ranks of the items' losses, which is enough for a share. But sentence
+        BLEU drifts with length, and one wrong label fails two spans, so any other metric must show
+        the gap in its resamples too.
         """
         score = self.sign * normal_score(better.draws - worse.draws)
         return -math.inf if self.main.kind == "share" and score > 0 else float(log_ndtr(-score))
 
-    def _scores(self, counts: Floats, rows: Ints, totals: Floats) -> Scores:
+    def _scores(self, counts: Floats, rows: Ints, totals: Floats) -> SubsetScores:
         groups, draws = self.resampler.groups_in(rows), self.of_each(totals)
         metrics = {}
         for metric, formula in self.formulas.items():
@@ -67,26 +85,27 @@ class Scorer:
                 known = ~np.isnan(hits)
                 metrics[metric.name] = proportion(hits[known] == 1, self.groups[rows[known]])
             else:
-                own = draws if metric is self.main else apply(formula, totals)
+                values = draws if metric is self.main else apply(formula, totals)
                 limits = (0, 1) if metric.kind == "counts" else None
-                metrics[metric.name] = from_draws(own, groups, limits)
-        return Scores(metrics, metrics[self.main.name], draws, groups)
+                metrics[metric.name] = from_draws(values, groups, limits)
+        return SubsetScores(metrics, metrics[self.main.name], draws, groups)
 
 
 @dataclass(frozen=True, slots=True)
-class Contestant:
+class ScoredSystem:
     """One system's outcome on each item, as every analysis needs it."""
 
     name: str
-    outcome: Outcome
+    outcome: SystemOutcome
     scores: Floats  # The main metric. NaN: a span that only other systems found.
     losses: Floats  # The same, with higher being worse.
     failed: Bools
     confidence: Floats  # NaN: there is none.
-    overall: Scores
+    overall: SubsetScores
 
     @classmethod
-    def of(cls, name: str, outcome: Outcome, confidence: Floats, scorer: Scorer) -> "Contestant":
+    def of(cls, name: str, outcome: SystemOutcome, confidence: Floats, scorer: ItemScorer) -> Self:
+        """Score a system's outcome. Where outputs have no grade, the lowest quarter has failed."""
         scores = scorer.of_each(outcome.counts)
         losses = -scorer.sign * scores
         if outcome.right is None:
@@ -97,18 +116,62 @@ class Contestant:
             failed = scores < 1
         else:
             failed = ~outcome.right
-        (overall,) = scorer.score(outcome.counts, [scorer.everything])
+        (overall,) = scorer.score(outcome.counts, [scorer.all_items])
         return cls(name, outcome, scores, losses, failed, confidence, overall)
 
     @property
     def right(self) -> Bools:
-        """What a confidence is about, whichever metric is the main one."""
+        """Whether each item is right: what a confidence is about, whatever the main metric."""
         return ~self.failed if self.outcome.right is None else self.outcome.right
 
-    def honesty(self, rows: Ints, groups: Ints) -> Honesty | None:
+    def calibration_on(self, rows: Ints, groups: Ints) -> BucketCalibration | None:
+        """Return the calibration on those of the rows that have a confidence, if any has."""
         rows = rows[~np.isnan(self.confidence[rows])]
         if not len(rows):
             return None
         confidence, right = self.confidence[rows], self.right[rows]
         accuracy = proportion(right, groups[rows])
-        return Honesty(len(rows), float(confidence.mean()), accuracy, ece(confidence, right))
+        return BucketCalibration(
+            len(rows), float(confidence.mean()), accuracy, ece(confidence, right)
+        )
+
+
+def confidences_of(outputs: AlignedSystem, outcome: SystemOutcome, task: Task) -> Floats:
+    """Return a system's confidence in each item, or NaN where it has none."""
+    values = np.array([entry.fields.get("confidence") for entry in outputs.entries], np.float64)
+    blank, none = np.flatnonzero(np.isnan(values)), np.full(len(outcome.counts), np.nan)
+    if len(blank) == len(values):
+        return none
+    if outcome.right is None or task.per_token:
+        reason = "no row here is simply right or wrong"
+        warn(f"{outputs.source}: 'confidence' is not used, as {reason}.")
+        return none
+    if len(blank):
+        warn(
+            f"{outputs.entries[blank[0]].place}: there is no 'confidence'. Such rows are left out "
+            f"of the calibration: {len(blank):,} of {count(len(values), 'row')}."
+        )
+    return values
+
+
+def calibration_of(
+    system: ScoredSystem, outputs: AlignedSystem, groups: Ints
+) -> Calibration | None:
+    """Analyse a system's confidences, or return None if it has none."""
+    rows = np.flatnonzero(~np.isnan(system.confidence))
+    if not len(rows):
+        return None
+    decisions = [outputs.entries[row].fields.get("decision") for row in rows.tolist()]
+    confidence, right = system.confidence[rows], system.right[rows]
+    return analyse_calibration(ScoredAnswers(confidence, right, groups[rows], decisions))
+
+
+def calibration_metrics(calibration: Calibration | None) -> dict[str, Estimate]:
+    """Return the metrics of a system's confidences, by name.
+
+    Accuracy is left to the task, which also counts the rows without a confidence.
+    """
+    if calibration is None:
+        return {}
+    figures = {name: getattr(calibration.evaluation, name) for name in GLOSSARY}
+    return {name: figure for name, figure in figures.items() if figure and name != "accuracy"}

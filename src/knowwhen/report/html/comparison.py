@@ -33,16 +33,31 @@ FORMS: dict[str, Callable[[Comparison], str]] = {
 
 
 def write_comparison(comparison: Comparison, path: StrPath) -> None:
-    """Write the result of `compare` as the path's extension says: .html, .md, .tex or .json."""
+    """Write the result of `compare` to a file, in the form that its extension names.
+
+    Args:
+        comparison: What `compare` returned.
+        path: The file to write. End it in .html for a page with charts, in .md or .tex for tables
+            to paste, or in .json for the figures.
+
+    Raises:
+        InputError: The extension is none of those, or the file cannot be written.
+
+    Example:
+        >>> comparison = knowwhen.compare("graded.jsonl", "new.jsonl", methods=["platt"])
+        >>> knowwhen.write_comparison(comparison, "comparison.md")
+    """
     check_output(Path(path))
     write_whole(Path(path), content_for(comparison, Path(path)))
 
 
 def content_for(comparison: Comparison, path: Path) -> bytes:
+    """Return the content of the file at `path`, whose extension has been checked."""
     return FORMS[path.suffix.lower()](comparison).encode(errors="replace")
 
 
 def check_output(path: Path) -> None:
+    """Refuse a path that a comparison cannot be written to."""
     if path.suffix.lower() not in FORMS:
         raise InputError(
             f"{path} has no extension that says what to write. End it in .html, .md, .tex or .json."

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from knowwhen.errors import count
 from knowwhen.evaluation.evaluating import GLOSSARY
-from knowwhen.report.analysis.results import Analysis, Bucket, Confusion, Dataset, FeatureSummary
+from knowwhen.report.analysis.results import (
+    Analysis,
+    Bucket,
+    Confusion,
+    DatasetResults,
+    FeatureSummary,
+)
 from knowwhen.report.html.rendering import render
 from knowwhen.report.html.summary import NO_FINDING, dataset_headline, headline, whose
 from knowwhen.report.html.verdict import plain_verdict
@@ -17,7 +23,9 @@ OF_CONFIDENCES = [
     for name, gloss in GLOSSARY.items()
     if name != "accuracy"
 ]
-ON_THE_LEADERBOARD = ("brier", "ece", "auroc")
+ON_THE_LEADERBOARD = [
+    metric for metric in OF_CONFIDENCES if metric.name in {"brier", "ece", "auroc"}
+]
 COMBINATIONS = {
     "vote": "Vote",
     "weighted_vote": "Vote weighted by confidence",
@@ -31,6 +39,8 @@ COMMONEST_CONFUSIONS = 5
 
 @dataclass(frozen=True, slots=True)
 class FeatureRow:
+    """A row of the table that compares datasets. Its bars run from `low` to `high`."""
+
     title: str
     unit: str
     cells: list[FeatureSummary | None]  # By dataset.
@@ -39,6 +49,7 @@ class FeatureRow:
 
 
 def render_report(analysis: Analysis) -> str:
+    """Return the HTML of a report's page."""
     return render(
         "report",
         data=analysis,
@@ -47,27 +58,34 @@ def render_report(analysis: Analysis) -> str:
         analysis=analysis,
         headline=headline(analysis),
         no_finding=NO_FINDING,
-        of_confidences=OF_CONFIDENCES,
-        on_the_leaderboard=[m for m in OF_CONFIDENCES if m.name in ON_THE_LEADERBOARD],
+        confidence_metrics=OF_CONFIDENCES,
+        on_the_leaderboard=ON_THE_LEADERBOARD,
         combinations=COMBINATIONS,
         feature_rows=_feature_rows(analysis.datasets),
         dataset_headline=dataset_headline,
         whose=whose,
-        verdict_on=plain_verdict,
+        plain_verdict=plain_verdict,
         count=count,
         tint=_tint,
+        by_percentage=_by_percentage,
         tile_depths=_tile_depths,
         commonest_confusions=_commonest_confusions,
     )
 
 
+def _by_percentage(bins: Sequence[int]) -> dict[str, int]:
+    """Label the counts of equal bins by the percentage at which each starts."""
+    return {f"{number / len(bins):.0%}": size for number, size in enumerate(bins)}
+
+
 def _tint(depth: float) -> str:
-    """White at 0, deepening to orange at -1 and to blue at 1."""
+    """Return a CSS colour: white at 0, deepening to orange at -1 and to blue at 1."""
     colour, share = "wrong" if depth < 0 else "right", min(abs(depth), 1) * DEEPEST_COLOUR
     return f"color-mix(in srgb, var(--{colour}) {share:.0%}, #fff)"
 
 
 def _tile_depths(buckets: Sequence[Bucket], metric: Metric, overall: float | None) -> list[float]:
+    """Return the depth of each topic's tint, from how far its score is from the overall one."""
     values = (bucket.metrics[metric.name].value for bucket in buckets)
     gaps = [0 if value is None or overall is None else value - overall for value in values]
     deepest = max(*map(abs, gaps), SMALLEST_GAP_AT_DEEPEST_COLOUR * abs(overall or 1))
@@ -75,18 +93,19 @@ def _tile_depths(buckets: Sequence[Bucket], metric: Metric, overall: float | Non
 
 
 def _commonest_confusions(confusion: Confusion) -> list[tuple[int, int, int]]:
+    """Return the count, row and column of the largest cells off the diagonal."""
     cells = [
         (times, row, column)
-        for row, own in enumerate(confusion.counts)
-        for column, times in enumerate(own)
+        for row, counts in enumerate(confusion.counts)
+        for column, times in enumerate(counts)
         if times and row != column
     ]
     return sorted(cells, key=lambda cell: -cell[0])[:COMMONEST_CONFUSIONS]
 
 
-def _feature_rows(datasets: Sequence[Dataset]) -> list[FeatureRow]:
-    """The features that describe the data, and differ somewhere. Topics are each dataset's own."""
-    by_dataset = [{own.name: own for own in dataset.features} for dataset in datasets]
+def _feature_rows(datasets: Sequence[DatasetResults]) -> list[FeatureRow]:
+    """Return a row for each feature that varies. Topics are left out, as no datasets share them."""
+    by_dataset = [{feature.name: feature for feature in dataset.features} for dataset in datasets]
     rows = []
     for name in dict.fromkeys(name for features in by_dataset for name in features):
         cells = [features.get(name) for features in by_dataset]

@@ -5,14 +5,18 @@ from importlib.resources import files
 
 import jinja2
 
-from knowwhen.report.analysis.encoding import as_json
+from knowwhen.report.analysis.results import as_json
 from knowwhen.version import __version__
 
 
 def render(
     template: str, *, data: object, scripts: Sequence[str], has_charts: bool, **content: object
 ) -> str:
-    """The `scripts` draw the `data`. The chart library is most of a page, so it comes if needed."""
+    """Fill the template of that name with `content`, and embed all that the page needs.
+
+    `data` is embedded as JSON for the `scripts` to draw. The chart library is most of a page's
+    size, so it is included only if the page `has_charts`.
+    """
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(asset),
         autoescape=True,
@@ -42,4 +46,5 @@ def _plotly() -> str:
 
 
 def asset(name: str) -> str:
+    """Return the text of a template, script or style sheet."""
     return (files("knowwhen.report.html") / "assets" / name).read_text("utf-8")

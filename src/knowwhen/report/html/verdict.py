@@ -20,12 +20,15 @@ Tone = Literal["good", "mixed", "bad"]
 
 @dataclass(frozen=True, slots=True)
 class PlainVerdict:
+    """A judgement of a system's confidences: one sentence, and the figures behind it."""
+
     tone: Tone
     headline: str
     details: list[str]
 
 
 def plain_verdict(calibration: Calibration) -> PlainVerdict:
+    """Judge whether confidences are calibrated, and whether they tell right from wrong."""
     tone, headline = _headline(calibration)
     details = [_on_honesty(calibration), _on_ranking(calibration), _on_abstention(calibration)]
     return PlainVerdict(tone, headline, [detail for detail in details if detail])
@@ -36,16 +39,15 @@ def _headline(calibration: Calibration) -> tuple[Tone, str]:
     if auroc.high is not None and auroc.high < 0.5:
         return "bad", "These confidences point the wrong way: wrong answers get the higher ones."
     if (ece.low or 0) > NEGLIGIBLE_GAP and (ece.value or 0) > TOLERABLE_GAP:
-        lean = calibration.mean_confidence - (calibration.evaluation.accuracy.value or 0)
-        fault = "too high" if lean > 0 else "too low"
-        fault = (
-            fault if abs(lean) > (ece.value or 0) / 2 else "too high in places, too low in others"
-        )
+        bias = calibration.mean_confidence - (calibration.evaluation.accuracy.value or 0)
+        fault = "too high in places, too low in others"
+        if abs(bias) > (ece.value or 0) / 2:
+            fault = "too high" if bias > 0 else "too low"
         return "bad", f"Do not take these confidences at face value: they are {fault}."
-    ranks = auroc.low is not None and auroc.low > 0.5
+    beats_chance = auroc.low is not None and auroc.low > 0.5
     strength = next(words for least, words in STRENGTHS if (auroc.value or 0) >= least)
     if ece.high is None or ece.high > UNCERTAIN_GAP or (ece.value or 0) > TOLERABLE_GAP:
-        if ranks:
+        if beats_chance:
             return "mixed", (
                 f"These confidences tell right answers from wrong {strength}, but it would take "
                 "more answers to tell whether they are honest."
@@ -53,7 +55,7 @@ def _headline(calibration: Calibration) -> tuple[Tone, str]:
         return "mixed", "It would take more answers to tell whether these confidences are honest."
     if auroc.value is None:
         return "mixed", "These confidences look honest, but every answer has the same grade."
-    if not ranks:
+    if not beats_chance:
         return "mixed", "These confidences are honest, but no better than a constant."
     tone: Tone = "mixed" if strength == STRENGTHS[-1][1] else "good"
     return tone, f"These confidences are honest, and tell right answers from wrong {strength}."
@@ -85,8 +87,8 @@ def _on_abstention(calibration: Calibration) -> str:
         return ""
     if risk.value is None:
         return "The calibrator abstained on every question."
+    caveat = NO_ONE_THRESHOLD if calibration.threshold is None else ""
     return (
         f"The calibrator answered {coverage.value:.0%} of the questions and abstained on the rest. "
-        f"Of the answers that it let through, {risk.value:.1%} are wrong."
-        f"{NO_ONE_THRESHOLD * (calibration.threshold is None)}"
+        f"Of the answers that it let through, {risk.value:.1%} are wrong.{caveat}"
     )

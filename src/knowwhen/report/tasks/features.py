@@ -23,23 +23,28 @@ def tokens(text: str) -> list[str]:
 def numeric(
     name: str, title: str, values: Iterable[float], unit: str = "", *, of_items: bool = False
 ) -> Feature:
+    """Make a feature whose values are numbers."""
     return Feature(name, title, np.fromiter(values, np.float64), unit, of_items)
 
 
 def length(name: str, texts: Iterable[str], unit: str = "tokens") -> Feature:
+    """Make the feature that counts the tokens of each text."""
     lengths = (len(tokens(text)) for text in texts)
     return numeric(f"{name}_length", f"{name.replace('_', ' ')} length", lengths, unit)
 
 
 def output_length(name: str, texts: Iterable[str], unit: str = "tokens") -> Feature:
+    """Make a length feature that the search for slices pairs with no other."""
     return replace(length(name, texts, unit), stands_alone=True)
 
 
 def share(part: float, whole: float) -> float:
+    """Divide, giving NaN where the whole is zero."""
     return part / whole if whole else math.nan
 
 
 def capitalisation(texts: Iterable[str]) -> Feature:
+    """Make the feature that says how each item's text uses capitals."""
     return Feature("capitalisation", "capitalisation", list(map(_case, texts)), of_items=True)
 
 
@@ -61,12 +66,13 @@ def vocabulary_features(
         return []
     seen = Counter(word for entry in train for name in fields for word in _words(entry[name]))
     ranks = {word: rank for rank, (word, _) in enumerate(seen.most_common(), start=1)}
-    used = [words(text) for text in texts]
-    unknown = (sum(word not in ranks for word in own) for own in used)
-    rarity = (share(sum(ranks.get(word, len(ranks) + 1) for word in own), len(own)) for own in used)
+    unseen = len(ranks) + 1
+    ranks_by_text = [[ranks.get(word, unseen) for word in words(text)] for text in texts]
+    unknown = (in_text.count(unseen) for in_text in ranks_by_text)
+    mean_ranks = (share(sum(in_text), len(in_text)) for in_text in ranks_by_text)
     return [
         numeric("unknown_words", "number of words unseen in training", unknown),
-        numeric("frequency_rank", "mean frequency rank of the words in training", rarity),
+        numeric("frequency_rank", "mean frequency rank of the words in training", mean_ranks),
     ]
 
 
@@ -75,6 +81,7 @@ def _words(text: str | Sequence[str]) -> list[str]:
 
 
 def training_frequency(name: str, keys: Iterable[object], seen: Iterable[object]) -> Feature:
+    """Make the feature that counts how often each item was `seen` in training."""
     uses = Counter(seen)
     title = f"{name}’s frequency in training"
     return numeric(f"{name}_frequency", title, (uses[key] for key in keys), of_items=True)

@@ -1,4 +1,4 @@
-"""A log-probability for each token."""
+"""Language modelling, in which a system gives a log-probability for each token."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from knowwhen.records.fields import parse_logprobs
 from knowwhen.report.tasks.features import numeric
 from knowwhen.report.tasks.metrics import Metric, mean_of, with_ones
-from knowwhen.report.tasks.task import Inputs, Measured, Outcome, Passage, Task
+from knowwhen.report.tasks.task import Excerpt, Measurement, SystemOutcome, Task, TaskData
 from knowwhen.report.tasks.tokens import in_context, parse_tokens, token_features, token_places
 from knowwhen.stats.arrays import Floats
 from knowwhen.stats.totals import Formula
@@ -23,6 +23,7 @@ FORMULAS: dict[Metric, Formula] = {
 
 
 def _parse_log_probs(value: object) -> tuple[float, ...]:
+    """Read a list of log-probabilities, or a text with spaces or commas between them."""
     items = value.strip("[] ").replace(",", " ").split() if isinstance(value, str) else value
     numbers = parse_logprobs(items)
     if (items and not numbers) or not all(map(math.isfinite, numbers)):
@@ -30,29 +31,31 @@ def _parse_log_probs(value: object) -> tuple[float, ...]:
     return numbers
 
 
-def _measure(data: Inputs) -> Measured:
+def _measure(data: TaskData) -> Measurement:
     texts = [entry["text"] for entry in data.gold]
-    owners, positions = token_places(texts)
+    example_of, positions = token_places(texts)
     uses = Counter(token for tokens in texts for token in tokens)
     frequencies = (uses[token] for tokens in texts for token in tokens)
     features = [
         *token_features(data, "text", "text"),
         numeric("test_frequency", "token’s frequency in this dataset", frequencies, of_items=True),
     ]
-    logprobs = np.array([[n for e in entries for n in e["log_probs"]] for entries in data.outputs])
-
-    def outcome(own: Floats) -> Outcome:
-        return Outcome(
-            with_ones(own), features, lambda item: [Passage("Output", f"log p = {own[item]:.2f}")]
-        )
-
-    return Measured(
-        FORMULAS,
-        [outcome(own) for own in logprobs],
-        shown=lambda item: [in_context(texts[owners[item]], positions[item], positions[item] + 1)],
-        parts_of=owners,
-        average=with_ones(logsumexp(logprobs, axis=0) - math.log(len(logprobs))),
+    by_system = np.array(
+        [np.concatenate([entry["log_probs"] for entry in entries]) for entries in data.outputs]
     )
+
+    def outcome(logprobs: Floats) -> SystemOutcome:
+        def show_output(item: int) -> list[Excerpt]:
+            return [Excerpt("Output", f"log p = {logprobs[item]:.2f}")]
+
+        return SystemOutcome(with_ones(logprobs), features, show_output)
+
+    def show_input(item: int) -> list[Excerpt]:
+        return [in_context(texts[example_of[item]], positions[item], positions[item] + 1)]
+
+    average = with_ones(logsumexp(by_system, axis=0) - math.log(len(by_system)))
+    outcomes = [outcome(logprobs) for logprobs in by_system]
+    return Measurement(FORMULAS, outcomes, show_input, parts_of=example_of, average=average)
 
 
 LANGUAGE_MODELING = Task(

@@ -10,10 +10,11 @@ import numpy as np
 from knowwhen.errors import count, warn
 from knowwhen.records.fields import parse_number, parse_texts
 from knowwhen.records.system_files import Entry
+from knowwhen.report.tasks.classification import parse_class
 from knowwhen.report.tasks.features import length, training_frequency
-from knowwhen.report.tasks.labels import parse_class
 from knowwhen.report.tasks.metrics import Metric, mean_of, with_ones
-from knowwhen.report.tasks.task import Feature, Inputs, Measured, Outcome, Passage, Task
+from knowwhen.report.tasks.task import Excerpt, Feature, Measurement, SystemOutcome, Task, TaskData
+from knowwhen.stats.arrays import Floats
 
 PARTS = {"head": "gold_head", "link": "gold_predicate", "tail": "gold_tail"}
 DEPTHS = (1, 2, 3, 5, 10)
@@ -24,7 +25,7 @@ METRICS = [
 ]
 WORD_BREAK = re.compile(r"[_\s]+")
 
-Fact = tuple[str, str, str]
+Triple = tuple[str, str, str]
 
 
 def _parse_rank(value: object) -> float:
@@ -41,18 +42,21 @@ def _parse_part(value: object) -> str:
     return part
 
 
-def _facts(entries: Sequence[Entry]) -> list[Fact]:
+def _facts(entries: Sequence[Entry]) -> list[Triple]:
     return [(entry["gold_head"], entry["gold_predicate"], entry["gold_tail"]) for entry in entries]
 
 
 def _rank(entry: Entry) -> float:
+    """Return the rank of the gold entity or link, which is infinite if it is not known."""
     if "true_rank" in entry.fields:
         return float(entry["true_rank"])
-    wanted, listed = entry[PARTS[entry.fields.get("predict", "tail")]], entry["predictions"]
-    return listed.index(wanted) + 1 if wanted in listed else math.inf
+    gold = entry[PARTS[entry.fields.get("predict", "tail")]]
+    predictions = entry["predictions"]
+    return predictions.index(gold) + 1 if gold in predictions else math.inf
 
 
-def _features(facts: list[Fact], seen: list[Fact] | None) -> list[Feature]:
+def _features(facts: list[Triple], seen: list[Triple] | None) -> list[Feature]:
+    """Return the features of the facts. `seen` are those of the training file."""
     known = {*facts, *(seen or ())}
     uses = Counter(link for _, link, _ in known)
     mirrored = Counter(link for head, link, tail in known if (tail, link, head) in known)
@@ -64,45 +68,44 @@ def _features(facts: list[Fact], seen: list[Fact] | None) -> list[Feature]:
         length("head", (WORD_BREAK.sub(" ", head) for head in heads), "words"),
         length("tail", (WORD_BREAK.sub(" ", tail) for tail in tails), "words"),
     ]
-    for at, part in enumerate(PARTS if seen else ()):
-        in_training = (fact[at] for fact in seen or ())
-        features.append(training_frequency(part, (fact[at] for fact in facts), in_training))
+    if seen:
+        features += map(training_frequency, PARTS, (heads, links, tails), zip(*seen, strict=True))
     return features
 
 
-def _measure(data: Inputs) -> Measured:
+def _measure(data: TaskData) -> Measurement:
     facts = _facts(data.gold)
     features = _features(facts, _facts(data.train) if data.train else None)
-    ranks = np.array([[_rank(entry) for entry in entries] for entries in data.outputs])
-    if (unranked := np.argwhere(np.isinf(ranks))).size:
+    ranks_by_system = np.array([[_rank(entry) for entry in entries] for entries in data.outputs])
+    if (unranked := np.argwhere(np.isinf(ranks_by_system))).size:
         warn(
             f"{data.outputs[unranked[0, 0]][unranked[0, 1]].place}: there is no 'true_rank', and "
             f"'predictions' lacks the gold one. That goes for {count(len(unranked), 'row')}, which "
             "count as misses at every depth. Add 'true_rank' for exact figures and the mean rank."
         )
 
-    def outcome(system: int) -> Outcome:
-        entries, own = data.outputs[system], ranks[system]
-        listed = [entry.fields.get("predictions", ()) for entry in entries]
-        asked: list[str | None] = [entry.fields.get("predict", "tail") for entry in entries]
+    def outcome(entries: list[Entry], ranks: Floats) -> SystemOutcome:
+        predictions = [entry.fields.get("predictions", ()) for entry in entries]
+        missing_parts = [entry.fields.get("predict", "tail") for entry in entries]
 
-        def said(item: int) -> list[Passage]:
-            rank = f"rank {own[item]:g}" if math.isfinite(own[item]) else "not ranked"
-            return [Passage("Output", rank), Passage("First", ", ".join(listed[item][:5]))]
+        def show_output(item: int) -> list[Excerpt]:
+            rank = f"rank {ranks[item]:g}" if math.isfinite(ranks[item]) else "not ranked"
+            return [Excerpt("Output", rank), Excerpt("First", ", ".join(predictions[item][:5]))]
 
-        return Outcome(
-            with_ones(1 / own, *(own <= k for k in DEPTHS), np.where(np.isinf(own), 0, own)),
-            [*features, Feature("predicted_part", "missing part", asked)],
-            said,
-            right=own == 1,
-            votes=[top[0] for top in listed] if all(listed) else None,
+        hits = (ranks <= depth for depth in DEPTHS)
+        return SystemOutcome(
+            with_ones(1 / ranks, *hits, np.where(np.isinf(ranks), 0, ranks)),
+            [*features, Feature("predicted_part", "missing part", missing_parts)],
+            show_output,
+            right=ranks == 1,
+            votes=[top[0] for top in predictions] if all(predictions) else None,
         )
 
     metrics = METRICS[:-1] if unranked.size else METRICS
-    return Measured(
+    return Measurement(
         {metric: mean_of(column) for column, metric in enumerate(metrics, start=1)},
-        [outcome(system) for system in range(len(ranks))],
-        shown=lambda item: list(map(Passage, ("Head", "Link", "Tail"), facts[item])),
+        list(map(outcome, data.outputs, ranks_by_system)),
+        show_input=lambda item: list(map(Excerpt, ("Head", "Link", "Tail"), facts[item])),
     )
 
 

@@ -13,10 +13,13 @@ from knowwhen.stats.totals import Formula
 
 @dataclass(frozen=True, slots=True)
 class Metric:
+    """A metric's name, and how its values are written. Its formula is kept apart."""
+
     name: str
     title: str
     meaning: str
-    # A share is the mean of hits and misses. "counts" are made of those in some other way.
+    # A "share" is a mean of hits and misses, "counts" is another function of those, such as F1,
+    # and an "amount" is anything else.
     kind: Literal["share", "counts", "amount"] = "amount"
     digits: int | None = None  # None: it is shown as a percentage.
     better: Literal["higher", "lower"] | None = "higher"
@@ -27,6 +30,7 @@ class Metric:
         return self.title.lower() if self.title.replace(" ", "")[1:].islower() else self.title
 
     def shown(self, value: float | None, decimals_of_percent: int = 1) -> str:
+        """Write a value for people to read."""
         if value is None:
             return "undefined"
         if self.digits is None:
@@ -35,11 +39,12 @@ class Metric:
         return f"{value:z,.{digits}f}" if abs(value) < 1e7 else f"{value:.1e}"
 
     def shown_gap(self, value: float | None) -> str:
-        """A gap between percentages is in points."""
+        """Write a difference with its sign. One between percentages is in points."""
         text = self.shown(value).removesuffix("%")
         return f"+{text}" if value and value > 0 else text
 
     def interval(self, estimate: Estimate, is_gap: bool = False) -> str:
+        """Write an estimate's interval, or nothing if it has none."""
         if estimate.low is None:
             return ""
         shown = self.shown_gap if is_gap else self.shown
@@ -56,8 +61,10 @@ def with_ones(*columns: ArrayLike) -> Floats:
 
 
 def mean_of(column: int) -> Formula:
+    """Return the formula for the mean of a column of counts made by `with_ones`."""
     return ratio(column, 0)
 
 
-def ratio(above: int, below: int) -> Formula:
-    return lambda totals: totals[..., above] / totals[..., below]
+def ratio(numerator: int, denominator: int) -> Formula:
+    """Return the formula that divides one column's total by another's."""
+    return lambda totals: totals[..., numerator] / totals[..., denominator]

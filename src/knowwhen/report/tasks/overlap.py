@@ -23,12 +23,14 @@ def is_unspaced(text: str) -> bool:
 
 
 def squad_tokens(text: str) -> list[str]:
+    """Split a text as SQuAD's metrics do: in lower case, without marks or articles."""
     if text.isascii():  # The same, and several times as fast.
         return ARTICLE.sub(" ", text.lower().translate(ASCII_PUNCTUATION)).split()
     return tokens(ARTICLE.sub(" ", PUNCTUATION.sub("", text.lower())))
 
 
 def f_measure(one: Iterable[Hashable], other: Iterable[Hashable]) -> float:
+    """Return the F1 of the overlap between two bags of tokens."""
     first, second = Counter(one), Counter(other)
     return 2 * (first & second).total() / max(first.total() + second.total(), 1)
 
@@ -38,13 +40,13 @@ def copied_runs(summary: Sequence[str], source: Sequence[str]) -> list[int]:
     places = defaultdict(list)
     for place, word in enumerate(source):
         places[word].append(place)
-    runs, at = [], 0
-    while at < len(summary):
-        starts, run = places[summary[at]], 0
+    runs, position = [], 0
+    while position < len(summary):
+        starts, run = places[summary[position]], 0
         while starts:
             run += 1
-            next_word = summary[at + run : at + run + 1]
+            next_word = summary[position + run : position + run + 1]
             starts = [s for s in starts if next_word and source[s + run : s + run + 1] == next_word]
         runs.append(run)
-        at += max(run, 1)
+        position += max(run, 1)
     return [run for run in runs if run]

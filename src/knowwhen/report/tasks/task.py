@@ -38,8 +38,12 @@ class Feature:
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
-    """A titled text to show. The part that an item is about is `marked`, and `after` follows it."""
+class Excerpt:
+    """A titled text that the page shows for an example.
+
+    Where an item is only a part of the text, `text` comes before it, `marked` is that part, and
+    `after` follows it.
+    """
 
     title: str
     text: str
@@ -54,42 +58,45 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class SystemOutcome:
     """How one system did. Each sequence has a value for each item."""
 
     counts: Floats
     features: list[Feature]
-    said: Callable[[int], list[Passage]]  # Its output for an item, then anything else of its own.
+    show_output: Callable[[int], list[Excerpt]]  # Its output for an item, then any details.
     right: Bools | None = None  # None: outputs are better or worse, not right or wrong.
     votes: Sequence[Hashable] | None = None  # Equal where two systems agree.
     confusion: Sequence[tuple[str, str] | None] | None = None  # True and predicted labels.
-    overall: Mapping[Metric, Estimate] = field(default_factory=dict)  # Has no formula.
+    overall: Mapping[Metric, Estimate] = field(default_factory=dict)  # Metrics with no formula.
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
+    """What a task measured in one dataset: its metrics, and each system's outcome."""
+
     formulas: Mapping[Metric, Formula]  # The main metric comes first.
-    outcomes: list[Outcome]
-    shown: Callable[[int], list[Passage]]  # An item's input and gold output.
+    outcomes: list[SystemOutcome]
+    show_input: Callable[[int], list[Excerpt]]  # An item's input and gold output.
     texts: Sequence[str] = ()  # What to find topics in, one for each example.
-    parts_of: Ints | None = None  # The example of each item. None: each example is one item.
-    made_up: Bools | None = None  # The items that only a system has, and the gold file lacks.
+    parts_of: Ints | None = None  # The example that each item is part of. None: it is the example.
+    spurious: Bools | None = None  # The items that only a system has, and the gold file lacks.
     # How far two systems agree on each item, from 0 to 1, where votes are seldom equal.
     agreement: Callable[[int, int], Floats] | None = None
     average: Floats | None = None  # The counts of the systems' mean, where there is no voting.
 
     @cached_property
-    def owners(self) -> Ints:
+    def example_of(self) -> Ints:
         """The example of each item."""
         return np.arange(len(self.outcomes[0].counts)) if self.parts_of is None else self.parts_of
 
     @cached_property
     def in_gold(self) -> Bools:
-        return np.ones(len(self.owners), bool) if self.made_up is None else ~self.made_up
+        """Whether the gold file has each item."""
+        return np.ones(len(self.example_of), bool) if self.spurious is None else ~self.spurious
 
 
 @dataclass(frozen=True, slots=True)
-class Inputs:
+class TaskData:
     """The examples of one dataset, lined up."""
 
     gold: list[Entry]
@@ -102,17 +109,21 @@ class Inputs:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """The `inputs`, `labels` and `outputs` name fields, in the order of a file's columns."""
+    """A kind of output to report on, such as translation or named entities.
+
+    `inputs`, `labels` and `outputs` name its fields, in the order of a file's columns. `example`
+    and `item` are the nouns that the report uses for those.
+    """
 
     title: str
     inputs: tuple[str, ...]
     labels: tuple[str, ...]
     outputs: tuple[str, ...]
     parsers: Mapping[str, Parser]  # Every field that the task knows. The rest are the user's.
-    measure: Callable[[Inputs], Measured]
+    measure: Callable[[TaskData], Measurement]
     example: str = "example"
     item: str = "example"
-    token_lines: bool = False
+    token_lines: bool = False  # Its text files have a line for each token, as in CoNLL.
     has_text_files: bool = True  # False: its gold files always name their fields.
     # Fields with a value for each token: the tokens, then the rest.
     per_token: tuple[str, ...] = ()
@@ -121,7 +132,13 @@ class Task:
     # Adds `correct` to one system's entries, as far as they can be graded.
     grade: Callable[[list[Entry], str], list[Entry]] | None = None
 
+    @property
+    def tie_breakers(self) -> list[str]:
+        """The fields that tell repeats of an input apart, though they may differ between runs."""
+        return [name for name in ("context", "choices", "predict") if name in self.parsers]
+
 
 def from_extra(module: str) -> ModuleType:
+    """Import a module of the `tasks` extra, or say how to install it."""
     check_extra("tasks", "This task", module.partition(".")[0])
     return import_module(module)

@@ -6,7 +6,7 @@ import numpy as np
 
 from knowwhen.records.fields import parse_texts
 from knowwhen.report.tasks.features import capitalisation, numeric, training_frequency
-from knowwhen.report.tasks.task import Feature, Inputs, Passage
+from knowwhen.report.tasks.task import Excerpt, Feature, TaskData
 from knowwhen.stats.arrays import Ints
 
 TOKENS_AROUND = 14
@@ -21,12 +21,15 @@ def parse_tokens(value: object) -> tuple[str, ...]:
     return tuple(map(str.strip, parse_texts(value)))
 
 
-def in_context(tokens: Sequence[str], start: int, end: int, joint: str = " ") -> Passage:
+def in_context(tokens: Sequence[str], start: int, end: int, separator: str = " ") -> Excerpt:
     """Mark the tokens from `start` up to `end` among those nearest to them."""
     first, last = max(start - TOKENS_AROUND, 0), end + TOKENS_AROUND
-    before = [*("…" if first > 0 else ""), *tokens[first:start], ""]
-    after = ["", *tokens[end:last], *("…" if last < len(tokens) else "")]
-    return Passage("Text", joint.join(before), joint.join(tokens[start:end]), joint.join(after))
+    before, after = [*tokens[first:start], ""], ["", *tokens[end:last]]
+    if first > 0:
+        before.insert(0, "…")
+    if last < len(tokens):
+        after.append("…")
+    return Excerpt("Text", *map(separator.join, (before, tokens[start:end], after)))
 
 
 def token_places(sentences: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
@@ -35,8 +38,8 @@ def token_places(sentences: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
     return np.repeat(np.arange(len(lengths)), lengths), np.concatenate([*map(np.arange, lengths)])
 
 
-def token_features(data: Inputs, field: str, unit: str) -> list[Feature]:
-    """`field` holds the tokens, and `unit` says what an example is."""
+def token_features(data: TaskData, field: str, unit: str) -> list[Feature]:
+    """Return the features of each token of `field`. `unit` is the noun for an example."""
     sentences = [entry[field] for entry in data.gold]
     flat = [token for tokens in sentences for token in tokens]
     positions = (100 * (n + 1) // len(tokens) for tokens in sentences for n in range(len(tokens)))

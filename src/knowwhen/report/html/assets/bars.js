@@ -11,14 +11,15 @@ const titleOf = (feature) => (isColumn(feature) ? feature.title : feature.title[
 function scaleFor(bars, metric, isGap) {
   const large = bars.filter((bar) => bar.n >= FEWEST_TO_SET_THE_SCALE);
   const ends = (large.length ? large : bars).flatMap(({ estimate }) => [estimate.value, estimate.low, estimate.high]);
-  const reach = Math.max(...ends.map(Math.abs)) || 1;
+  const largest = Math.max(...ends.map(Math.abs)) || 1;
   let [low, high] = [Math.min(0, ...ends), Math.max(0, ...ends)];
-  if (isGap) [low, high] = [-reach, reach];
+  if (isGap) [low, high] = [-largest, largest];
   else if (metric.digits === null) [low, high] = [0, 1];
   return (value) => Math.min(Math.max((value - low) / (high - low || 1), 0), 1);
 }
 
-function stretch(className, from, to) {
+// Makes a part of a bar's track, between two places from 0 to 1.
+function segment(className, from, to) {
   return make("i", { className, style: `--from: ${Math.min(from, to)}; --to: ${Math.max(from, to)}` });
 }
 
@@ -27,10 +28,10 @@ function drawBar(bar, metric, place, { isGap, reference }) {
   const track = make(
     "span",
     { className: "track" },
-    value !== null && stretch(`fill ${bar.tone}`, place(0), place(value)),
-    low !== null && stretch("whisker", place(low), place(high)),
-    reference !== null && stretch("reference", place(reference), place(reference)),
-    bar.claim !== undefined && stretch("claim", place(bar.claim), place(bar.claim)),
+    value !== null && segment(`fill ${bar.tone}`, place(0), place(value)),
+    low !== null && segment("whisker", place(low), place(high)),
+    reference !== null && segment("reference", place(reference), place(reference)),
+    bar.confidence !== undefined && segment("claim", place(bar.confidence), place(bar.confidence)),
   );
   const label = make("span", { className: "label" }, make("bdi", {}, bar.label), make("small", {}, bar.note));
   const figure = make("b", {}, (bar.mark ?? "") + shown(metric, value, isGap));
@@ -38,6 +39,7 @@ function drawBar(bar, metric, place, { isGap, reference }) {
   return button({ className: "bar" }, bar.open, label, track, figures);
 }
 
+// Draws a card for each feature. Bars beyond the first few are folded away.
 function drawFeatures(container, cards, metric, settings) {
   // Percentages share one scale. Other metrics can differ by orders of magnitude.
   const shared = metric.digits === null && scaleFor(cards.flatMap((card) => card.bars), metric, settings.isGap);
@@ -57,14 +59,16 @@ function drawFeatures(container, cards, metric, settings) {
   container.replaceChildren(...cards.filter((card) => card.bars.length).map(drawCard));
 }
 
+// Returns the view of one bucket's examples, for the panel.
 function bucketView(dataset, feature, bucket, systems) {
   const title = `${titleOf(feature)}: ${feature.labels[bucket]}`;
   return { title, dataset, systems, holds: inBuckets(dataset, feature.name, [bucket], systems) };
 }
 
+// Draws one system's score in every bucket.
 function drawBuckets(container, dataset, system, metric) {
   const number = dataset.systems.indexOf(system.name);
-  const barOf = (feature) => (bucket, at) => {
+  const barOf = (feature) => (bucket, position) => {
     const { calibration, standing } = bucket;
     const estimate = bucket.metrics[metric.name];
     // The bar is the share that is right only for some metrics. Otherwise the note gives it.
@@ -77,10 +81,10 @@ function drawBuckets(container, dataset, system, metric) {
       n: bucket.n,
       note: [counted(bucket.n, data.item), says, right].filter(Boolean).join(" · "),
       estimate,
-      claim: isAccuracy ? calibration.confidence : undefined,
+      confidence: isAccuracy ? calibration.confidence : undefined,
       tone: isMain && standing === "weak" ? "wrong" : "right",
       mark: isMain ? MARKS[standing] : "",
-      open: (event) => openExamples(event, bucketView(dataset, feature, at, [number])),
+      open: (event) => openExamples(event, bucketView(dataset, feature, position, [number])),
     };
   };
   const isDrawn = (feature) => Object.hasOwn(system.buckets, feature.name) && feature.name !== "topic";
@@ -94,26 +98,27 @@ function drawBuckets(container, dataset, system, metric) {
 const negated = (number) => (number === null ? null : -number);
 const reversed = ({ value, low, high }) => ({ value: negated(value), low: negated(high), high: negated(low) });
 
+// Draws the gap between two systems in every bucket, and says whether the overall one is clear.
 function drawGaps(section, dataset, first, second) {
   const metric = dataset.metrics[0];
   const systems = [first, second].map((system) => dataset.systems.indexOf(system.name));
   const names = [first.name, second.name];
-  const pair = dataset.pairs.find((own) => names.includes(own.first) && names.includes(own.second));
+  const pair = dataset.pairs.find((test) => names.includes(test.first) && names.includes(test.second));
   const oriented = (gap) => (pair.first === first.name ? gap : reversed(gap));
   const isFirstAhead = (gap) => gap.value > 0 === (metric.better === "higher");
-  const barOf = (feature) => (gap, at) => {
+  const barOf = (feature) => (gap, position) => {
     const estimate = oriented(gap);
-    const buckets = [first, second].map((system) => system.buckets[feature.name][at]);
+    const buckets = [first, second].map((system) => system.buckets[feature.name][position]);
     const sizes = [...new Set(buckets.map((bucket) => bucket.n))];
     const scores = buckets.map((bucket) => shown(metric, bucket.metrics[metric.name].value));
     const isClear = estimate.low !== null && (estimate.low > 0 || estimate.high < 0);
     return {
-      label: feature.labels[at],
+      label: feature.labels[position],
       n: Math.min(...sizes),
       note: `${scores.join(" vs ")} on ${sizes.map(count).join(" and ")}`,
       estimate,
       tone: `${isFirstAhead(estimate) ? "right" : "wrong"} ${isClear ? "" : "pale"}`,
-      open: (event) => openExamples(event, bucketView(dataset, feature, at, systems)),
+      open: (event) => openExamples(event, bucketView(dataset, feature, position, systems)),
     };
   };
   const cards = dataset.features
@@ -124,9 +129,9 @@ function drawGaps(section, dataset, first, second) {
   const gap = oriented(pair.gap);
   const range = interval(metric, gap, true);
   const winner = dataset.leaderboard.find((row) => names.includes(row.system) && row.beats.some((name) => names.includes(name)));
-  const chance = pair.p_value < 0.001 ? "p < 0.001" : `p = ${pair.p_value.toFixed(3)}`;
+  const pValue = pair.p_value < 0.001 ? "p < 0.001" : `p = ${pair.p_value.toFixed(3)}`;
   const size = `${shown(metric, gap.value, true)}${metric.digits === null ? " points" : ""}${range && ` (${range})`}`;
-  const verdict = `${winner ? `${winner.system} is clearly better` : "That may be chance"} (${chance})`;
+  const verdict = `${winner ? `${winner.system} is clearly better` : "That may be chance"} (${pValue})`;
   section.querySelector(".gap").textContent =
     gap.value === null ? `${metric.title} is undefined for one of the two.` : `Overall the gap is ${size}. ${verdict}.`;
 }

@@ -1,3 +1,5 @@
+// The charts of one system's confidences.
+
 function drawHistogram(element, bins) {
   const bars = (outcome) => ({
     type: "bar",
@@ -16,17 +18,18 @@ function drawHistogram(element, bins) {
   });
 }
 
+// Draws the risk-coverage curve, and ties the threshold's slider to it.
 async function drawCoverage(article, { cuts, threshold }) {
   const element = article.querySelector(".coverage");
   const slider = article.querySelector("input");
   const total = cuts[0].answered;
   const drawn = cuts.filter((cut) => cut.answered);
-  const point = (some) => ({
-    x: some.map((cut) => cut.answered / total),
-    y: some.map((cut) => cut.errors / cut.answered),
+  const coordinates = (chosen) => ({
+    x: chosen.map((cut) => cut.answered / total),
+    y: chosen.map((cut) => cut.errors / cut.answered),
   });
   const curve = {
-    ...point(drawn),
+    ...coordinates(drawn),
     mode: "lines",
     line: { color: colour("right"), width: 2 },
     fill: "tozeroy",
@@ -34,7 +37,7 @@ async function drawCoverage(article, { cuts, threshold }) {
     hovertemplate: "%{x:.0%} answered, %{y:.1%} wrong<extra></extra>",
   };
   const marker = {
-    ...point([]),
+    ...coordinates([]),
     mode: "markers",
     marker: { size: 14, color: colour("wrong"), line: { color: "#fff", width: 2 } },
     cliponaxis: false,
@@ -55,7 +58,7 @@ async function drawCoverage(article, { cuts, threshold }) {
     write("answered-count", `${count(cut.answered)} of ${count(total)}`);
     write("risk", cut.answered ? percent(cut.errors / cut.answered, 1) : "None");
     write("risk-count", `${count(cut.errors)} of ${count(cut.answered)}`);
-    const { x, y } = point(cut.answered ? [cut] : []);
+    const { x, y } = coordinates(cut.answered ? [cut] : []);
     Plotly.restyle(element, { x: [x], y: [y] }, 1);
   }
 

@@ -1,3 +1,5 @@
+// The look that all charts share, and the reliability diagram.
+
 const style = getComputedStyle(document.body);
 const colour = (name) => style.getPropertyValue(`--${name}`).trim();
 const range = (bin) => `Confidence ${percent(bin.low)} to ${percent(bin.high)}`;

@@ -1,11 +1,13 @@
 "use strict";
 
+// What every page's scripts share: its data, and ways to make elements and to write numbers.
+
 const data = JSON.parse(document.getElementById("data").textContent);
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-// Children that are strings become text nodes, so nothing from a file is ever read as markup.
+// Makes an element. Strings become text nodes, so nothing from a file is ever read as markup.
 function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children.filter((child) => child || child === 0));
@@ -18,7 +20,7 @@ function button(properties, onClick, ...children) {
   return element;
 }
 
-// A gap between percentages is in points, and carries its sign.
+// Writes a metric's value. A gap between percentages is in points, and carries its sign.
 function shown(metric, value, isGap = false) {
   if (value === null) return "–";
   const isPercent = metric.digits === null;

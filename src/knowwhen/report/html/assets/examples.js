@@ -1,7 +1,7 @@
 // The panel of examples. A view is {title, dataset, systems, holds}: `systems` are positions in
 // the dataset's list, and `holds` tells whether an example belongs.
 
-const PAGE = 30;
+const PAGE_SIZE = 30;
 const panel = document.getElementById("examples");
 const search = document.getElementById("search");
 const searchable = new WeakMap();
@@ -11,7 +11,7 @@ let opener = null;
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 const wholeText = ({ text, marked = "", after = "" }) => text + marked + after;
 
-function textOf(example) {
+function searchText(example) {
   if (!searchable.has(example)) {
     const passages = [example, ...example.outputs].flatMap((part) => part.passages);
     searchable.set(example, folded([example.id, ...passages.map(wholeText)].join("\n")));
@@ -19,18 +19,21 @@ function textOf(example) {
   return searchable.get(example);
 }
 
+// Returns a test of whether an example is in one of a feature's buckets, for any of the systems.
 function inBuckets(dataset, name, buckets, systems) {
   const position = dataset.features.findIndex((feature) => feature.name === name);
-  const of = (own, system) => (Array.isArray(own) ? own[system] : own);
-  return (example) => systems.some((system) => buckets.includes(of(example.buckets[position], system)));
+  const forSystem = (bucket, system) => (Array.isArray(bucket) ? bucket[system] : bucket);
+  return (example) => systems.some((system) => buckets.includes(forSystem(example.buckets[position], system)));
 }
 
+// Returns how bad an output is, with higher being worse.
 function loss(dataset, output) {
   if (dataset.is_graded && output.score === null) return output.failed ? 0 : -1;
   return (dataset.metrics[0].better === "lower" ? 1 : -1) * (output.score ?? Infinity);
 }
 
-// Failures come first, the most confident and then the worst. Of a pair, the disagreements do.
+// Returns a view's examples in order. Failures come first: the most confident, then the worst.
+// Where two systems are compared, the largest disagreements come first.
 function inOrder({ dataset, systems, holds, isShared }) {
   const keys = (example) => {
     const outputs = systems.map((system) => example.outputs[system]);
@@ -42,10 +45,11 @@ function inOrder({ dataset, systems, holds, isShared }) {
   return dataset.examples
     .filter((example) => holds(example) && systems.some((system) => concerns(example.outputs[system])))
     .map((example) => [keys(example), example])
-    .sort(([one], [other]) => one.reduce((order, key, at) => order || other[at] - key || 0, 0))
+    .sort(([one], [other]) => one.reduce((order, key, position) => order || other[position] - key || 0, 0))
     .map(([, example]) => example);
 }
 
+// Returns the filters that a view offers, each as [title, test].
 function outcomesOf({ dataset, systems, isShared }) {
   const all = ["All", () => true];
   if (isShared) return [all];
@@ -80,7 +84,7 @@ function drawOutput(dataset, output, name) {
   const tone = output.failed ? "wrong" : dataset.is_graded ? "right" : "";
   const note = make("span", { className: `facts ${tone}` }, facts.filter(Boolean).join(" · "));
   const [first, ...others] = output.passages;
-  return [...drawPassage({ ...first, title: name ?? first.title }, note), ...others.flatMap((own) => drawPassage(own))];
+  return [...drawPassage({ ...first, title: name ?? first.title }, note), ...others.flatMap((passage) => drawPassage(passage))];
 }
 
 function drawExample(dataset, example, systems) {
@@ -95,7 +99,7 @@ function drawExample(dataset, example, systems) {
 function drawPanel() {
   const { dataset, systems, ordered } = view;
   const terms = folded(search.value).split(/\s+/).filter(Boolean);
-  const found = ordered.filter((example) => terms.every((term) => textOf(example).includes(term)));
+  const found = ordered.filter((example) => terms.every((term) => searchText(example).includes(term)));
   const outcomes = outcomesOf(view);
   outcomes.forEach(([title, holds], number) => {
     const chip = panel.querySelector(".outcomes").children[number];
@@ -114,12 +118,12 @@ function drawPanel() {
 }
 
 function showExamples(wanted) {
-  view = { ...wanted, ordered: inOrder(wanted), outcome: 0, shown: PAGE };
+  view = { ...wanted, ordered: inOrder(wanted), outcome: 0, shown: PAGE_SIZE };
   const choose = (outcome) => () => {
-    Object.assign(view, { outcome, shown: PAGE });
+    Object.assign(view, { outcome, shown: PAGE_SIZE });
     drawPanel();
   };
-  panel.querySelector(".outcomes").replaceChildren(...outcomesOf(view).map((_, n) => button({}, choose(n))));
+  panel.querySelector(".outcomes").replaceChildren(...outcomesOf(view).map((_, outcome) => button({}, choose(outcome))));
   panel.querySelector("h2").textContent = view.title;
   panel.hidden = false;
   panel.scrollTop = 0;
@@ -141,15 +145,16 @@ function closeExamples() {
   opener = view = null;
 }
 
-function connectExamples(everything) {
+// Connects the panel's controls. A search with no view open goes through `defaultView()`.
+function connectExamples(defaultView) {
   search.addEventListener("input", () => {
-    if (!view) return showExamples(everything());
-    view.shown = PAGE;
+    if (!view) return showExamples(defaultView());
+    view.shown = PAGE_SIZE;
     drawPanel();
   });
   panel.querySelector(".close").addEventListener("click", closeExamples);
   panel.querySelector(".more").addEventListener("click", (event) => {
-    view.shown += PAGE;
+    view.shown += PAGE_SIZE;
     drawPanel();
     if (event.target.hidden) panel.focus({ preventScroll: true });
   });

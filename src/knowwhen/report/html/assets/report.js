@@ -32,16 +32,17 @@ function drawSystem(article, dataset, number) {
   article.querySelector(".mistakes").append(...(first.length ? first : [make("li", {}, "There are none.")]));
   onClick(article, ".browse", (event) => openExamples(event, allExamples(dataset, number)));
   onClick(article, "[data-topic]", (event, { topic }) => {
-    const feature = dataset.features.find((own) => own.name === "topic");
+    const feature = dataset.features.find(({ name }) => name === "topic");
     openExamples(event, bucketView(dataset, feature, Number(topic), [number]));
   });
   onClick(article, "[data-cell]", (event, { cell }) => {
-    const [gold, said] = numbersIn(cell).map((at) => system.confusion.labels[at]);
+    const [gold, predicted] = numbersIn(cell).map((position) => system.confusion.labels[position]);
     const holds = (example) => example.outputs[number].cell?.join(" ") === cell;
-    openExamples(event, { title: `Gold: ${gold}. Predicted: ${said}`, dataset, systems: [number], holds });
+    openExamples(event, { title: `Gold: ${gold}. Predicted: ${predicted}`, dataset, systems: [number], holds });
   });
 }
 
+// Lets a click on a heading sort the table. Rows without a figure come last.
 function connectSorting(table) {
   const headers = [...table.tHead.rows[0].cells];
   headers[0].ariaSort = "ascending";
@@ -67,7 +68,7 @@ function drawComparison(section, dataset) {
     select.addEventListener("change", () => {
       // Picking the other side's system swaps the two.
       if (select.selectedIndex === chosen[1 - side]) selects[1 - side].selectedIndex = chosen[side];
-      chosen = selects.map((own) => own.selectedIndex);
+      chosen = selects.map(({ selectedIndex }) => selectedIndex);
       drawPair();
     }),
   );
@@ -83,6 +84,7 @@ function once(element, draw) {
   drawn.add(element);
 }
 
+// Shows the chosen dataset and system, and hides the others.
 function show() {
   const number = currentDataset();
   const [dataset, section, system] = [data.datasets[number], sections[number], currentSystem(number)];
@@ -107,7 +109,7 @@ onClick(document, "[data-open]", (_, { open }) => {
 onClick(document, "[data-finding]", (event, { finding }) => {
   const [system, number] = numbersIn(finding);
   const { conditions, system: name, dataset: datasetName } = data.systems[system].findings[number];
-  const dataset = data.datasets.find((own) => own.name === datasetName);
+  const dataset = data.datasets.find((other) => other.name === datasetName);
   const systems = [dataset.systems.indexOf(name)];
   const tests = conditions.map(({ feature, buckets }) => inBuckets(dataset, feature, buckets, systems));
   const title = `Where ${conditions.map((condition) => condition.phrase).join(" and ")}`;

@@ -5,7 +5,7 @@ from helpers import analysed, noise_rows
 import knowwhen
 from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.models.onnx.encoder_files import EncoderUnavailableError
-from knowwhen.report.analysis import embedding
+from knowwhen.report.analysis import topics
 
 
 def weak_on_currencies(answers):
@@ -53,7 +53,7 @@ def test_sizes_targets_and_noise_worked_out_by_hand():
 
 
 def test_topics_are_found_in_a_sample_and_then_take_in_every_row(monkeypatch, answers):
-    monkeypatch.setattr(embedding, "MOST_ROWS_FOR_A_TABLE", 400)
+    monkeypatch.setattr(topics, "MOST_ROWS_FOR_A_TABLE", 400)
     rows = weak_on_currencies(answers)
     (system,) = analysed(rows).systems
     assert (system.clusters.rows, sum(topic.n for topic in system.buckets["topic"])) == (400, 800)
@@ -75,7 +75,7 @@ def test_only_the_default_encoder_may_be_out_of_reach(monkeypatch):
     def unreachable(name):
         raise EncoderUnavailableError(name)
 
-    monkeypatch.setattr(embedding, "Encoder", unreachable)
+    monkeypatch.setattr(topics, "Encoder", unreachable)
     with pytest.warns(knowwhen.KnowwhenWarning, match="by shared words alone"):
         assert knowwhen.analyse(noise_rows(60, seed=0)).systems[0].clusters.encoder is None
     with pytest.raises(knowwhen.InputError, match="mine"):

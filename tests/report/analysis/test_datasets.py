@@ -10,7 +10,7 @@ from helpers import analysed, values, warned, without, write_jsonl, write_lines
 from task_samples import write_task
 
 from knowwhen import InputError
-from knowwhen.report.tasks import TASKS
+from knowwhen.report.tasks.registry import TASKS
 
 GOLD = ['"so" good\tpos', "bad\tneg", "{meh}\tneg"]
 LABELS = {"task": "text-classification"}
@@ -96,7 +96,7 @@ CONLL = ["a\tB-X", "b\tO", "", "c\tO", "#\tO", "d\tB-X", "", "e\tB-X"]
             ["pos"] * 4,
             "gold, line 4: it has 3 columns",
         ),
-        ("text-classification", None, ["pos"], "out, line 1: it has 1 column.*with --gold"),
+        ("text-classification", None, ["pos"], "out, line 1: it has 1 column.*with `gold`"),
         ("text-classification", GOLD, [], "out has no rows"),
         (
             "text-pair-classification",
@@ -160,7 +160,7 @@ def test_logs_are_matched_in_any_order_by_id_question_or_context():
         (lambda rows: rows[:7] + rows[8:], r"a, row 8 \(id 'q7'\) has no counterpart in b"),
         (lambda rows: [*rows[:7], rows[7] | {"id": "z"}, *rows[8:]], "b, row 8: 'id' is 'z'"),
         (lambda rows: [rows[0] | {"question": "Eh?"}, *rows[1:]], "b, row 1: 'question' is 'Eh"),
-        (lambda rows: [row | {"question": row["id"]} for row in rows], "b, row 1.*with --dataset"),
+        (lambda rows: [row | {"question": row["id"]} for row in rows], "b, row 1.*with `datasets`"),
     ],
 )
 def test_logs_that_nearly_match_are_refused(change, message):
@@ -289,13 +289,13 @@ def test_datasets_are_told_apart_by_their_questions_a_flag_or_a_column(tmp_path)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"names": ["a", "b", "c"]}, "--name is given 3 times for 2 files"),
-        ({"by": ["topic"]}, "has no 'topic' column for --by"),
+        ({"names": ["a", "b", "c"]}, "`names` is given 3 times for 2 files"),
+        ({"by": ["topic"]}, "has no 'topic' column for `by`"),
         ({"split_by": "id"}, "'id' has 60 values"),
         ({"cuts": {"size": [1]}}, "no numeric feature named 'size'. Use one of: .*question_length"),
         ({"cuts": {"question_length": []}}, "are not 1 to 59 numbers"),
         ({"metric": "bleu"}, "no metric to rank by named 'bleu'. Use one of: accuracy"),
-        ({"stem": True}, "--stem is for ROUGE"),
+        ({"stem": True}, "`stem` is for ROUGE"),
         ({"train": [log(3), log(4)]}, "different gold or training files"),
     ],
 )

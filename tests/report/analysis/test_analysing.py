@@ -9,8 +9,8 @@ from scipy.stats import binom
 
 import knowwhen
 from knowwhen.report.analysis import analysing
-from knowwhen.report.analysis.bucketing import bucket, even_cuts
-from knowwhen.report.analysis.encoding import as_json
+from knowwhen.report.analysis.buckets import bucket, even_cuts
+from knowwhen.report.analysis.results import as_json
 from knowwhen.report.tasks.task import Feature
 
 
