@@ -1,4 +1,4 @@
-"""What the report shows of one system's confidences."""
+"""Data for charts of confidences: reliability diagram, histogram and risk-coverage curve."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ CURVE_STEPS = 100
 
 @dataclass(frozen=True, slots=True)
 class ReliabilityBin:
+    """The rows with a confidence from `low` to `high`: their mean confidence, and accuracy."""
+
     low: float
     high: float
     rows: int
@@ -25,6 +27,8 @@ class ReliabilityBin:
 
 @dataclass(frozen=True, slots=True)
 class HistogramBin:
+    """How many right and wrong answers have a confidence from `low` to `high`."""
+
     low: float
     high: float
     right: int
@@ -32,7 +36,7 @@ class HistogramBin:
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class RiskCoveragePoint:
     """What answering only at or above a threshold would give."""
 
     threshold: float
@@ -42,16 +46,19 @@ class Cut:
 
 @dataclass(frozen=True, slots=True)
 class Calibration:
+    """The metrics of a system's confidences, with the data for their charts."""
+
     evaluation: Evaluation
     mean_confidence: float
     largest_gap: float  # Of any bin, between its confidence and its accuracy: the MCE.
     reliability: list[ReliabilityBin]
     histogram: list[HistogramBin]
-    cuts: list[Cut]
+    cuts: list[RiskCoveragePoint]  # The risk-coverage curve.
     threshold: float | None  # The one that gives the rows' decisions, if any does.
 
 
 def analyse_calibration(scored: ScoredAnswers) -> Calibration:
+    """Work out all that the report shows of a system's confidences."""
     threshold = _threshold(scored)
     bins = reliability(scored.confidence, scored.correct, scored.groups)
     return Calibration(
@@ -66,7 +73,10 @@ def analyse_calibration(scored: ScoredAnswers) -> Calibration:
 
 
 def _threshold(scored: ScoredAnswers) -> float | None:
-    """`--by` has one for each value, and a cascade also abstains where it is in doubt."""
+    """Return the threshold that gives the rows' decisions, or None if no single one does.
+
+    `fit --by` has one for each value, and a cascade also abstains where it is in doubt.
+    """
     answered, withheld = (
         scored.confidence[[decision == wanted for decision in scored.decisions]]
         for wanted in ("answer", "abstain")
@@ -77,6 +87,7 @@ def _threshold(scored: ScoredAnswers) -> float | None:
 
 
 def reliability(confidence: Floats, correct: Bools, groups: Ints) -> list[ReliabilityBin]:
+    """Return the bins of a reliability diagram, without the empty ones."""
     numbers = bin_numbers(confidence)
     return [
         ReliabilityBin(
@@ -101,11 +112,11 @@ def _histogram(scored: ScoredAnswers) -> list[HistogramBin]:
     ]
 
 
-def _cuts(scored: ScoredAnswers, threshold: float | None) -> list[Cut]:
+def _cuts(scored: ScoredAnswers, threshold: float | None) -> list[RiskCoveragePoint]:
     """Cut at every hundredth, and at every percentile in case confidences crowd together."""
     steps = np.arange(CURVE_STEPS + 1) / CURVE_STEPS
     percentiles = np.quantile(scored.confidence, steps, method="lower")
     thresholds = np.unique([*steps, *percentiles, threshold or 0])
     answered, errors = answered_and_errors(scored.confidence, scored.correct, thresholds)
     columns = thresholds.tolist(), answered.tolist(), errors.tolist()
-    return [Cut(*row) for row in zip(*columns, strict=True)]
+    return [RiskCoveragePoint(*row) for row in zip(*columns, strict=True)]

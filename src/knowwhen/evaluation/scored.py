@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowwhen.errors import InputError, count, tell, warn
-from knowwhen.grading import labelled
-from knowwhen.records.audits import is_volunteered
+from knowwhen.grading.labels import labelled
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.record import SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
@@ -16,6 +15,8 @@ from knowwhen.stats.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, slots=True)
 class ScoredAnswers:
+    """Each answer's confidence, label, group for resampling, and decision if it has one."""
+
     confidence: Floats
     correct: Bools
     groups: Ints
@@ -23,6 +24,7 @@ class ScoredAnswers:
 
 
 def read_scored(data: Source, group_by: str | None = None) -> ScoredAnswers:
+    """Read the rows that have a confidence, and grade those that have only references."""
     name = source_name(data)
     columns = ["confidence", *([group_by] if group_by else [])]
     records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
@@ -36,6 +38,10 @@ def read_scored(data: Source, group_by: str | None = None) -> ScoredAnswers:
 
 
 def groups_for_intervals(records: Sequence[Record], group_by: str | None, source: str) -> Ints:
+    """Number the groups of rows that are resampled together.
+
+    One group alone would give no interval, so in that case each row is a group.
+    """
     groups = group_numbers(records, group_by)
     if len(records) > 1 and not groups.any():
         warn(
@@ -46,9 +52,10 @@ def groups_for_intervals(records: Sequence[Record], group_by: str | None, source
 
 
 def _audited(records: Iterable[Record], source: str) -> Iterator[Record]:
+    """Yield the records, without those of a service's log that were not drawn for an audit."""
     kept = others = 0
     for record in records:
-        if is_volunteered(record):
+        if record.is_volunteered:
             others += 1
         else:
             kept += 1
@@ -60,13 +67,14 @@ def _audited(records: Iterable[Record], source: str) -> Iterator[Record]:
 
 
 def _with_confidence(records: Iterable[Record], source: str) -> Iterator[Record]:
+    """Yield the records that have a confidence, and warn of the others at the end."""
     kept, blank, first_blank = 0, 0, ""
     has_answers = to_grade = False
     for record in records:
         if record.confidence is None:
             blank, first_blank = blank + 1, first_blank or record.place
         else:
-            kept, has_answers = kept + 1, has_answers or "answer" in record.row
+            kept, has_answers = kept + 1, has_answers or record.has_answer
             to_grade = to_grade or (record.correct is None and bool(record.references))
             yield record
     if not kept:

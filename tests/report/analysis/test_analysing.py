@@ -27,7 +27,7 @@ def compared(*systems):
 
 
 def sizes(system, feature):
-    return {own.label: own.n for own in system.buckets[feature]}
+    return {bucket.label: bucket.n for bucket in system.buckets[feature]}
 
 
 def with_features(rng, size):
@@ -149,7 +149,7 @@ def test_the_leaderboard_tells_real_gaps_from_chance_and_gaps_are_paired():
         return labelled(gold, np.where(np.isin(np.arange(300), rows), gold[::-1], gold))
 
     dataset = compared(wrong_on(range(150)), wrong_on(range(137)), wrong_on(range(160, 294)))
-    assert [(own.system[-1], own.rank, own.beats) for own in dataset.leaderboard] == [
+    assert [(row.system[-1], row.rank, row.beats) for row in dataset.leaderboard] == [
         ("3", 1, []),
         ("2", 1, ["System 1"]),
         ("1", 2, []),
@@ -168,7 +168,7 @@ def test_votes_the_weighted_vote_and_the_oracle_worked_out_by_hand():
         labelled(gold, "aabaa", confidence=[0.5, 0.3, 0.3, 0.3, 0.5]),
         labelled(gold, "ababa", confidence=[0.5, 0.5, 0.9, 0.9, 0.5]),
     )
-    figures = {own.name: own.metrics["accuracy"].value for own in dataset.combinations}
+    figures = {way.name: way.metrics["accuracy"].value for way in dataset.combinations}
     assert figures == {"vote": 0.4, "weighted_vote": 0.8, "oracle": 0.8}
     assert (dataset.shared_errors, dataset.combinations[0].gain.value) == (1, pytest.approx(-0.2))
 
@@ -183,9 +183,9 @@ def test_spans_are_voted_on_one_by_one():
     gold = [{"tokens": list("abcd"), "true_tags": ["B-X", "B-X", "B-X", "O"]}]
     tags = ["O B-X B-X B-X", "B-X O B-X O", "B-X B-X O O"]
     (dataset,) = analysed(
-        [[{"predicted_tags": own}] for own in tags], gold=gold, task="ner"
+        [[{"predicted_tags": sequence}] for sequence in tags], gold=gold, task="ner"
     ).datasets
-    assert [own.metrics["f1"].value for own in dataset.combinations] == [1, 1]
+    assert [way.metrics["f1"].value for way in dataset.combinations] == [1, 1]
 
 
 def test_examples_are_sampled_so_that_every_bucket_keeps_some_and_figures_use_all(monkeypatch):
@@ -200,9 +200,11 @@ def test_examples_are_sampled_so_that_every_bucket_keeps_some_and_figures_use_al
     assert (report.systems, dataset.is_sampled) == (whole.systems, True)
     assert 80_000 < len(as_json(dataset.examples).encode()) <= 100_000
     for number, buckets in enumerate(report.systems[0].buckets.values()):
-        failed = {own.buckets[number] for own in dataset.examples if own.outputs[0].failed}
-        assert failed == {n for n, own in enumerate(buckets) if own.metrics["accuracy"].value < 1}
-        assert len({own.buckets[number] for own in dataset.examples}) == len(buckets)
+        failed = {
+            example.buckets[number] for example in dataset.examples if example.outputs[0].failed
+        }
+        assert failed == {n for n, one in enumerate(buckets) if one.metrics["accuracy"].value < 1}
+        assert len({example.buckets[number] for example in dataset.examples}) == len(buckets)
 
 
 def test_confidences_get_the_figures_that_evaluate_gives(scored):
@@ -214,7 +216,7 @@ def test_confidences_get_the_figures_that_evaluate_gives(scored):
 
 def test_that_an_answer_of_the_wrong_length_is_no_exact_match_is_no_finding():
     lengths = np.random.default_rng(0).integers(1, 3, (2, 400))
-    references, answers = (["x " * n for n in own] for own in lengths)
+    references, answers = (["x " * n for n in sizes] for sizes in lengths)
     assert (
         analysed(table(references=references, answer=answers), task="extractive-qa").findings == []
     )
@@ -232,7 +234,7 @@ def swapped_labels(rng):
         }
 
     tags = (rng.choice(["O", "O", "B-X", "B-Y", "B-Z"], rng.integers(10, 30)) for _ in range(80))
-    return [sentence(own) for own in tags], "ner"
+    return [sentence(sequence) for sequence in tags], "ner"
 
 
 def repeated_texts(rng):
@@ -251,9 +253,9 @@ def test_errors_that_come_together_are_not_taken_for_a_slice(noise):
 def test_the_drift_of_sentence_bleu_with_length_is_no_finding():
     rng = np.random.default_rng(0)
     references = [rng.integers(999, size=rng.integers(3, 30)) for _ in range(1000)]
-    outputs = [np.where(rng.random(len(own)) < 0.6, own, -1) for own in references]
+    outputs = [np.where(rng.random(len(words)) < 0.6, words, -1) for words in references]
     wanted, said = (
-        [" ".join(f"w{n}".replace("-", "x") for n in own) for own in texts]
+        [" ".join(f"w{n}".replace("-", "x") for n in words) for words in texts]
         for texts in (references, outputs)
     )
     assert (
@@ -304,5 +306,5 @@ def test_scores_ids_and_lists_in_cells_make_no_buckets(scored):
     ]
     columns = {name for name in analysed(rows).systems[0].buckets if name.startswith("column:")}
     assert columns == {
-        f"column:{own}" for own in ("kind", "answer_status", "shift", "paid", "bot_id")
+        f"column:{name}" for name in ("kind", "answer_status", "shift", "paid", "bot_id")
     }

@@ -52,7 +52,7 @@ def test_every_form_of_an_output_gives_the_same_figures(file, tmp_path):
         file("table.tsv", "predicted_label", *said),
     ]
     assert accuracies(analysed(outputs, gold=file("gold.tsv", *GOLD), **LABELS)) == [2 / 3] * 10
-    whole = file("whole.tsv", *(f"{line}\t{own}" for line, own in zip(GOLD, said, strict=True)))
+    whole = file("whole.tsv", *(f"{line}\t{label}" for line, label in zip(GOLD, said, strict=True)))
     for gold in (None, "gold.tsv"):
         assert accuracies(analysed(whole, gold=gold, **LABELS)) == [2 / 3]
 
@@ -228,7 +228,7 @@ def test_parts_of_a_dataset_share_its_labels_and_columns_and_count_their_own_los
         report = analysed(
             [rows, rows[:-1]], split_by="language", by=["genre"], skip_unaligned=True, **LABELS
         )
-    assert ([own.skipped for own in report.datasets], len(messages)) == ([0, 1], 1)
+    assert ([dataset.skipped for dataset in report.datasets], len(messages)) == ([0, 1], 1)
 
 
 def test_a_label_that_the_gold_file_never_uses_gives_one_warning(file):
@@ -253,11 +253,11 @@ def test_headers_name_the_task_the_datasets_and_the_systems(file):
             submission("y", "de", "a b c d"),
         ]
     )
-    assert (report.task, [own.name for own in report.datasets]) == (
+    assert (report.task, [dataset.name for dataset in report.datasets]) == (
         "translation",
         ["news-en-de", "news-en-fr"],
     )
-    assert [(own.name, own.dataset[-2:]) for own in report.systems] == [
+    assert [(system.name, system.dataset[-2:]) for system in report.systems] == [
         ("x", "de"),
         ("y", "fr"),
         ("y", "de"),
@@ -275,12 +275,12 @@ def test_datasets_are_told_apart_by_their_questions_a_flag_or_a_column(tmp_path)
         write_jsonl(tmp_path / "b.jsonl", others),
     ]
     report = analysed(paths)
-    assert [own.name for own in report.datasets] == ["a.jsonl", "b.jsonl"]
+    assert [dataset.name for dataset in report.datasets] == ["a.jsonl", "b.jsonl"]
     assert [(row.system, row.mean) for row in report.grid] == [("m", 0.75)]
     assert len(analysed([log(20), log(10)], datasets=["all", "some"]).datasets) == 2
     rows = [row | {"meta": {"language": "de" if row["correct"] else "en"}} for row in log(20)]
     split = analysed({"a": rows, "b": log(20, lambda _: True)}, split_by="meta.language")
-    assert {row.system: [own.value for own in row.scores] for row in split.grid} == {
+    assert {row.system: [score.value for score in row.scores] for row in split.grid} == {
         "a": [1, 0],
         "b": [1, 1],
     }

@@ -37,7 +37,7 @@ def test_labels_drawn_by_chance_mark_no_bucket(answers):
     rng = np.random.default_rng(0)
     rows = [row | {"correct": bool(rng.random() < 0.5)} for row in answers[:800]]
     buckets = analysed(rows).systems[0].buckets.values()
-    assert {bucket.standing for own in buckets for bucket in own} == {"usual"}
+    assert {bucket.standing for of_a_feature in buckets for bucket in of_a_feature} == {"usual"}
 
 
 def test_sizes_targets_and_noise_worked_out_by_hand():

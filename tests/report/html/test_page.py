@@ -269,7 +269,9 @@ def test_the_least_supported_sentence_is_marked_beside_its_passage(open_report, 
     page = open_report(tmp_path / "scored.csv")
     page.locator(".browse").click()
     examples = page.locator("#examples li").all()
-    assert [own.locator("mark").all_inner_texts() for own in examples] == [m for _, m in marks]
+    assert [example.locator("mark").all_inner_texts() for example in examples] == [
+        m for _, m in marks
+    ]
     expect(examples[0]).to_contain_text("least supported, at 12%. Passage 2 comes nearest.")
     assert len(examples[0].inner_text()) < len(padding)
     expect(page.locator("img, #examples b")).to_have_count(0)
@@ -346,7 +348,7 @@ def test_the_page_on_prompts_shows_the_gain_and_the_facts_that_changed(open_page
     )
     expect(page.locator(".prompts code")).to_have_text(["[X]?", better[0]["template"]])
     expect(page.locator("tbody b").first).to_have_text("+100.0")
-    manual, best = (own.bounding_box() for own in page.locator(".shares i").all()[:2])
+    manual, best = (bar.bounding_box() for bar in page.locator(".shares i").all()[:2])
     assert (manual["width"], best["width"], manual["y"] < best["y"]) == (0, 200, True)
     page.get_by_text("8 gained, 0 lost").click()
     expect(page.get_by_role("rowheader", name=f"{ATTACK} 7")).to_be_visible()

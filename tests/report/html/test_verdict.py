@@ -29,7 +29,9 @@ def test_the_verdict_fits_the_confidences(size, confidence_of, tone, phrase):
 @pytest.mark.parametrize(("last", "threshold"), [("answer", 0.6), ("abstain", None)])
 def test_a_threshold_is_named_only_if_it_gives_the_decisions(last, threshold):
     decisions = {0.2: "abstain", 0.6: "answer", 0.9: last}
-    rows = [{"confidence": p, "decision": own, "correct": p > 0.5} for p, own in decisions.items()]
+    rows = [
+        {"confidence": p, "decision": made, "correct": p > 0.5} for p, made in decisions.items()
+    ]
     calibration = analyse_calibration(read_scored(rows))
     assert calibration.threshold == threshold
     is_told = "no single threshold" in plain_verdict(calibration).details[-1]

@@ -30,7 +30,9 @@ def only(rows, task, **options):
 
 
 def by_label(system, feature, metric):
-    return {own.label: (own.n, own.metrics[metric].value) for own in system.buckets[feature]}
+    return {
+        bucket.label: (bucket.n, bucket.metrics[metric].value) for bucket in system.buckets[feature]
+    }
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -40,7 +42,7 @@ def test_every_task_divides_its_items_among_buckets_and_combines_its_systems(tas
     (dataset,), main = report.datasets, report.datasets[0].metrics[0]
     assert (dataset.n, len(report.systems[0].buckets) >= 3) == (SIZE, True)
     for system in report.systems:
-        assert {sum(own.n for own in buckets) for buckets in system.buckets.values()} == {
+        assert {sum(bucket.n for bucket in buckets) for buckets in system.buckets.values()} == {
             dataset.items
         }
     first, second = (system.metrics[main.name].value for system in report.systems)
@@ -63,7 +65,7 @@ def test_spans_are_those_of_seqevals_default_mode(tags):
 def test_span_figures_are_seqevals_overall_and_for_each_label():
     rng = random.Random(0)
     gold = [rng.choices(TAGS[:2] + TAGS[4:], k=8) for _ in range(60)]
-    said = [[tag if rng.random() < 0.8 else rng.choice(TAGS[4:]) for tag in own] for own in gold]
+    said = [[tag if rng.random() < 0.8 else rng.choice(TAGS[4:]) for tag in tags] for tags in gold]
     rows = [
         {"tokens": rng.sample("abcdefgh", 8), "true_tags": true, "predicted_tags": predicted}
         for true, predicted in zip(gold, said, strict=True)
@@ -156,7 +158,9 @@ def test_exact_match_and_f1_follow_squad():
 def test_a_stated_option_overrules_its_text_and_must_exist():
     row = {"question": "q", "options": ["x", "y"], "answers": {"text": "y", "option_index": 1}}
     said = [{"text": "x", "option_index": 1}, {"text": "y"}, {"text": "neither"}]
-    rows = [row | {"question": f"q{n}", "predicted_answers": own} for n, own in enumerate(said)]
+    rows = [
+        row | {"question": f"q{n}", "predicted_answers": answer} for n, answer in enumerate(said)
+    ]
     system = only(rows, "multiple-choice")
     assert (system.confusion.labels, system.confusion.counts[0]) == (["B", "(none)"], [2, 1])
     assert system.metrics["accuracy"].value == 2 / 3
@@ -185,7 +189,9 @@ def test_answers_are_bucketed_by_the_kind_that_is_expected():
     rows = [{"question": text, "references": text, "correct": True} for text in kinds]
     report = analysed(rows)
     labels = report.datasets[0].features[0].labels
-    assert [labels[own.buckets[0]] for own in report.datasets[0].examples] == list(kinds.values())
+    assert [labels[example.buckets[0]] for example in report.datasets[0].examples] == list(
+        kinds.values()
+    )
     assert list(report.systems[0].metrics) == ["accuracy"]
 
 

@@ -7,15 +7,17 @@ from typing import Any, TypeVar
 
 from knowwhen.errors import warn
 
-Result = TypeVar("Result")
+WorkResult = TypeVar("Result")
 
 
 class EnergyMeter:
+    """Measures the energy of jobs. After one failure it warns, and measures no more."""
+
     def __init__(self) -> None:
         self._works = find_spec("codecarbon") is not None
 
-    def measure(self, work: Callable[[], Result]) -> tuple[Result, float | None]:
-        """Do the work, and return its result and kilowatt-hours."""
+    def measure(self, work: Callable[[], WorkResult]) -> tuple[WorkResult, float | None]:
+        """Do the work, and return its result and its kilowatt-hours, if they are known."""
         tracker = self._attempt(_started_tracker)
         try:
             result = work()
@@ -23,7 +25,7 @@ class EnergyMeter:
             energy = self._attempt(lambda: _energy_on_stopping(tracker))
         return result, energy
 
-    def _attempt(self, step: Callable[[], Result]) -> Result | None:
+    def _attempt(self, step: Callable[[], WorkResult]) -> WorkResult | None:
         try:
             return step() if self._works else None
         except Exception as error:  # It reads hardware in many ways, and none may cost a fit.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knowwhen.grading.rouge import rouge_l
+from knowwhen.grading.rules.overlap import rouge_l
 from knowwhen.methods.apricot.clusters import (
     NOISE,
     SMALLEST_CLUSTER,

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from knowwhen.errors import InputError
-from knowwhen.evaluation.comparison.layout import lay_out
-from knowwhen.evaluation.comparison.results import Comparison
+from knowwhen.evaluation.comparison.results import Comparison, lay_out
 from knowwhen.report.html.rendering import render
 from knowwhen.storage.files import StrPath, check_writable, write_whole
 from knowwhen.terminal.tables import as_latex, as_markdown

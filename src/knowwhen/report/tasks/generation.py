@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from knowwhen.grading.rouge import rouge_l
+from knowwhen.grading.rules.overlap import rouge_l
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Row
 from knowwhen.report.tasks.features import (

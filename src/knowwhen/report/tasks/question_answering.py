@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from knowwhen.errors import InputError, count
-from knowwhen.grading import labelled
-from knowwhen.grading.choice import right_options
+from knowwhen.grading.labels import labelled
+from knowwhen.grading.rules.choice import right_options
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, parse_text
 from knowwhen.records.record import SIGNAL_FIELDS, Record, Row
 from knowwhen.records.system_files import Entry, Parser
