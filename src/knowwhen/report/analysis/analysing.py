@@ -24,13 +24,7 @@ from knowwhen.report.analysis.results import (
     GridRow,
     SystemResults,
 )
-from knowwhen.report.analysis.scoring import (
-    ItemScorer,
-    ScoredSystem,
-    calibration_metrics,
-    calibration_of,
-    confidences_of,
-)
+from knowwhen.report.analysis.scoring import ItemScorer, ScoredSystem, calibration_metrics
 from knowwhen.report.analysis.topics import Embedder, FoundTopics, find_topics
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.report.tasks.question_answering import OPEN_QA
@@ -96,8 +90,8 @@ def _analyse_dataset(
     formulas = _main_first(measurement.formulas, settings.metric)
     scorer = ItemScorer(formulas, groups[measurement.example_of], measurement.in_gold)
     systems = [
-        ScoredSystem.of(outputs.name, outcome, confidences_of(outputs, outcome, task), scorer)
-        for outputs, outcome in zip(data.systems, measurement.outcomes, strict=True)
+        ScoredSystem.of(position, data.systems[position], outcome, task, scorer)
+        for position, outcome in enumerate(measurement.outcomes)
     ]
 
     sample = settings.embedder.sample(measurement.texts)
@@ -110,31 +104,26 @@ def _analyse_dataset(
     constant = [feature for feature in features if len(feature.summary.labels) == 1]
     labels = {bucketing.summary.name: bucketing.summary.labels for bucketing in bucketings}
 
-    def study(number: int, system: ScoredSystem) -> StudiedSystem:
-        outputs, outcome = data.systems[number], system.outcome
-        buckets, in_buckets = score_buckets(system, number, bucketings, scorer)
-        findings = find_weak_slices(
-            system, number, bucketings, scorer, dataset=data.name, item_noun=task.item, level=level
-        )
-        label_pairs = outcome.confusion
+    studied = []
+    for system in systems:
+        buckets, in_buckets = score_buckets(system, bucketings, scorer)
+        label_pairs, calibration = system.outcome.confusion, system.calibration(scorer.groups)
         confusion, cells = count_confusions(label_pairs) if label_pairs else (None, None)
-        calibration = calibration_of(system, outputs, scorer.groups)
-        further = {metric.name: value for metric, value in outcome.overall.items()}
+        further = {metric.name: value for metric, value in system.outcome.overall.items()}
         results = SystemResults(
-            name=system.name,
+            name=system.outputs.name,
             dataset=data.name,
-            source=outputs.source,
+            source=system.outputs.source,
             n=len(data.gold),
             metrics=system.overall.metrics | further | calibration_metrics(calibration),
-            findings=findings,
+            findings=find_weak_slices(system, bucketings, scorer, data.name, task.item, level),
             buckets=buckets,
             confusion=confusion,
             calibration=calibration,
-            clusters=clusters[number],
+            clusters=clusters[system.position],
         )
-        return StudiedSystem(results, system, outputs.entries, in_buckets, cells)
+        studied.append(StudiedSystem(results, system, in_buckets, cells))
 
-    studied = [study(number, system) for number, system in enumerate(systems)]
     pairs = compare_pairs(systems, [system.in_buckets for system in studied], scorer)
     examples = choose_examples(studied, measurement, bucketings, data.gold, example_bytes)
     dataset = DatasetResults(
@@ -144,7 +133,7 @@ def _analyse_dataset(
         skipped=len(data.left_out),
         metrics=[*formulas, *measurement.outcomes[0].overall],
         is_graded=measurement.outcomes[0].right is not None,
-        systems=[system.name for system in systems],
+        systems=[system.name for system in data.systems],
         features=[feature.summary for feature in (*bucketings, *constant)],
         topics=topics.tiles(labels[TOPIC]) if topics and TOPIC in labels else [],
         leaderboard=rank(systems, pairs, scorer),

@@ -27,7 +27,6 @@ class StudiedSystem:
 
     results: SystemResults
     scored: ScoredSystem
-    entries: Sequence[Entry]
     in_buckets: dict[str, list[SubsetScores]]
     cells: Ints | None  # Each item's row and column in the confusion matrix.
 
@@ -122,7 +121,7 @@ def _output(system: StudiedSystem, item: int, row_number: int) -> ShownOutput:
         score=_rounded(scored.scores[item]),
         failed=bool(scored.failed[item]),
         confidence=_rounded(scored.confidence[item]),
-        withheld=system.entries[row_number].fields.get("decision") == "abstain",
+        withheld=scored.outputs.entries[row_number].fields.get("decision") == "abstain",
         cell=None if row < 0 else (row, column),
     )
 

@@ -34,16 +34,16 @@ MOST_TRIED, MOST_OF_A_KIND, MOST_FINDINGS = 6, 3, 5
 
 
 def score_buckets(
-    system: ScoredSystem, number: int, bucketings: Sequence[Bucketing], scorer: ItemScorer
+    system: ScoredSystem, bucketings: Sequence[Bucketing], scorer: ItemScorer
 ) -> tuple[dict[str, list[Bucket]], dict[str, list[SubsetScores]]]:
-    """Return the buckets of the system with this number by feature, and their scores likewise.
+    """Return a system's buckets by feature, and their scores likewise.
 
     The scores hold the resamples, from which gaps between systems are worked out.
     """
     items, scores = {}, {}
     for bucketing in bucketings:
         name, size = bucketing.summary.name, len(bucketing.summary.labels)
-        items[name] = [np.flatnonzero(bucketing.buckets[number] == n) for n in range(size)]
+        items[name] = [np.flatnonzero(bucketing.buckets[system.position] == n) for n in range(size)]
         scores[name] = scorer.score(system.outcome.counts, items[name])
     flat = [pair for name in items for pair in zip(items[name], scores[name], strict=True)]
     standings = iter(_standings(system, flat, scorer))
@@ -89,20 +89,18 @@ def _standings(
 
 def find_weak_slices(
     system: ScoredSystem,
-    number: int,
     bucketings: Sequence[Bucketing],
     scorer: ItemScorer,
-    *,
     dataset: str,
     item_noun: str,
     level: float,
 ) -> list[Finding]:
-    """Return the findings on the system with this number, the clearest first.
+    """Return the findings on a system, the clearest first.
 
     `level` is the chance of a false finding that the system is allowed.
     """
     axes = [
-        Axis(bucketing.buckets[number], bucketing.choices(), bucketing.stands_alone)
+        Axis(bucketing.buckets[system.position], bucketing.choices(), bucketing.stands_alone)
         for bucketing in bucketings
     ]
     findings: list[Finding] = []
@@ -132,7 +130,7 @@ def find_weak_slices(
         claim = _what_happens(kind, scorer.main, here, elsewhere, calibration)
         sentence = f"Where {phrases} ({count(size, item_noun)}), {claim}."
         figures = size, here, elsewhere, calibration, math.exp(found.log_p)
-        findings.append(Finding(system.name, dataset, kind, conditions, *figures, sentence))
+        findings.append(Finding(system.outputs.name, dataset, kind, conditions, *figures, sentence))
         reported.append(found)
     return findings[:MOST_FINDINGS]
 

@@ -32,8 +32,8 @@ def compare_pairs(
     pairs = combinations(range(len(systems)), 2)
     return [
         PairedTest(
-            first=systems[one].name,
-            second=systems[other].name,
+            first=systems[one].outputs.name,
+            second=systems[other].outputs.name,
             gap=scorer.gap(systems[one].overall, systems[other].overall),
             p_value=p_value,
             buckets={
@@ -62,7 +62,7 @@ def rank(
         for pair in pairs
         if pair.p_value < LEVEL and pair.gap.value
     }
-    names = [system.name for system in _best_first(systems, scorer)]
+    names = [system.outputs.name for system in _best_first(systems, scorer)]
     return [
         Rank(
             system=name,

@@ -95,7 +95,8 @@ class ItemScorer:
 class ScoredSystem:
     """One system's outcome on each item, as every analysis needs it."""
 
-    name: str
+    position: int  # Among the dataset's systems.
+    outputs: AlignedSystem
     outcome: SystemOutcome
     scores: Floats  # The main metric. NaN: a span that only other systems found.
     losses: Floats  # The same, with higher being worse.
@@ -104,7 +105,14 @@ class ScoredSystem:
     overall: SubsetScores
 
     @classmethod
-    def of(cls, name: str, outcome: SystemOutcome, confidence: Floats, scorer: ItemScorer) -> Self:
+    def of(
+        cls,
+        position: int,
+        outputs: AlignedSystem,
+        outcome: SystemOutcome,
+        task: Task,
+        scorer: ItemScorer,
+    ) -> Self:
         """Score a system's outcome. Where outputs have no grade, the lowest quarter has failed."""
         scores = scorer.of_each(outcome.counts)
         losses = -scorer.sign * scores
@@ -117,12 +125,22 @@ class ScoredSystem:
         else:
             failed = ~outcome.right
         (overall,) = scorer.score(outcome.counts, [scorer.all_items])
-        return cls(name, outcome, scores, losses, failed, confidence, overall)
+        confidence = _confidences(outputs, outcome, task)
+        return cls(position, outputs, outcome, scores, losses, failed, confidence, overall)
 
     @property
     def right(self) -> Bools:
         """Whether each item is right: what a confidence is about, whatever the main metric."""
         return ~self.failed if self.outcome.right is None else self.outcome.right
+
+    def calibration(self, groups: Ints) -> Calibration | None:
+        """Analyse the system's confidences, or return None if it has none."""
+        rows = np.flatnonzero(~np.isnan(self.confidence))
+        if not len(rows):
+            return None
+        decisions = [self.outputs.entries[row].fields.get("decision") for row in rows.tolist()]
+        answers = ScoredAnswers(self.confidence[rows], self.right[rows], groups[rows], decisions)
+        return analyse_calibration(answers)
 
     def calibration_on(self, rows: Ints, groups: Ints) -> BucketCalibration | None:
         """Return the calibration on those of the rows that have a confidence, if any has."""
@@ -136,7 +154,7 @@ class ScoredSystem:
         )
 
 
-def confidences_of(outputs: AlignedSystem, outcome: SystemOutcome, task: Task) -> Floats:
+def _confidences(outputs: AlignedSystem, outcome: SystemOutcome, task: Task) -> Floats:
     """Return a system's confidence in each item, or NaN where it has none."""
     values = np.array([entry.fields.get("confidence") for entry in outputs.entries], np.float64)
     blank, none = np.flatnonzero(np.isnan(values)), np.full(len(outcome.counts), np.nan)
@@ -152,18 +170,6 @@ def confidences_of(outputs: AlignedSystem, outcome: SystemOutcome, task: Task) -
             f"of the calibration: {len(blank):,} of {count(len(values), 'row')}."
         )
     return values
-
-
-def calibration_of(
-    system: ScoredSystem, outputs: AlignedSystem, groups: Ints
-) -> Calibration | None:
-    """Analyse a system's confidences, or return None if it has none."""
-    rows = np.flatnonzero(~np.isnan(system.confidence))
-    if not len(rows):
-        return None
-    decisions = [outputs.entries[row].fields.get("decision") for row in rows.tolist()]
-    confidence, right = system.confidence[rows], system.right[rows]
-    return analyse_calibration(ScoredAnswers(confidence, right, groups[rows], decisions))
 
 
 def calibration_metrics(calibration: Calibration | None) -> dict[str, Estimate]:

@@ -13,8 +13,13 @@ from knowwhen.report.analysis.results import (
     FeatureSummary,
 )
 from knowwhen.report.html.rendering import render
-from knowwhen.report.html.summary import NO_FINDING, dataset_headline, headline, whose
-from knowwhen.report.html.verdict import plain_verdict
+from knowwhen.report.html.summary import (
+    NO_FINDING,
+    dataset_headline,
+    headline,
+    plain_verdict,
+    whose,
+)
 from knowwhen.report.tasks.metrics import Metric
 
 SCRIPTS = ("elements", "charts", "calibration", "examples", "bars", "report")

@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 from knowwhen.records.fields import parse_logprobs
 from knowwhen.report.tasks.features import numeric
 from knowwhen.report.tasks.metrics import Metric, mean_of, with_ones
+from knowwhen.report.tasks.tagging import in_context, parse_tokens, token_features, token_places
 from knowwhen.report.tasks.task import Excerpt, Measurement, SystemOutcome, Task, TaskData
-from knowwhen.report.tasks.tokens import in_context, parse_tokens, token_features, token_places
 from knowwhen.stats.arrays import Floats
 from knowwhen.stats.totals import Formula
 

@@ -23,7 +23,13 @@ from knowwhen.report.tasks.features import (
     vocabulary_features,
 )
 from knowwhen.report.tasks.metrics import Metric, ratio
-from knowwhen.report.tasks.tagging import POS_TAGGING, gold_tags, label_consistency
+from knowwhen.report.tasks.tagging import (
+    POS_TAGGING,
+    gold_tags,
+    in_context,
+    label_consistency,
+    token_places,
+)
 from knowwhen.report.tasks.task import (
     Excerpt,
     Feature,
@@ -33,7 +39,6 @@ from knowwhen.report.tasks.task import (
     TaskData,
     from_extra,
 )
-from knowwhen.report.tasks.tokens import in_context, token_places
 from knowwhen.stats.intervals import proportion
 from knowwhen.stats.totals import Formula
 

@@ -3,7 +3,7 @@ import pytest
 
 from knowwhen.evaluation.calibration import analyse_calibration
 from knowwhen.evaluation.scored import read_scored
-from knowwhen.report.html.verdict import plain_verdict
+from knowwhen.report.html.summary import plain_verdict
 
 
 @pytest.mark.parametrize(
