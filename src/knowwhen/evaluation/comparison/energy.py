@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from knowwhen.errors import warn
 
-WorkResult = TypeVar("Result")
+WorkResult = TypeVar("WorkResult")
 
 
 class EnergyMeter:

@@ -90,7 +90,7 @@ def _analyse_dataset(
     formulas = _main_first(measurement.formulas, settings.metric)
     scorer = ItemScorer(formulas, groups[measurement.example_of], measurement.in_gold)
     systems = [
-        ScoredSystem.of(position, data.systems[position], outcome, task, scorer)
+        ScoredSystem(position, data.systems[position], outcome, scorer, bool(task.per_token))
         for position, outcome in enumerate(measurement.outcomes)
     ]
 
@@ -106,17 +106,17 @@ def _analyse_dataset(
 
     studied = []
     for system in systems:
-        buckets, in_buckets = score_buckets(system, bucketings, scorer)
-        label_pairs, calibration = system.outcome.confusion, system.calibration(scorer.groups)
+        buckets, in_buckets = score_buckets(system, bucketings)
+        label_pairs, calibration = system.outcome.confusion, system.calibration()
         confusion, cells = count_confusions(label_pairs) if label_pairs else (None, None)
         further = {metric.name: value for metric, value in system.outcome.overall.items()}
         results = SystemResults(
-            name=system.outputs.name,
+            name=system.name,
             dataset=data.name,
             source=system.outputs.source,
             n=len(data.gold),
             metrics=system.overall.metrics | further | calibration_metrics(calibration),
-            findings=find_weak_slices(system, bucketings, scorer, data.name, task.item, level),
+            findings=find_weak_slices(system, bucketings, data.name, task.item, level),
             buckets=buckets,
             confusion=confusion,
             calibration=calibration,
@@ -124,7 +124,7 @@ def _analyse_dataset(
         )
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
-    pairs = compare_pairs(systems, [system.in_buckets for system in studied], scorer)
+    pairs = compare_pairs(systems, [system.in_buckets for system in studied])
     examples = choose_examples(studied, measurement, bucketings, data.gold, example_bytes)
     dataset = DatasetResults(
         name=data.name,
@@ -136,9 +136,9 @@ def _analyse_dataset(
         systems=[system.name for system in data.systems],
         features=[feature.summary for feature in (*bucketings, *constant)],
         topics=topics.tiles(labels[TOPIC]) if topics and TOPIC in labels else [],
-        leaderboard=rank(systems, pairs, scorer),
+        leaderboard=rank(systems, pairs),
         pairs=pairs,
-        combinations=combine(systems, measurement, scorer),
+        combinations=combine(systems, measurement),
         shared_errors=int(np.all([system.failed for system in systems], axis=0).sum()),
         examples=examples,
         is_sampled=len(examples) < len(measurement.example_of),

@@ -106,10 +106,8 @@ def _priorities(systems: Sequence[StudiedSystem], bucketings: Sequence[Bucketing
 def _rank_within(strata: Ints, order: Ints) -> Floats:
     """Number the items of each stratum from 0, in the given order."""
     sorted_items = order[np.argsort(strata[order], kind="stable")]
-    ranks = np.empty(len(strata))
-    ranks[sorted_items] = np.arange(len(strata)) - np.searchsorted(
-        strata[sorted_items], strata[sorted_items]
-    )
+    sorted_strata, ranks = strata[sorted_items], np.empty(len(strata))
+    ranks[sorted_items] = np.arange(len(strata)) - np.searchsorted(sorted_strata, sorted_strata)
     return ranks
 
 
@@ -130,11 +128,11 @@ def _rounded(value: float) -> float | None:
     return None if math.isnan(value) else round(float(value), 6)
 
 
-def _trimmed(passages: Iterable[Excerpt], *, keep_first: bool = False) -> list[Excerpt]:
+def _trimmed(excerpts: Iterable[Excerpt], *, keep_first: bool = False) -> list[Excerpt]:
     """Shorten the excerpts, and drop the empty ones."""
     return [
         _shortened(excerpt)
-        for number, excerpt in enumerate(passages)
+        for number, excerpt in enumerate(excerpts)
         if excerpt.text or excerpt.marked or (keep_first and number == 0)
     ]
 

@@ -19,7 +19,7 @@ from knowwhen.report.analysis.results import (
     FindingKind,
     Standing,
 )
-from knowwhen.report.analysis.scoring import ItemScorer, ScoredSystem, SubsetScores
+from knowwhen.report.analysis.scoring import ScoredSystem, SubsetScores
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.stats.arrays import Ints
 from knowwhen.stats.contrasts import SMALLEST_OVERCONFIDENCE, HigherLoss, InGroups, Overconfidence
@@ -28,28 +28,26 @@ from knowwhen.stats.significance import discoveries
 from knowwhen.stats.slices import Axis, Slice, find_slices
 
 FALSE_DISCOVERY_RATE = 0.05
-
-
 MOST_TRIED, MOST_OF_A_KIND, MOST_FINDINGS = 6, 3, 5
 
 
 def score_buckets(
-    system: ScoredSystem, bucketings: Sequence[Bucketing], scorer: ItemScorer
+    system: ScoredSystem, bucketings: Sequence[Bucketing]
 ) -> tuple[dict[str, list[Bucket]], dict[str, list[SubsetScores]]]:
     """Return a system's buckets by feature, and their scores likewise.
 
     The scores hold the resamples, from which gaps between systems are worked out.
     """
-    items, scores = {}, {}
+    scorer, items, scores = system.scorer, {}, {}
     for bucketing in bucketings:
         name, size = bucketing.summary.name, len(bucketing.summary.labels)
         items[name] = [np.flatnonzero(bucketing.buckets[system.position] == n) for n in range(size)]
         scores[name] = scorer.score(system.outcome.counts, items[name])
     flat = [pair for name in items for pair in zip(items[name], scores[name], strict=True)]
-    standings = iter(_standings(system, flat, scorer))
+    standings = iter(_standings(system, flat))
 
     def described(label: str, rows: Ints, figures: SubsetScores) -> Bucket:
-        calibration = system.calibration_on(rows, scorer.groups)
+        calibration = system.calibration_on(rows)
         return Bucket(label, scorer.size_of(rows), figures.metrics, next(standings), calibration)
 
     buckets = {
@@ -60,13 +58,13 @@ def score_buckets(
 
 
 def _standings(
-    system: ScoredSystem, buckets: Sequence[tuple[Ints, SubsetScores]], scorer: ItemScorer
+    system: ScoredSystem, buckets: Sequence[tuple[Ints, SubsetScores]]
 ) -> list[Standing]:
     """Say of each bucket whether the system is weaker or stronger there than elsewhere.
 
     Among many buckets some stand out by chance, so the false discovery rate is controlled.
     """
-    judged = ~np.isnan(system.losses)
+    scorer, judged = system.scorer, ~np.isnan(system.losses)
     overall = system.overall.main.value
     if not buckets or not judged.any() or overall is None:
         return ["usual"] * len(buckets)
@@ -90,7 +88,6 @@ def _standings(
 def find_weak_slices(
     system: ScoredSystem,
     bucketings: Sequence[Bucketing],
-    scorer: ItemScorer,
     dataset: str,
     item_noun: str,
     level: float,
@@ -99,17 +96,18 @@ def find_weak_slices(
 
     `level` is the chance of a false finding that the system is allowed.
     """
+    scorer = system.scorer
     axes = [
         Axis(bucketing.buckets[system.position], bucketing.choices(), bucketing.stands_alone)
         for bucketing in bucketings
     ]
     findings: list[Finding] = []
     reported: list[Slice] = []
-    for kind, found in _search(system, axes, scorer, level):
+    for kind, found in _search(system, axes, level):
         rows, others = np.flatnonzero(found.inside), np.flatnonzero(~found.inside)
         inside, outside = scorer.score(system.outcome.counts, [rows, others])
         here, elsewhere = inside.main, outside.main
-        calibration, size = system.calibration_on(rows, scorer.groups), scorer.size_of(rows)
+        calibration, size = system.calibration_on(rows), scorer.size_of(rows)
         if kind == "overconfident":
             holds = _is_too_sure(calibration)
         else:
@@ -127,28 +125,32 @@ def find_weak_slices(
             chosen = np.flatnonzero(axes[axis].choices[choice]).tolist()
             conditions.append(Condition(bucketing.summary.name, chosen, bucketing.phrase(chosen)))
         phrases = " and ".join(condition.phrase for condition in conditions)
-        claim = _what_happens(kind, scorer.main, here, elsewhere, calibration)
+        if kind == "overconfident" and calibration:
+            accuracy = calibration.accuracy.value
+            claim = f"it says {calibration.confidence:.0%} and is right {accuracy:.0%} of the time"
+        else:
+            claim = _describe_weakness(scorer.main, here, elsewhere, calibration)
         sentence = f"Where {phrases} ({count(size, item_noun)}), {claim}."
         figures = size, here, elsewhere, calibration, math.exp(found.log_p)
-        findings.append(Finding(system.outputs.name, dataset, kind, conditions, *figures, sentence))
+        findings.append(Finding(system.name, dataset, kind, conditions, *figures, sentence))
         reported.append(found)
     return findings[:MOST_FINDINGS]
 
 
 def _search(
-    system: ScoredSystem, axes: Sequence[Axis], scorer: ItemScorer, level: float
+    system: ScoredSystem, axes: Sequence[Axis], level: float
 ) -> list[tuple[FindingKind, Slice]]:
     """Return slices where losses are high or confidences are too high, the clearest first."""
-    losses, confidence, right = system.losses, system.confidence, system.right
+    losses, confidence, groups = system.losses, system.confidence, system.scorer.groups
     judged, stated = np.flatnonzero(~np.isnan(losses)), np.flatnonzero(~np.isnan(confidence))
     if len(stated):
         level /= 2  # There are two searches.
 
     def overconfidence(rows: Ints) -> Overconfidence:
-        return Overconfidence(confidence[rows], right[rows])
+        return Overconfidence(confidence[rows], system.right[rows])
 
-    weak = find_slices(axes, lambda rows: HigherLoss(losses[rows]), judged, scorer.groups, level)
-    too_sure = find_slices(axes, overconfidence, stated, scorer.groups, level)
+    weak = find_slices(axes, lambda rows: HigherLoss(losses[rows]), judged, groups, level)
+    too_sure = find_slices(axes, overconfidence, stated, groups, level)
     slices: list[tuple[FindingKind, Slice]] = [("weak", one) for one in islice(weak, MOST_TRIED)]
     slices += [("overconfident", one) for one in islice(too_sure, MOST_TRIED)]
     return sorted(slices, key=lambda pair: pair[1].log_p)
@@ -172,17 +174,10 @@ def _is_too_sure(calibration: BucketCalibration | None) -> bool:
     return calibration.confidence > max(high, value + SMALLEST_OVERCONFIDENCE)
 
 
-def _what_happens(
-    kind: FindingKind,
-    metric: Metric,
-    here: Estimate,
-    elsewhere: Estimate,
-    calibration: BucketCalibration | None,
+def _describe_weakness(
+    metric: Metric, here: Estimate, elsewhere: Estimate, calibration: BucketCalibration | None
 ) -> str:
-    """Write the half of a finding's sentence that says how the system does in the slice."""
-    if kind == "overconfident" and calibration:
-        right = calibration.accuracy.value
-        return f"it says {calibration.confidence:.0%} and is right {right:.0%} of the time"
+    """Say how the system does in a slice, against how it does elsewhere."""
     score, other = (metric.shown(estimate.value, 0) for estimate in (here, elsewhere))
     if score == other:
         score, other = metric.shown(here.value), metric.shown(elsewhere.value)

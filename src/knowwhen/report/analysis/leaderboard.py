@@ -1,5 +1,6 @@
 """Systems beside each other: which clearly beat which, and what they would score together."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import combinations
 
@@ -11,15 +12,12 @@ from knowwhen.report.tasks.task import Measurement
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.stats.significance import holm
 
-LEVEL = 0.05
-
+SIGNIFICANCE_LEVEL = 0.05
 FOLDS = 5
 
 
 def compare_pairs(
-    systems: Sequence[ScoredSystem],
-    in_buckets: Sequence[Mapping[str, Sequence[SubsetScores]]],
-    scorer: ItemScorer,
+    systems: Sequence[ScoredSystem], in_buckets: Sequence[Mapping[str, Sequence[SubsetScores]]]
 ) -> list[PairedTest]:
     """Test every pair of systems by a permutation test, with Holm's correction.
 
@@ -27,13 +25,13 @@ def compare_pairs(
     """
     if len(systems) < 2:
         return []
-    counts = [system.outcome.counts for system in systems]
+    scorer, counts = systems[0].scorer, [system.outcome.counts for system in systems]
     p_values = holm(scorer.resampler.swap_tests(counts, scorer.formulas[scorer.main]))
     pairs = combinations(range(len(systems)), 2)
     return [
         PairedTest(
-            first=systems[one].outputs.name,
-            second=systems[other].outputs.name,
+            first=systems[one].name,
+            second=systems[other].name,
             gap=scorer.gap(systems[one].overall, systems[other].overall),
             p_value=p_value,
             buckets={
@@ -45,41 +43,33 @@ def compare_pairs(
     ]
 
 
-def _best_first(systems: Sequence[ScoredSystem], scorer: ItemScorer) -> list[ScoredSystem]:
+def _best_first(systems: Sequence[ScoredSystem]) -> list[ScoredSystem]:
     def merit_order(system: ScoredSystem) -> tuple[bool, float]:
         value = system.overall.main.value
-        return value is None, -scorer.sign * (value or 0)
+        return value is None, -system.scorer.sign * (value or 0)
 
     return sorted(systems, key=merit_order)
 
 
-def rank(
-    systems: Sequence[ScoredSystem], pairs: Sequence[PairedTest], scorer: ItemScorer
-) -> list[Rank]:
+def rank(systems: Sequence[ScoredSystem], pairs: Sequence[PairedTest]) -> list[Rank]:
     """Return the leaderboard, on which systems share a rank unless a test tells them apart."""
+    sign = systems[0].scorer.sign
     wins = {
-        (pair.first, pair.second) if scorer.sign * pair.gap.value > 0 else (pair.second, pair.first)
+        (pair.first, pair.second) if sign * pair.gap.value > 0 else (pair.second, pair.first)
         for pair in pairs
-        if pair.p_value < LEVEL and pair.gap.value
+        if pair.p_value < SIGNIFICANCE_LEVEL and pair.gap.value
     }
-    names = [system.outputs.name for system in _best_first(systems, scorer)]
-    return [
-        Rank(
-            system=name,
-            rank=1 + sum((other, name) in wins for other in names),
-            beats=[other for other in names if (name, other) in wins],
-        )
-        for name in names
-    ]
+    names = [system.name for system in _best_first(systems)]
+    beats = {name: [other for other in names if (name, other) in wins] for name in names}
+    defeats = Counter(loser for _, loser in wins)
+    return [Rank(name, 1 + defeats[name], beats[name]) for name in names]
 
 
-def combine(
-    systems: Sequence[ScoredSystem], measurement: Measurement, scorer: ItemScorer
-) -> list[Combination]:
+def combine(systems: Sequence[ScoredSystem], measurement: Measurement) -> list[Combination]:
     """Score the ways to combine the systems. All but the average pick one output for each item."""
     if len(systems) < 2:
         return []
-    counts = np.array([system.outcome.counts for system in systems])
+    scorer, counts = systems[0].scorer, np.array([system.outcome.counts for system in systems])
     confidence = np.array([system.confidence for system in systems])
     chosen = {}
     if agreement := measurement.agreement or _same_vote(systems):
@@ -94,7 +84,7 @@ def combine(
     chosen["oracle"] = np.lexsort((failed, losses), axis=0)[0]
     together = {} if measurement.average is None else {"average": measurement.average}
     together |= {name: counts[picks, scorer.all_items] for name, picks in chosen.items()}
-    best = _best_first(systems, scorer)[0].overall
+    best = _best_first(systems)[0].overall
     results = []
     for name, combined in together.items():
         (scores,) = scorer.score(combined, [scorer.all_items])

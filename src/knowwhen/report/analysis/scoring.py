@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -15,7 +14,7 @@ from knowwhen.evaluation.scored import ScoredAnswers
 from knowwhen.report.analysis.datasets import AlignedSystem
 from knowwhen.report.analysis.results import BucketCalibration
 from knowwhen.report.tasks.metrics import Metric
-from knowwhen.report.tasks.task import SystemOutcome, Task
+from knowwhen.report.tasks.task import SystemOutcome
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import ece
@@ -91,76 +90,69 @@ class ItemScorer:
         return SubsetScores(metrics, metrics[self.main.name], draws, groups)
 
 
-@dataclass(frozen=True, slots=True)
 class ScoredSystem:
-    """One system's outcome on each item, as every analysis needs it."""
+    """One system's score on each item, and on any subset of them.
 
-    position: int  # Among the dataset's systems.
-    outputs: AlignedSystem
-    outcome: SystemOutcome
-    scores: Floats  # The main metric. NaN: a span that only other systems found.
-    losses: Floats  # The same, with higher being worse.
-    failed: Bools
-    confidence: Floats  # NaN: there is none.
-    overall: SubsetScores
+    Attributes:
+        position: Its place among the dataset's systems.
+        scores: The main metric of each item. NaN marks a span that only other systems found.
+        losses: The same, with higher being worse.
+        failed: The items that are wrong or, where outputs have no grade, in the lowest quarter.
+        right: What a confidence is about, whichever metric is the main one.
+        confidence: Its confidence in each item, or NaN where it has none.
+        overall: Its figures on all items.
+    """
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         position: int,
         outputs: AlignedSystem,
         outcome: SystemOutcome,
-        task: Task,
         scorer: ItemScorer,
-    ) -> Self:
-        """Score a system's outcome. Where outputs have no grade, the lowest quarter has failed."""
-        scores = scorer.of_each(outcome.counts)
-        losses = -scorer.sign * scores
+        per_token: bool,
+    ) -> None:
+        self.position, self.name, self.outputs = position, outputs.name, outputs
+        self.outcome, self.scorer = outcome, scorer
+        self.scores = scorer.of_each(outcome.counts)
+        self.losses = -scorer.sign * self.scores
         if outcome.right is None:
-            losses = np.nan_to_num(losses, nan=np.inf)  # A perplexity too large for a float.
-            failed = losses >= np.quantile(losses, 1 - SHARE_THAT_FAILS, method="higher")
-            failed &= losses > losses.min()
-        elif scorer.main.kind == "share" and not np.isnan(scores).any():
-            failed = scores < 1
+            self.losses = np.nan_to_num(self.losses, nan=np.inf)  # A perplexity beyond any float.
+            cutoff = np.quantile(self.losses, 1 - SHARE_THAT_FAILS, method="higher")
+            self.failed: Bools = (self.losses >= cutoff) & (self.losses > self.losses.min())
+        elif scorer.main.kind == "share" and not np.isnan(self.scores).any():
+            self.failed = self.scores < 1
         else:
-            failed = ~outcome.right
-        (overall,) = scorer.score(outcome.counts, [scorer.all_items])
-        confidence = _confidences(outputs, outcome, task)
-        return cls(position, outputs, outcome, scores, losses, failed, confidence, overall)
+            self.failed = ~outcome.right
+        self.right = ~self.failed if outcome.right is None else outcome.right
+        self.confidence = _confidences(outputs, outcome, per_token)
+        (self.overall,) = scorer.score(outcome.counts, [scorer.all_items])
 
-    @property
-    def right(self) -> Bools:
-        """Whether each item is right: what a confidence is about, whatever the main metric."""
-        return ~self.failed if self.outcome.right is None else self.outcome.right
-
-    def calibration(self, groups: Ints) -> Calibration | None:
+    def calibration(self) -> Calibration | None:
         """Analyse the system's confidences, or return None if it has none."""
         rows = np.flatnonzero(~np.isnan(self.confidence))
         if not len(rows):
             return None
         decisions = [self.outputs.entries[row].fields.get("decision") for row in rows.tolist()]
-        answers = ScoredAnswers(self.confidence[rows], self.right[rows], groups[rows], decisions)
-        return analyse_calibration(answers)
+        columns = self.confidence[rows], self.right[rows], self.scorer.groups[rows]
+        return analyse_calibration(ScoredAnswers(*columns, decisions))
 
-    def calibration_on(self, rows: Ints, groups: Ints) -> BucketCalibration | None:
+    def calibration_on(self, rows: Ints) -> BucketCalibration | None:
         """Return the calibration on those of the rows that have a confidence, if any has."""
         rows = rows[~np.isnan(self.confidence[rows])]
         if not len(rows):
             return None
         confidence, right = self.confidence[rows], self.right[rows]
-        accuracy = proportion(right, groups[rows])
-        return BucketCalibration(
-            len(rows), float(confidence.mean()), accuracy, ece(confidence, right)
-        )
+        mean, accuracy = float(confidence.mean()), proportion(right, self.scorer.groups[rows])
+        return BucketCalibration(len(rows), mean, accuracy, ece(confidence, right))
 
 
-def _confidences(outputs: AlignedSystem, outcome: SystemOutcome, task: Task) -> Floats:
+def _confidences(outputs: AlignedSystem, outcome: SystemOutcome, per_token: bool) -> Floats:
     """Return a system's confidence in each item, or NaN where it has none."""
     values = np.array([entry.fields.get("confidence") for entry in outputs.entries], np.float64)
     blank, none = np.flatnonzero(np.isnan(values)), np.full(len(outcome.counts), np.nan)
     if len(blank) == len(values):
         return none
-    if outcome.right is None or task.per_token:
+    if outcome.right is None or per_token:
         reason = "no row here is simply right or wrong"
         warn(f"{outputs.source}: 'confidence' is not used, as {reason}.")
         return none

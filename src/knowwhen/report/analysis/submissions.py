@@ -13,7 +13,7 @@ from knowwhen.records.system_files import Entry, Layout, SystemFile, header_of, 
 from knowwhen.report.tasks.registry import DEFAULT_TASK, OTHER_NAMES, TASKS
 from knowwhen.report.tasks.task import Task
 
-PerFile = TypeVar("Given")
+PerFile = TypeVar("PerFile")
 OutputSources = Source | Sequence[Source] | Mapping[str, Source]
 
 IN_EVERY_TASK = {name: PARSERS[name] for name in ("id", "model", "confidence", "decision")}

@@ -69,7 +69,8 @@ def _features(facts: list[Triple], seen: list[Triple] | None) -> list[Feature]:
         length("tail", (WORD_BREAK.sub(" ", tail) for tail in tails), "words"),
     ]
     if seen:
-        features += map(training_frequency, PARTS, (heads, links, tails), zip(*seen, strict=True))
+        by_part = zip(PARTS, (heads, links, tails), zip(*seen, strict=True), strict=True)
+        features += (training_frequency(part, here, training) for part, here, training in by_part)
     return features
 
 
@@ -78,8 +79,9 @@ def _measure(data: TaskData) -> Measurement:
     features = _features(facts, _facts(data.train) if data.train else None)
     ranks_by_system = np.array([[_rank(entry) for entry in entries] for entries in data.outputs])
     if (unranked := np.argwhere(np.isinf(ranks_by_system))).size:
+        system, row = unranked[0]
         warn(
-            f"{data.outputs[unranked[0, 0]][unranked[0, 1]].place}: there is no 'true_rank', and "
+            f"{data.outputs[system][row].place}: there is no 'true_rank', and "
             f"'predictions' lacks the gold one. That goes for {count(len(unranked), 'row')}, which "
             "count as misses at every depth. Add 'true_rank' for exact figures and the mean rank."
         )

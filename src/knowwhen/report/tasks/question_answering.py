@@ -321,11 +321,8 @@ def _with_least_supported(answer: str, record: Record) -> list[Excerpt]:
     passages = record.all_passages
     if type(number) is not int or not 1 <= number <= len(passages):
         return [marked, Excerpt("Support", remark)]
-    return [
-        marked,
-        Excerpt("Support", f"{remark} Passage {number} comes nearest."),
-        Excerpt.marking(f"Passage {number}", passages[number - 1], found.get("evidence")),
-    ]
+    nearest = Excerpt.marking(f"Passage {number}", passages[number - 1], found.get("evidence"))
+    return [marked, Excerpt("Support", f"{remark} Passage {number} comes nearest."), nearest]
 
 
 def _has_texts_to_match(records: Sequence[Record]) -> bool:
@@ -351,10 +348,8 @@ def _option_features(
     for record, (right, _) in zip(records, options, strict=True):
         letters.append(_letter(min(right)) if right else None)
         texts.append(record.choices[min(right)] if right else "")
-    return [
-        Feature("right_option", "right option", letters),
-        length("right_option", texts, "words"),
-    ]
+    letter = Feature("right_option", "right option", letters)
+    return [letter, length("right_option", texts, "words")]
 
 
 def _vote(record: Record, chosen: int | None) -> Hashable:
