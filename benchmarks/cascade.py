@@ -8,7 +8,7 @@ import numpy as np
 from common import data_parser, print_header, print_row
 
 import knowwhen
-from knowwhen.fitting.dataset import read_log
+from knowwhen.fitting.reading import read_dataset
 from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.stats.intervals import bootstrap
 from knowwhen.stats.metrics import auroc
@@ -63,7 +63,7 @@ def main() -> None:
     args = parser.parse_args()
     print_header("Log", "Calibrator", "Samples", "AUROC", "Added", "Share of what all add")
     for path in sorted([*args.data.glob("*.jsonl"), *args.data.glob("*.jsonl.gz")]):
-        log, name = read_log(path, (), None), path.name.partition(".")[0]
+        log, name = read_dataset(path, (), None), path.name.partition(".")[0]
         rows = [dict(record.row) for record in log.records]
         text = [{key: row[key] for key in row if key not in LIKELIHOODS} for row in rows]
         measure(f"{name}, text", log, text, args)

@@ -128,11 +128,11 @@ def held_out_brier(chooser: Chooser, train: list, method: str | None) -> float |
         return "-"
     file = QuestionFile.read(train, chooser._recipe)
     questions = chooser._ask(file)
-    slates = chooser._scorer().slates(questions)
+    slates = chooser._pipeline.scorer().slates(questions)
     rights = right_candidates(file, questions, [own.texts for own in slates], chooser._recipe, "")
     features = slates
     if method == "tree":
-        inputs = chooser._scorer().input_scores(questions)
+        inputs = chooser._pipeline.scorer().input_scores(questions)
         features = list(map(calibration.tree_features, slates, inputs))
     folds, errors = file.groups() % FOLDS, []
     for fold in range(FOLDS):

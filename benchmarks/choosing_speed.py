@@ -27,7 +27,9 @@ def main() -> None:
         chooser = Chooser(name)
         reader, questions = chooser._reader, chooser._ask(QuestionFile.read(rows, chooser._recipe))
         start = time.process_time()
-        quick = [score for own in chooser._scorer().slates(questions) for score in own.scores[0]]
+        quick = [
+            score for own in chooser._pipeline.scorer().slates(questions) for score in own.scores[0]
+        ]
         middle = time.process_time()
         plain = [
             plain_score(reader.model, own.views[0].prompt, reader.answer_ids(option))

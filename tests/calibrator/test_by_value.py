@@ -6,9 +6,10 @@ from simulated_logs import TOPICS, by_topic, fit, topical_rows
 
 import knowwhen
 from knowwhen import InputError
-from knowwhen.calibrator.refining.values import fit_adjustments, value_of
-from knowwhen.fitting.certifying import Certifier
-from knowwhen.fitting.dataset import Log
+from knowwhen.calibrator.groups import fit_adjustments, value_of
+from knowwhen.fitting.certifying import Certifier, HonestScores
+from knowwhen.fitting.split import Split
+from knowwhen.methods.dataset import Dataset
 from knowwhen.stats.risk_control import certify
 
 RISK, DELTA = 0.2, 0.2
@@ -58,11 +59,11 @@ def simulated(rng, values, reserved, error_rate, groups=None):
     """Scores are uniform, and say nothing. So every threshold's true risk is the `error_rate`."""
     size = len(values)
     groups = np.arange(size) if groups is None else groups
-    log = Log("", [], rng.random(size) >= error_rate, groups, np.zeros(size, dtype=bool))
-    common = sorted(set(values) - {""})
-    return log, Certifier(
-        log, reserved, np.ones(size, dtype=bool), values, common, RISK, DELTA, rng
-    )
+    everything = np.ones(size, dtype=bool)
+    log = Dataset("", [], rng.random(size) >= error_rate, groups, ~everything)
+    common, split = sorted(set(values) - {""}), Split(reserved, everything, folds=None)
+    certifier = Certifier(log, split, values, common, RISK, DELTA, rng)
+    return log, lambda *scores: certifier.certify(HonestScores(*scores, reserved_samples=None))
 
 
 def test_all_values_hold_at_once_as_they_would_not_with_a_delta_each(monkeypatch):
@@ -70,9 +71,9 @@ def test_all_values_hold_at_once_as_they_would_not_with_a_delta_each(monkeypatch
     rng, runs, shared, each = np.random.default_rng(0), 100, 0, 0
     values, reserved = np.repeat(list("abcdefgh"), 120).astype(object), np.arange(960) % 2 == 0
     for _ in range(runs):
-        log, certifier = simulated(rng, values, reserved, RISK + 0.001)
+        log, guarantee = simulated(rng, values, reserved, RISK + 0.001)
         scores = rng.random(960)
-        shared += certifier.guarantee(scores, np.zeros(960, dtype=bool)).is_certified
+        shared += guarantee(scores, np.zeros(960, dtype=bool)).is_certified
         own = ((values == value) & reserved for value in "abcdefgh")
         each += any(certify(scores[~reserved], scores[r], log.correct[r], RISK, DELTA) for r in own)
     assert shared <= binom.ppf(0.99, runs, DELTA) < each
@@ -80,17 +81,17 @@ def test_all_values_hold_at_once_as_they_would_not_with_a_delta_each(monkeypatch
 
 def test_reserved_rows_that_ran_out_of_samples_cannot_hide_errors():
     rng, reserved = np.random.default_rng(0), np.arange(800) % 2 == 0
-    log, certifier = simulated(rng, np.full(800, "", dtype=object), reserved, 0.4)
+    log, guarantee = simulated(rng, np.full(800, "", dtype=object), reserved, 0.4)
     ran_out = ~log.correct & reserved
     scores = np.where(ran_out, 0.01, 0.9)
-    assert certifier.guarantee(scores, np.zeros(800, dtype=bool)).is_certified
-    assert not certifier.guarantee(scores, ran_out).is_certified
+    assert guarantee(scores, np.zeros(800, dtype=bool)).is_certified
+    assert not guarantee(scores, ran_out).is_certified
 
 
 def test_a_question_counts_once_for_each_model_that_answered_it():
     values, groups = np.tile(["a", "a", "b"], 100).astype(object), np.arange(300) // 3
-    _, certifier = simulated(np.random.default_rng(0), values, groups < 40, 0, groups)
-    parts = certifier.guarantee(np.full(300, 0.9), np.zeros(300, dtype=bool)).by_value
+    _, guarantee = simulated(np.random.default_rng(0), values, groups < 40, 0, groups)
+    parts = guarantee(np.full(300, 0.9), np.zeros(300, dtype=bool)).by_value
     assert [(own.reserved, own.one_row_per_group) for own in parts.values()] == [
         (40, True),
         (40, False),
@@ -135,7 +136,7 @@ def test_a_value_reads_the_same_from_json_and_from_a_table(one, other):
         (NEW[:60], "correct", "field of the record"),
         (NEW[:60], "is_correct", "names a label"),
         (without(NEW[:60], "topic"), "topic", "'topic'"),
-        ([row | {"topic": n} for n, row in enumerate(NEW[:60])], "topic", "use --group-by"),
+        ([row | {"topic": n} for n, row in enumerate(NEW[:60])], "topic", "use `group_by`"),
         ([row | {"topic": ["a", "b"]} for row in NEW[:60]], "topic", "not one value"),
         (NEW[:60], ["topic", "model"], "one column"),
     ],

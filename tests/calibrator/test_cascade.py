@@ -6,7 +6,7 @@ from simulated_logs import cascade, fit, sampled_rows
 
 import knowwhen
 from knowwhen import InputError
-from knowwhen.fitting import fit as fitting
+from knowwhen.fitting import split
 from knowwhen.stats.metrics import brier, ece
 
 NEW = sampled_rows(600, 1)
@@ -71,7 +71,7 @@ def test_a_row_that_runs_out_in_doubt_is_withheld_however_high_it_stands():
 
 def test_the_reserved_rows_certify_the_cascade_as_it_runs_and_shape_none_of_it(monkeypatch):
     rows, reserved = sampled_rows(300, 0), np.arange(300) % 3 == 0
-    monkeypatch.setattr(fitting, "reserve", lambda *_: reserved)
+    monkeypatch.setattr(split, "_reserve", lambda *_: reserved)
 
     def fitted(change):
         changed = [
@@ -84,7 +84,7 @@ def test_the_reserved_rows_certify_the_cascade_as_it_runs_and_shape_none_of_it(m
     counts = len(answered), int((~labels(answered)).sum())
     assert (plain.guarantee.answered, plain.guarantee.errors) == counts
     spoiled = fitted(lambda row: {"correct": not row["correct"], "samples": ["Rome"] * 5})
-    assert spoiled._refiner == plain._refiner
+    assert spoiled._pipeline.refiner == plain._pipeline.refiner
     assert spoiled.guarantee.threshold is None
 
 

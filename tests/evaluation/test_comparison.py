@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import shutil
@@ -9,9 +8,11 @@ from backbones import learnable_rows
 from helpers import noise_rows, run, warned, without, write_jsonl
 
 import knowwhen
-from knowwhen.evaluation.comparison import energy, trials
-from knowwhen.fitting import settings as approach
-from knowwhen.methods.registry import METHODS
+from knowwhen.calibrator.pipeline import Pipeline
+from knowwhen.evaluation.comparison import energy
+from knowwhen.methods.apricot import training as approach
+from knowwhen.methods.baselines import Baseline
+from knowwhen.methods.stacked.training import Stacked
 from knowwhen.stats import intervals
 from knowwhen.terminal.tables import Cell, Document, Table, as_latex, as_markdown
 
@@ -42,11 +43,9 @@ def test_each_method_has_the_figures_of_fit_score_and_evaluate(train, new):
 
 
 def test_no_test_row_reaches_a_fit_and_no_label_a_score(train, new, monkeypatch):
-    real, fitted_on, scored = METHODS["platt"], [], []
-    watched = dataclasses.replace(real, fit=lambda t: fitted_on.extend(t.records) or real.fit(t))
-    monkeypatch.setitem(METHODS, "platt", watched)
-    confidences = trials.confidences
-    monkeypatch.setattr(trials, "confidences", lambda *a: scored.extend(a[1]) or confidences(*a))
+    fit, confidences, fitted_on, scored = Baseline.fit, Pipeline.confidences, [], []
+    monkeypatch.setattr(Baseline, "fit", lambda *a: fitted_on.extend(a[1].records) or fit(*a))
+    monkeypatch.setattr(Pipeline, "confidences", lambda *a: scored.extend(a[1]) or confidences(*a))
     knowwhen.compare(train[:50], new[:20], methods=["platt"])
     assert [record.id for record in fitted_on] == [row["id"] for row in train[:50]]
     assert len(scored) == 20
@@ -105,7 +104,7 @@ def test_seeds_give_the_aso_test_and_finished_fits_are_not_repeated(
     assert stacked.brier.value == pytest.approx(np.mean(stacked.by_seed["brier"]))
     assert constant.aso["brier"] == 0
     assert "In Brier, stacked beats every other by both tests." in comparison.summary()
-    monkeypatch.setitem(METHODS, "stacked", dataclasses.replace(METHODS["stacked"], fit=None))
+    monkeypatch.setattr(Stacked, "fit", None)
     assert compare(train[:100]).methods["stacked"] == stacked
     with pytest.raises(TypeError, match="not callable"):
         compare([train[0] | {"correct": not train[0]["correct"]}, *train[1:100]])
@@ -201,7 +200,7 @@ def test_a_failing_energy_meter_costs_only_a_warning(train, new, monkeypatch):
         ({"methods": ","}, "no method named ''"),
         ({"methods": ["agreement"]}, "No method can be compared. agreement: it needs"),
         ({"methods": ["platt"], "ablate": True}, "--ablate varies the inputs of apricot"),
-        ({"methods": ["platt"], "validation": []}, "--validation has no effect on platt"),
+        ({"methods": ["platt"], "validation": []}, "`validation` has no effect on platt"),
         ({"seeds": 0}, "--seeds is 0"),
     ],
 )

@@ -8,7 +8,7 @@ from helpers import confidences, labels, noise_rows, without
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
-from knowwhen.methods.registry import METHODS
+from knowwhen.methods.stacked.training import Stacked
 from knowwhen.stats.metrics import brier, ece
 from knowwhen.stats.splits import assign_folds
 
@@ -69,23 +69,22 @@ def test_every_fold_gets_both_outcomes_and_whole_groups():
 @pytest.fixture
 def trainings(monkeypatch):
     """Record what the real method is given and what it returns."""
-    stacked, seen = METHODS["stacked"], []
+    real, seen = Stacked.fit, []
 
-    def watched(training):
-        seen.append((training, stacked.fit(training)))
+    def watched(method, data, folds, seed):
+        seen.append((data, real(method, data, folds, seed), folds))
         return seen[-1][1]
 
-    monkeypatch.setitem(METHODS, "stacked", dataclasses.replace(stacked, fit=watched))
+    monkeypatch.setattr(Stacked, "fit", watched)
     return seen
 
 
 def test_no_label_of_a_fold_reaches_its_held_out_scores(train, trainings):
     fit(train[:200])
-    training, fitted = trainings[0]
-    in_fold = training.folds == 0
-    flipped = METHODS["stacked"].fit(
-        dataclasses.replace(training, correct=training.correct ^ in_fold)
-    )
+    data, fitted, folds = trainings[0]
+    in_fold = folds.numbers == 0
+    changed = dataclasses.replace(data, correct=data.correct ^ in_fold)
+    flipped = Stacked(name="stacked").fit(changed, folds, 0)
     assert (flipped.held_out[in_fold] == fitted.held_out[in_fold]).all()
     assert np.abs(flipped.held_out - fitted.held_out)[~in_fold].max() > 0.05
 
@@ -191,11 +190,11 @@ ROWS = noise_rows(40, seed=0)
         ([{**r, "correct": i < 2} for i, r in enumerate(ROWS)], {}, "2 questions with a right"),
         ([{**row, "question": "Same?"} for row in ROWS], {}, "1 distinct question.*at least 10"),
         (without(ROWS, "correct"), {}, "no row has a 'correct' label"),
-        (ROWS, {"max_risk": 10}, "--max-risk is 10.*give 0.1"),
-        (ROWS, {"max_risk": 0}, "--max-risk is 0"),
-        (ROWS, {"max_risk": math.nan}, "--max-risk is nan"),
-        (ROWS, {"delta": 1}, "--delta is 1"),
-        (ROWS, {"seed": -1}, "--seed is -1"),
+        (ROWS, {"max_risk": 10}, "`max_risk` is 10.*give 0.1"),
+        (ROWS, {"max_risk": 0}, "`max_risk` is 0"),
+        (ROWS, {"max_risk": math.nan}, "`max_risk` is nan"),
+        (ROWS, {"delta": 1}, "`delta` is 1"),
+        (ROWS, {"seed": -1}, "`seed` is -1"),
         (ROWS, {"method": "magic"}, "no method named 'magic'.*stacked"),
         (ROWS, {"group_by": "chat"}, "no 'chat' column"),
         (ROWS, {"features": ["correct"]}, "labels and scores are never read"),

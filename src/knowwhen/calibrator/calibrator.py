@@ -1,42 +1,52 @@
 """A fitted calibrator: scoring, saving and loading."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from knowwhen.calibrator.manifest import CALIBRATOR, Guarantee, HeldOut, Manifest
-from knowwhen.calibrator.refining.refiner import REFINER_FILE, Case, Refiner
+from knowwhen.calibrator.pipeline import Case, Pipeline, in_batches
+from knowwhen.calibrator.refiner import REFINER_FILE, Refiner
 from knowwhen.calibrator.summary import summarise_fit
 from knowwhen.calibrator.traffic import TRAFFIC_FILE, Traffic
-from knowwhen.calibrator.verdicts import BATCH_ROWS, Verdict, open_cases, scored_row, verdict_on
+from knowwhen.calibrator.verdicts import Verdict, scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.errors import InputError, warn
 from knowwhen.methods.method import Scorer
 from knowwhen.methods.registry import METHODS
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.fields import PARSERS, parse_text
-from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
 from knowwhen.storage.files import StrPath
 from knowwhen.storage.folders import damaged, open_folder, save_folder
 from knowwhen.terminal.progress import progress
 
-PLACEHOLDER_LOOK_AHEAD = 2000
-UNREAD = LABEL_FIELDS | SCORE_FIELDS
+UNREAD = LABEL_FIELDS | SCORE_FIELDS  # Scoring carries these fields along, and never looks.
 
 Draw = Callable[[], str | None]
 
 
 class Calibrator:
-    """Gives answers their probability of being right. Get one from `fit` or `load`."""
+    """A fitted model that gives each answer its probability of being right.
+
+    Get one from `fit` or `load`.
+
+    Attributes:
+        guarantee: The certified threshold, or None if it was fitted without `max_risk`.
+        held_out: How it did on rows that it was not fitted on, beside a constant and raw signals.
+
+    Example:
+        >>> calibrator = knowwhen.load("calibrator")
+        >>> calibrator.guarantee.max_risk
+        0.3
+    """
 
     def __init__(
         self, manifest: Manifest, scorer: Scorer, refiner: Refiner, traffic: Traffic
     ) -> None:
-        self._manifest, self._scorer = manifest, scorer
-        self._refiner, self._traffic = refiner, traffic
+        self._manifest, self._traffic = manifest, traffic
+        self._pipeline = Pipeline(scorer, refiner, manifest.guarantee)
 
     @property
     def guarantee(self) -> Guarantee | None:
@@ -57,10 +67,27 @@ class Calibrator:
         draw: Draw | None = None,
         **fields: Any,
     ) -> Verdict:
-        """Score one answer. Give other fields of the record, such as `samples`, by name.
+        """Score one answer.
 
-        A cascade calls `draw` for another answer to the question for as long as it is in doubt,
-        or until that returns None.
+        Args:
+            question: What the model was asked.
+            answer: What it answered.
+            explain: Also say which evidence moved the confidence.
+            draw: For a cascade, a function that returns another answer to the question. It is
+                called for as long as the cascade is in doubt, or until it returns None.
+            **fields: Other fields of the record, such as `context` or `token_logprobs`.
+
+        Returns:
+            The confidence, and the decision if the calibrator has a guarantee.
+
+        Raises:
+            InputError: A field has the wrong type, or `draw` is given to no cascade.
+
+        Example:
+            >>> calibrator = knowwhen.load("calibrator")
+            >>> verdict = calibrator.score("Who wrote Emma?", "Austen", token_logprobs=[-0.1])
+            >>> 0 < verdict.confidence < 1
+            True
         """
         manifest = self._manifest
         if draw is not None and not manifest.cascade:
@@ -70,41 +97,76 @@ class Calibrator:
         for name in fields.keys() - PARSERS.keys() - {*manifest.features, manifest.by_column}:
             warn(f"{name!r} is not a field that the calibrator reads. Check its spelling.")
         row = {"question": question, "answer": answer, **fields}
-        ((_, verdict),) = self._verdicts(read_records([row], unread=UNREAD), explain, draw)
-        return verdict
+        (case,) = self._cases([row], explain, draw)
+        return case.verdict
 
     def score_rows(self, data: Source, *, explain: bool = False) -> Iterator[Row]:
-        """Yield the rows of a path, dicts, a DataFrame or a Dataset in order, with their scores."""
+        """Score any number of rows, a batch at a time.
+
+        Args:
+            data: A path, dicts, a DataFrame or a Dataset.
+            explain: Also write `confidence_drivers`, and `least_supported` if there are passages.
+
+        Yields:
+            Each row in order, with its `confidence`, and its `decision` if there is a guarantee.
+
+        Raises:
+            InputError: A row cannot be read.
+
+        Example:
+            >>> rows = list(knowwhen.load("calibrator").score_rows("new.jsonl"))
+            >>> sorted({row["decision"] for row in rows})
+            ['abstain', 'answer']
+        """
         with progress("Scoring") as bar:
-            for record, verdict in self._verdicts(read_records(data, unread=UNREAD), explain):
+            for case in self._cases(data, explain):
                 bar.update()
-                yield scored_row(record, verdict, explain=explain)
+                yield scored_row(case.record, case.verdict, explain=explain)
 
     def save(self, folder: StrPath) -> None:
-        """Write the calibrator's folder. An earlier one there stays whole until this one is."""
-        files = self._scorer.to_files() | {TRAFFIC_FILE: self._traffic.model_dump_json().encode()}
+        """Write the calibrator's folder. An earlier one there stays whole until this one is.
+
+        Args:
+            folder: Where to write it. The folder is made if need be.
+
+        Raises:
+            InputError: The folder cannot be written.
+
+        Example:
+            >>> knowwhen.load("calibrator").save("copy")
+            >>> knowwhen.load("copy")
+            <Calibrator: stacked, fitted on 300 answers>
+        """
+        files = self._pipeline.scorer.to_files()
+        files[TRAFFIC_FILE] = self._traffic.model_dump_json().encode()
         if self._manifest.by or self._manifest.cascade:
-            files[REFINER_FILE] = self._refiner.model_dump_json().encode()
+            files[REFINER_FILE] = self._pipeline.refiner.model_dump_json().encode()
         save_folder(Path(folder), self._manifest, files, CALIBRATOR)
 
     def summary(self) -> str:
-        """Describe in plain words what it uses, how well it does, and what it guarantees."""
+        """Describe in plain words what it uses, how well it does, and what it guarantees.
+
+        Returns:
+            The text that `knowwhen fit` prints.
+
+        Example:
+            >>> print(knowwhen.load("calibrator").summary())
+            Fitted a stacked calibrator on 300 answers...
+        """
         return summarise_fit(self._manifest)
 
     def __repr__(self) -> str:
         return f"<Calibrator: {self._manifest.method}, fitted on {self._manifest.rows:,} answers>"
 
-    def _verdicts(
-        self, records: Iterable[Record], explain: bool, draw: Draw | None = None
-    ) -> Iterator[tuple[Record, Verdict]]:
+    def _cases(self, data: Source, explain: bool, draw: Draw | None = None) -> Iterator[Case]:
         watch = Watch(self._manifest)
-        for batch in in_batches(records):
-            for case in cases(self, batch, explain=explain):
+        for batch in in_batches(read_records(data, unread=UNREAD)):
+            for case in self._pipeline.score(batch, explain=explain):
                 while draw and case.in_doubt and (sample := draw()) is not None:
                     case.add(_as_text(sample))
                 watch.add(case.record)
                 watch.in_doubt += case.in_doubt
-                yield case.record, verdict_on(case, self.guarantee)
+                yield case
         watch.warn()
 
 
@@ -122,34 +184,42 @@ def manifest_of(calibrator: Calibrator) -> Manifest:
     return calibrator._manifest
 
 
-def scorer_of(calibrator: Calibrator) -> Scorer:
-    return calibrator._scorer
+def pipeline_of(calibrator: Calibrator) -> Pipeline:
+    return calibrator._pipeline
 
 
 def traffic_of(calibrator: Calibrator) -> Traffic:
     return calibrator._traffic
 
 
+# TEMPORARY
 def cases(calibrator: Calibrator, batch: Sequence[Record], *, explain: bool = False) -> list[Case]:
-    return open_cases(calibrator._scorer, calibrator._refiner, batch, explain=explain)
+    return calibrator._pipeline.score(batch, explain=explain)
 
 
 def verdicts(
     calibrator: Calibrator, batch: Sequence[Record], *, explain: bool = False
 ) -> list[Verdict]:
-    opened = cases(calibrator, batch, explain=explain)
-    return [verdict_on(case, calibrator.guarantee) for case in opened]
-
-
-def in_batches(records: Iterable[Record], size: int = BATCH_ROWS) -> Iterator[list[Record]]:
-    """Yield records as they are to be scored."""
-    remaining = without_placeholders(records, PLACEHOLDER_LOOK_AHEAD)
-    while batch := list(islice(remaining, size)):
-        yield batch
+    return [case.verdict for case in cases(calibrator, batch, explain=explain)]
 
 
 def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:
-    """Open a saved calibrator. `encoder` says where its encoder is now, if that has moved."""
+    """Open a calibrator that `knowwhen fit` or `Calibrator.save` wrote.
+
+    Args:
+        folder: The calibrator's folder.
+        encoder: Where its sentence encoder is now, if that has moved.
+
+    Returns:
+        The calibrator, ready to score.
+
+    Raises:
+        InputError: The folder is damaged or of a newer version, or its encoder cannot be found.
+
+    Example:
+        >>> knowwhen.load("calibrator")
+        <Calibrator: stacked, fitted on 300 answers>
+    """
     return assemble(Path(folder), *open_folder(Path(folder), CALIBRATOR), encoder)
 
 
@@ -171,3 +241,9 @@ def assemble(
         raise
     except (KeyError, ValueError):
         raise damaged(folder, "its files do not belong together", CALIBRATOR) from None
+
+
+from knowwhen.calibrator.pipeline import PLACEHOLDER_LOOK_AHEAD as PLACEHOLDER_LOOK_AHEAD  # noqa  # FORWARD
+
+
+from knowwhen.calibrator.pipeline import in_batches as in_batches  # noqa  # FORWARD

@@ -1,12 +1,15 @@
-"""What `calibrator.json` says about a calibrator."""
+"""The manifest: what `calibrator.json` says about a calibrator. Field names are its format."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field
 
+from knowwhen.calibrator.traffic import Traffic
 from knowwhen.methods.apricot.settings import FineTuned
 from knowwhen.models.onnx.encoder import EncoderIdentity
+from knowwhen.records.record import Decision
 from knowwhen.stats.intervals import Estimate
+from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.folders import FolderKind
 
 FORMAT_VERSION = 1
@@ -15,7 +18,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Guarantee(BaseModel, frozen=True):
-    """With probability 1 - `delta`, at most `max_risk` of answers at or above `threshold` err."""
+    """A certified threshold, with the test that it passed.
+
+    With probability 1 - `delta`, at most `max_risk` of the answers at or above it are wrong.
+    """
 
     max_risk: Share
     delta: Share
@@ -34,13 +40,21 @@ class Guarantee(BaseModel, frozen=True):
 
     @property
     def is_certified(self) -> bool:
-        return any(own.threshold is not None for own in (self, *self.by_value.values()))
+        return any(part.threshold is not None for part in (self, *self.by_value.values()))
 
     def threshold_for(self, value: str) -> float | None:
         return self.by_value.get(value, self).threshold
 
+    def decide(self, confidence: float, value: str, *, in_doubt: bool) -> Decision:
+        """Answer at or above the value's threshold. It is certified only for finished cascades."""
+        threshold = self.threshold_for(value)
+        is_sure = threshold is not None and confidence >= threshold and not in_doubt
+        return "answer" if is_sure else "abstain"
+
 
 class Figures(BaseModel, frozen=True):
+    """How well one score did on `n` held-out rows."""
+
     n: int
     auroc: Estimate
     brier: Estimate
@@ -48,6 +62,8 @@ class Figures(BaseModel, frozen=True):
 
 
 class CurvePoint(BaseModel, frozen=True):
+    """The held-out figures of a fit on this many rows."""
+
     rows: int
     auroc: Share
     brier: Share
@@ -64,6 +80,8 @@ class HeldOut(BaseModel, frozen=True):
 
 
 class ValueFigures(BaseModel, frozen=True):
+    """The figures within one value of the `by` column."""
+
     rows: int
     # These are of the held-out rows, of which there may be none.
     accuracy: Estimate
@@ -71,14 +89,16 @@ class ValueFigures(BaseModel, frozen=True):
     auroc: Share | None
 
 
-class By(BaseModel, frozen=True):
-    """The column within whose values it is calibrated."""
+class ByColumn(BaseModel, frozen=True):
+    """The column within whose values the calibrator is calibrated and certified."""
 
     column: str
     values: dict[str, ValueFigures]  # Commonest first. The rare ones are left out.
 
 
-class Cascade(BaseModel, frozen=True):
+class CascadeFigures(BaseModel, frozen=True):
+    """What a cascade may spend, what it does spend, and what that buys."""
+
     budget: float  # The mean number of samples that was asked for.
     most_samples: int
     mean_samples: float  # On held-out rows.
@@ -88,6 +108,8 @@ class Cascade(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
+    """What a calibrator was fitted on, what it reads, how well it does and what it guarantees."""
+
     format_version: int = FORMAT_VERSION
     package_version: str
     id: str = ""  # A hash of the rest, by which a log tells who scored a row.
@@ -108,14 +130,19 @@ class Manifest(BaseModel, frozen=True):
     entailment: str | None = None
     started_from: str | None = None  # The earlier calibrator's id.
     fine_tuned: FineTuned | None = None
-    by: By | None = None
-    cascade: Cascade | None = None
+    by: ByColumn | None = None
+    cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
     held_out: HeldOut
 
     @property
     def by_column(self) -> str | None:
         return self.by.column if self.by else None
+
+    def with_id(self, traffic: Traffic) -> Self:
+        """Return the manifest with an id that differs whenever the calibrator does."""
+        digest = fingerprint(self.model_dump(mode="json"), traffic.model_dump(mode="json"))
+        return self.model_copy(update={"id": digest[:12]})
 
 
 CALIBRATOR = FolderKind("calibrator", "fit", Manifest, FORMAT_VERSION)

@@ -4,8 +4,15 @@ import math
 from collections.abc import Iterator
 
 from knowwhen.calibrator.curve_summary import draw_curve
-from knowwhen.calibrator.manifest import By, Cascade, Figures, Guarantee, HeldOut, Manifest
-from knowwhen.calibrator.refining.values import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
+from knowwhen.calibrator.groups import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
+from knowwhen.calibrator.manifest import (
+    ByColumn,
+    CascadeFigures,
+    Figures,
+    Guarantee,
+    HeldOut,
+    Manifest,
+)
 from knowwhen.errors import count
 from knowwhen.evidence.signals import describe
 from knowwhen.methods.apricot.settings import FineTuned
@@ -38,11 +45,12 @@ def _inputs(manifest: Manifest) -> str:
     encoder = f"the encoder {manifest.encoder.name}" if manifest.encoder else "no encoder"
     read = [*manifest.texts, *manifest.signals, *["samples"] * bool(manifest.cascade)]
     read += [manifest.by.column] if manifest.by else []
+    is_stack = "quality" in METHODS[manifest.method].arguments
     article = "an" if manifest.method[0] in "aeiou" else "a"
     sentences = [
         f"Fitted {article} {manifest.method} calibrator on {count(manifest.rows, 'answer')}, "
         f"{manifest.accuracy:.1%} of them right"
-        f"{f', with {encoder}' if METHODS[manifest.method].stacks else ''}.",
+        f"{f', with {encoder}' if is_stack else ''}.",
         f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}.",
     ]
     if manifest.entailment:
@@ -120,7 +128,7 @@ def _against_constant(held_out: HeldOut) -> str:
     )
 
 
-def _cascade(cascade: Cascade) -> str:
+def _cascade(cascade: CascadeFigures) -> str:
     sentences = [
         f"Cascade: it draws {cascade.mean_samples:.1f} samples an answer on average, and at most "
         f"{cascade.most_samples}."
@@ -138,7 +146,7 @@ def _cascade(cascade: Cascade) -> str:
     return " ".join(sentences)
 
 
-def _table_by(by: By, guarantee: Guarantee | None) -> str:
+def _table_by(by: ByColumn, guarantee: Guarantee | None) -> str:
     titles = ["Rows", "Right (95% interval)", "Confidence", "AUROC"]
     titles += ["Threshold", "Answered", "More rows"] if guarantee else []
     lines = [[by.column, *titles]]
@@ -159,7 +167,7 @@ def _table_by(by: By, guarantee: Guarantee | None) -> str:
     )
 
 
-def _other_values(by: By, rows: int, guarantee: Guarantee | None) -> str:
+def _other_values(by: ByColumn, rows: int, guarantee: Guarantee | None) -> str:
     rare = rows - sum(own.rows for own in by.values.values())
     why = f"have fewer than {FEWEST_ROWS_OF_A_VALUE} rows"
     why = f"are not among the {MOST_VALUES} commonest" if len(by.values) == MOST_VALUES else why

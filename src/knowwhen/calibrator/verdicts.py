@@ -1,100 +1,51 @@
-"""From a method's scores to verdicts, and from verdicts to rows."""
+"""The verdict on an answer, and the fields that it adds to a row."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from knowwhen.calibrator.manifest import Guarantee
-from knowwhen.calibrator.refining.refiner import Case, Refiner
-from knowwhen.calibrator.refining.samples import without_draws
 from knowwhen.errors import count
 from knowwhen.evidence.least_supported import LeastSupported
-from knowwhen.methods.method import Driver, Scorer
+from knowwhen.methods.method import Driver
 from knowwhen.records.record import SCORE_FIELDS, Decision, Record, Row
 from knowwhen.records.writing import write_rows
-from knowwhen.stats.arrays import Floats
-from knowwhen.terminal.progress import progress
-
-BATCH_ROWS = 512
-CONFIDENCE_DECIMALS = 6
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """How likely an answer is to be right, and whether to give it."""
+    """How likely an answer is to be right, and whether to give it.
+
+    Attributes:
+        confidence: The probability that the answer is right.
+        decision: "answer" or "abstain", or None if the calibrator was fitted without a risk.
+        drivers: With `explain`, the evidence that moved the confidence most, strongest first.
+        samples_used: How many samples a cascade drew, or None if the calibrator is no cascade.
+        in_doubt: Whether a cascade wanted another sample and got none.
+        least_supported: With `explain` and passages, the sentence that they support least.
+
+    Example:
+        >>> verdict = knowwhen.load("calibrator").score("Who wrote Emma?", "")
+        >>> verdict.confidence < 0.1, verdict.decision
+        (True, 'abstain')
+    """
 
     confidence: float
-    decision: Decision | None  # None: the calibrator was fitted without a risk.
-    drivers: tuple[Driver, ...] = ()  # Filled on request, strongest first.
-    samples_used: int | None = field(default=None, kw_only=True)  # None: it is no cascade.
-    in_doubt: bool = field(default=False, kw_only=True)  # The cascade wanted another sample.
-    # Filled on request, where there are passages.
+    decision: Decision | None
+    drivers: tuple[Driver, ...] = ()
+    samples_used: int | None = field(default=None, kw_only=True)
+    in_doubt: bool = field(default=False, kw_only=True)
     least_supported: LeastSupported | None = field(default=None, kw_only=True)
 
 
-def open_cases(
-    scorer: Scorer, refiner: Refiner, records: Sequence[Record], *, explain: bool = False
-) -> list[Case]:
-    """Score records as they are. No row's score depends on the others."""
-    shown = list(map(without_draws, records)) if refiner.stopping else records
-    drivers: Sequence[tuple[Driver, ...] | None]
-    if explain:
-        scores, drivers = scorer.explain(shown)
-    else:
-        scores, drivers = scorer.predict(shown), [None] * len(records)
-    return [Case(refiner, *own) for own in zip(records, scores.tolist(), drivers, strict=True)]
-
-
-def verdict_on(case: Case, guarantee: Guarantee | None) -> Verdict:
-    confidence = round(case.confidence, CONFIDENCE_DECIMALS)
-    decision = decide(guarantee, confidence, case.value, in_doubt=case.in_doubt)
-    return Verdict(
-        confidence,
-        decision,
-        case.drivers,
-        samples_used=case.samples_used,
-        in_doubt=case.in_doubt,
-        least_supported=case.least_supported,
-    )
-
-
-def decide(
-    guarantee: Guarantee | None, confidence: float, value: str, *, in_doubt: bool
-) -> Decision | None:
-    """A threshold is certified for cascades that ran to their end, and for no others."""
-    if guarantee is None:
-        return None
-    threshold = guarantee.threshold_for(value)
-    is_sure = threshold is not None and confidence >= threshold and not in_doubt
-    return "answer" if is_sure else "abstain"
-
-
-def scored_in_batches(
-    scorer: Scorer, refiner: Refiner, records: Sequence[Record], kind: str
-) -> list[Verdict]:
-    """Score a list of records exactly as a calibrator would, but decide nothing."""
-    found: list[Verdict] = []
-    with progress(f"Scoring {kind} rows", total=len(records)) as bar:
-        for start in range(0, len(records), BATCH_ROWS):
-            cases = open_cases(scorer, refiner, records[start : start + BATCH_ROWS])
-            found += (verdict_on(case, None) for case in cases)
-            bar.update(len(cases))
-    return found
-
-
-def confidences(scorer: Scorer, records: Sequence[Record], kind: str) -> Floats:
-    return np.array([own.confidence for own in scored_in_batches(scorer, Refiner(), records, kind)])
-
-
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
-    # What an earlier calibrator wrote would contradict the new confidence.
+    """Return the record's row with the verdict's fields, in place of any earlier verdict's."""
     row = {name: cell for name, cell in record.row.items() if name not in SCORE_FIELDS}
     return row | score_fields(verdict, explain=explain)
 
 
 def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
+    """Return a verdict as JSON fields, leaving out those that do not apply."""
     fields: Row = {"confidence": verdict.confidence}
     if verdict.decision:
         fields["decision"] = verdict.decision
@@ -138,3 +89,12 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Pat
     if samples is not None:
         sentences.append(f"The cascade used {samples / rows:.1f} samples a row.")
     return " ".join(sentences)
+
+
+# TEMPORARY
+def verdict_on(case, guarantee):  # type: ignore[no-untyped-def]
+    return case.verdict
+
+
+def decide(guarantee, confidence, value, *, in_doubt):  # type: ignore[no-untyped-def]
+    return guarantee and guarantee.decide(confidence, value, in_doubt=in_doubt)

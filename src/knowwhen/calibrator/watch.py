@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from knowwhen.calibrator.groups import value_of
 from knowwhen.calibrator.manifest import Manifest
-from knowwhen.calibrator.refining.values import value_of
 from knowwhen.errors import count, warn
 from knowwhen.evidence.signals import describe, signals_of
 from knowwhen.records.fields import is_blank

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, count
 from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL, signals_of
-from knowwhen.fitting.dataset import FEWEST_OF_EACH_OUTCOME, FEWEST_ROWS
+from knowwhen.fitting.reading import FEWEST_OF_EACH_OUTCOME, FEWEST_ROWS
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.columns import map_flag
 from knowwhen.records.fields import PARSERS, is_blank

@@ -1,48 +1,30 @@
-"""From a log of graded answers to a calibrator."""
+"""`fit`: read, split, fit the method, refine, certify, describe."""
 
-from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from knowwhen.calibrator.calibrator import Calibrator
-from knowwhen.calibrator.manifest import CurvePoint, HeldOut, Manifest
-from knowwhen.calibrator.refining.samples import without_draws
-from knowwhen.calibrator.refining.values import common_values, values_of
-from knowwhen.calibrator.traffic import Traffic, question_hashes
-from knowwhen.calibrator.verdicts import CONFIDENCE_DECIMALS, scored_in_batches
-from knowwhen.calibrator.watch import settings_seen
-from knowwhen.errors import InputError, check_range
-from knowwhen.evidence.signals import signals_of
-from knowwhen.fitting import DEFAULT_DELTA
-from knowwhen.fitting.certifying import Certifier
-from knowwhen.fitting.dataset import FEWEST_ROWS, Log, check_outcomes, read_log, with_validation
-from knowwhen.fitting.held_out import judge, judge_cascade, judge_values
+from knowwhen.calibrator.cascade import without_samples
+from knowwhen.calibrator.groups import common_values, values_of
+from knowwhen.calibrator.manifest import Manifest
+from knowwhen.calibrator.pipeline import CONFIDENCE_DECIMALS, Pipeline
+from knowwhen.errors import InputError, setting
+from knowwhen.fitting import DEFAULT_DELTA, describing
+from knowwhen.fitting.certifying import Certifier, HonestScores
 from knowwhen.fitting.learning_curve import curve_of
-from knowwhen.fitting.refining import MOST_STAGES, fit_refiner, most_samples
-from knowwhen.fitting.settings import (
-    Approach,
-    check_all_is_used,
-    check_by,
-    check_seed,
-    checked_features,
-)
-from knowwhen.fitting.starting import Earlier
+from knowwhen.fitting.reading import read_dataset, with_validation
+from knowwhen.fitting.refining import cascade_depth, fit_refiner
+from knowwhen.fitting.settings import FitSettings, checked_features
+from knowwhen.fitting.split import split_dataset
+from knowwhen.fitting.starting import StartingPoint
 from knowwhen.methods import BY_QUALITY, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.methods.apricot.settings import FineTuning
-from knowwhen.methods.method import Fitted, Training
-from knowwhen.methods.raw_signals import AGREEMENT, STATED, success_rate
-from knowwhen.methods.stacked.settings import ModelNames
-from knowwhen.records.audits import is_volunteered
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.registry import MethodSettings, set_up_methods
 from knowwhen.records.sources import Source
-from knowwhen.stats.arrays import Bools, Floats, Ints
-from knowwhen.stats.splits import FOLDS, one_row_per_group, reserve
 from knowwhen.storage.files import StrPath
-from knowwhen.storage.fingerprints import fingerprint
-from knowwhen.version import __version__
 
 
 def fit(
@@ -64,16 +46,16 @@ def fit(
     fine_tuning: FineTuning | None = None,
     seed: int = 0,
 ) -> Calibrator:
-    """Train a calibrator on a path, dicts, a DataFrame or a Dataset of answers.
-
-    Rows need `question`, `answer`, and `correct` or `references`. Any signals they have are used.
+    """Train a calibrator on a log of graded answers.
 
     Args:
+        data: A path, dicts, a DataFrame or a Dataset. Rows need `question`, `answer`, and
+            `correct` or `references`. Any signals that they have are used.
         method: "stacked", "apricot", "apricot-binary", "stacked-apricot" or a baseline.
         max_risk: Certify a threshold at or above which at most this share of answers is wrong.
             A third of the questions is then reserved for that test.
         delta: The chance allowed that this guarantee fails.
-        by: A column, or "model". Each of its values is calibrated, and certified, on its own.
+        by: A column, or "model". Each of its values is calibrated and certified separately.
         cascade: Draw samples only while in doubt, and this many on average.
         quality: "fast", "balanced" or "best". It picks the two models below, unless you do.
         encoder: A hub name or folder with a sentence encoder. None needs no download.
@@ -86,165 +68,105 @@ def fit(
         validation: Your own rows on which to check a model as it is fine-tuned.
         fine_tuning: Settings of the methods that fine-tune a model.
         seed: The same data and seed give the same calibrator.
+
+    Returns:
+        The calibrator. Its `summary()` says how well it does and what it guarantees.
+
+    Raises:
+        InputError: A setting is wrong, a row cannot be read, or there are too few rows.
+
+    Example:
+        >>> calibrator = knowwhen.fit("graded.jsonl", max_risk=0.3, quality="fast")
+        >>> calibrator.held_out.calibrator.auroc.value > 0.7
+        True
+        >>> calibrator.guarantee.max_risk
+        0.3
     """
-    features = checked_features(features)
-    models = ModelNames.of(quality, encoder, entailment)
-    approach = Approach.of(method, models, features, fine_tuning)
-    stack_flags = [*models.flags, *["--start-from"] * (start_from is not None)]
-    check_all_is_used([method], stack_flags, features, fine_tuning, validation is not None)
-    _check_shares(max_risk, delta)
-    check_seed(seed)
-    check_by(by, group_by)
-    _check_approach(approach, cascade, learning_curve)
-    earlier = None if start_from is None else Earlier.of(start_from)
-    log = _read(data, validation, [*features, by] if by else features, group_by)
-    shown = replace(log, records=list(map(without_draws, log.records))) if cascade else log
-    _check_log(approach, log, shown)
-    records, values = log.records, values_of(log.records, by)
-    common = common_values(values, by, log.name) if by else []
-    most = most_samples(log, cascade) if cascade else 0
-
-    rng = np.random.default_rng(seed)
-    fair = np.array([not is_volunteered(record) for record in records])
-    testable = fair & earlier.unseen(log, bool(max_risk)) if earlier else fair
-    reserved = _reserve(log, testable, rng) if max_risk else np.zeros(len(records), dtype=bool)
-    used = ~reserved
-    check_outcomes(log.take(used & ~log.from_validation), bool(max_risk))
-
-    training = approach.training(shown.take(used), seed, rng)
-    training = earlier.informing(training) if earlier else training
-    fitted = approach.method.fit(training)
-    curve = curve_of(approach.method, training, fitted.held_out) if learning_curve else ()
-
-    confidence = np.full(len(records), np.nan)
-    confidence[used] = fitted.held_out
-    planning = ~np.isnan(confidence)
-    certifier = None
-    if max_risk:
-        certifier = Certifier(log, reserved, testable, values, common, max_risk, delta, rng)
-    refined = fit_refiner(
-        log.take(planning),
-        confidence[planning],
+    method_settings = MethodSettings(
+        quality=quality,
+        encoder=encoder,
+        entailment=entailment,
+        features=checked_features(features),
+        fine_tuning=fine_tuning or FineTuning(),
+    )
+    (chosen,) = set_up_methods(
+        [method], method_settings, start_from=start_from, validation=validation
+    )
+    settings = FitSettings(
+        method=chosen,
+        max_risk=max_risk,
+        delta=delta,
         by=by,
-        common=common,
         cascade=cascade,
-        most=most,
-        aims=certifier.aims if certifier else None,
+        group_by=group_by,
+        features=method_settings.features,
+        learning_curve=learning_curve,
         seed=seed,
     )
-    confidence[planning] = refined.held_out.round(CONFIDENCE_DECIMALS)
+    start = StartingPoint.of(start_from)
+    columns = [*settings.features, by]
+    dataset = read_dataset(data, columns, group_by)
+    if validation is not None:
+        dataset = with_validation(dataset, validation, columns, group_by)
+    return _fit(dataset, settings, start)
 
-    guarantee, tested = None, []
-    if certifier:
-        reserve_rows = log.take(reserved).records
-        tested = scored_in_batches(fitted.scorer, refined.refiner, reserve_rows, "reserved")
-        confidence[reserved], in_doubt = [own.confidence for own in tested], reserved.copy()
-        in_doubt[reserved] = [own.in_doubt for own in tested]
-        guarantee = certifier.guarantee(confidence, in_doubt)
 
+def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calibrator:
+    by, budget, max_risk, seed = settings.by, settings.cascade, settings.max_risk, settings.seed
+    method, rng = start.given_to(settings.method), np.random.default_rng(seed)
+    shown = _as_the_method_sees(dataset, settings)
+    values = values_of(dataset.records, by)
+    common = common_values(values, by, dataset.name) if by else []
+    depth = cascade_depth(dataset, budget)
+
+    # Split the rows, and plan the test of the guarantee before any reserved label is read.
+    seen_before = start.seen_rows(dataset, certifies=bool(max_risk))
+    split = split_dataset(dataset, seen_before, rng, reserve=bool(max_risk))
+    certifier = None
+    if max_risk:
+        certifier = Certifier(dataset, split, values, common, max_risk, settings.delta, rng)
+
+    # Fit the method, and refine it on the training rows that it held a score out for.
+    training = shown.take(split.training)
+    fitted = method.fit(training, split.folds, seed)
+    curve = curve_of(method, training, fitted.held_out, seed) if settings.learning_curve else ()
+    held_out, has_score = fitted.held_out.copy(), ~np.isnan(fitted.held_out)
+    scored_rows = dataset.take(split.training).take(has_score)
+    forecast = certifier.forecast if certifier else None
+    refined = fit_refiner(scored_rows, held_out[has_score], settings, common, depth, forecast)
+    held_out[has_score] = refined.held_out.round(CONFIDENCE_DECIMALS)
+
+    # Certify the finished pipeline, just as it will run.
+    scores = HonestScores.of(Pipeline(fitted.scorer, refined.refiner), dataset, split, held_out)
+    guarantee = certifier.certify(scores) if certifier else None
+
+    confidence = scores.confidence
     manifest = Manifest(
-        **_describe(log, approach, training, fitted),
-        group_by=group_by,
-        started_from=earlier.id if earlier else None,
-        by=judge_values(log, confidence, by, values, common) if by else None,
-        cascade=judge_cascade(refined, log.correct[planning], tested, cascade) if cascade else None,
+        **describing.describe_fit(dataset, settings, fitted),
+        started_from=start.id,
+        by=describing.figures_by_value(dataset, confidence, by, values, common) if by else None,
+        cascade=describing.cascade_figures(refined, scores, budget) if budget else None,
         guarantee=guarantee,
-        held_out=_judge(log, confidence, used, training.folds, curve),
+        held_out=describing.held_out_figures(dataset, split, confidence, curve),
     )
-    seen = set[int]().union(*compress(question_hashes(records, log.groups), used))
-    traffic = _traffic(log, confidence, fair, seen.union(earlier.questions if earlier else ()), rng)
-    name = fingerprint(manifest.model_dump(mode="json"), traffic.model_dump(mode="json"))
-    manifest = manifest.model_copy(update={"id": name[:12]})
-    return Calibrator(manifest, fitted.scorer, refined.refiner, traffic)
+    traffic = describing.describe_traffic(dataset, split, confidence, start.questions, rng)
+    return Calibrator(manifest.with_id(traffic), fitted.scorer, refined.refiner, traffic)
 
 
-def _check_approach(approach: Approach, cascade: float | None, learning_curve: bool) -> None:
-    check_range("--cascade", cascade, 0.01, MOST_STAGES)
-    if cascade and approach.method.signal is AGREEMENT:
-        raise InputError("--cascade starts without samples, unlike --method agreement. Drop one.")
-    if learning_curve and approach.plan:
-        raise InputError("--learning-curve would fine-tune seven times. Draw it for `stacked`.")
-    if lack := approach.lack_here():
-        raise InputError(f"--method {approach.name} cannot be fitted: {lack}.")
-
-
-def _read(
-    data: Source, validation: Source | None, columns: Sequence[str], group_by: str | None
-) -> Log:
-    log = read_log(data, columns, group_by)
-    return log if validation is None else with_validation(log, validation, columns, group_by)
-
-
-def _check_log(approach: Approach, log: Log, shown: Log) -> None:
-    """`shown` is the log as the method sees it: in a cascade, without samples."""
-    if lack := approach.lack_in(log):
+def _as_the_method_sees(dataset: Dataset, settings: FitSettings) -> Dataset:
+    """Check that the method can use the rows. In a cascade, it sees them without samples."""
+    method = settings.method
+    if reason := method.why_unsuitable(dataset):
         raise InputError(
-            f"--method {approach.name} cannot be fitted: {lack}. Collect that with `knowwhen "
-            "generate`, or choose another method."
+            f"{setting('method', method.name)} cannot be fitted: {reason}. Collect that with "
+            "`knowwhen generate`, or choose another method."
         )
-    if shown is not log and approach.lack_in(shown):
+    if not settings.cascade:
+        return dataset
+    shown = replace(dataset, records=[without_samples(record) for record in dataset.records])
+    if method.why_unsuitable(shown):
         raise InputError(
-            f"With --cascade, --entailment reads only passages, and {log.name} has too few rows "
-            "with 'context'. Drop one of the two."
+            f"With {setting('cascade')}, {setting('entailment')} reads only passages, and "
+            f"{dataset.name} has too few rows with 'context'. Drop one of the two."
         )
-
-
-def _describe(log: Log, approach: Approach, training: Training, fitted: Fitted) -> dict[str, Any]:
-    """Return what the manifest says of the rows and the method."""
-    records, features = log.records, approach.features
-    present = Counter(signal for record in records for signal in signals_of(record, features))
-    return {
-        "package_version": __version__,
-        "method": approach.name,
-        "rows": len(records),
-        "accuracy": float(log.correct.mean()),
-        "seed": training.seed,
-        "features": features,
-        "models": tuple(sorted({record.model for record in records} - {""})),
-        "generation_settings": settings_seen(records),
-        "texts": fitted.texts,
-        "signals": {signal: present[signal] / len(records) for signal in fitted.scorer.signals},
-        "certain_share": float(np.mean([record.likelihood == 1 for record in records])),
-        "success_rate": success_rate(records) if approach.method.signal is STATED else None,
-        "encoder": training.encoder.identity if training.encoder else None,
-        "entailment": training.entailment.identity.name if training.entailment else None,
-        "fine_tuned": fitted.fine_tuned,
-    }
-
-
-def _judge(
-    log: Log, confidence: Floats, used: Bools, used_folds: Ints, curve: Sequence[CurvePoint]
-) -> HeldOut:
-    """The constant is held out as the confidences are: the reserved rows are a further fold."""
-    folds = np.full(len(used), FOLDS)
-    folds[used] = used_folds
-    base_rates = np.array([log.correct[used & (folds != own)].mean() for own in range(FOLDS + 1)])
-    judged = ~np.isnan(confidence)
-    return judge(log.take(judged), confidence[judged], base_rates[folds[judged]], curve)
-
-
-def _traffic(
-    log: Log, confidence: Floats, fair: Bools, seen: Set[int], rng: np.random.Generator
-) -> Traffic:
-    typical = fair if fair.sum() >= FEWEST_ROWS else np.ones_like(fair)
-    drawn = one_row_per_group(log.groups, typical, rng)
-    return Traffic.of([log.records[number].question for number in drawn], confidence[drawn], seen)
-
-
-def _reserve(log: Log, fair: Bools, rng: np.random.Generator) -> Bools:
-    own, reserved = ~log.from_validation, np.zeros(len(fair), dtype=bool)
-    if not fair[own].any():
-        raise InputError(
-            f"{log.name} has only volunteered labels, on which no guarantee can rest. Label "
-            "the rows marked 'audit', or leave out --max-risk."
-        )
-    reserved[own] = reserve(log.groups[own], fair[own], rng)
-    return reserved
-
-
-def _check_shares(max_risk: float | None, delta: float) -> None:
-    for flag, value in (("--max-risk", max_risk), ("--delta", delta)):
-        if value is not None and not 1e-9 <= value < 1:
-            raise InputError(
-                f"{flag} is {value:g}, but must lie between 0 and 1. For 10%, give 0.1."
-            )
+    return shown

@@ -6,99 +6,109 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from knowwhen.calibrator.refining.refiner import Refiner
-from knowwhen.calibrator.refining.samples import cues_after, draws_of, is_an_answer
-from knowwhen.calibrator.refining.stages import Known, Stage
-from knowwhen.calibrator.refining.stopping import Stopping
-from knowwhen.calibrator.refining.values import Values, values_of
-from knowwhen.errors import InputError, count
-from knowwhen.fitting.dataset import Log
+from knowwhen.calibrator.cascade import StoppingRule, cues_after, is_an_answer
+from knowwhen.calibrator.groups import ByValues, values_of
+from knowwhen.calibrator.refiner import Refiner, Stage, StageInputs
+from knowwhen.errors import InputError, count, setting
+from knowwhen.fitting.settings import MOST_CASCADE_SAMPLES, FitSettings
+from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import log_odds
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.splits import assign_folds
 from knowwhen.terminal.progress import progress
 
 SHARE_WITH_ALL_SAMPLES = 0.95
-MOST_STAGES = 32
 
-# From held-out confidences, the threshold that each value is likely to get.
-Aims = Callable[[Floats, Values], dict[str, float]]
+# Foresees, from held-out confidences, the threshold that each value of `by` is likely to get.
+ThresholdForecast = Callable[[Floats, ByValues], dict[str, float]]
 
 
 @dataclass(frozen=True, slots=True)
 class Refined:
+    """A fitted refiner, and how it did out of fold on the rows that it was fitted on."""
+
     refiner: Refiner
-    paths: Floats  # Each row's held-out confidence after 0, 1, 2, ... samples.
+    paths: Floats  # Each row's confidence after 0, 1, 2, ... samples.
     samples_used: Ints
+    correct: Bools
 
     @property
     def held_out(self) -> Floats:
+        """Each row's confidence at the point where the cascade stops."""
         return np.asarray(self.paths[np.arange(len(self.paths)), self.samples_used])
 
 
-def most_samples(log: Log, mean: float) -> int:
-    """Return how far a cascade can be replayed on nearly every row."""
-    counts = np.array([len(draws_of(record)) for record in log.records if is_an_answer(record)])
-    share = 1 - SHARE_WITH_ALL_SAMPLES
-    most = min(int(np.quantile(counts, share, method="lower")), MOST_STAGES) if len(counts) else 0
-    if most < mean:
-        enough = min(max(round(2 * mean), 10), MOST_STAGES)
+def cascade_depth(dataset: Dataset, budget: float | None) -> int:
+    """Return how many samples nearly every row has, which is the most that a cascade may draw."""
+    if budget is None:
+        return 0
+    counts = [len(record.all_samples) for record in dataset.records if is_an_answer(record)]
+    usual = int(np.quantile(counts, 1 - SHARE_WITH_ALL_SAMPLES, method="lower")) if counts else 0
+    depth = min(usual, MOST_CASCADE_SAMPLES)
+    if depth < budget:
+        enough = min(max(round(2 * budget), 10), MOST_CASCADE_SAMPLES)
+        asked = setting("cascade", int(budget) if budget % 1 == 0 else budget)
         raise InputError(
-            f"--cascade {mean:g} needs at least that many 'samples' in "
-            f"{SHARE_WITH_ALL_SAMPLES:.0%} of the rows, but it can use only "
-            f"{count(most, 'sample')} a row of {log.name}. Collect them with `knowwhen generate "
-            f"--samples {enough}`{', or ask for fewer' * bool(most)}."
+            f"{asked} needs at least that many 'samples' in {SHARE_WITH_ALL_SAMPLES:.0%} of the "
+            f"rows, but it can use only {count(depth, 'sample')} a row of {dataset.name}. Collect "
+            f"them with `knowwhen generate --samples {enough}`"
+            f"{', or ask for fewer' if depth else ''}."
         )
-    return most
+    return depth
 
 
 def fit_refiner(
-    log: Log,
+    data: Dataset,
     confidence: Floats,
-    *,
-    by: str | None,
-    common: Sequence[str],
-    cascade: float | None,
-    most: int,
-    aims: Aims | None,
-    seed: int,
+    settings: FitSettings,
+    common_values: Sequence[str],
+    depth: int,
+    forecast: ThresholdForecast | None,
 ) -> Refined:
-    answers = np.array([is_an_answer(record) for record in log.records])
-    paths, used = np.tile(confidence[:, None], most + 1), np.zeros(len(answers), dtype=np.int64)
-    if (by is None and cascade is None) or not answers.any():
-        return Refined(Refiner(by=by), paths, used)
-    all_values, log = values_of(log.records, by), log.take(answers)
-    values, logits = all_values[answers], log_odds(confidence[answers])
-    draws = [draws_of(record) if most else () for record in log.records]
-    drawn = np.array(list(map(len, draws)))
-    folds = assign_folds(log.groups, log.correct, np.random.default_rng(seed))
-    stages, held_out = [], np.empty((len(logits), most + 1))
-    with progress("Refining", total=most + 1, unit="stages") as bar:
-        for size in range(most + 1):
-            cues = [cues_after(r, own[:size]) for r, own in zip(log.records, draws, strict=True)]
+    """Fit a stage for each number of samples up to `depth`, and then the rule for stopping."""
+    by, budget = settings.by, settings.cascade
+    paths, used = np.tile(confidence[:, None], depth + 1), np.zeros(len(data), dtype=np.int64)
+    is_answer = np.array([is_an_answer(record) for record in data.records])
+    if (by is None and budget is None) or not is_answer.any():
+        return Refined(Refiner(by=by), paths, used, data.correct)
+
+    answers, all_values = data.take(is_answer), values_of(data.records, by)
+    values, logits = all_values[is_answer], log_odds(confidence[is_answer])
+    available = np.array([len(record.all_samples) if depth else 0 for record in answers.records])
+    folds = assign_folds(answers.groups, answers.correct, np.random.default_rng(settings.seed))
+    stages, held_out = [], np.empty((len(answers), depth + 1))
+    with progress("Refining", total=depth + 1, unit="stages") as bar:
+        for size in range(depth + 1):
+            cues = [cues_after(record, record.all_samples[:size]) for record in answers.records]
+            inputs = StageInputs.of(logits, values, cues)
             stage, held_out[:, size] = _cross_fit(
-                Known.of(logits, values, cues), log.correct, drawn >= size, folds, common
+                inputs, answers.correct, available >= size, folds, common_values
             )
             stages.append(stage)
             bar.update()
-    paths[answers], stopping = expit(held_out), None
-    if cascade is not None:
-        likely = {} if aims is None else aims(paths[:, -1], all_values)
-        likely = {value: float(log_odds(np.array(aim))) for value, aim in likely.items()}
-        mean = cascade / answers.mean()  # The other rows draw none.
-        stopping = Stopping.fit(held_out, values, likely, mean)
-        used[answers] = np.minimum(stopping.stops(held_out, values), drawn)
-    return Refined(Refiner(by=by, stages=tuple(stages), stopping=stopping), paths, used)
+    paths[is_answer] = expit(held_out)
+
+    stopping = None
+    if budget is not None:
+        thresholds = forecast(paths[:, -1], all_values) if forecast else {}
+        aims = {value: float(log_odds(np.array(level))) for value, level in thresholds.items()}
+        # Empty and refused answers draw no samples, which leaves more for the others.
+        stopping = StoppingRule.fit(held_out, values, aims, budget / is_answer.mean())
+        used[is_answer] = np.minimum(stopping.samples_drawn(held_out, values), available)
+    refiner = Refiner(by=by, stages=tuple(stages), stopping=stopping)
+    return Refined(refiner, paths, used, data.correct)
 
 
 def _cross_fit(
-    known: Known, correct: Bools, usable: Bools, folds: Ints, common: Sequence[str]
+    inputs: StageInputs, correct: Bools, usable: Bools, folds: Ints, common_values: Sequence[str]
 ) -> tuple[Stage, Floats]:
+    """Return a stage fitted on all `usable` rows, and every row's out-of-fold log-odds."""
+
     def fitted(rows: Bools) -> Stage:
-        return Stage.fit(known.take(rows), correct[rows], common)
+        return Stage.fit(inputs.take(rows), correct[rows], common_values)
 
     held_out = np.empty(len(correct))
     for fold in np.unique(folds):
         inside = folds == fold
-        held_out[inside] = fitted(usable & ~inside).logits(known.take(inside))
+        held_out[inside] = fitted(usable & ~inside).logits(inputs.take(inside))
     return fitted(usable), held_out

@@ -1,156 +1,99 @@
-"""A method with its settings, checked before any row is read."""
+"""The settings of a fit, checked before any row is read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
-import numpy as np
-
-from knowwhen.errors import InputError, how_to_install, look_up
-from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
-from knowwhen.fitting.dataset import Log
-from knowwhen.methods.apricot.inputs import unmet_input
-from knowwhen.methods.apricot.settings import (
-    FineTuning,
-    Plan,
-    can_fine_tune,
-    changed_flags,
-    plan_for,
-)
-from knowwhen.methods.method import Method, Training
-from knowwhen.methods.registry import METHODS
-from knowwhen.methods.stacked.settings import ModelNames
-from knowwhen.models.onnx.encoder import Encoder
-from knowwhen.models.onnx.entailment import Entailment
+from knowwhen.errors import InputError, check_range, setting
+from knowwhen.methods.apricot.training import Apricot
+from knowwhen.methods.method import Method
+from knowwhen.methods.raw_signals import AGREEMENT
 from knowwhen.records.fields import PARSERS
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.numbers import SCORE_COLUMN
 from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS
-from knowwhen.stats.splits import divide
+
+MOST_CASCADE_SAMPLES = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Approach:
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class FitSettings:
+    """The arguments of `fit`, which documents them. The method holds those that are its own."""
+
     method: Method
-    models: ModelNames  # Those that it scores with.
+    max_risk: float | None
+    delta: float
+    by: str | None
+    cascade: float | None
+    group_by: str | None
     features: tuple[str, ...]
-    plan: Plan | None
+    learning_curve: bool
+    seed: int
 
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        models: ModelNames,
-        features: tuple[str, ...],
-        fine_tuning: FineTuning | None,
-    ) -> Self:
-        """Keep the settings that the method has a use for."""
-        method, plan = look_up("method", name, METHODS), None
-        if method.fine_tunes:
-            plan = plan_for(fine_tuning or FineTuning(), models.encoder, clusters=method.clusters)
-        return cls(
-            name, method, *((models, features) if method.stacks else (ModelNames(), ())), plan
-        )
+    def __post_init__(self) -> None:
+        check_share("max_risk", self.max_risk)
+        check_share("delta", self.delta)
+        check_seed(self.seed)
+        self._check_by()
+        check_range(setting("cascade"), self.cascade, 0.01, MOST_CASCADE_SAMPLES)
+        if self.cascade and self.method.signal is AGREEMENT:
+            raise InputError(
+                f"{setting('cascade')} starts without samples, unlike "
+                f"{setting('method', 'agreement')}. Drop one."
+            )
+        if self.learning_curve and isinstance(self.method, Apricot):
+            raise InputError(
+                f"{setting('learning_curve')} would fine-tune seven times. Draw it for `stacked`."
+            )
+        if reason := self.method.why_unavailable():
+            raise InputError(f"{setting('method', self.method.name)} cannot be fitted: {reason}.")
 
-    def lack_here(self) -> str | None:
-        """Say what the method needs and this machine, or these settings, do not have."""
-        if self.plan and not can_fine_tune():
-            return f"it needs PyTorch and more. {how_to_install('train')}"
-        if self.plan and self.method.clusters and self.plan.recipe.cluster_encoder is None:
-            return "it clusters with an encoder. Name one with --encoder, or use apricot-binary"
-        return None
-
-    def lack_in(self, log: Log) -> str | None:
-        """Say what the method needs and the log does not have."""
-        signal = self.method.signal
-        if signal and (found := signal.rows_with(log.records)) < FEWEST_ROWS_WITH_A_SIGNAL:
-            some = f"only {found}" if found else "none"
-            return f"it needs rows with {signal.source}, and {log.name} has {some}"
-        if self.plan and (unmet := unmet_input(self.plan.recipe.inputs, log.records)):
-            return f"its inputs include {unmet}, which too few rows of {log.name} have"
-        if self.models.needs_entailment and not _can_be_entailed(log):
-            return f"--entailment needs rows with 'context' or 'samples', which {log.name} lacks"
-        return None
-
-    def training(self, log: Log, seed: int, rng: np.random.Generator) -> Training:
-        folds, validating = divide(log.groups, log.correct, log.from_validation, rng)
-        encoder, entailment = self.models.encoder, self.models.entailment
-        return Training(
-            records=log.records,
-            correct=log.correct,
-            groups=log.groups,
-            folds=folds,
-            validating=validating,
-            features=self.features,
-            encoder=Encoder(encoder) if encoder else None,
-            entailment=Entailment(entailment) if entailment and _can_be_entailed(log) else None,
-            plan=self.plan,
-            seed=seed,
-        )
-
-
-def _can_be_entailed(log: Log) -> bool:
-    having = sum(bool(record.context or record.samples) for record in log.records)
-    return having >= FEWEST_ROWS_WITH_A_SIGNAL
+    def _check_by(self) -> None:
+        by, named = self.by, setting("by")
+        if by is None:
+            return
+        if not isinstance(by, str) or not by.strip():
+            raise InputError(
+                f"{named} takes the name of one column. For two, join them in a new column."
+            )
+        if by == self.group_by:
+            raise InputError(
+                f"{setting('group_by', by)} makes each value count once, which leaves {named} "
+                f"nothing to judge it on. Keep {named} for a few large groups, or "
+                f"{setting('group_by')} for many small ones."
+            )
+        if by != "model":
+            _check_column(by, setting("by", by), "Of those, it takes only 'model'")
 
 
 def checked_features(features: Sequence[str]) -> tuple[str, ...]:
+    """Return the columns to learn from, refusing any that holds a label or a field."""
     names = (features,) if isinstance(features, str) else tuple(features)
     for name in names:
-        _check_column("--feature", name, "Signals are used without asking")
+        named = setting("features", name, flag="--feature")
+        _check_column(name, named, "Signals are used without asking")
     return names
 
 
-def check_by(by: str | None, group_by: str | None) -> None:
-    if by is not None and (not isinstance(by, str) or not by.strip()):
-        raise InputError("--by takes the name of one column. For two, join them in a new column.")
-    if by is not None and by == group_by:
+def _check_column(column: str, named: str, about_fields: str) -> None:
+    if column in PARSERS or column in SCORE_FIELDS:
         raise InputError(
-            f"--group-by {by} makes each value count once, which leaves --by nothing to judge it "
-            "on. Keep --by for a few large groups, or --group-by for many small ones."
+            f"{named} names a field of the record. {about_fields}, and labels and scores are "
+            "never read. Name only columns of your own."
         )
-    if by not in (None, "model"):
-        _check_column("--by", by, "Of those, it takes only 'model'")
+    if FIELD_OF.get(key_of(column)) in LABEL_FIELDS or column == SCORE_COLUMN:
+        raise InputError(
+            f"{named} names a label, which no score may read. If the column is known before an "
+            "answer is graded, rename it."
+        )
 
 
-def _check_column(flag: str, name: str, fields_in_use: str) -> None:
-    if name in PARSERS or name in SCORE_FIELDS:
+def check_share(argument: str, value: float | None) -> None:
+    if value is not None and not 1e-9 <= value < 1:
         raise InputError(
-            f"{flag} {name} names a field of the record. {fields_in_use}, and labels and scores "
-            "are never read. Name only columns of your own."
-        )
-    if FIELD_OF.get(key_of(name)) in LABEL_FIELDS or name == SCORE_COLUMN:
-        raise InputError(
-            f"{flag} {name} names a label, which no score may read. If the column is known "
-            "before an answer is graded, rename it."
+            f"{setting(argument)} is {value:g}, but must lie between 0 and 1. For 10%, give 0.1."
         )
 
 
 def check_seed(seed: int) -> None:
     if seed < 0:
-        raise InputError(f"--seed is {seed}, but must not be negative. Give 0 or more.")
-
-
-def check_all_is_used(
-    names: Sequence[str],
-    stack_flags: Sequence[str],
-    features: Sequence[str],
-    fine_tuning: FineTuning | None,
-    validated: bool,
-) -> None:
-    """Refuse a setting that none of the methods would heed."""
-    stacking = [name for name, method in METHODS.items() if method.stacks]
-    tuning = [name for name, method in METHODS.items() if method.fine_tunes]
-    given = dict.fromkeys(changed_flags(fine_tuning or FineTuning()), tuning)
-    given |= dict.fromkeys(stack_flags, stacking)
-    if "--class-weights" in given:
-        given["--class-weights"] = [name for name in tuning if not METHODS[name].clusters]
-    given |= {"--validation": tuning} if validated else {}
-    given |= {"--feature": stacking} if features else {}
-    for flag, users in given.items():
-        if not set(users) & set(names):
-            raise InputError(
-                f"{flag} has no effect on {', '.join(names)}. Leave it out, or use one of the "
-                f"methods {', '.join(users)}."
-            )
+        raise InputError(f"{setting('seed')} is {seed}, but must not be negative. Give 0 or more.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -10,11 +9,13 @@ from pydantic import BaseModel, Field
 from scipy.optimize import least_squares
 from scipy.special import expit
 
-from knowwhen.methods.method import Driver, Fitted, Method, Training, sole_driver
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.method import Driver, Fitted, Method, sole_driver
 from knowwhen.methods.raw_signals import RawSignal
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.splits import Folds
 
 FILE = "baseline.json"
 
@@ -97,29 +98,30 @@ class BaselineScorer:
         return {FILE: self.weights.model_dump_json().encode()}
 
 
-def baseline(signal: RawSignal | None, fit_curve: FitCurve = unchanged) -> Method:
-    return Method(partial(_fit, signal, fit_curve), partial(_load, signal), signal=signal)
+@dataclass(frozen=True, kw_only=True)
+class Baseline(Method):
+    """One signal through a fitted curve, or without a signal the base rate."""
 
+    fit_curve: FitCurve = unchanged
+    is_random = False
 
-def _fit(signal: RawSignal | None, fit_curve: FitCurve, training: Training) -> Fitted:
-    values, correct = _values(signal, training.records), training.correct
+    def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
+        values, correct = _values(self.signal, data.records), data.correct
 
-    def weights(rows: Bools) -> _Weights:
-        having = rows & ~np.isnan(values)
-        curve = fit_curve(values[having], correct[having]) if having.any() else None
-        return _Weights(base_rate=float(correct[rows].mean()), curve=curve)
+        def weights(rows: Bools) -> _Weights:
+            having = rows & ~np.isnan(values)
+            curve = self.fit_curve(values[having], correct[having]) if having.any() else None
+            return _Weights(base_rate=float(correct[rows].mean()), curve=curve)
 
-    held_out = np.empty(len(values))
-    for fold in np.unique(training.folds):
-        inside = training.folds == fold
-        held_out[inside] = weights(~inside).apply(values[inside])
-    return Fitted(BaselineScorer(signal, weights(np.ones_like(correct))), held_out, texts=())
+        held_out = np.empty(len(values))
+        for fold in np.unique(folds.numbers):
+            inside = folds.numbers == fold
+            held_out[inside] = weights(~inside).apply(values[inside])
+        scorer = BaselineScorer(self.signal, weights(np.ones_like(correct)))
+        return Fitted(scorer, held_out, texts=())
 
-
-def _load(
-    signal: RawSignal | None, files: Mapping[str, bytes], _: Encoder | None
-) -> BaselineScorer:
-    return BaselineScorer(signal, _Weights.model_validate_json(files[FILE]))
+    def load(self, files: Mapping[str, bytes], _: Encoder | None) -> BaselineScorer:
+        return BaselineScorer(self.signal, _Weights.model_validate_json(files[FILE]))
 
 
 def _values(signal: RawSignal | None, records: Sequence[Record]) -> Floats:

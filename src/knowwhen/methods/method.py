@@ -1,19 +1,21 @@
 """What a calibration method takes and gives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.special import logit
 
-from knowwhen.methods.apricot.settings import FineTuned, Plan
+from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
+from knowwhen.methods.apricot.settings import FineTuned
+from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.raw_signals import RawSignal
-from knowwhen.methods.stacked.priors import Priors
-from knowwhen.models.onnx.encoder import Encoder
-from knowwhen.models.onnx.entailment import Entailment
+from knowwhen.models.onnx.encoder import EncoderIdentity
 from knowwhen.records.record import Record
-from knowwhen.stats.arrays import Bools, Floats, Ints
+from knowwhen.stats.arrays import Floats
+from knowwhen.stats.splits import Folds
 
 FARTHEST_LOGIT = 9.0  # No log of a few thousand rows can justify certainty.
 MOST_DRIVERS = 5
@@ -44,42 +46,42 @@ class Scorer(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Training:
-    records: Sequence[Record]
-    correct: Bools
-    groups: Ints
-    folds: Ints  # The rows of a group share a fold.
-    validating: Bools  # The rows that a fine-tuned model is checked on: some or all of one fold.
-    features: tuple[str, ...]  # Metadata columns that the user named.
-    encoder: Encoder | None
-    plan: Plan | None  # How to fine-tune.
-    seed: int
-    entailment: Entailment | None = None
-    priors: Priors = field(default_factory=Priors)
-
-
-@dataclass(frozen=True, slots=True)
 class Fitted:
+    """What fitting a method gives: a scorer, held-out confidences, and facts for the manifest."""
+
     scorer: Scorer
     # For each training row, a confidence in which the labels of its group played no part. Where
     # that would cost too much, some rows are enough, and the others hold NaN.
     held_out: Floats
     texts: tuple[str, ...] = ("question", "answer")  # Those of the two that it reads.
+    encoder: EncoderIdentity | None = None
+    entailment: str | None = None
     fine_tuned: FineTuned | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Method:
-    fit: Callable[[Training], Fitted]
-    load: Callable[[Mapping[str, bytes], Encoder | None], Scorer]
-    signal: RawSignal | None = None  # The one that it cannot do without.
-    stacks: bool = False  # It scores with the encoder, and learns from the user's columns.
-    fine_tunes: bool = False
-    clusters: bool = False  # It fine-tunes on clusters' accuracy, not on the labels.
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """A way to turn evidence into a probability. It holds its own settings."""
 
-    @property
-    def is_random(self) -> bool:
-        return self.stacks or self.fine_tunes
+    name: str
+    signal: RawSignal | None = None  # The one that it cannot do without.
+    is_random: ClassVar[bool] = True  # Whether another seed gives another fit.
+
+    @abstractmethod
+    def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
+        """Learn from the training rows, and score as many of them as it can out of fold."""
+
+    def why_unavailable(self) -> str | None:
+        """Say what the method needs and this machine, or its own settings, do not have."""
+        return None
+
+    def why_unsuitable(self, data: Dataset) -> str | None:
+        """Say what the method needs and these rows do not have."""
+        signal = self.signal
+        if signal and (found := signal.rows_with(data.records)) < FEWEST_ROWS_WITH_A_SIGNAL:
+            some = f"only {found}" if found else "none"
+            return f"it needs rows with {signal.source}, and {data.name} has {some}"
+        return None
 
 
 def log_odds(confidence: Floats) -> Floats:

@@ -1,23 +1,109 @@
-"""The calibration methods, by the name that `--method` takes."""
+"""The calibration methods by name: how each is set up from the user's settings, and loaded."""
 
-from knowwhen.methods.apricot.member import JointScorer, fit_joint
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+
+from knowwhen.errors import InputError, look_up, setting
+from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
+from knowwhen.methods.apricot.member import JointScorer, StackedApricot
 from knowwhen.methods.apricot.scorer import ApricotScorer
-from knowwhen.methods.apricot.training import fit_apricot
-from knowwhen.methods.baselines import baseline, isotonic, platt
-from knowwhen.methods.method import Method
+from knowwhen.methods.apricot.settings import FineTuning, Plan, changed_settings, plan_for
+from knowwhen.methods.apricot.training import Apricot
+from knowwhen.methods.baselines import Baseline, isotonic, platt
+from knowwhen.methods.method import Method, Scorer
 from knowwhen.methods.raw_signals import AGREEMENT, LIKELIHOOD, STATED
 from knowwhen.methods.stacked.scorer import StackedScorer
-from knowwhen.methods.stacked.training import fit_stacked
+from knowwhen.methods.stacked.settings import ModelNames
+from knowwhen.methods.stacked.training import Stacked
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.storage.files import StrPath
+
+STACKING = frozenset({"quality", "entailment", "features", "start_from"})
+FINE_TUNING = frozenset({"validation", *(option.name for option in fields(FineTuning))})
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodSettings:
+    """The arguments of `fit` and `compare` that concern methods. Each method takes what it uses."""
+
+    quality: str = DEFAULT_QUALITY
+    encoder: StrPath | None = BY_QUALITY
+    entailment: StrPath | None = None
+    features: tuple[str, ...] = ()
+    fine_tuning: FineTuning = field(default_factory=FineTuning)
+
+    @property
+    def model_names(self) -> ModelNames:
+        return ModelNames.of(self.quality, self.encoder, self.entailment)
+
+    def plan(self, *, clusters: bool = False) -> Plan:
+        return plan_for(self.fine_tuning, self.model_names.encoder, clusters=clusters)
+
+
+@dataclass(frozen=True, slots=True)
+class Registration:
+    """A method's entry in `METHODS`."""
+
+    set_up: Callable[[str, MethodSettings], Method]
+    load: Callable[[Mapping[str, bytes], Encoder | None], Scorer]
+    arguments: frozenset[str] = frozenset()  # Those of `fit` that have an effect on it.
+
+
+def _baseline(method: Baseline) -> dict[str, Registration]:
+    return {method.name: Registration(lambda *_: method, method.load)}
+
+
+def _apricot(name: str, settings: MethodSettings) -> Method:
+    clusters = name == "apricot"
+    return Apricot(name=name, plan=settings.plan(clusters=clusters), clusters=clusters)
+
+
+def _stacked(name: str, settings: MethodSettings) -> Method:
+    return Stacked(name=name, model_names=settings.model_names, features=settings.features)
+
+
+def _stacked_apricot(name: str, settings: MethodSettings) -> Method:
+    models, features = settings.model_names, settings.features
+    return StackedApricot(name=name, model_names=models, features=features, plan=settings.plan())
+
 
 METHODS = {
-    "constant": baseline(None),
-    "likelihood": baseline(LIKELIHOOD),
-    "platt": baseline(LIKELIHOOD, platt),
-    "isotonic": baseline(LIKELIHOOD, isotonic),
-    "verbalized": baseline(STATED),
-    "agreement": baseline(AGREEMENT),
-    "apricot-binary": Method(fit_apricot, ApricotScorer.from_files, fine_tunes=True),
-    "apricot": Method(fit_apricot, ApricotScorer.from_files, fine_tunes=True, clusters=True),
-    "stacked": Method(fit_stacked, StackedScorer.from_files, stacks=True),
-    "stacked-apricot": Method(fit_joint, JointScorer.from_files, stacks=True, fine_tunes=True),
+    **_baseline(Baseline(name="constant")),
+    **_baseline(Baseline(name="likelihood", signal=LIKELIHOOD)),
+    **_baseline(Baseline(name="platt", signal=LIKELIHOOD, fit_curve=platt)),
+    **_baseline(Baseline(name="isotonic", signal=LIKELIHOOD, fit_curve=isotonic)),
+    **_baseline(Baseline(name="verbalized", signal=STATED)),
+    **_baseline(Baseline(name="agreement", signal=AGREEMENT)),
+    "apricot-binary": Registration(_apricot, ApricotScorer.from_files, FINE_TUNING),
+    "apricot": Registration(_apricot, ApricotScorer.from_files, FINE_TUNING - {"class_weights"}),
+    "stacked": Registration(_stacked, StackedScorer.from_files, STACKING),
+    "stacked-apricot": Registration(
+        _stacked_apricot, JointScorer.from_files, STACKING | FINE_TUNING
+    ),
 }
+
+
+def set_up_methods(
+    names: Sequence[str], settings: MethodSettings, **others: object
+) -> list[Method]:
+    """Return the named methods, refusing any setting that would have an effect on none of them.
+
+    `others` are the caller's further arguments that only some methods use, or None if not given.
+    """
+    settings.model_names  # noqa: B018  An unknown quality is an error whatever the method.
+    methods = [look_up("method", name, METHODS).set_up(name, settings) for name in names]
+    given = dict.fromkeys(changed_settings(settings.fine_tuning), True) | {
+        "quality": settings.quality != DEFAULT_QUALITY,
+        "entailment": settings.entailment is not None,
+        **{argument: value is not None for argument, value in others.items()},
+        "features": bool(settings.features),
+    }
+    for argument, is_given in given.items():
+        users = [name for name, entry in METHODS.items() if argument in entry.arguments]
+        if is_given and not set(users) & set(names):
+            named = setting(argument, flag="--feature" if argument == "features" else None)
+            raise InputError(
+                f"{named} has no effect on {', '.join(names)}. Leave it out, or use one of the "
+                f"methods {', '.join(users)}."
+            )
+    return methods

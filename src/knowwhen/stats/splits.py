@@ -1,35 +1,45 @@
-"""Divide rows into folds and a reserve, never parting rows that belong together."""
+"""Cross-validation folds and random draws that never part the rows of a group."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from knowwhen.stats.arrays import Bools, Ints
 
 FOLDS = 5
-RESERVED_SHARE = 1 / 3
 VALIDATION_FOLD = 0
 ENOUGH_VALIDATION_ROWS = 1000
 FEWEST_VALIDATION_GROUPS = 4  # Half choose a checkpoint, and half judge the choice.
 
 
-def divide(
-    groups: Ints, correct: Bools, given: Bools, rng: np.random.Generator
-) -> tuple[Ints, Bools]:
-    """Return the folds, and the validation rows: those `given`, or else enough of one fold."""
-    if given.any():
-        folds = np.full(len(groups), VALIDATION_FOLD)
-        folds[~given] = 1 + assign_folds(groups[~given], correct[~given], rng, FOLDS - 1)
-        return folds, given
-    folds = assign_folds(groups, correct, rng)
-    names = np.unique(groups[folds == VALIDATION_FOLD])
-    share = ENOUGH_VALIDATION_ROWS / (folds == VALIDATION_FOLD).sum()
-    kept = max(round(share * len(names)), FEWEST_VALIDATION_GROUPS)
-    return folds, np.isin(groups, rng.spawn(1)[0].permutation(names)[:kept])
+@dataclass(frozen=True, slots=True)
+class Folds:
+    """How the training rows are divided, so that a method can judge itself."""
+
+    numbers: Ints  # Each row's fold.
+    validating: Bools  # The rows that a fine-tuned model is checked on: some or all of one fold.
+
+    @classmethod
+    def draw(
+        cls, groups: Ints, correct: Bools, validation: Bools, rng: np.random.Generator
+    ) -> Self:
+        """Deal the rows into folds. The user's own `validation` rows, if any, are one of them."""
+        if validation.any():
+            numbers, others = np.full(len(groups), VALIDATION_FOLD), ~validation
+            numbers[others] = 1 + assign_folds(groups[others], correct[others], rng, FOLDS - 1)
+            return cls(numbers, validation)
+        numbers = assign_folds(groups, correct, rng)
+        candidates = np.unique(groups[numbers == VALIDATION_FOLD])
+        share = ENOUGH_VALIDATION_ROWS / (numbers == VALIDATION_FOLD).sum()
+        wanted = max(round(share * len(candidates)), FEWEST_VALIDATION_GROUPS)
+        return cls(numbers, np.isin(groups, rng.spawn(1)[0].permutation(candidates)[:wanted]))
 
 
 def assign_folds(
     groups: Ints, correct: Bools, rng: np.random.Generator, folds: int = FOLDS
 ) -> Ints:
-    """Deal the groups out in order of accuracy, so that every fold gets its share of errors."""
+    """Return each row's fold, stratified by the groups' accuracy so that every fold has errors."""
     _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     accuracy = np.bincount(group_of_row, correct) / sizes
     order = np.lexsort((rng.random(len(sizes)), accuracy))
@@ -41,13 +51,7 @@ def first_half(groups: Ints) -> Bools:
     return np.isin(groups, np.unique(groups)[::2])
 
 
-def reserve(groups: Ints, fair: Bools, rng: np.random.Generator) -> Bools:
-    """Mark the rows of a random share of the groups, each with a `fair` row, whatever its label."""
-    names = rng.permutation(np.unique(groups[fair]))
-    return np.isin(groups, names[: round(len(np.unique(groups)) * RESERVED_SHARE)])
-
-
 def one_row_per_group(groups: Ints, wanted: Bools, rng: np.random.Generator) -> Ints:
-    """Draw a `wanted` row from each group. The test of a threshold needs independent rows."""
+    """Draw one `wanted` row from each group, which gives the independent rows that tests need."""
     order = np.flatnonzero(wanted)[rng.permutation(int(wanted.sum()))]
     return order[np.unique(groups[order], return_index=True)[1]]

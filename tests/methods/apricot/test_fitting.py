@@ -13,16 +13,15 @@ from sklearn.metrics import roc_auc_score
 
 import knowwhen
 from knowwhen import FineTuning
-from knowwhen.fitting.dataset import read_log
-from knowwhen.fitting.settings import Approach
+from knowwhen.fitting.reading import read_dataset
 from knowwhen.methods.apricot import fine_tune
 from knowwhen.methods.apricot.inputs import Format, Reader
 from knowwhen.methods.apricot.loop import Loop
 from knowwhen.methods.apricot.settings import plan_for
-from knowwhen.methods.stacked.settings import ModelNames
+from knowwhen.methods.registry import MethodSettings, set_up_methods
 from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.records.record import Record
-from knowwhen.stats.splits import first_half
+from knowwhen.stats.splits import Folds, first_half
 
 ROWS, FRESH = learnable_rows(300, seed=0), learnable_rows(200, seed=1)
 
@@ -140,15 +139,16 @@ def test_no_validation_label_or_question_reaches_a_target(fit, loops):
 def test_no_label_reaches_the_held_out_score_of_its_row(tiny_bert, method, trials):
     tuning = FineTuning(backbone=tiny_bert, steps=10, tune=trials)
     encoder = tiny_bert if method == "apricot" else None
-    approach = Approach.of(method, ModelNames.of("balanced", encoder, None), (), tuning)
-    training = approach.training(read_log(ROWS[:150], (), None), 0, np.random.default_rng(0))
-    rows = np.flatnonzero(training.validating)
-    judged = rows[~first_half(training.groups[rows])]
-    held_out = approach.method.fit(training).held_out
+    (chosen,) = set_up_methods([method], MethodSettings(encoder=encoder, fine_tuning=tuning))
+    data = read_dataset(ROWS[:150], (), None)
+    folds = Folds.draw(data.groups, data.correct, data.from_validation, np.random.default_rng(0))
+    rows = np.flatnonzero(folds.validating)
+    judged = rows[~first_half(data.groups[rows])]
+    held_out = chosen.fit(data, folds, 0).held_out
     flips = np.isin(np.arange(150), judged)
-    again = approach.method.fit(replace(training, correct=training.correct ^ flips)).held_out
+    again = chosen.fit(replace(data, correct=data.correct ^ flips), folds, 0).held_out
     assert (again[judged] == held_out[judged]).all()
-    assert np.isnan(held_out[~training.validating]).all()
+    assert np.isnan(held_out[~folds.validating]).all()
     others = np.setdiff1d(rows, judged)
     assert np.isnan(again[others]).all() if trials else (again[others] != held_out[others]).any()
 
@@ -248,10 +248,10 @@ def test_a_folder_that_is_no_whole_encoder_is_explained(fit, tiny_bert, tmp_path
         ({"tune": 3, "learning_rate": 1e-4}, {}, "either it or them"),
         ({"device": "tpu"}, {}, "--device tpu is not available"),
         ({"device": "meta"}, {}, "--device meta is not available"),
-        ({"class_weights": True}, {"method": "apricot"}, "--class-weights has no effect"),
+        ({"class_weights": True}, {"method": "apricot"}, "`class_weights` has no effect"),
         ({}, {"method": "apricot", "encoder": None}, "clusters with an encoder"),
-        ({}, {"method": "stacked"}, "--backbone has no effect on stacked"),
-        ({}, {"features": ["team"]}, "--feature has no effect"),
+        ({}, {"method": "stacked"}, "`backbone` has no effect on stacked"),
+        ({}, {"features": ["team"]}, "`features` has no effect"),
         ({}, {"validation": ROWS}, "leaves too few to train on"),
         ({}, {"validation": FRESH[:3]}, "too few to validate on"),
     ],

@@ -12,20 +12,15 @@ from knowwhen.evaluation.comparison.ranking import Entry, rank
 from knowwhen.evaluation.comparison.results import Comparison
 from knowwhen.evaluation.comparison.trials import Bench
 from knowwhen.evaluation.scored import groups_for_intervals
-from knowwhen.fitting.dataset import (
-    Log,
-    check_outcomes,
-    labels_of,
-    read_graded,
-    read_log,
-    with_validation,
-)
-from knowwhen.fitting.settings import Approach, check_all_is_used, check_seed, checked_features
+from knowwhen.fitting.reading import check_outcomes, read_dataset, read_graded, with_validation
+from knowwhen.fitting.settings import check_seed, checked_features
 from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
 from knowwhen.methods.apricot.inputs import rows_with, usual_inputs
 from knowwhen.methods.apricot.settings import FineTuning
-from knowwhen.methods.registry import METHODS
-from knowwhen.methods.stacked.settings import ModelNames
+from knowwhen.methods.apricot.training import Apricot
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.method import Method
+from knowwhen.methods.registry import METHODS, MethodSettings, set_up_methods
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.sources import Source, source_name
 from knowwhen.storage.files import StrPath
@@ -68,14 +63,19 @@ def compare(
         seeds: Fit the methods that involve chance this many times, from `seed` on.
     """
     features, names = checked_features(features), _names(methods)
-    models = ModelNames.of(quality, encoder, entailment)
-    wanted = {name: Approach.of(name, models, features, fine_tuning) for name in names}
-    check_all_is_used(names, models.flags, features, fine_tuning, validation is not None)
+    settings = MethodSettings(
+        quality=quality,
+        encoder=encoder,
+        entailment=entailment,
+        features=features,
+        fine_tuning=fine_tuning or FineTuning(),
+    )
+    wanted = dict(zip(names, set_up_methods(names, settings, validation=validation), strict=True))
     check_seed(seed)
     check_range("--seeds", seeds, 1, math.inf)
     if ablate and not set(ABLATED_METHODS) & set(names):
         raise InputError("--ablate varies the inputs of apricot. Add that to --methods.")
-    log = validated = read_log(train, features, group_by)
+    log = validated = read_dataset(train, features, group_by)
     if validation is not None:
         validated = with_validation(log, validation, features, group_by)
     check_outcomes(validated.take(~validated.from_validation), has_reserve=False)
@@ -88,24 +88,28 @@ def compare(
     all_seeds = list(range(seed, seed + seeds))
     skipped: dict[str, str] = {}
 
-    def tried(approaches: Mapping[str, Approach], prefix: str = "") -> dict[str, Entry]:
+    def tried(candidates: Mapping[str, Method], prefix: str = "") -> dict[str, Entry]:
         entries = {}
-        for name, given in approaches.items():
-            approach = _spelled_out(given, log)
-            if lack := approach.lack_here() or approach.lack_in(log) or _lack_in(tested, approach):
+        for name, given in candidates.items():
+            method = _spelled_out(given, log)
+            if (
+                lack := method.why_unavailable()
+                or method.why_unsuitable(log)
+                or _lack_in(tested, method)
+            ):
                 skipped[name] = lack
                 continue
-            rows = validated if approach.plan else log
-            own_seeds = all_seeds if approach.method.is_random else [seed]
+            rows = validated if isinstance(method, Apricot) else log
+            own_seeds = all_seeds if method.is_random else [seed]
             try:
-                trials = [bench.trial(prefix + name, approach, rows, own) for own in own_seeds]
+                trials = [bench.trial(prefix + name, method, rows, own) for own in own_seeds]
             except InputError as error:  # One method's failure must not cost the others' results.
                 if len(wanted) == 1 and not prefix:
                     raise
                 warn(f"{prefix}{name} failed, and is skipped. {error}")
                 skipped[name] = f"it failed. {str(error).rstrip('.')}"
             else:
-                entries[name] = Entry(trials, approach.method.signal)
+                entries[name] = Entry(trials, method.signal)
         return entries
 
     entries = tried(wanted)
@@ -145,14 +149,14 @@ def _short_name(source: Source, other: Source, in_memory: str) -> str:
     return name if Path(name).name == Path(source_name(other)).name else Path(name).name
 
 
-def _read_test(test: Source, features: Sequence[str], group_by: str | None) -> Log:
+def _read_test(test: Source, features: Sequence[str], group_by: str | None) -> Dataset:
     name = source_name(test, "the test data")
     records = read_graded(test, [*features, group_by], name)
     groups = groups_for_intervals(records, group_by, name)
-    return Log(name, records, labels_of(records), groups, np.zeros(len(records), dtype=bool))
+    return Dataset.of(name, records, groups)
 
 
-def _warn_of_shared_questions(log: Log, test: Log, group_by: str | None) -> int:
+def _warn_of_shared_questions(log: Dataset, test: Dataset, group_by: str | None) -> int:
     groups = group_numbers([*log.records, *test.records], group_by)
     shared = np.isin(groups[len(log.records) :], groups[: len(log.records)])
     if shared.any():
@@ -164,24 +168,24 @@ def _warn_of_shared_questions(log: Log, test: Log, group_by: str | None) -> int:
     return int(shared.sum())
 
 
-def _lack_in(test: Log, approach: Approach) -> str | None:
-    signal = approach.method.signal
+def _lack_in(test: Dataset, method: Method) -> str | None:
+    signal = method.signal
     if signal and not signal.rows_with(test.records):
         return f"it needs rows with {signal.source}, and {test.name} has none"
-    for name in approach.plan.recipe.inputs if approach.plan else ():
+    for name in method.plan.recipe.inputs if isinstance(method, Apricot) else ():
         if name != "answer" and not rows_with(name, test.records):
             return f"its inputs include {name}, which no row of {test.name} has"
     return None
 
 
-def _spelled_out(approach: Approach, log: Log) -> Approach:
+def _spelled_out(method: Method, log: Dataset) -> Method:
     """Name the usual inputs, so that the ablation finds that fit done already."""
-    if approach.plan and not approach.plan.recipe.inputs:
-        return _reading(approach, usual_inputs(log.records))
-    return approach
+    if isinstance(method, Apricot) and not method.plan.recipe.inputs:
+        return _reading(method, usual_inputs(log.records))
+    return method
 
 
-def _reading(approach: Approach, inputs: tuple[str, ...]) -> Approach:
-    assert approach.plan is not None
-    recipe = approach.plan.recipe.model_copy(update={"inputs": inputs})
-    return replace(approach, plan=replace(approach.plan, recipe=recipe))
+def _reading(method: Method, inputs: tuple[str, ...]) -> Method:
+    assert isinstance(method, Apricot)
+    recipe = method.plan.recipe.model_copy(update={"inputs": inputs})
+    return replace(method, plan=replace(method.plan, recipe=recipe))

@@ -9,7 +9,7 @@ import numpy as np
 from knowwhen.evaluation.calibration import reliability
 from knowwhen.evaluation.comparison.results import MethodResult
 from knowwhen.evaluation.comparison.trials import Trial
-from knowwhen.fitting.dataset import Log
+from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.raw_signals import STATED, RawSignal, success_rate
 from knowwhen.stats.arrays import Bools
 from knowwhen.stats.intervals import UNDEFINED, Estimate, proportion
@@ -35,7 +35,9 @@ class _Measured:
     by_seed: dict[str, list[float]]
 
 
-def rank(entries: Mapping[str, Entry], test: Log) -> tuple[dict[str, MethodResult], dict[str, str]]:
+def rank(
+    entries: Mapping[str, Entry], test: Dataset
+) -> tuple[dict[str, MethodResult], dict[str, str]]:
     """Return each entry's result, and the best entry by each metric."""
     measured = {name: _measure(entry, test) for name, entry in entries.items()}
     best = {metric: name for metric in METRICS if (name := _best(measured, metric))}
@@ -49,7 +51,7 @@ def rank(entries: Mapping[str, Entry], test: Log) -> tuple[dict[str, MethodResul
     return results, best
 
 
-def _measure(entry: Entry, test: Log) -> _Measured:
+def _measure(entry: Entry, test: Dataset) -> _Measured:
     runs = Runs(np.array([trial.confidences for trial in entry.trials]), test.correct, test.groups)
     covered = np.ones_like(test.correct)
     if entry.signal is STATED:
@@ -71,7 +73,7 @@ def _best(measured: Mapping[str, _Measured], metric: str) -> str | None:
 
 
 def _result(
-    entry: Entry, own: _Measured, leaders: Mapping[str, _Measured], comparisons: int, test: Log
+    entry: Entry, own: _Measured, leaders: Mapping[str, _Measured], comparisons: int, test: Dataset
 ) -> MethodResult:
     runs, trials = own.runs.take(own.covered), entry.trials
     behind = {m: leader for m, leader in leaders.items() if leader is not own and own.by_seed[m]}

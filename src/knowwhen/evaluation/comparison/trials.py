@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from knowwhen.calibrator.verdicts import confidences
+from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.evaluation.comparison.energy import EnergyMeter
-from knowwhen.fitting.dataset import Log
-from knowwhen.fitting.settings import Approach
-from knowwhen.methods.method import Fitted
+from knowwhen.methods.apricot.training import Apricot
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.raw_signals import was_asked_how_sure
+from knowwhen.methods.stacked.training import Stacked
 from knowwhen.records.record import LABEL_FIELDS, Record
+from knowwhen.stats.splits import Folds
 from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.storage.files import StrPath
 from knowwhen.storage.fingerprints import fingerprint
@@ -38,29 +40,32 @@ class Bench:
         self._checkpoints, self._meter = Checkpoints(checkpoints), EnergyMeter()
         self._done: dict[str, Trial] = {}
 
-    def trial(self, title: str, approach: Approach, log: Log, seed: int) -> Trial:
-        if approach.plan:
-            approach = replace(approach, plan=replace(approach.plan, keeps_steps=False))
-        name = f"trial-{self._key(approach, log, seed)}.json"
+    def trial(self, title: str, method: Method, log: Dataset, seed: int) -> Trial:
+        if isinstance(method, Apricot):
+            method = replace(method, plan=replace(method.plan, keeps_steps=False))
+        name = f"trial-{self._key(method, log, seed)}.json"
         trial = self._done.get(name) or self._earlier(name)
-        if approach.method.is_random:
+        if method.is_random:
             verb = "Reusing the earlier fit of" if trial else "Fitting"
             print(f"{verb} {title}, seed {seed}", file=sys.stderr)
         if trial is None:
-            trial = self._run(approach, log, seed)
-            if approach.method.is_random:
+            trial = self._run(method, log, seed)
+            if method.is_random:
                 self._checkpoints.write(name, trial.model_dump_json().encode())
         return self._done.setdefault(name, trial)
 
-    def _run(self, approach: Approach, log: Log, seed: int) -> Trial:
+    def _run(self, method: Method, log: Dataset, seed: int) -> Trial:
         def timed() -> tuple[Fitted, float]:
             started = time.perf_counter()
-            training = approach.training(log, seed, np.random.default_rng(seed))
-            return approach.method.fit(training), time.perf_counter() - started
+            folds = Folds.draw(
+                log.groups, log.correct, log.from_validation, np.random.default_rng(seed)
+            )
+            # A copy opens its models anew, so that no seed profits from another's work.
+            return replace(method).fit(log, folds, seed), time.perf_counter() - started
 
         (fitted, seconds), energy = self._meter.measure(timed)
         return Trial(
-            confidences=confidences(fitted.scorer, self._test, "test").tolist(),
+            confidences=Pipeline(fitted.scorer).confidences(self._test, "test").tolist(),
             seconds=seconds,
             energy_kwh=energy,
             extra_llm_calls=_extra_calls(fitted.scorer.signals, self._test),
@@ -74,13 +79,15 @@ class Bench:
             self._checkpoints.warn_of_damage(name)
             return None
 
-    def _key(self, approach: Approach, log: Log, seed: int) -> str:
+    def _key(self, method: Method, log: Dataset, seed: int) -> str:
         rows = hashlib.sha256()
         for record in (*log.records, *self._test):
             rows.update(ascii(record.row).encode())
-        settings: list[object] = [approach.name, approach.features]
-        settings += map(_identity, (approach.models.encoder, approach.models.entailment))
-        if plan := approach.plan:
+        stack = method if isinstance(method, Stacked) else Stacked(name=method.name)
+        settings: list[object] = [method.name, stack.features]
+        settings += map(_identity, (stack.model_names.encoder, stack.model_names.entailment))
+        if isinstance(method, Apricot):
+            plan = method.plan
             models = plan.recipe.backbone, plan.recipe.cluster_encoder
             settings += [
                 plan.recipe.model_dump(),

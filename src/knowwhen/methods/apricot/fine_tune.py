@@ -20,7 +20,7 @@ from knowwhen.methods.apricot.network import Network, open_network
 from knowwhen.methods.apricot.resuming import run_to_the_end
 from knowwhen.methods.apricot.scorer import ApricotScorer, Priors, to_confidence
 from knowwhen.methods.apricot.settings import CHECKS, Clusters, FineTuned, Plan, Recipe
-from knowwhen.methods.method import Training
+from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.non_answers import answer_kinds, ceilings
 from knowwhen.models.torch.loading import cause_of, pick_device
 from knowwhen.records.record import Record
@@ -51,10 +51,10 @@ class Outcome:
         return np.asarray(self.confidences[self.losses[:, rows].mean(axis=1).argmin()])
 
 
-def fine_tune(training: Training, plan: Plan) -> Outcome:
+def fine_tune(data: Dataset, validating: Bools, plan: Plan, seed: int) -> Outcome:
     device = pick_device(plan.device)
     try:
-        return _fine_tune(training, plan, device)
+        return _fine_tune(data, validating, plan, seed, device)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
@@ -70,11 +70,12 @@ def usual_steps(rows: int, batch_size: int) -> int:
     return math.ceil(max(FEWEST_STEPS, one_pass, min(PASSES * one_pass, ENOUGH_STEPS)))
 
 
-def _fine_tune(training: Training, plan: Plan, device: torch.device) -> Outcome:
-    validating, seed = training.validating, training.seed
-    records, correct = list(compress(training.records, ~validating)), training.correct[~validating]
-    validation = list(compress(training.records, validating))
-    recipe = _completed(plan.recipe, training.records, len(records))
+def _fine_tune(
+    data: Dataset, validating: Bools, plan: Plan, seed: int, device: torch.device
+) -> Outcome:
+    records, correct = list(compress(data.records, ~validating)), data.correct[~validating]
+    validation = list(compress(data.records, validating))
+    recipe = _completed(plan.recipe, data.records, len(records))
     priors = Priors(base_rate=float(correct.mean()))
     if recipe.caps_non_answers and "answer" in recipe.inputs:
         priors = priors.model_copy(update={"ceilings": ceilings(answer_kinds(records), correct)})
@@ -86,13 +87,13 @@ def _fine_tune(training: Training, plan: Plan, device: torch.device) -> Outcome:
         tokens=reader.tokens(records),
         targets=targets,
         validation_tokens=reader.tokens(validation),
-        validation_correct=training.correct[validating],
+        validation_correct=data.correct[validating],
         loss=Loss.of(recipe, correct),
     )
     checkpoints, start = Checkpoints(plan.checkpoints), _fingerprint(network, examples, seed)
     network.to(device).start_head(examples.tokens, targets, balanced=recipe.class_weights)
 
-    half = first_half(training.groups[validating])
+    half = first_half(data.groups[validating])
     halves = [(half, ~half), (~half, half)]
     if plan.trials:
         from knowwhen.methods.apricot.tuning import search

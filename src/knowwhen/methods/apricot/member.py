@@ -5,21 +5,23 @@ out-of-fold scores too, and those rows alone weigh the two.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.methods.apricot.scorer import EVIDENCE, ApricotScorer, to_confidence
-from knowwhen.methods.apricot.training import fine_tuned, judged_by_halves
-from knowwhen.methods.method import Driver, Fitted, Scorer, Training, log_odds, strongest
+from knowwhen.methods.apricot.training import Apricot, judged_by_halves
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.method import Driver, Fitted, Scorer, log_odds, strongest
 from knowwhen.methods.stacked.scorer import StackedScorer
-from knowwhen.methods.stacked.training import fit_stacked
+from knowwhen.methods.stacked.training import Stacked
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.logistic import fit_logistic
+from knowwhen.stats.splits import Folds
 
 FILE = "joint.json"
 # A few hundred rows should move the weights little from the stack alone, which is calibrated.
@@ -88,18 +90,21 @@ class JointScorer:
         return log_odds(np.column_stack([stacked, self.member.predict(records)]))
 
 
-def fit_joint(training: Training) -> Fitted:
-    outcome, stacked = fine_tuned(training), fit_stacked(training)
-    correct = training.correct[training.validating]
-    out_of_fold = stacked.held_out[training.validating]
+@dataclass(frozen=True, kw_only=True)
+class StackedApricot(Apricot, Stacked):
+    """The stack and a fine-tuned model, weighed together on the validation rows."""
 
-    def weighed_by(rows: Bools) -> tuple[Weights, Floats]:
-        logits = log_odds(np.column_stack([out_of_fold, outcome.chosen_by(rows)]))
-        return Weights.fit(logits[rows], correct[rows]), logits
+    def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
+        outcome, stacked = self._fine_tune(data, folds, seed), Stacked.fit(self, data, folds, seed)
+        correct, out_of_fold = data.correct[folds.validating], stacked.held_out[folds.validating]
 
-    held_out = judged_by_halves(
-        training, outcome, lambda rows: Weights.confidence(*weighed_by(rows))
-    )
-    weights, _ = weighed_by(np.ones_like(correct))
-    scorer = JointScorer(stacked.scorer, outcome.scorer, weights)
-    return Fitted(scorer, held_out, fine_tuned=outcome.summary)
+        def weighed_by(rows: Bools) -> tuple[Weights, Floats]:
+            logits = log_odds(np.column_stack([out_of_fold, outcome.chosen_by(rows)]))
+            return Weights.fit(logits[rows], correct[rows]), logits
+
+        held_out = judged_by_halves(
+            folds, outcome, lambda rows: Weights.confidence(*weighed_by(rows))
+        )
+        weights, _ = weighed_by(np.ones_like(correct))
+        scorer = JointScorer(stacked.scorer, outcome.scorer, weights)
+        return replace(stacked, scorer=scorer, held_out=held_out, fine_tuned=outcome.summary)

@@ -61,9 +61,9 @@ class FineTuning:
             object.__setattr__(self, "inputs", _in_order(self.inputs))
 
 
-def changed_flags(settings: FineTuning) -> list[str]:
+def changed_settings(settings: FineTuning) -> list[str]:
     changed = (f.name for f in fields(settings) if getattr(settings, f.name) != f.default)
-    return [flag_name(name) for name in changed if name != "checkpoints"]
+    return [name for name in changed if name != "checkpoints"]
 
 
 class Recipe(BaseModel, frozen=True):

@@ -1,37 +1,62 @@
 """APRICOT as a method."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knowwhen.methods.method import Fitted, Training
+from knowwhen.errors import how_to_install, setting
+from knowwhen.methods.apricot.inputs import unmet_input
+from knowwhen.methods.apricot.settings import Plan, can_fine_tune
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.method import Fitted, Method
 from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.splits import Folds
 
 if TYPE_CHECKING:
     from knowwhen.methods.apricot.fine_tune import Outcome
 
 
-def fit_apricot(training: Training) -> Fitted:
-    outcome = fine_tuned(training)
-    held_out = judged_by_halves(training, outcome, outcome.chosen_by)
-    texts = tuple(name for name in outcome.summary.recipe.inputs if name in ("question", "answer"))
-    return Fitted(outcome.scorer, held_out, texts, outcome.summary)
+@dataclass(frozen=True, kw_only=True)
+class Apricot(Method):
+    """A small model, fine-tuned to tell from the text whether an answer is right."""
 
+    plan: Plan
+    clusters: bool = False  # Whether its targets are the accuracy of clusters, not the labels.
 
-def fine_tuned(training: Training) -> "Outcome":
-    from knowwhen.methods.apricot.fine_tune import fine_tune
+    def why_unavailable(self) -> str | None:
+        if not can_fine_tune():
+            return f"it needs PyTorch and more. {how_to_install('train')}"
+        if self.clusters and self.plan.recipe.cluster_encoder is None:
+            remedy = f"Name one with {setting('encoder')}, or use apricot-binary"
+            return f"it clusters with an encoder. {remedy}"
+        return None
 
-    assert training.plan is not None
-    return fine_tune(training, training.plan)
+    def why_unsuitable(self, data: Dataset) -> str | None:
+        if unmet := unmet_input(self.plan.recipe.inputs, data.records):
+            return f"its inputs include {unmet}, which too few rows of {data.name} have"
+        return super().why_unsuitable(data)
+
+    def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
+        outcome = self._fine_tune(data, folds, seed)
+        held_out = judged_by_halves(folds, outcome, outcome.chosen_by)
+        inputs = outcome.summary.recipe.inputs
+        texts = tuple(name for name in inputs if name in ("question", "answer"))
+        return Fitted(outcome.scorer, held_out, texts, fine_tuned=outcome.summary)
+
+    def _fine_tune(self, data: Dataset, folds: Folds, seed: int) -> "Outcome":
+        from knowwhen.methods.apricot.fine_tune import fine_tune
+
+        return fine_tune(data, folds.validating, self.plan, seed)
 
 
 def judged_by_halves(
-    training: Training, outcome: "Outcome", confidence_given: Callable[[Bools], Floats]
+    folds: Folds, outcome: "Outcome", confidence_given: Callable[[Bools], Floats]
 ) -> Floats:
     """Score each half of the validation rows by the choices that the other half would make."""
-    held_out = np.full(len(training.records), np.nan)
-    rows = np.flatnonzero(training.validating)
+    held_out = np.full(len(folds.numbers), np.nan)
+    rows = np.flatnonzero(folds.validating)
     for choosing, judged in outcome.halves:
         held_out[rows[judged]] = confidence_given(choosing)[judged]
     return held_out

@@ -20,18 +20,15 @@ class ModelNames:
     encoder: str | None = None
     entailment: str | None = None
     needs_entailment: bool = False  # The user named it, so a log with no use for it is an error.
-    flags: tuple[str, ...] = ()  # Those given that only a stack heeds.
 
     @classmethod
     def of(cls, quality: str, encoder: StrPath | None, entailment: StrPath | None) -> Self:
         """A quality chooses the models that the user has not."""
         own_encoder, own_entailment = look_up("quality", quality, QUALITIES)
-        given = {"--quality": quality != DEFAULT_QUALITY, "--entailment": entailment is not None}
         return cls(
             encoder=own_encoder if encoder == BY_QUALITY else named(encoder),
             entailment=own_entailment if entailment is None else named(entailment),
             needs_entailment=named(entailment) is not None,
-            flags=tuple(flag for flag, is_given in given.items() if is_given),
         )
 
 

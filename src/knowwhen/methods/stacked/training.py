@@ -2,66 +2,124 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from knowwhen.errors import setting
 from knowwhen.evidence.evidence import Evidence
 from knowwhen.evidence.extraction import Layout, Models, plan_and_extract
-from knowwhen.methods.method import Fitted, Training
+from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
+from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.non_answers import ANSWERED, NonAnswers, answer_kinds
 from knowwhen.methods.stacked.blend import Blend
 from knowwhen.methods.stacked.learners import Learners
+from knowwhen.methods.stacked.priors import Priors
 from knowwhen.methods.stacked.scorer import StackedScorer
+from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.methods.stacked.stack import Stack, first_fitting, to_confidence
-from knowwhen.stats.arrays import Floats
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.entailment import Entailment
+from knowwhen.stats.arrays import Floats, Ints
+from knowwhen.stats.splits import Folds
 from knowwhen.terminal.progress import progress
 
 ENOUGH_JUDGED_ROWS = 4000
 MOST_SIGNALS_TO_COMBINE = 4
 MOST_NATURAL_SETS = 16
 
-Folds = frozenset[int]
+LeftOut = frozenset[int]
 Signals = frozenset[str]
 
 
-def fit_stacked(training: Training) -> Fitted:
-    models = Models(training.encoder, training.entailment)
-    layout, evidence = plan_and_extract(training.records, training.features, models)
-    folds = np.unique(training.folds).tolist()
-    judged = folds[: int(np.ceil(len(folds) * ENOUGH_JUDGED_ROWS / len(evidence)))]
-    pairs = sum(one in judged for one, _ in combinations(folds, 2))
-    fits = 1 + len(folds) + pairs  # Learners leave out no fold, each fold, and these pairs.
-    held_out = np.full(len(evidence), np.nan)
-    # Threads only slow products this small, and make sums depend on the number of cores.
-    with progress("Training", total=fits, unit="fits") as bar, threadpool_limits(1):
-        trainer = _Trainer(training, layout, evidence, bar.update)
-        for fold in judged:
-            rows = np.flatnonzero(training.folds == fold)
-            stack = trainer.stack(frozenset([fold]), layout.signals)
-            held_out[rows] = stack.confidence(evidence.take(rows), trainer.kinds[rows])
-        stack = trainer.stack(frozenset(), layout.signals)
-    return Fitted(StackedScorer(layout, stack, models), held_out)
+@dataclass(frozen=True, kw_only=True)
+class Stacked(Method):
+    """Several learners on all the evidence that the rows have, blended and then calibrated."""
+
+    model_names: ModelNames = field(default_factory=ModelNames)
+    features: tuple[str, ...] = ()  # The user's own columns to learn from.
+    start_from: StackedScorer | None = None  # An earlier fit, whose weights it shrinks towards.
+
+    def why_unsuitable(self, data: Dataset) -> str | None:
+        if self.model_names.needs_entailment and not _can_be_entailed(data):
+            needs = "needs rows with 'context' or 'samples'"
+            return f"{setting('entailment')} {needs}, which {data.name} lacks"
+        return super().why_unsuitable(data)
+
+    def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
+        models = Models(self._encoder, self._entailment if _can_be_entailed(data) else None)
+        layout, evidence = plan_and_extract(data.records, self.features, models)
+        numbers = np.unique(folds.numbers).tolist()
+        judged = numbers[: int(np.ceil(len(numbers) * ENOUGH_JUDGED_ROWS / len(evidence)))]
+        pairs = sum(one in judged for one, _ in combinations(numbers, 2))
+        fits = 1 + len(numbers) + pairs  # Learners leave out no fold, each fold, and these pairs.
+        held_out, priors = np.full(len(evidence), np.nan), self._priors()
+        # Threads only slow products this small, and make sums depend on the number of cores.
+        with progress("Training", total=fits, unit="fits") as bar, threadpool_limits(1):
+            trainer = _Trainer(data, folds.numbers, layout, evidence, priors, seed, bar.update)
+            for fold in judged:
+                rows = np.flatnonzero(folds.numbers == fold)
+                stack = trainer.stack(frozenset([fold]), layout.signals)
+                held_out[rows] = stack.confidence(evidence.take(rows), trainer.kinds[rows])
+            stack = trainer.stack(frozenset(), layout.signals)
+        return Fitted(
+            StackedScorer(layout, stack, models),
+            held_out,
+            encoder=models.encoder.identity if models.encoder else None,
+            entailment=models.entailment.identity.name if models.entailment else None,
+        )
+
+    @cached_property
+    def _encoder(self) -> Encoder | None:
+        return Encoder(name) if (name := self.model_names.encoder) else None
+
+    @cached_property
+    def _entailment(self) -> Entailment | None:
+        return Entailment(name) if (name := self.model_names.entailment) else None
+
+    def _priors(self) -> Priors:
+        if self.start_from is None:
+            return Priors()
+        priors = self.start_from.as_priors()
+        then, now = self.start_from.models.encoder, self._encoder
+        if then and now and then.identity.sha256 == now.identity.sha256:
+            return priors
+        return replace(priors, meanings={})  # Another encoder's dimensions mean other things.
+
+
+def _can_be_entailed(data: Dataset) -> bool:
+    having = sum(bool(record.context or record.samples) for record in data.records)
+    return having >= FEWEST_ROWS_WITH_A_SIGNAL
 
 
 class _Trainer:
     """Fits stacks that leave out some folds. They share learners, which halves the work."""
 
     def __init__(
-        self, training: Training, layout: Layout, evidence: Evidence, on_fit: Callable[[], object]
+        self,
+        data: Dataset,
+        folds: Ints,
+        layout: Layout,
+        evidence: Evidence,
+        priors: Priors,
+        seed: int,
+        on_fit: Callable[[], object],
     ) -> None:
-        self._training, self._evidence, self._on_fit = training, evidence, on_fit
-        self._cues = layout.cues
-        self._learners: dict[Folds, Learners] = {}
-        self.kinds = answer_kinds(training.records)
+        self._correct, self._folds, self._evidence = data.correct, folds, evidence
+        self._cues, self._priors, self._seed, self._on_fit = layout.cues, priors, seed, on_fit
+        self._learners: dict[LeftOut, Learners] = {}
+        self.kinds = answer_kinds(data.records)
 
-    def stack(self, left_out: Folds, signals: Sequence[str]) -> Stack:
-        folds = self._training.folds
+    def stack(self, left_out: LeftOut, signals: Sequence[str]) -> Stack:
+        folds = self._folds
         by_fold = {f: np.flatnonzero(folds == f) for f in sorted(set(folds.tolist()) - left_out)}
         parts = [(self._without(left_out | {f}), self._evidence.take(by_fold[f])) for f in by_fold]
         rows = np.concatenate(list(by_fold.values()))
-        correct, has = self._training.correct[rows], [self._evidence.signals[row] for row in rows]
+        correct, has = self._correct[rows], [self._evidence.signals[row] for row in rows]
 
         def out_of_fold(shown: Signals) -> Floats:
             return np.concatenate([fit.logits(part.limited_to(shown)) for fit, part in parts])
@@ -80,12 +138,11 @@ class _Trainer:
         non_answers = NonAnswers.fit(self.kinds[rows], confidence, correct)
         return Stack(self._without(left_out), blends, non_answers)
 
-    def _without(self, left_out: Folds) -> Learners:
+    def _without(self, left_out: LeftOut) -> Learners:
         if left_out not in self._learners:
-            rows = np.flatnonzero(~np.isin(self._training.folds, list(left_out)))
-            training, evidence = self._training, self._evidence.take(rows)
+            rows = np.flatnonzero(~np.isin(self._folds, list(left_out)))
             self._learners[left_out] = Learners.fit(
-                evidence, training.correct[rows], self._cues, training.priors, training.seed
+                self._evidence.take(rows), self._correct[rows], self._cues, self._priors, self._seed
             )
             self._on_fit()
         return self._learners[left_out]

@@ -1,0 +1,145 @@
+"""The one way from records to verdicts, for `fit`, the library, the service, the proxy and Ray."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from scipy.special import expit
+
+from knowwhen.calibrator.cascade import cues_after, is_an_answer, without_samples
+from knowwhen.calibrator.groups import value_of
+from knowwhen.calibrator.manifest import Guarantee
+from knowwhen.calibrator.refiner import Refiner, StageInputs
+from knowwhen.calibrator.verdicts import Verdict
+from knowwhen.evidence.catalogue import AGREEMENT
+from knowwhen.evidence.least_supported import LeastSupported, least_supported
+from knowwhen.methods.method import Driver, Scorer, log_odds, strongest
+from knowwhen.records.placeholders import without_placeholders
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Floats
+from knowwhen.terminal.progress import progress
+
+BATCH_ROWS = 512
+CONFIDENCE_DECIMALS = 6
+PLACEHOLDER_LOOK_AHEAD = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """A method's scorer, then the refiner, then the guarantee's threshold."""
+
+    scorer: Scorer
+    refiner: Refiner = field(default_factory=Refiner)
+    guarantee: Guarantee | None = None
+
+    def score(self, batch: Sequence[Record], *, explain: bool = False) -> list["Case"]:
+        """Score a batch of records. No row's result depends on the others."""
+        shown = [without_samples(record) for record in batch] if self.refiner.stopping else batch
+        drivers: Sequence[tuple[Driver, ...] | None]
+        if explain:
+            confidence, drivers = self.scorer.explain(shown)
+        else:
+            confidence, drivers = self.scorer.predict(shown), [None] * len(batch)
+        return [Case(self, *row) for row in zip(batch, confidence.tolist(), drivers, strict=True)]
+
+    def verdicts(self, records: Sequence[Record], kind: str) -> list[Verdict]:
+        """Score any number of records, showing progress as "Scoring KIND rows"."""
+        verdicts: list[Verdict] = []
+        with progress(f"Scoring {kind} rows", total=len(records)) as bar:
+            for start in range(0, len(records), BATCH_ROWS):
+                cases = self.score(records[start : start + BATCH_ROWS])
+                verdicts += [case.verdict for case in cases]
+                bar.update(len(cases))
+        return verdicts
+
+    def confidences(self, records: Sequence[Record], kind: str) -> Floats:
+        return np.array([verdict.confidence for verdict in self.verdicts(records, kind)])
+
+
+def in_batches(records: Iterable[Record], size: int = BATCH_ROWS) -> Iterator[list[Record]]:
+    """Cut a stream of records into batches to score, with placeholder likelihoods removed."""
+    remaining = without_placeholders(records, PLACEHOLDER_LOOK_AHEAD)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+class Case:
+    """One scored answer. Its `verdict` is final unless a cascade is `in_doubt` and gets a sample.
+
+    A cascade takes the record's own samples first. The caller may then `add` new ones.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        record: Record,
+        confidence: float,
+        drivers: tuple[Driver, ...] | None,
+    ) -> None:
+        self.record, self.in_doubt = record, False
+        self._refiner, self._guarantee = pipeline.refiner, pipeline.guarantee
+        self._confidence, self._drivers = confidence, drivers
+        self._value = value_of(record, self._refiner.by)
+        self._samples: list[str] = []
+        self._refiner_effects: dict[str, float] = {}
+        if self._refiner.stages and is_an_answer(record):
+            self._method_logit = log_odds(np.array([confidence]))
+            self._refine()
+            given = iter(record.all_samples)
+            while self.in_doubt and (sample := next(given, None)) is not None:
+                self._samples.append(sample)
+                self._refine()
+
+    def add(self, sample: str) -> None:
+        """Take a new sample. Only a case that is in doubt has a use for one."""
+        self._samples.append(sample)
+        self.record = self.record.with_samples(self._samples)
+        self._refine()
+
+    @property
+    def samples_used(self) -> int | None:
+        return len(self._samples) if self._refiner.stopping else None
+
+    @property
+    def verdict(self) -> Verdict:
+        confidence, guarantee = round(self._confidence, CONFIDENCE_DECIMALS), self._guarantee
+        return Verdict(
+            confidence,
+            guarantee.decide(confidence, self._value, in_doubt=self.in_doubt)
+            if guarantee
+            else None,
+            self._strongest_drivers(),
+            samples_used=self.samples_used,
+            in_doubt=self.in_doubt,
+            least_supported=self._least_supported,
+        )
+
+    def _strongest_drivers(self) -> tuple[Driver, ...]:
+        if self._drivers is None or not self._refiner_effects:
+            return self._drivers or ()
+        effects = {driver.evidence: driver.effect for driver in self._drivers}
+        for evidence, effect in self._refiner_effects.items():
+            effects[evidence] = effects.get(evidence, 0) + effect
+        return strongest(effects)
+
+    @cached_property
+    def _least_supported(self) -> LeastSupported | None:
+        return None if self._drivers is None else least_supported(self.record)
+
+    def _refine(self) -> None:
+        """Apply the refiner's stage for the samples so far."""
+        drawn, stopping = len(self._samples), self._refiner.stopping
+        stage, values = self._refiner.stages[drawn], np.array([self._value], dtype=object)
+        cues = [cues_after(self.record, self._samples)]
+        inputs = StageInputs.of(self._method_logit, values, cues, list(stage.cues))
+        logit = float(stage.logits(inputs)[0])
+        self._confidence = float(expit(logit))
+        self.in_doubt = bool(stopping and stopping.is_in_doubt(logit, self._value, drawn))
+        if self._drivers is not None:
+            pooled = float(stage.pooled_logits(inputs)[0])
+            self._refiner_effects = {
+                AGREEMENT.label: pooled - float(self._method_logit[0]),
+                f"the column {self._refiner.by}": logit - pooled,
+            }
