@@ -25,7 +25,7 @@ def sampled_rows(size, seed):
                 "question": f"What is item {seed}{number}?",
                 "answer": "Paris",
                 "answer_probability": chance,
-                "samples": ["Paris" if own else "Lyon" for own in agrees],
+                "samples": ["Paris" if same else "Lyon" for same in agrees],
                 "correct": correct,
                 "generation_settings": {"sample_temperature": 0.8},
             }

@@ -42,18 +42,18 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
-            assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def test_every_command_has_an_example_and_every_flag_a_place_in_the_manual():
     mentioned = set(re.findall(r"--[\w-]+", "".join(page.read_text() for page in PAGES)))
-    for name, own in commands().items():
-        examples = re.findall(r"Example: `knowwhen ([^`]*)`", own.help)
+    for name, subcommand in commands().items():
+        examples = re.findall(r"Example: `knowwhen ([^`]*)`", subcommand.help)
         assert examples, name
         for example in examples:
             assert example.startswith(name)
             parse(shlex.split(example))
-        flags = {flag.opts[0] for flag in own.params if flag.param_type_name == "option"}
+        flags = {flag.opts[0] for flag in subcommand.params if flag.param_type_name == "option"}
         assert flags - {"--output"} - mentioned == set(), name
 
 
@@ -99,10 +99,12 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
 )
 def test_a_pages_commands_run(name, folder):
     quicker = {
-        **{own: ["--encoder=none"] for own in ("fit", "report")},
+        **{command: ["--encoder=none"] for command in ("fit", "report")},
         "compare": ["--encoder=none", "--methods=constant,platt"],
     }
-    lines = [own for own in shown((DOCS / f"{name}.md").read_text()) if not NOT_RUN_HERE & set(own)]
+    lines = [
+        line for line in shown((DOCS / f"{name}.md").read_text()) if not NOT_RUN_HERE & set(line)
+    ]
     assert lines
     for words in lines:
         with warned():

@@ -20,12 +20,12 @@ def test_each_value_is_calibrated_and_keeps_the_promise_on_new_rows(tmp_path):
     by_topic().save(tmp_path)
     scored = list(knowwhen.load(tmp_path).score_rows(NEW))
     for topic in TOPICS:
-        own = [row for row in scored if row["topic"] == topic]
-        accuracy = labels(own).mean()
-        assert np.mean([row["confidence"] for row in own]) == pytest.approx(accuracy, abs=0.04)
+        rows = [row for row in scored if row["topic"] == topic]
+        accuracy = labels(rows).mean()
+        assert np.mean([row["confidence"] for row in rows]) == pytest.approx(accuracy, abs=0.04)
         threshold = by_topic().guarantee.by_value[topic].threshold
-        answered = [row for row in own if row["decision"] == "answer"]
-        assert answered == [row for row in own if row["confidence"] >= threshold]
+        answered = [row for row in rows if row["decision"] == "answer"]
+        assert answered == [row for row in rows if row["confidence"] >= threshold]
         assert 1 - labels(answered).mean() < 0.2
     pooled = fit(topical_rows(3000, 0), method="platt", max_risk=0.2)
     law = pooled.score_rows([row for row in NEW if row["topic"] == "law"])
@@ -74,8 +74,10 @@ def test_all_values_hold_at_once_as_they_would_not_with_a_delta_each(monkeypatch
         log, guarantee = simulated(rng, values, reserved, RISK + 0.001)
         scores = rng.random(960)
         shared += guarantee(scores, np.zeros(960, dtype=bool)).is_certified
-        own = ((values == value) & reserved for value in "abcdefgh")
-        each += any(certify(scores[~reserved], scores[r], log.correct[r], RISK, DELTA) for r in own)
+        reserves = ((values == value) & reserved for value in "abcdefgh")
+        each += any(
+            certify(scores[~reserved], scores[r], log.correct[r], RISK, DELTA) for r in reserves
+        )
     assert shared <= binom.ppf(0.99, runs, DELTA) < each
 
 
@@ -92,7 +94,7 @@ def test_a_question_counts_once_for_each_model_that_answered_it():
     values, groups = np.tile(["a", "a", "b"], 100).astype(object), np.arange(300) // 3
     _, guarantee = simulated(np.random.default_rng(0), values, groups < 40, 0, groups)
     parts = guarantee(np.full(300, 0.9), np.zeros(300, dtype=bool)).by_value
-    assert [(own.reserved, own.one_row_per_group) for own in parts.values()] == [
+    assert [(part.reserved, part.one_row_per_group) for part in parts.values()] == [
         (40, True),
         (40, False),
     ]
@@ -105,7 +107,7 @@ def test_values_are_shrunk_as_far_as_they_are_alike():
         found = fit_adjustments(
             np.zeros(360), rng.random(360) < chance, values, sorted(set(values))
         )
-        return np.abs([own.shift for own in found.values()])
+        return np.abs([adjustment.shift for adjustment in found.values()])
 
     assert shifts(0.5).max() < 0.2
     assert shifts(np.repeat([0.1, 0.9], 180)).min() > 1

@@ -38,7 +38,7 @@ def test_it_beats_as_many_samples_for_every_row():
     thrifty = fit(train, cascade=2)
     cut = [row | {"samples": row["samples"][:2]} for row in train]
     even = fit(cut, cascade=2)
-    errors = [brier(confidences(own, NEW), labels(NEW)) for own in (thrifty, even)]
+    errors = [brier(confidences(fitted, NEW), labels(NEW)) for fitted in (thrifty, even)]
     assert errors[0] < 0.9 * errors[1]
 
 
@@ -75,7 +75,8 @@ def test_the_reserved_rows_certify_the_cascade_as_it_runs_and_shape_none_of_it(m
 
     def fitted(change):
         changed = [
-            row | change(row) if own else row for row, own in zip(rows, reserved, strict=True)
+            row | change(row) if is_reserved else row
+            for row, is_reserved in zip(rows, reserved, strict=True)
         ]
         return fit(changed, cascade=2, max_risk=0.25)
 
@@ -112,8 +113,8 @@ def test_the_commands_with_the_stack_and_a_column(tmp_path):
     assert (scored[0]["samples_used"], scored[0]["confidence"] <= 0.01) == (0, True)
     # Samples that it did not use have no say.
     cut = [
-        row | {"samples": row["samples"][: own["samples_used"]]}
-        for row, own in zip(rows, scored, strict=True)
+        row | {"samples": row["samples"][: result["samples_used"]]}
+        for row, result in zip(rows, scored, strict=True)
     ]
     assert list(confidences(knowwhen.load(folder), cut)) == [row["confidence"] for row in scored]
 

@@ -29,7 +29,7 @@ def test_a_stored_calibrator_gives_what_it_gave(name):
 
 
 def test_every_method_has_a_stored_calibrator():
-    stored = {json.loads(own.read_text())["method"] for own in STORED.glob("*/calibrator.json")}
+    stored = {json.loads(path.read_text())["method"] for path in STORED.glob("*/calibrator.json")}
     assert stored == METHODS.keys()
 
 

@@ -1,50 +1,54 @@
-"""Tell in plain words what a calibrator uses, how well it does and what it guarantees."""
+"""The summary of a fit: what a calibrator uses, how well it does and what it guarantees."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from knowwhen.calibrator.curve_summary import draw_curve
 from knowwhen.calibrator.groups import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
 from knowwhen.calibrator.manifest import (
     ByColumn,
     CascadeFigures,
-    Figures,
+    CurvePoint,
     Guarantee,
     HeldOut,
     Manifest,
 )
-from knowwhen.errors import count
+from knowwhen.errors import count, setting
 from knowwhen.evidence.signals import describe
 from knowwhen.methods.apricot.settings import FineTuned
 from knowwhen.methods.registry import METHODS
 from knowwhen.stats.risk_control import fewest_answers
+from knowwhen.terminal.tables import format_table
 from knowwhen.terminal.wrapping import wrap
 
 LONGEST_NAME = 20
+BAR_WIDTH = 50
+GAIN_WORTH_LABELS = 0.005  # In AUROC.
 
 
 def summarise_fit(manifest: Manifest) -> str:
-    held_out = manifest.held_out
-    paragraphs = [wrap(_inputs(manifest)), _table(held_out), wrap(_against_constant(held_out))]
-    guarantee = manifest.guarantee
+    return "\n\n".join(_paragraphs(manifest))
+
+
+def _paragraphs(manifest: Manifest) -> Iterator[str]:
+    held_out, guarantee, by = manifest.held_out, manifest.guarantee, manifest.by
+    yield from (wrap(_inputs(manifest)), _table(held_out), wrap(_against_constant(held_out)))
     if held_out.learning_curve:
-        paragraphs.append(draw_curve(held_out.learning_curve))
+        yield draw_curve(held_out.learning_curve)
     if manifest.cascade:
-        paragraphs.append(wrap(_cascade(manifest.cascade)))
-    if by := manifest.by:
-        paragraphs += [_table_by(by, guarantee), wrap(_other_values(by, manifest.rows, guarantee))]
-        paragraphs += [wrap(_certified_by(by.column, guarantee))] if guarantee else []
-    elif guarantee:
-        paragraphs.append(
-            wrap((_certified if guarantee.is_certified else _not_certified)(guarantee))
-        )
-    return "\n\n".join(paragraphs)
+        yield wrap(_cascade(manifest.cascade))
+    if by:
+        yield from (_table_by(by, guarantee), wrap(_other_values(by, manifest.rows, guarantee)))
+    if guarantee:
+        yield wrap(_certified_by(by.column, guarantee) if by else _certified(guarantee))
 
 
 def _inputs(manifest: Manifest) -> str:
     encoder = f"the encoder {manifest.encoder.name}" if manifest.encoder else "no encoder"
-    read = [*manifest.texts, *manifest.signals, *["samples"] * bool(manifest.cascade)]
-    read += [manifest.by.column] if manifest.by else []
+    read = [*manifest.texts, *manifest.signals]
+    if manifest.cascade:
+        read.append("samples")
+    if manifest.by:
+        read.append(manifest.by.column)
     is_stack = "quality" in METHODS[manifest.method].arguments
     article = "an" if manifest.method[0] in "aeiou" else "a"
     sentences = [
@@ -94,21 +98,30 @@ def _fine_tuning(tuned: FineTuned) -> Iterator[str]:
 def _table(held_out: HeldOut) -> str:
     rows = {"calibrator": held_out.calibrator, "constant": held_out.constant}
     rows |= {f"raw {name}": figures for name, figures in held_out.raw_signals.items()}
-    width = max(map(len, rows)) + 2
-
-    def line(name: str, *cells: str) -> str:
-        return f"  {name:<{width}}{cells[0]:<24}{cells[1]:<9}{cells[2]:<9}{cells[3]:>6}"
-
-    def cells(figures: Figures) -> tuple[str, ...]:
+    lines = [["Held out", "AUROC (95% interval)", "Brier", "ECE", "Rows"]]
+    for name, figures in rows.items():
         auroc = "-" if figures.auroc.value is None else str(figures.auroc)
-        return auroc, _value(figures.brier.value), _value(figures.ece.value), f"{figures.n:,}"
+        brier, ece = _figure(figures.brier.value), _figure(figures.ece.value)
+        lines.append([name, auroc, brier, ece, f"{figures.n:,}"])
+    return format_table(lines, right=[4])
 
-    return "\n".join(
-        [
-            line("Held out", "AUROC (95% interval)", "Brier", "ECE", "Rows"),
-            *(line(name, *cells(figures)) for name, figures in rows.items()),
-        ]
+
+def draw_curve(points: Sequence[CurvePoint]) -> str:
+    """Draw the learning curve as bars, and say whether more labels are likely to pay."""
+    if len(points) < 2:
+        return "There are too few rows to fit on half of them, and so no learning curve."
+    lines = [["Labels", "Brier", "AUROC", "0.5".ljust(BAR_WIDTH - 1) + "1"]]
+    for point in points:
+        bar = ("#" * round(max(point.auroc - 0.5, 0) * 2 * BAR_WIDTH)).ljust(BAR_WIDTH, ".")
+        lines.append([f"{point.rows:,}", _figure(point.brier), _figure(point.auroc), bar])
+    gain = points[-1].auroc - points[-2].auroc
+    outlook = (
+        "The next usually adds about as much, or a little less."
+        if min(gain, points[-1].auroc - 0.5) >= GAIN_WORTH_LABELS  # Below 0.5, a gain is luck.
+        else "Further signals are likely to buy more than further labels."
     )
+    advice = f"The last doubling of the labels changed the AUROC by {gain:+.3f}. {outlook}"
+    return f"{format_table(lines, right=[0])}\n\n{wrap(advice)}"
 
 
 def _against_constant(held_out: HeldOut) -> str:
@@ -150,38 +163,43 @@ def _table_by(by: ByColumn, guarantee: Guarantee | None) -> str:
     titles = ["Rows", "Right (95% interval)", "Confidence", "AUROC"]
     titles += ["Threshold", "Answered", "More rows"] if guarantee else []
     lines = [[by.column, *titles]]
-    for value, own in by.values.items():
-        right = "-" if own.accuracy.value is None else str(own.accuracy)
-        cells = [shown(value), f"{own.rows:,}", right, _value(own.confidence), _value(own.auroc)]
-        if guarantee and (part := guarantee.by_value[value]):
-            cells += [_value(part.threshold, "none"), f"{part.coverage:.0%}"]
-            cells += [f"{_two_digits(part.more_rows_needed):,}" if part.more_rows_needed else "-"]
+    for value, figures in by.values.items():
+        name = " ".join(shown(value).split())
+        right = "-" if figures.accuracy.value is None else str(figures.accuracy)
+        cells = [
+            name,
+            f"{figures.rows:,}",
+            right,
+            _figure(figures.confidence),
+            _figure(figures.auroc),
+        ]
+        if guarantee:
+            part = guarantee.by_value[value]
+            more_rows = f"{_rounded_up(part.more_rows_needed):,}" if part.more_rows_needed else "-"
+            cells += [_figure(part.threshold, "none"), f"{part.coverage:.0%}", more_rows]
         lines.append(cells)
     for cells in lines:
-        name = " ".join(cells[0].split())
-        cells[0] = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        f"  {name:<{widths[0]}}  {'  '.join(map(str.rjust, cells, widths[1:]))}"
-        for name, *cells in lines
-    )
+        if len(cells[0]) > LONGEST_NAME:
+            cells[0] = f"{cells[0][: LONGEST_NAME - 3]}..."
+    return format_table(lines, right=range(1, len(titles) + 1))
 
 
 def _other_values(by: ByColumn, rows: int, guarantee: Guarantee | None) -> str:
-    rare = rows - sum(own.rows for own in by.values.values())
-    why = f"have fewer than {FEWEST_ROWS_OF_A_VALUE} rows"
-    why = f"are not among the {MOST_VALUES} commonest" if len(by.values) == MOST_VALUES else why
-    return (
+    text = (
         f"Each of these is calibrated on its own. A row with any other {by.column!r} gets the "
         f"pooled confidence{', and is always abstained on' if guarantee else ''}."
-        + f" That goes for {count(rare, 'row')} here, whose values {why}."
-        * bool(rare)
     )
+    if rare := rows - sum(figures.rows for figures in by.values.values()):
+        why = f"have fewer than {FEWEST_ROWS_OF_A_VALUE} rows"
+        if len(by.values) == MOST_VALUES:
+            why = f"are not among the {MOST_VALUES} commonest"
+        text += f" That goes for {count(rare, 'row')} here, whose values {why}."
+    return text
 
 
 def _certified_by(column: str, guarantee: Guarantee) -> str:
     parts = guarantee.by_value
-    failed = sum(not own.is_certified for own in parts.values())
+    failed = sum(not part.is_certified for part in parts.values())
     if guarantee.is_certified:
         where = f"within each {column!r}, of the answers at or above its threshold"
         sentences = [_promise(guarantee, where, " for all of them at once")]
@@ -199,12 +217,14 @@ def _certified_by(column: str, guarantee: Guarantee) -> str:
         sentences.append(
             "'More rows' estimates how many more of a value it would take. Where it gives none, "
             "even the most confident answers are not seen to be right often enough. You can also "
-            "merge values, add signals, or raise --max-risk."
+            f"merge values, add signals, or raise {setting('max_risk')}."
         )
     return " ".join(sentences)
 
 
 def _certified(guarantee: Guarantee) -> str:
+    if not guarantee.is_certified:
+        return _not_certified(guarantee)
     where = f"of the answers with a confidence of at least {guarantee.threshold:.3f}"
     return _promise(guarantee, where)
 
@@ -231,18 +251,18 @@ def _not_certified(guarantee: Guarantee) -> str:
     ]
     if guarantee.more_rows_needed:
         parts.append(
-            f"It would take about {_two_digits(guarantee.more_rows_needed):,} more rows like "
-            "these, or a higher --max-risk."
+            f"It would take about {_rounded_up(guarantee.more_rows_needed):,} more rows like "
+            f"these, or a higher {setting('max_risk')}."
         )
     else:
         parts.append(
             "More rows help only if they make the calibrator sharper. Add signals such as "
-            "token_logprobs or samples, or set --max-risk well above that rate."
+            f"token_logprobs or samples, or set {setting('max_risk')} well above that rate."
         )
     return " ".join(parts)
 
 
-def _value(number: float | None, lacking: str = "-") -> str:
+def _figure(number: float | None, lacking: str = "-") -> str:
     return lacking if number is None else f"{number:.3f}"
 
 
@@ -250,6 +270,7 @@ def _percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-def _two_digits(number: int) -> int:
+def _rounded_up(number: int) -> int:
+    """Round an estimate up to two significant digits."""
     step: int = 10 ** max(len(str(number)) - 2, 0)
     return math.ceil(number / step) * step

@@ -20,43 +20,52 @@ MOST_CHARACTERS = 4000
 NUMBER = "0"  # Stands for every number.
 
 
-class Cut(BaseModel, frozen=True):
+class Quantile(BaseModel, frozen=True):
+    """A value, and how many rows lay strictly below and above it."""
+
     edge: float
     below: int
     above: int
 
 
-class Spread(BaseModel, frozen=True):
+class Distribution(BaseModel, frozen=True):
+    """How one figure was distributed over the training rows."""
+
     rows: int
-    cuts: tuple[Cut, ...]
+    cuts: tuple[Quantile, ...]
 
     @classmethod
     def of(cls, values: Floats) -> Self:
         edges = np.unique(np.quantile(values, QUANTILES, method="lower")) if len(values) else ()
-        cuts = (Cut(edge=e, below=(values < e).sum(), above=(values > e).sum()) for e in edges)
+        cuts = (
+            Quantile(edge=edge, below=(values < edge).sum(), above=(values > edge).sum())
+            for edge in edges
+        )
         return cls(rows=len(values), cuts=tuple(cuts))
 
 
 class Traffic(BaseModel, frozen=True):
-    confidence: Spread
-    length: Spread  # Of questions, in words.
-    novelty: Spread  # The share of a question's words that are not among the known ones.
+    """A profile of the training rows. It holds counts and hashes, and none of their text."""
+
+    confidence: Distribution
+    length: Distribution  # Of questions, in words.
+    novelty: Distribution  # The share of a question's words that are not among the known ones.
     common_words: dict[int, int]  # By hash: how many questions have each.
     known_words: tuple[int, ...]
     questions: tuple[int, ...]  # Hashes of all that had a say in the weights.
 
     @classmethod
     def of(cls, questions: Sequence[str], confidence: Floats, seen: Set[int]) -> Self:
-        """Take one row of each group. Confidences are held out, or else NaN."""
+        """Profile one row of each group. Confidences are held out, or else NaN."""
         read = [read_question(question) for question in questions]
-        uses = Counter(word for _, own in read for word in own)
+        uses = Counter(word for _, vocabulary in read for word in vocabulary)
         known = {w: n for w, n in uses.most_common(MOST_KNOWN_WORDS) if n >= FEWEST_USES}
         # A new question does not make its own words known, so neither may these.
         from_others = {word for word, number in known.items() if number > FEWEST_USES}
         return cls(
-            confidence=Spread.of(confidence[~np.isnan(confidence)]),
-            length=Spread.of(np.array([length for length, _ in read], dtype=np.float64)),
-            novelty=Spread.of(np.array([novelty(own, from_others) for _, own in read])),
+            confidence=Distribution.of(confidence[~np.isnan(confidence)]),
+            length=Distribution.of(np.array([length for length, _ in read], dtype=np.float64)),
+            novelty=Distribution.of(np.array([novelty(asked, from_others) for _, asked in read])),
             common_words=dict(list(known.items())[:COMMON_WORDS]),
             known_words=tuple(sorted(known)),
             questions=tuple(sorted(seen)),
@@ -70,10 +79,11 @@ def question_hashes(records: Sequence[Record], groups: Ints) -> list[set[int]]:
     """
     alone = [_hash(record.question) for record in records]
     spans = Counter(asked for asked, _ in set(zip(alone, groups.tolist(), strict=True)))
-    return [
-        {_hash(record.question, *record.context, *record.choices), *[asked] * (spans[asked] == 1)}
-        for record, asked in zip(records, alone, strict=True)
-    ]
+    hashes = [{_hash(record.question, *record.context, *record.choices)} for record in records]
+    for row_hashes, asked in zip(hashes, alone, strict=True):
+        if spans[asked] == 1:
+            row_hashes.add(asked)
+    return hashes
 
 
 def _hash(*texts: str) -> int:
@@ -87,5 +97,9 @@ def read_question(question: str) -> tuple[int, dict[int, str]]:
     return len(found), {zlib.crc32(word.encode()): word for word in plain}
 
 
-def novelty(own: Mapping[int, str], known: set[int]) -> float:
-    return sum(word not in known for word in own) / max(len(own), 1)
+def novelty(asked: Mapping[int, str], known: Set[int]) -> float:
+    """Return the share of a question's distinct words that are not known."""
+    return sum(word not in known for word in asked) / max(len(asked), 1)
+
+
+Spread = Distribution  # TEMPORARY

@@ -1,4 +1,4 @@
-"""Notice what is amiss in rows as they are scored, and say each thing once at the end."""
+"""Warnings about rows that differ from those that a calibrator was fitted on."""
 
 import json
 import math
@@ -22,6 +22,7 @@ SETTINGS_NOT_COMPARED = frozenset({"model", "seed", "thinking_tokens"})
 
 
 def settings_seen(records: Iterable[Record]) -> dict[str, list[Any]]:
+    """Collect the values of each setting of `generate` that the rows name."""
     seen: dict[str, list[Any]] = {}
     for record in records:
         for name, value in record.generation_settings.items():
@@ -31,7 +32,7 @@ def settings_seen(records: Iterable[Record]) -> dict[str, list[Any]]:
 
 
 def unknown_value(manifest: Manifest, record: Record) -> str | None:
-    """Say what becomes of a row whose value of `--by` has no calibration of its own."""
+    """Say what becomes of a row whose value of `by` has no calibration of its own."""
     if not manifest.by or (value := value_of(record, manifest.by.column)) in manifest.by.values:
         return None
     column = manifest.by.column
@@ -44,6 +45,7 @@ def unknown_value(manifest: Manifest, record: Record) -> str | None:
 
 
 def warn_of_doubt(manifest: Manifest, in_doubt: int, rows: int) -> None:
+    """Warn that a cascade ran out of samples, if it did."""
     if in_doubt and manifest.cascade:
         fate = "are scored from what they have"
         if manifest.guarantee:
@@ -56,6 +58,8 @@ def warn_of_doubt(manifest: Manifest, in_doubt: int, rows: int) -> None:
 
 
 class Watch:
+    """Notices what is amiss in rows as they are scored, and warns of each thing once."""
+
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
         self._rows = self._certain = 0
@@ -76,7 +80,7 @@ class Watch:
                 manifest.models and record.model and record.model not in manifest.models
             ),
             "there is no 'answer' field. Such rows are scored as empty answers.": (
-                "answer" not in record.row
+                not record.has_answer
             ),
             "the 'confidence' or 'decision' that is already there is replaced. To keep a column "
             "of your own, rename it; the model's own confidence goes in 'stated_confidence'.": (
