@@ -52,7 +52,7 @@ def measure(name, log, rows, args):
             lambda some, way=way: added(way, some),
             lambda some, way=way: added(way, some) / added("All samples", some),
         )
-        print_row(name, way, f"{used:.2f}", *(bootstrap(own, log.groups) for own in figures))
+        print_row(name, way, f"{used:.2f}", *(bootstrap(figure, log.groups) for figure in figures))
 
 
 def main() -> None:

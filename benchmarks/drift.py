@@ -66,7 +66,7 @@ def main() -> None:
 
 
 def delay_of(delays: tuple) -> str:
-    found = [own for own in delays if 0 < own < np.inf]
+    found = [delay for delay in delays if 0 < delay < np.inf]
     spread = f"{statistics.median(found):.0f}, at most {max(found)}" if found else "-"
     return spread + f" (found in {len(found)} runs)" * (len(found) < len(delays))
 

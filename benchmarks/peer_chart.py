@@ -33,9 +33,9 @@ def draw(results: list[Result], path: Path) -> None:
     dots: dict[int, tuple[Summary, str]] = {}
     for title, tools in contests(results):
         labels.append(title)
-        for tool, own in tools.items():
+        for tool, runs in tools.items():
             colour = next(COLOURS[name] for name in COLOURS if tool.startswith(name))
-            dots[len(labels)] = summarise(own), colour
+            dots[len(labels)] = summarise(runs), colour
             labels.append(tool)
 
     figure = Figure(figsize=(12, 0.8 + 0.25 * len(labels)), layout="constrained")

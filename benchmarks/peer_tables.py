@@ -134,8 +134,8 @@ def print_comparison(results: list[Result]) -> None:
         "Installed",
     )
     for title, tools in contests(results):
-        for tool, own in tools.items():
-            summary = summarise(own)
+        for tool, runs in tools.items():
+            summary = summarise(runs)
             print_row(
                 title,
                 tool,
@@ -146,7 +146,7 @@ def print_comparison(results: list[Result]) -> None:
                 f"{summary.extra_calls:.2g}",
                 rounded(summary.rows_a_second),
                 # On a part of a track, the peak may come from earlier logs or from shortcuts.
-                f"{summary.megabytes:,.0f} MB" if title == own[0].log.track else "-",
+                f"{summary.megabytes:,.0f} MB" if title == runs[0].log.track else "-",
                 f"{summary.installed_megabytes:,.0f} MB",
             )
     print_leads(results)
@@ -161,7 +161,7 @@ def print_leads(results: list[Result]) -> None:
         print_header("Track", *titles, "Speed against UQLM's cosine")
     for title, tools in shared:
         ours = tools.pop(OURS)
-        peers = {tool: summarise(own) for tool, own in tools.items()}
+        peers = {tool: summarise(runs) for tool, runs in tools.items()}
         sharpest = max(peers, key=lambda tool: peers[tool].auroc)
         closest = min(peers, key=lambda tool: peers[tool].brier)
         speed = "-"
@@ -195,9 +195,9 @@ def print_logs(results: list[Result]) -> None:
         print(f"{tool}:\n")
         titles = ["AUROC", "ECE", "Brier", "Constant's Brier", "Best raw signal's AUROC"]
         print_header("Track", "Log", *titles, *([] if tool == OURS else ["Settings"]))
-        own = [result for result in results if result.tool == tool]
-        for track in dict.fromkeys(result.log.track for result in own):
-            print_track([result for result in own if result.log.track == track])
+        runs = [result for result in results if result.tool == tool]
+        for track in dict.fromkeys(result.log.track for result in runs):
+            print_track([result for result in runs if result.log.track == track])
         print()
 
 

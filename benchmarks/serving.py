@@ -87,7 +87,7 @@ async def added_by_the_proxy(folder: Path, rows: list) -> list[float]:
 
     async def median(port: int) -> float:
         chats = ({"model": "m", "messages": [{"role": "user", "content": q}]} for q in answers)
-        timed = [own async for own in posts(port, "/v1/chat/completions", chats)]
+        timed = [seconds async for seconds in posts(port, "/v1/chat/completions", chats)]
         assert all(reply for reply, _ in timed)
         return 1000 * statistics.median(seconds for _, seconds in timed)
 
@@ -135,7 +135,7 @@ def main() -> None:
         print_header(
             "Scoring one row", "1.5 times that, plus 5 ms", "The proxy adds", "With `--log`"
         )
-        print_row(*(f"{own:.1f} ms" for own in (one, 1.5 * one + 5, *added)))
+        print_row(*(f"{milliseconds:.1f} ms" for milliseconds in (one, 1.5 * one + 5, *added)))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ def main() -> None:
 
     def findings(chance: np.ndarray, **columns: np.ndarray) -> list:
         columns["correct"] = rng.random(ROWS) < chance
-        rows = [row | {name: own[n] for name, own in columns.items()} for n, row in enumerate(real)]
+        rows = [
+            row | {name: cells[n] for name, cells in columns.items()} for n, row in enumerate(real)
+        ]
         return knowwhen.analyse(rows, encoder=None).findings
 
     def noise() -> bool:
@@ -36,9 +38,9 @@ def main() -> None:
         columns = {
             name: rng.choice(list("abcdefghij"[:size]), ROWS) for name, size in sizes.items()
         }
-        inside = np.all([own == "a" for own in columns.values()], axis=0)
+        inside = np.all([cells == "a" for cells in columns.values()], axis=0)
         found = findings(np.where(inside, PLANTED_ACCURACY, ACCURACY), **columns)
-        phrases = [condition.phrase for own in found[:1] for condition in own.conditions]
+        phrases = [condition.phrase for finding in found[:1] for condition in finding.conditions]
         return phrases == [f"{name} is “a”" for name in sizes]
 
     print_header("Labels", "Counted", "Runs", "Share", "95% interval")

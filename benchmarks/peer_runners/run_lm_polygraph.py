@@ -94,7 +94,7 @@ def entailment_scorer(name: str) -> Scorer:
 
     def shortcut(rows: list[Row]) -> Columns:
         texts = ([row["answer"], *row["samples"]] for row in rows)
-        logits = in_batches(name, (pair for own in texts for pair in product(own, own)))
+        logits = in_batches(name, (pair for answers in texts for pair in product(answers, answers)))
 
         def model(pairs: list[Pair]) -> SimpleNamespace:
             return SimpleNamespace(logits=torch.from_numpy(logits(pairs)))

@@ -46,7 +46,7 @@ def stated(rows: list[Row]) -> Columns:
 
 def exact_match(rows: list[Row]) -> Columns:
     answers, samples = answers_and_samples(rows)
-    tidy_samples = [[tidied(sample) for sample in own] for own in samples]
+    tidy_samples = [[tidied(sample) for sample in drawn] for drawn in samples]
     return {"exact_match": MatchScorer().evaluate(list(map(tidied, answers)), tidy_samples)}
 
 
@@ -89,10 +89,10 @@ def sentence_cosine(rows: list[Row]) -> Columns:
     # As it stands, it would embed the passages again for every sentence of every answer.
     texts = (text for sentences in claims + sources for text in sentences)
     scorer.cosine_scorer = with_embeddings_of(texts, {})
-    matches = scorer.evaluate(claims, [[own] for own in sources]).to_dict()["cosine_sim"]
+    matches = scorer.evaluate(claims, [[source] for source in sources]).to_dict()["cosine_sim"]
     return {
-        "mean_cosine_sim": [np.mean(own) if own else np.nan for own in matches],
-        "min_cosine_sim": [min(own, default=np.nan) for own in matches],
+        "mean_cosine_sim": [np.mean(cosines) if cosines else np.nan for cosines in matches],
+        "min_cosine_sim": [min(cosines, default=np.nan) for cosines in matches],
     }
 
 
@@ -116,7 +116,7 @@ def entailment(model: str, rows: list[Row]) -> Columns:
     answers, samples = answers_and_samples(rows)
     pairwise = ConsistencyScorer(nli=nli).evaluate(answers, samples, available_nli_scores={})
     negentropy = np.empty(len(rows))
-    counts = np.array([len(own) for own in samples])
+    counts = np.array([len(drawn) for drawn in samples])
     for count in np.unique(counts):  # It takes the number of samples from the first row.
         alike = np.flatnonzero(counts == count)
         result = SemanticEntropy(nli=nli, use_best=False).score(
