@@ -62,21 +62,21 @@ def choice(content, finish="stop", tokens=None, **message):
 
 def reply(*choices, **usage):
     usage = {"prompt_tokens": 10, "completion_tokens": 2, **usage}
-    numbered = [own and {"index": index} | own for index, own in enumerate(choices)]
+    numbered = [entry and {"index": index} | entry for index, entry in enumerate(choices)]
     return {"model": "fake", "choices": numbered, "usage": usage}
 
 
 def chunks_of(body):
     """Split a reply as a server would stream it."""
     chunks, head = [], {"object": "chat.completion.chunk", "model": "fake"}
-    for index, own in enumerate(body["choices"]):
-        message, tokens = own["message"], (own["logprobs"] or {}).get("content", [])
+    for index, entry in enumerate(body["choices"]):
+        message, tokens = entry["message"], (entry["logprobs"] or {}).get("content", [])
         words = re.findall(r"\s*\S+", message["content"] or "")
         first = {name: value for name, value in message.items() if name != "content"}
         parts = [{"delta": first}, *({"delta": {"content": word}} for word in words)]
         for part, token in zip(parts[1:], tokens, strict=False):
             part["logprobs"] = {"content": [token]}
-        parts.append({"delta": {}, "finish_reason": own["finish_reason"]})
+        parts.append({"delta": {}, "finish_reason": entry["finish_reason"]})
         chunks += [head | {"choices": [part | {"index": index}]} for part in parts]
     return [*chunks, head | {"choices": [], "usage": body["usage"]}]
 

@@ -182,7 +182,7 @@ def test_a_dry_run_counts_what_a_real_one_then_takes(fake, out):
     ("settings", "message"),
     [
         ({"shots": 2}, "go together"),
-        ({"shots": 30, "examples": SOLVED}, "Row 1: --shots is 30, but The data has only 29"),
+        ({"shots": 30, "examples": SOLVED}, "Row 1: `shots` is 30, but The data has only 29"),
         ({"shots": 1, "examples": questions(3)}, "no solved example"),
         ({"shots": 1, "examples": SOLVED, "template": "{question}"}, r"no \{examples\}"),
         ({"template": "{context}"}, r"has no \{question\}"),
@@ -190,10 +190,10 @@ def test_a_dry_run_counts_what_a_real_one_then_takes(fake, out):
         ({"template": "{question} {topic}"}, "Row 1: there is no 'topic'"),
         ({"template": "missing.txt"}, "neither a file nor a text"),
         ({"confidence": "words"}, "percent, scale"),
-        ({"samples": 2, "sample_temperature": 0}, "--sample-temperature is 0"),
-        ({"max_tokens": 0}, "--max-tokens is 0"),
-        ({"stop": [""]}, "--stop is empty"),
-        ({"limit": 0}, "--limit is 0"),
+        ({"samples": 2, "sample_temperature": 0}, "`sample_temperature` is 0"),
+        ({"max_tokens": 0}, "`max_tokens` is 0"),
+        ({"stop": [""]}, "`stop` is empty"),
+        ({"limit": 0}, "`limit` is 0"),
     ],
 )
 def test_bad_settings_are_refused_before_any_call(fake, out, settings, message):

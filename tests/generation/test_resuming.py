@@ -11,6 +11,7 @@ from fake_endpoint import FakeEndpoint, choice, error, reply
 from helpers import command, questions, read_jsonl, run, warned, write_jsonl
 
 from knowwhen import Endpoint, InputError, generate
+from knowwhen.errors import naming_flags
 
 EVERY_SIGNAL = {"confidence": "percent", "samples": 2}
 
@@ -74,7 +75,8 @@ def test_a_journal_cut_anywhere_asks_only_for_what_it_lost(fake, out, journal):
     content = journal.read_bytes()
     for length in [0, *range(content.index(b"\n") + 1, len(content), 97)]:
         journal.write_bytes(content[:length])
-        kept = sum(b'"reply"' in line for line in content[:length].split(b"\n")[:-1])
+        # A line that lacks only its line break is whole.
+        kept = sum(b'"reply"' in line for line in content[: length + 1].split(b"\n")[:-1])
         resumed = generate(questions(2), out, model=fake.model(), **EVERY_SIGNAL)
         assert (resumed.calls, resumed.rows) == (6 - kept, whole.rows)
 
@@ -114,14 +116,14 @@ def test_questions_may_be_reordered_added_repeated_and_edited(fake, out):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"name": "other"}, '--model was "fake" and is now "other"'),
-        ({"chat": False}, "--no-chat was not given"),
-        ({"params": {"top_p": 0.5}}, "--param was not given and is now"),
-        ({"temperature": 0.5}, "--temperature was 0.0 and is now 0.5"),
-        ({"margins": True}, "--margins was not given"),
-        ({"cot": True}, "--cot was not given"),
-        ({"template": "{question}!"}, "--template had other content"),
-        ({"system": "Be brief."}, "--system was not given"),
+        ({"name": "other"}, '`model` was "fake" and is now "other"'),
+        ({"chat": False}, "`chat=False` was not given"),
+        ({"params": {"top_p": 0.5}}, "`params` was not given and is now"),
+        ({"temperature": 0.5}, "`temperature` was 0.0 and is now 0.5"),
+        ({"margins": True}, "`margins` was not given"),
+        ({"cot": True}, "`cot` was not given"),
+        ({"template": "{question}!"}, "`template` had other content"),
+        ({"system": "Be brief."}, "`system` was not given"),
     ],
 )
 def test_other_settings_are_refused_by_name(fake, out, journal, change, named):
@@ -133,6 +135,17 @@ def test_other_settings_are_refused_by_name(fake, out, journal, change, named):
     with pytest.raises(InputError, match=named):
         generate(questions(3), out, model=model, **settings)
     assert (out.read_bytes(), journal.read_bytes()) == before
+
+
+def test_a_command_names_changed_settings_by_their_flags(fake, out):
+    generate(questions(1), out, model=fake.model())
+    model = fake.model(chat=False, params={"top_p": 0.5})
+    with naming_flags(), pytest.raises(InputError) as refused:
+        generate(questions(1), out, model=model, max_tokens=9)
+    assert (
+        '--no-chat was not given; --param was not given and is now {"top_p": 0.5}; --max-tokens '
+        "was 50 and is now 9."
+    ) in str(refused.value)
 
 
 def test_a_signal_that_is_added_later_costs_only_its_own_calls(fake, out):

@@ -2,6 +2,7 @@ import pytest
 from helpers import questions
 
 from knowwhen import Endpoint, InputError, LocalModel, generate
+from knowwhen.models.remote.api_errors import PARAMETER_PATTERNS
 from knowwhen.models.specs import address_of, as_model
 
 URL = "http://127.0.0.1:8000/v1"
@@ -35,10 +36,10 @@ def test_an_address_loses_its_secrets_and_a_pasted_route():
     [
         ({"base_url": "localhost:8000"}, "not a web address"),
         ({"base_url": "http://127.0.0.1:port/v1"}, "not a web address"),
-        ({"concurrency": 0}, "--concurrency is 0"),
-        ({"rate_limit": float("nan")}, "--rate-limit is nan"),
-        ({"timeout": float("inf")}, "--timeout is inf"),
-        ({"thinking_tokens": -1}, "--thinking-tokens is -1"),
+        ({"concurrency": 0}, "`concurrency` is 0"),
+        ({"rate_limit": float("nan")}, "`rate_limit` is nan"),
+        ({"timeout": float("inf")}, "`timeout` is inf"),
+        ({"thinking_tokens": -1}, "`thinking_tokens` is -1"),
         ({"params": {"temperature": 1}}, "one that knowwhen sets"),
         ({"params": {"extra": {"api_key": "x"}}}, "looks like a secret"),
         ({"params": {"tags": {1, 2}}}, "JSON cannot hold"),
@@ -57,3 +58,9 @@ def test_a_missing_or_garbled_key_is_named_before_any_call(fake, out, monkeypatc
     with pytest.raises(InputError, match="Copy the key again"):
         generate(questions(1), out, model=fake.model())
     assert fake.asked == []
+
+
+@pytest.mark.parametrize("name", PARAMETER_PATTERNS)
+def test_a_parameter_that_the_back_end_sends_cannot_be_given_too(name):
+    with pytest.raises(InputError, match=f"{name} is one that knowwhen sets"):
+        Endpoint("any", params={name: 1})

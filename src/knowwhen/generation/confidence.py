@@ -71,11 +71,27 @@ LISTS_THE_SCALE = 3
 
 
 def parse_confidence(reply: str, *, answer: str = "", scale: bool = False) -> float | None:
-    """Return the confidence, 0 to 1, that a model's reply states, or None if it states none.
+    """Read the confidence that a model's reply states.
+
+    It understands percentages, probabilities, scores such as "8/10", ranges, and the seven
+    words from "very low" to "very high". Any thinking in tags is passed over.
 
     Args:
-        answer: The answer that it was asked about, so that a repeat of it is not taken for one.
-        scale: It was asked for a word of the seven-step scale, so a bare "5" is not 5%.
+        reply: What the model said when it was asked how sure it is.
+        answer: The answer that it was asked about, so that a repeat of that is not taken for a
+            confidence.
+        scale: It was asked for one of the seven words, so a bare "5" is not 5%.
+
+    Returns:
+        The confidence, from 0 to 1, or None if the reply states none.
+
+    Example:
+        >>> knowwhen.parse_confidence("I am about 85% sure.")
+        0.85
+        >>> knowwhen.parse_confidence("Confidence: High", scale=True)
+        0.7
+        >>> knowwhen.parse_confidence("It was in 1985.") is None
+        True
     """
     text = _tidy(split_thinking(reply)[1])
     small_scale = SMALL_SCALE.search(text)
@@ -93,6 +109,7 @@ def parse_confidence(reply: str, *, answer: str = "", scale: bool = False) -> fl
 
 
 def _tidy(reply: str) -> str:
+    """Return a reply in lower case, without markup, and with plain spaces and dashes."""
     text = unicodedata.normalize("NFKC", reply[:LONGEST_REPLY]).lower().replace("\\n", "\n")
     text = re.sub(r"\b(very|somewhat)[-_]", r"\1 ", text)
     text = text.replace("<", " (") if re.search(r"<[\d.]+>", text) else text
@@ -131,6 +148,7 @@ def _candidates(text: str, answer: str, scale: bool) -> Iterator[re.Match[str]]:
 
 
 def _repeats(match: re.Match[str], answer: str) -> bool:
+    """Tell whether a value is only the answer, said again."""
     return match[0].strip("([-• ") == answer
 
 
@@ -143,11 +161,12 @@ def _is_explicit(match: re.Match[str]) -> bool:
 
 
 def _stands_free(match: re.Match[str]) -> bool:
-    """In "confidence: 2 sources agree", the number counts something else."""
+    """Tell whether a named number ends its phrase, unlike that in "confidence: 2 sources"."""
     return match.re is NAMED and bool(re.match(f"(?m){_ENDS}", match.string[match.end() :]))
 
 
 def _value(match: re.Match[str], top: int | None) -> float | None:
+    """Return a matched amount from 0 to 1. `top` ends the scale, if the reply gave one."""
     parts = match.groupdict()
     low = float(parts["number"].replace(",", "."))
     # "90% - 2 sources agree" is no range.

@@ -1,16 +1,18 @@
 """Solved examples to show before a question, drawn afresh for each."""
 
-from knowwhen.errors import InputError, count
+from knowwhen.errors import InputError, count, setting
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.storage.fingerprints import draw, fingerprint
 from knowwhen.text.choices import chosen_option, referenced_option
 from knowwhen.text.words import words
 
-Solved = tuple[Record, str]
+SolvedExample = tuple[Record, str]
 
 
-class Examples:
+class ExamplePool:
+    """The solved rows of a file of examples."""
+
     def __init__(self, source: Source) -> None:
         self._name = source_name(source)
         records = read_records(source, columns=["question"], unread=SCORE_FIELDS | SIGNAL_FIELDS)
@@ -23,11 +25,11 @@ class Examples:
         shown = [(r.question, r.context, r.choices, r.reasoning, a) for r, a in self._solved]
         self.fingerprint = fingerprint(shown)
 
-    def draw(self, shots: int, record: Record, seed: int) -> list[Solved]:
+    def draw(self, shots: int, record: Record, seed: int) -> list[SolvedExample]:
         """Return distinct examples, none of which gives this question's answer away."""
         question, total = fingerprint(record.question.strip(), record.context), len(self._solved)
         moved: dict[int, int] = {}  # A shuffle that stops early and stores only its swaps.
-        drawn: list[Solved] = []
+        drawn: list[SolvedExample] = []
         for place in range(total):
             other = place + draw(total - place, seed, question, place)
             example = self._solved[moved.get(other, other)]
@@ -37,7 +39,7 @@ class Examples:
             if len(drawn) == shots:
                 return drawn
         raise InputError(
-            f"{record.place}: --shots is {shots}, but {self._name} has only "
+            f"{record.place}: {setting('shots')} is {shots}, but {self._name} has only "
             f"{count(len(drawn), 'example')} unrelated to this question. Give fewer shots or more "
             "examples."
         )
@@ -59,11 +61,10 @@ def _solution(record: Record) -> str:
 
 
 def _gives_away(example: Record, record: Record) -> bool:
-    """The same question does, and so may a later turn about the same passage."""
+    """Tell whether an example is the same question, or another turn about the same passage."""
     if example.context and record.context:
         shorter, longer = sorted((" ".join(r.context) for r in (example, record)), key=len)
         if longer.startswith(shorter) and longer != shorter:
             return True
-    return (words(example.question) or example.question) == (
-        words(record.question) or record.question
-    )
+    first, second = (words(r.question) or r.question for r in (example, record))
+    return first == second

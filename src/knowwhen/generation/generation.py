@@ -2,27 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from knowwhen.errors import InputError, check_range, warn
+from knowwhen.errors import InputError, check_range, setting, warn
 from knowwhen.generation import (
     DEFAULT_MAX_TOKENS,
     DEFAULT_MAX_TOKENS_WITH_REASONING,
     DEFAULT_SAMPLE_TEMPERATURE,
 )
-from knowwhen.generation.examples import Examples
-from knowwhen.generation.ledger import tasks_for
+from knowwhen.generation.examples import ExamplePool
+from knowwhen.generation.ledger import Ledger, PromptedRow, tasks_for
 from knowwhen.generation.prompt_files import best_question
 from knowwhen.generation.prompts import examples_text, question_prompt
-from knowwhen.generation.protocol import Protocol
-from knowwhen.generation.rows import OF_THE_ANSWER, answered_rows
+from knowwhen.generation.protocol import AnswerProtocol
+from knowwhen.generation.remarks import Remarks
+from knowwhen.generation.rows import OF_THE_ANSWER, describe_rows, rows_of
 from knowwhen.generation.runs import Job, Run, carry_out, check_output
 from knowwhen.generation.templates import Template
 from knowwhen.models.specs import Endpoint, Model, altered, as_model, settings_of
 from knowwhen.records.fields import parse_text
-from knowwhen.records.record import LABEL_FIELDS, Record
+from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
 from knowwhen.storage.files import StrPath, check_distinct, is_file
 
@@ -56,23 +56,48 @@ def generate(
     Each call goes into a journal beside `output`, so calling again asks only for what is missing.
 
     Args:
+        data: The questions: a file, a table, or a list of dicts. Each row needs a `question`,
+            and may have `context` and `choices`. Its other fields are kept.
+        output: The file to write. Its extension gives the format.
         model: An `Endpoint`, a `LocalModel`, or a name alone.
-        shots: How many of the solved `examples` to show, drawn afresh for each question.
+        shots: How many of the `examples` to show, drawn afresh for each question.
+        examples: Solved questions, with `references` or an `answer` that is right.
         cot: Ask for reasoning first, and store it apart from the answer.
         template: Your own prompt, as a text or a file, with places such as `{question}`.
-        prompts: A file from `prompts select` or `prompts tune`, in place of a `template`.
+        prompts: A file from `select_prompts` or `tune_prompts`, in place of a `template`.
         relation: Whose prompt to take, if that file has several.
+        system: A system prompt for every call.
         margins: Also keep how far the answer's tokens led their runners-up. It takes no call.
         p_true: Also ask whether the answer is right, and keep the probability of a yes.
         confidence: Also ask how sure the model is, as a "percent" or on a "scale" of words.
-        samples: How many further answers to draw at `sample_temperature`.
+        samples: How many further answers to draw.
+        sample_temperature: The temperature of those further answers.
+        temperature: The temperature of the answer itself.
+        max_tokens: The longest reply, not counting a model's thinking. By default 50, or 512
+            with `cot`.
         stop: Texts that end an answer. By default, the start of another question or answer.
+        seed: The seed for drawing examples and samples.
         limit: Take only this many of the first questions.
         dry_run: Ask nothing. The result's summary shows a prompt and counts the calls.
+
+    Returns:
+        The answered rows, the rows that failed, and what the calls cost.
+
+    Raises:
+        InputError: A row or a setting cannot be used, the model cannot be reached or loaded, or
+            the journal holds a run with other settings.
+
+    Example:
+        >>> questions = [{"question": "What is the capital of France?"}]
+        >>> run = knowwhen.generate(questions, "answers.jsonl", model="gpt-4.1-mini")
+        >>> run.rows[0]["answer"], run.calls
+        ('Paris', 1)
+        >>> knowwhen.generate(questions, "answers.jsonl", model="gpt-4.1-mini").calls
+        0
     """
     model, output = as_model(model), Path(output)
     default_tokens = DEFAULT_MAX_TOKENS_WITH_REASONING if cot else DEFAULT_MAX_TOKENS
-    protocol = Protocol(
+    protocol = AnswerProtocol(
         cot=cot,
         confidence=confidence,
         samples=samples,
@@ -90,57 +115,73 @@ def generate(
     check_distinct((Path(path) for path in given if is_file(path)), [output])
     if prompts is not None:
         if template is not None:
-            raise InputError("--prompts brings its own template. Leave out --template.")
+            raise InputError(
+                f"{setting('prompts')} brings its own template. Leave out {setting('template')}."
+            )
         best = best_question(prompts, relation)
         template, model = best.as_question(), altered(model, best.prefix, best.randomised)
     elif relation is not None:
-        raise InputError("--relation does nothing without --prompts. Add that.")
-    own = None
+        raise InputError(
+            f"{setting('relation')} does nothing without {setting('prompts')}. Add that."
+        )
+    custom = None
     if template is not None:
-        own = Template(template, needs="question", barred=LABEL_FIELDS | OF_THE_ANSWER)
-    pool = _examples(shots, examples, own)
+        custom = Template(template, needs="question", barred=LABEL_FIELDS | OF_THE_ANSWER)
+    pool = _examples(shots, examples, custom)
     unread = (OF_THE_ANSWER | LABEL_FIELDS) - {"answer"}
     records = list(islice(read_records(data, columns=["question"], unread=unread), limit))
-    _warn_of_losses(records, own)
+    _warn_of_losses(records, custom)
 
     def prompt(record: Record) -> str:
         drawn = pool.draw(shots, record, seed) if pool else []
-        if own is None:
+        if custom is None:
             return question_prompt(record, drawn, cot=cot)
         parts = {"question": record.question, "examples": examples_text(drawn, cot=cot)}
-        return own.fill(record, parts)
+        return custom.fill(record, parts)
 
     settings = {
         **settings_of(model),
         **protocol.settings(),
-        "template": own and own.fingerprint,
+        "template": custom and custom.fingerprint,
         "shots": shots,
         "examples": pool and pool.fingerprint,
     }
+
+    def finish(
+        tasks: Sequence[PromptedRow], ledger: Ledger, remarks: Remarks
+    ) -> tuple[list[Row], list[str]]:
+        rows = rows_of(protocol, settings, tasks, ledger, remarks)
+        return rows, describe_rows(rows, model.name, protocol)
+
     job = Job(
         activity="Asking",
         settings=settings,
         tasks=tasks_for((record, prompt(record)) for record in records),
         plan=protocol.plan,
-        finish=partial(answered_rows, protocol, settings),
+        finish=finish,
         more_calls_if=_more_calls_if(protocol, model),
     )
     return carry_out(job, model, output, dry_run=dry_run)
 
 
-def _examples(shots: int, source: Source | None, template: Template | None) -> Examples | None:
-    check_range("--shots", shots, 0, math.inf)
+def _examples(shots: int, source: Source | None, template: Template | None) -> ExamplePool | None:
+    """Return the examples to draw from, once the settings are seen to agree."""
+    check_range(setting("shots"), shots, 0, math.inf)
     if bool(shots) != (source is not None):
         raise InputError(
-            "--shots and --examples go together. Give how many examples to show, and a file of "
-            "solved questions to draw them from."
+            f"{setting('shots')} and {setting('examples')} go together. Give how many examples to "
+            "show, and a file of solved questions to draw them from."
         )
     if shots and template and "examples" not in template.places:
-        raise InputError("--template has no {examples} for --shots. Add it where they should go.")
-    return None if source is None else Examples(source)
+        raise InputError(
+            f"{setting('template')} has no {{examples}} for {setting('shots')}. Add it where they "
+            "should go."
+        )
+    return None if source is None else ExamplePool(source)
 
 
 def _warn_of_losses(records: Sequence[Record], template: Template | None) -> None:
+    """Warn of earlier answers that are replaced, and of fields that the template leaves out."""
     if answered := next((record for record in records if record.answer), None):
         warn(
             f"{answered.place}: there is an 'answer' already. It moves to 'earlier_answer', and "
@@ -149,13 +190,15 @@ def _warn_of_losses(records: Sequence[Record], template: Template | None) -> Non
     for name in ("context", "choices"):
         having = next((record for record in records if getattr(record, name)), None)
         if having and template and name not in template.places:
-            warn(f"{having.place}: the model will not see {name!r}, as --template lacks it.")
+            option = setting("template")
+            warn(f"{having.place}: the model will not see {name!r}, as {option} lacks it.")
 
 
-def _more_calls_if(protocol: Protocol, model: Model) -> str:
-    cases = {
-        "the endpoint gives one sample a call": protocol.samples > 1
-        and isinstance(model, Endpoint),
-        "reasoning ends without a final answer": protocol.cot,
-    }
-    return ", or if ".join(case for case, applies in cases.items() if applies)
+def _more_calls_if(protocol: AnswerProtocol, model: Model) -> str:
+    """Say when a run would take more calls than a dry run counts."""
+    cases = []
+    if protocol.samples > 1 and isinstance(model, Endpoint):
+        cases.append("the endpoint gives one sample a call")
+    if protocol.cot:
+        cases.append("reasoning ends without a final answer")
+    return ", or if ".join(cases)

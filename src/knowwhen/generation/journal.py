@@ -1,55 +1,55 @@
 """The file that holds every finished call of a run: its settings, then one line for each event."""
 
 import json
-import os
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from knowwhen.errors import InputError, count, flag_name, warn
+from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.models.interface import Reply
+from knowwhen.models.specs import no_chat_setting
+from knowwhen.storage import journal
 from knowwhen.storage.files import write_whole
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "knowwhen_journal"
 SYNC_SECONDS = 1.0
-FLAGS = {"chat": "--no-chat", "params": "--param"}
 # Signals that take calls of their own, which a later run can add.
 MAY_CHANGE = frozenset({"confidence", "samples", "p_true"})
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    row: str
+    """A finished call. Its fields, and those of its reply, are the journal's format."""
+
+    row: str  # The key of the row that it was made for.
     purpose: str
     reply: Reply
-    room: int | None = None  # The tokens given for thinking. None: it was not known to think.
+    room: int | None = None  # The token budget for thinking. None: it was not known to think.
 
 
 @dataclass(frozen=True, slots=True)
-class _Failed:
+class _RowFailed:
     failed_row: str
 
 
 @dataclass(frozen=True, slots=True)
-class _Written:
+class _OutputWritten:
     wrote_output: bool
 
 
-Event = Call | _Failed | _Written
-EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
+RunEvent = Call | _RowFailed | _OutputWritten
+EVENTS: TypeAdapter[RunEvent] = TypeAdapter(RunEvent)
 
 
-class Journal:
-    """Reads what earlier runs left. It changes nothing on disk until it is `writing`."""
+class RunJournal:
+    """The calls of this run and of earlier ones. Nothing on disk changes until one is added."""
 
     def __init__(self, path: Path, settings: Mapping[str, Any], address: str) -> None:
         self.path = path
@@ -57,113 +57,87 @@ class Journal:
         self.failed_rows: set[str] = set()
         self.wrote_output = False
         self._settings, self._address = json.loads(json.dumps(settings)), address
-        self._whole_bytes = 0  # Up to the end of the last whole line.
-        self._file: BinaryIO | None = None
-        self._open = False
+        self._file = journal.Journal(path, sync_seconds=SYNC_SECONDS)
+        self._has_header = self._is_open = False
         self._lock = threading.Lock()
-        self._synced = 0.0
 
     def read(self) -> None:
-        if not self.path.exists():
+        """Take in what earlier runs left, and refuse calls that were made with other settings."""
+        if (header := self._read_header()) is None:
             return
-        with self.path.open("rb") as stream:
-            first = stream.readline()
-            if not first.strip():
-                return
-            header, self._whole_bytes, damaged = self._header(first), len(first), 0
-            for line in stream:
-                if line.endswith(b"\n"):  # A kill can cut the last line short.
-                    self._whole_bytes += len(line)
-                    try:
-                        self._note(EVENTS.validate_json(line))
-                    except ValidationError:
-                        damaged += 1
-        if damaged:
+        contents = self._file.read(EVENTS.validate_json, skip=1)
+        for event in contents.entries:
+            self._note(event)
+        if damaged := len(contents.damaged_lines):
             warn(f"{self.path} has {count(damaged, 'damaged line')}. What was lost is asked again.")
+        self._has_header = True
         if self.calls:
             self._compare(header)
         elif header["settings"] != self._settings:  # Nothing was paid for, so start afresh.
-            self._whole_bytes, self.failed_rows = 0, set()
+            self._has_header, self.failed_rows = False, set()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"Another run is writing {self.path}. Let it finish, or choose another output."
-            ) from None
+        """Read the journal, and keep other runs out of it while events are added."""
+        self._file.lock(
+            self.path.with_name(f".{self.path.name}.lock"),
+            f"Another run is writing {self.path}. Let it finish, or choose another output.",
+        )
         try:
             self.read()
-            self._open = True
+            self._is_open = True
             yield
         finally:
             with self._lock:
-                self._open = False
-                if self._file:
-                    # On a full disk this fails as the last write did, which has been raised.
-                    with suppress(OSError), self._file:
-                        os.fsync(self._file.fileno())
-            with suppress(OSError):  # Windows keeps an open file, and removes it on release.
-                Path(lock.lock_file).unlink()
-            lock.release()
-
-    def add_call(self, call: Call) -> None:
-        self._add(call)
+                self._is_open = False
+                self._file.unlock()
 
     def add_failure(self, row: str) -> None:
         if row not in self.failed_rows:
-            self._add(_Failed(row))
+            self.add(_RowFailed(row))
 
     def add_output(self) -> None:
+        """Note that the output file is this run's, so that a partial result may replace it."""
         if not self.wrote_output:
-            self._add(_Written(wrote_output=True))
+            self.add(_OutputWritten(wrote_output=True))
 
-    def _add(self, event: Event) -> None:
+    def add(self, event: RunEvent) -> None:
+        """Append an event. Any thread may call this."""
         line = EVENTS.dump_json(event, exclude_defaults=True) + b"\n"
         with self._lock:
-            if not self._open:  # A call that outlasted an interrupted run.
+            if not self._is_open:  # A call that outlasted an interrupted run.
                 return
-            try:
-                self._append(line)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, str(self.path)) from None
+            if not self._has_header:
+                header = {FORMAT_KEY: FORMAT_VERSION, "settings": self._settings}
+                write_whole(self.path, f"{json.dumps(header | {'at': self._address})}\n".encode())
+                self._has_header = True
+            self._file.remove_torn_line()
+            self._file.append(line)
             self._note(event)
 
-    def _append(self, line: bytes) -> None:
-        self._file = self._file or self._start_file()
-        self._file.write(line)
-        self._file.flush()
-        if time.monotonic() - self._synced > SYNC_SECONDS:
-            os.fsync(self._file.fileno())
-            self._synced = time.monotonic()
-
-    def _start_file(self) -> BinaryIO:
-        if self._whole_bytes:
-            os.truncate(self.path, self._whole_bytes)
-        else:
-            header = {FORMAT_KEY: FORMAT_VERSION, "settings": self._settings, "at": self._address}
-            write_whole(self.path, f"{json.dumps(header)}\n".encode())
-        return self.path.open("ab")
-
-    def _note(self, event: Event) -> None:
+    def _note(self, event: RunEvent) -> None:
         if isinstance(event, Call):
             self.calls[event.row].append(event)
-        elif isinstance(event, _Failed):
+        elif isinstance(event, _RowFailed):
             self.failed_rows.add(event.failed_row)
         else:
             self.wrote_output = True
 
-    def _header(self, line: bytes) -> dict[str, Any]:
+    def _read_header(self) -> dict[str, Any] | None:
+        """Return the first line's content, or None if the journal has not been started."""
+        if not self.path.exists():
+            return None
+        with self.path.open("rb") as stream:
+            line = stream.readline()
+        if not line.strip():
+            return None
         try:
             header: dict[str, Any] = json.loads(line)
             is_newer = header[FORMAT_KEY] > FORMAT_VERSION
-            is_whole = is_newer or (isinstance(header["settings"], dict) and "at" in header)
+            is_valid = is_newer or (isinstance(header["settings"], dict) and "at" in header)
         except (ValueError, KeyError, TypeError):
-            is_whole = False
-        if not is_whole:
+            is_valid = False
+        if not is_valid:
             raise InputError(
                 f"{self.path}, row 1: this is not the start of a journal. Move the file away, or "
                 "choose another output."
@@ -173,12 +147,14 @@ class Journal:
         return header
 
     def _compare(self, header: Mapping[str, Any]) -> None:
+        """Refuse settings that differ from the header's, and warn of another address."""
         before, now = header["settings"], self._settings
-        fixed = (name for name in now | before if name not in MAY_CHANGE)
-        if changed := [name for name in fixed if before.get(name) != now.get(name)]:
-            differences = "; ".join(
-                _difference(name, before.get(name), now.get(name)) for name in changed
-            )
+        differences = "; ".join(
+            _difference(name, before.get(name), now.get(name))
+            for name in now | before
+            if name not in MAY_CHANGE and before.get(name) != now.get(name)
+        )
+        if differences:
             raise InputError(
                 f"{self.path} holds a run with other settings: {differences}. Resume with the same "
                 "settings, choose another output, or delete the journal to start again."
@@ -191,12 +167,18 @@ class Journal:
 
 
 def _difference(name: str, before: object, now: object) -> str:
-    flag = FLAGS.get(name, flag_name(name))
+    """Say how a setting has changed since the journal was started."""
     if name == "local":
         return "it used a local model" if before else "it used an endpoint"
+    if name == "chat":
+        return f"{no_chat_setting()} was {'not given' if before else 'given'}"
+    option = setting(name, flag="--param" if name == "params" else None)
     if isinstance(before, bool) or isinstance(now, bool):
-        return f"{flag} was {'given' if before is (name != 'chat') else 'not given'}"
+        return f"{option} was {'given' if before is True else 'not given'}"
     if name in ("template", "examples", "system") and before and now:
-        return f"{flag} had other content"
-    shown = ["not given" if value is None else json.dumps(value) for value in (before, now)]
-    return f"{flag} was {shown[0]} and is now {shown[1]}"
+        return f"{option} had other content"
+    old, new = ("not given" if value is None else json.dumps(value) for value in (before, now))
+    return f"{option} was {old} and is now {new}"
+
+
+from knowwhen.generation.journal import RunJournal as Journal  # noqa  # FORWARD

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from knowwhen.generation.journal import Call, Journal
+from knowwhen.generation.journal import Call, RunJournal
 from knowwhen.models import DEFAULT_THINKING_TOKENS
 from knowwhen.models.interface import Completion, Reply, Request
 from knowwhen.records.record import Record
@@ -12,59 +12,68 @@ from knowwhen.storage.fingerprints import draw, fingerprint
 
 SEEDS = 2**31 - 2**16  # Every server takes these, and can add a copy's number to them.
 
+# The usable completions that a row has so far, by the purpose of their call.
 Heard = Mapping[str, Sequence[Completion]]
 # Given a row's completions so far, yields each purpose that it has a use for, with its request.
-Plan = Callable[[Record, str, Heard], Iterator[tuple[str, Request]]]
+CallPlan = Callable[[Record, str, Heard], Iterator[tuple[str, Request]]]
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class PromptedRow:
+    """A record, with the prompt that it is asked by."""
+
     record: Record
     prompt: str
-    key: str
+    key: str  # Its name in the journal.
 
 
 @dataclass(frozen=True, slots=True)
-class Due:
+class PendingCall:
     """A call to be made."""
 
-    task: Task
+    task: PromptedRow
     purpose: str
     request: Request
-    room: int | None
+    thinking_tokens: int | None  # None: the model is not known to think.
 
 
-def tasks_for(prompted: Iterable[tuple[Record, str]]) -> list[Task]:
+def tasks_for(prompted: Iterable[tuple[Record, str]]) -> list[PromptedRow]:
     """Key rows by their prompts, so that a file may grow or be reordered between runs."""
     seen: Counter[str] = Counter()
     tasks = []
     for record, prompt in prompted:
         name = fingerprint(prompt)
-        tasks.append(Task(record, prompt, f"{name}-{seen[name]}"))
+        tasks.append(PromptedRow(record, prompt, f"{name}-{seen[name]}"))
         seen[name] += 1
     return tasks
 
 
 class Ledger:
-    """Also learns whether the model thinks, since it then needs room and no stop sequences."""
+    """The state of each row in a run, worked out from the journal and the plan.
 
-    def __init__(self, journal: Journal, plan: Plan, thinking_tokens: int | None) -> None:
+    It also learns whether the model thinks. One that does gets `budget` more tokens for each
+    call, and no stop sequences.
+    """
+
+    def __init__(self, journal: RunJournal, plan: CallPlan, budget: int | None) -> None:
         self._journal, self._plan = journal, plan
-        self.room = DEFAULT_THINKING_TOKENS if thinking_tokens is None else thinking_tokens
-        self.thinks = self._thinks_unmarked = bool(thinking_tokens)
+        self.thinking_tokens = DEFAULT_THINKING_TOKENS if budget is None else budget
+        self.thinks = self._thinks_unmarked = bool(budget)
         for calls in journal.calls.values():
             for call in calls:
                 self.learn_from(call.reply)
 
     def learn_from(self, reply: Reply) -> None:
+        """Note any sign in a reply that the model thinks."""
         for completion in reply.completions:
             self.thinks |= completion.thought != "none"
             self._thinks_unmarked |= completion.thought == "unopened"
 
-    def calls(self, task: Task) -> Sequence[Call]:
+    def calls(self, task: PromptedRow) -> Sequence[Call]:
         return self._journal.calls.get(task.key, ())
 
-    def heard(self, task: Task) -> Heard:
+    def heard(self, task: PromptedRow) -> Heard:
+        """Return a row's usable completions, by the purpose of their call."""
         heard: dict[str, list[Completion]] = {}
         for call in self.calls(task):
             if usable := self.usable(call):
@@ -72,13 +81,12 @@ class Ledger:
         return heard
 
     def usable(self, call: Call) -> list[Completion]:
-        return [
-            each
-            for each in call.reply.completions
-            if not self._cut_off(each, call.room is not None)
-        ]
+        """Return a call's completions, less those that thinking cut off."""
+        had_budget = call.room is not None
+        return [each for each in call.reply.completions if not self._cut_off(each, had_budget)]
 
-    def next_call(self, task: Task) -> Due | None:
+    def next_call(self, task: PromptedRow) -> PendingCall | None:
+        """Return the first call that a row still lacks, or None if the row is finished."""
         heard = self.heard(task)
         for purpose, request in self._plan(task.record, task.prompt, heard):
             if (missing := request.n - len(heard.get(purpose, ()))) <= 0:
@@ -87,12 +95,15 @@ class Ledger:
             turn = sum(call.purpose == purpose for call in self.calls(task))
             seed = draw(SEEDS, request.seed, task.key, purpose, turn)
             request = replace(request, n=missing, seed=seed)
-            if self.thinks:
-                request = replace(request, max_tokens=request.max_tokens + self.room, stop=())
-            return Due(task, purpose, request, self.room if self.thinks else None)
+            if not self.thinks:
+                return PendingCall(task, purpose, request, None)
+            request = replace(
+                request, max_tokens=request.max_tokens + self.thinking_tokens, stop=()
+            )
+            return PendingCall(task, purpose, request, self.thinking_tokens)
         return None
 
-    def _cut_off(self, completion: Completion, had_room: bool) -> bool:
+    def _cut_off(self, completion: Completion, had_budget: bool) -> bool:
         """Tell whether thinking took the place of the answer, or of its end."""
         if completion.is_withheld:
             return False
@@ -100,5 +111,9 @@ class Ledger:
         if completion.thought == "none":
             return ran_out and self._thinks_unmarked
         if completion.text.strip():
-            return ran_out and not had_room
-        return ran_out or not had_room  # Without room, a stop sequence may have ended the thinking.
+            return ran_out and not had_budget
+        # Without a budget, a stop sequence may have ended the thinking.
+        return ran_out or not had_budget
+
+
+from knowwhen.generation.ledger import PromptedRow as Task  # noqa  # FORWARD

@@ -23,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from knowwhen.errors import InputError, look_up, warn
+from knowwhen.errors import InputError, look_up, setting, warn
 from knowwhen.models.specs import Control
 from knowwhen.records.fields import is_blank, parse_text, parse_texts, unpack
 from knowwhen.records.formats.extensions import suffix_of
@@ -43,7 +43,12 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Labels = Annotated[dict[str, Texts], BeforeValidator(lambda cell: unpack(cell, "{"))]
 
 
-class Prompt(BaseModel):
+class RelationPrompt(BaseModel):
+    """A template for one relation, with whatever was learned for it.
+
+    Its fields are the columns of a prompts file.
+    """
+
     model_config = ConfigDict(frozen=True)
 
     relation: Text = EVERY_RELATION
@@ -101,6 +106,7 @@ class Prompt(BaseModel):
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any], place: str = "--template") -> Self:
+        """Read a prompt from a row of a file. `place` names that row in messages."""
         given = {
             str(name).strip().lower(): cell for name, cell in row.items() if not is_blank(cell)
         }
@@ -119,28 +125,34 @@ class Prompt(BaseModel):
         return {"relation": self.relation, **row, "format_version": FORMAT_VERSION}
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
         return self.model_copy(update=changes)
 
     @property
     def is_question(self) -> bool:
+        """Whether a generator answers it, as it has no [Y] to fill."""
         return OBJECT not in self.template
 
     @property
     def is_readable(self) -> bool:
+        """Whether it is all words, with no trigger token or tuned vector."""
         return FREE not in self.template
 
     @property
     def shown(self) -> str:
+        """The template as people see it, with its trigger tokens filled in."""
         fillers = iter(self.triggers)
         text = re.sub(re.escape(FREE), lambda _: next(fillers, "[vector]"), self.template)
         return f"[prefix] {text}" if self.prefix else text
 
     @property
     def randomised(self) -> Control | None:
+        """The control model that it was learned on, if any."""
         return Control(self.control, self.seed) if self.control else None
 
     @property
     def tuned_name(self) -> str:
+        """A hash of its vectors or its prefix, or "" if it has neither."""
         tuned = self.vectors or self.prefix
         return hashlib.sha256(tuned).hexdigest() if tuned else ""
 
@@ -153,7 +165,7 @@ class Prompt(BaseModel):
         return f"Fill in the blank, with the missing words alone.\n{blanked}\nAnswer:"
 
 
-Prompts = dict[str, list[Prompt]]
+Prompts = dict[str, list[RelationPrompt]]
 
 
 @lru_cache(4)
@@ -161,25 +173,31 @@ def count_vectors(stored: bytes | None) -> int:
     return len(safetensors.numpy.load(stored)["vectors"]) if stored else 0
 
 
-def searched_on(prompts: Iterable[Prompt]) -> list[str]:
+def searched_on(prompts: Iterable[RelationPrompt]) -> list[str]:
     """Return the hashes of all the facts that went into any of the prompts."""
-    return list(dict.fromkeys(name for own in prompts for name in own.fitted_on.split()))
+    return list(dict.fromkeys(name for prompt in prompts for name in prompt.fitted_on.split()))
 
 
-def warn_of_other_model(prompts: Iterable[Prompt], name: str, control: Control | None) -> None:
-    """Vectors fit every model of their width, and mean nothing to any but their own."""
-    for own in prompts:
-        is_same = Path(own.model).name == Path(name).name and own.randomised == control
-        if own.model and (own.vectors or own.prefix) and not is_same:
-            drawn = f" with random {own.control}" if own.control else ""
+def warn_of_other_model(
+    prompts: Iterable[RelationPrompt], name: str, control: Control | None
+) -> None:
+    """Warn if a prompt was tuned on another model.
+
+    Its vectors would fit any model of their width, and mean nothing to it.
+    """
+    for prompt in prompts:
+        is_same = Path(prompt.model).name == Path(name).name and prompt.randomised == control
+        if prompt.model and (prompt.vectors or prompt.prefix) and not is_same:
+            drawn = f" with random {prompt.control}" if prompt.control else ""
             warn(
-                f"{own.place}: this prompt was tuned on {own.model}{drawn}, and works only with "
-                "that model. If this is another, tune again."
+                f"{prompt.place}: this prompt was tuned on {prompt.model}{drawn}, and works only "
+                "with that model. If this is another, tune again."
             )
             return
 
 
 def _problem(error: Mapping[str, Any]) -> str:
+    """Put one of Pydantic's errors into a sentence."""
     cause = str(error["msg"]).removeprefix("Value error, ")
     if not error["loc"]:
         return cause
@@ -198,7 +216,7 @@ Related = TypeVar("Related", bound=_OfARelation)
 
 
 def by_relation(items: Iterable[Related]) -> dict[str, list[Related]]:
-    """Group prompts or facts."""
+    """Group prompts or facts by their relation."""
     grouped = defaultdict(list)
     for item in items:
         grouped[item.relation].append(item)
@@ -207,14 +225,16 @@ def by_relation(items: Iterable[Related]) -> dict[str, list[Related]]:
 
 def read_prompts(files: Sequence[Source], sources: Sequence[str] = ()) -> Prompts:
     """Return each relation's prompts, or only those whose `source` is among `sources`."""
-    prompts, sources = [], [sources] if isinstance(sources, str) else sources
+    sources = [sources] if isinstance(sources, str) else sources
+    prompts = []
     for data in files:
-        if not (found := [Prompt.from_row(row, place) for place, row in _rows(data)]):
+        if not (found := [RelationPrompt.from_row(row, place) for place, row in _rows(data)]):
             raise InputError(f"{source_name(data)} has no rows. Give at least one template.")
         prompts += found
     for name in sources:
-        look_up("--source", name, {own.source: own for own in prompts if own.source})
-    grouped = by_relation(own for own in prompts if not sources or own.source in sources)
+        known = {prompt.source: prompt for prompt in prompts if prompt.source}
+        look_up(setting("sources", flag="--source"), name, known)
+    grouped = by_relation(prompt for prompt in prompts if not sources or prompt.source in sources)
     for relation, every in by_relation(prompts).items():
         if kept := grouped.get(relation):  # The row that lists the facts may be of another source.
             kept[0] = kept[0].but(fitted_on=" ".join(searched_on(every)))
@@ -222,6 +242,7 @@ def read_prompts(files: Sequence[Source], sources: Sequence[str] = ()) -> Prompt
 
 
 def _rows(data: Source) -> Iterable[tuple[str, Row]]:
+    """Yield a file's rows with their places. A text file has a template on each line."""
     if isinstance(data, str | os.PathLike) and suffix_of(Path(data)) == ".txt":
         lines = enumerate(read_lines(Path(data)), start=1)
         return (
@@ -232,16 +253,19 @@ def _rows(data: Source) -> Iterable[tuple[str, Row]]:
     return placed_rows(data)
 
 
-def best_question(data: Source, relation: str | None) -> Prompt:
+def best_question(data: Source, relation: str | None) -> RelationPrompt:
     """Return the prompt that `generate` is to use."""
     prompts = read_prompts([data])
     if relation is None and len(prompts) > 1:
         raise InputError(
             f"{source_name(data)} has prompts for {len(prompts)} relations. Name one with "
-            f"--relation, such as {next(iter(prompts))}."
+            f"{setting('relation')}, such as {next(iter(prompts))}."
         )
-    own = look_up("relation", relation or next(iter(prompts)), prompts)
-    best = max(own, key=lambda prompt: prompt.weight or 0)
+    candidates = look_up("relation", relation or next(iter(prompts)), prompts)
+    best = max(candidates, key=lambda prompt: prompt.weight or 0)
     if not best.is_readable:
         raise InputError(f"{best.place}: this prompt is for a masked model. Use it with `probe`.")
     return best
+
+
+from knowwhen.generation.prompt_files import RelationPrompt as Prompt  # noqa  # FORWARD

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 
 from knowwhen.errors import InputError
 from knowwhen.generation.confidence import SCALE
-from knowwhen.generation.examples import Solved
+from knowwhen.generation.examples import SolvedExample
 from knowwhen.records.record import Record, Row
 from knowwhen.text.choices import chosen_option
 
@@ -27,7 +27,8 @@ IS_IT_RIGHT = "Is the proposed answer right? Reply with nothing but Yes or No."
 SPEAKERS = {"user": "Q: ", "assistant": "A: "}
 
 
-def question_prompt(record: Record, examples: Sequence[Solved], *, cot: bool) -> str:
+def question_prompt(record: Record, examples: Sequence[SolvedExample], *, cot: bool) -> str:
+    """Write the default prompt: any examples, an instruction, and the question."""
     instruction = ""
     if cot:
         wanted = "the right option's letter" if record.choices else "a short final answer"
@@ -51,8 +52,10 @@ def prompted_fields(prompt: str) -> Row | None:
     _, mark, context = before.rpartition("\n\nContext: ")
     question, lettered, options = asked.rpartition("\nA. ")
     choices = [] if last == BE_BRIEF or not lettered else listed_choices(f"A. {options}")
-    fields = {"context": context * (bool(mark) and not is_after_an_example), "choices": choices}
-    return {"question": question if choices else asked} | {n: v for n, v in fields.items() if v}
+    fields: Row = {"question": question if choices else asked}
+    if mark and context and not is_after_an_example:
+        fields["context"] = context
+    return fields | {"choices": choices} if choices else fields
 
 
 def listed_choices(text: str) -> list[str]:
@@ -73,10 +76,12 @@ def final_answer_prompt(record: Record, steps: str) -> str:
 
 
 def confidence_prompt(record: Record, steps: str, answer: str, style: str) -> str:
+    """Ask how sure the model is of its answer, in one of the styles of request."""
     return f"{_solved(record, steps, answer)}\n\n{CONFIDENCE_REQUESTS[style]}\nConfidence:"
 
 
 def p_true_prompt(record: Record, steps: str, answer: str) -> str:
+    """Ask whether an answer is right, for a reply of yes or no."""
     if record.choices and (option := chosen_option(answer, record.choices)) is not None:
         answer = record.choices[option]  # A letter alone says little to judge.
     reasoning = f"\nReasoning: {steps}" if steps else ""
@@ -90,10 +95,13 @@ def posed(record: Record, instruction: str = "") -> str:
 
 
 def question_text(record: Record) -> str:
+    """Write a question, with its options below it."""
     return "\n".join(filter(None, (record.question.strip(), choices_text(record))))
 
 
-def examples_text(examples: Sequence[Solved], *, cot: bool) -> str:
+def examples_text(examples: Sequence[SolvedExample], *, cot: bool) -> str:
+    """Write solved examples, with their reasoning if that is wanted and can be trusted."""
+
     def steps(example: Record) -> str:
         # Ungraded reasoning may lead to another answer than the reference that is shown.
         is_ungraded = example.correct is None and example.answer and example.references
@@ -114,6 +122,7 @@ def context_text(record: Record) -> str:
 
 
 def choices_text(record: Record) -> str:
+    """Write a question's options, one lettered line for each."""
     if len(record.choices) > len(ascii_uppercase):
         raise InputError(
             f"{record.place}: there are {len(record.choices)} choices, and letters for only 26. "

@@ -3,9 +3,9 @@
 import re
 from pathlib import PurePath
 
-from knowwhen.errors import warn
+from knowwhen.errors import setting, warn
 from knowwhen.generation.journal import Call
-from knowwhen.generation.ledger import Due, Ledger
+from knowwhen.generation.ledger import Ledger, PendingCall
 from knowwhen.models.interface import Completion
 
 NO_LOGPROBS = "logprobs"
@@ -19,6 +19,8 @@ AFTER_REJECTION = {
 
 
 class Remarks:
+    """The warnings about one model. Each topic is warned of once."""
+
     def __init__(self, model: str) -> None:
         self._model = model
         self._said: set[str] = set()
@@ -28,7 +30,8 @@ class Remarks:
             self._said.add(topic)
             warn(message)
 
-    def on_call(self, due: Due, call: Call, ledger: Ledger) -> None:
+    def on_call(self, due: PendingCall, call: Call, ledger: Ledger) -> None:
+        """Warn of whatever a finished call shows about the model or its endpoint."""
         reply, place = call.reply, due.task.record.place
         for name in AFTER_REJECTION.keys() & reply.rejected:
             self.say(name, f"The endpoint rejects {name!r}. {AFTER_REJECTION[name]}")
@@ -37,22 +40,23 @@ class Remarks:
         usable = ledger.usable(call)
         if due.request.logprobs and any(map(_lacks_logprobs, usable)):
             self.lacks_logprobs(place)
-        elif due.request.rivals and any(map(_lacks_rivals, usable)):
+        elif due.request.top_logprobs and any(map(_lacks_top_logprobs, usable)):
             self.say(
-                "rivals",
+                "top_logprobs",
                 f"{place}: the endpoint gives no top log-probabilities. Rows go without margins, "
                 "and P(True) comes from the written word alone.",
             )
-        if ledger.thinks and due.room is None:
+        if ledger.thinks and due.thinking_tokens is None:
             self.say(
                 "thinks",
-                f"{self._model} thinks before it answers, so each call now gets {ledger.room:,} "
-                "more tokens for that. --thinking-tokens sets how many.",
+                f"{self._model} thinks before it answers, so each call now gets "
+                f"{ledger.thinking_tokens:,} more tokens for that. {setting('thinking_tokens')} "
+                "sets how many.",
             )
         if reply.served_model and not _alike(self._model, reply.served_model):
             self.say(
                 "served",
-                f"The endpoint answers as {reply.served_model!r}, though --model is "
+                f"The endpoint answers as {reply.served_model!r}, though {setting('model')} is "
                 f"{self._model!r}. Make sure that this is the model you meant.",
             )
 
@@ -69,11 +73,11 @@ def _lacks_logprobs(completion: Completion) -> bool:
     return bool(is_answer) and all(token.logprob is None for token in completion.tokens)
 
 
-def _lacks_rivals(completion: Completion) -> bool:
-    return bool(completion.tokens) and not any(token.rivals for token in completion.tokens)
+def _lacks_top_logprobs(completion: Completion) -> bool:
+    return bool(completion.tokens) and not any(token.alternatives for token in completion.tokens)
 
 
 def _alike(asked: str, served: str) -> bool:
-    """Servers add a date, a tag or a folder to a name, and gateways a provider."""
+    """Tell whether two names are of one model, but for a date, tag, folder or provider."""
     first, second = (re.sub(r"\W|_", "", PurePath(name).name.lower()) for name in (asked, served))
     return first in second or second in first

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from knowwhen.errors import count, warn
+from knowwhen.errors import count, setting, warn
 from knowwhen.generation.answers import Answer
 from knowwhen.generation.confidence import parse_confidence
-from knowwhen.generation.ledger import Ledger, Task
+from knowwhen.generation.ledger import Ledger, PromptedRow
 from knowwhen.generation.prompts import CONFIDENCE_REQUESTS
-from knowwhen.generation.protocol import ANSWER, SAMPLES, Protocol
+from knowwhen.generation.protocol import ANSWER, SAMPLES, AnswerProtocol
 from knowwhen.generation.remarks import Remarks
-from knowwhen.generation.rivals import MARGINS, P_TRUE, margins, p_true
+from knowwhen.generation.token_signals import MARGINS, P_TRUE, margins, p_true
 from knowwhen.models.interface import Completion
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
 
@@ -26,24 +26,14 @@ SIGNIFICANT_DIGITS = 5
 MANY_TRUNCATED = 0.1
 
 
-def answered_rows(
-    protocol: Protocol,
-    settings: Mapping[str, Any],
-    tasks: Sequence[Task],
-    ledger: Ledger,
-    remarks: Remarks,
-) -> tuple[list[Row], list[str]]:
-    rows = rows_of(protocol, settings, tasks, ledger, remarks)
-    return rows, _sentences(rows, settings["model"], protocol)
-
-
 def rows_of(
-    protocol: Protocol,
+    protocol: AnswerProtocol,
     settings: Mapping[str, Any],
-    tasks: Sequence[Task],
+    tasks: Sequence[PromptedRow],
     ledger: Ledger,
     remarks: Remarks,
 ) -> list[Row]:
+    """Return the row of each finished task, and remark on missing log-probabilities."""
     rows = [_row(protocol, settings, task, ledger) for task in tasks]
     # No real model is certain of every token of every answer.
     are_placeholders = not any(any(row.get("token_logprobs", ())) for row in rows)
@@ -58,11 +48,14 @@ def rows_of(
 def _drop_likelihoods(row: Row) -> None:
     row.pop("token_logprobs", None)
     row.pop("answer_probability", None)
-    if others := {name: own for name, own in row.pop("signals", {}).items() if name not in MARGINS}:
+    signals = row.pop("signals", {})
+    if others := {name: value for name, value in signals.items() if name not in MARGINS}:
         row["signals"] = others
 
 
-def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Ledger) -> Row:
+def _row(
+    protocol: AnswerProtocol, settings: Mapping[str, Any], task: PromptedRow, ledger: Ledger
+) -> Row:
     record, heard = task.record, ledger.heard(task)
     completion, answer = heard[ANSWER][0], protocol.answers(record, heard, ANSWER)[0]
     row = {name: cell for name, cell in record.row.items() if name not in OF_THE_ANSWER}
@@ -72,7 +65,8 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
     reply = protocol.confidence_reply(heard, answer)
     if protocol.confidence and reply is not None:
         stated = parse_confidence(reply, answer=answer.text, scale=protocol.confidence == "scale")
-        row |= {} if stated is None else {"stated_confidence": stated}
+        if stated is not None:
+            row["stated_confidence"] = stated
         row["confidence_request"] = CONFIDENCE_REQUESTS[protocol.confidence]
         row["confidence_reply"] = reply
     if (verdict := protocol.verdict(heard, answer)) and (share := p_true(verdict)) is not None:
@@ -85,6 +79,7 @@ def _row(protocol: Protocol, settings: Mapping[str, Any], task: Task, ledger: Le
 
 
 def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
+    """Return the fields that a row gets from its answer's completion."""
     row: Row = {"answer": answer.text, "model": model}
     if completion.is_withheld:
         row["answer_status"] = completion.ending
@@ -100,8 +95,10 @@ def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
     return row
 
 
-def _as_carried_out(settings: Mapping[str, Any], task: Task, ledger: Ledger) -> dict[str, Any]:
-    """A setting that the endpoint rejected did not hold, and is recorded as null."""
+def _as_carried_out(
+    settings: Mapping[str, Any], task: PromptedRow, ledger: Ledger
+) -> dict[str, Any]:
+    """Return the settings as they really held. One that the endpoint rejected is null."""
     actual, rejected = dict(settings), set()
     for call in ledger.calls(task):
         for name in {"temperature", "max_tokens", "stop", "logprobs"} & set(call.reply.rejected):
@@ -111,17 +108,22 @@ def _as_carried_out(settings: Mapping[str, Any], task: Task, ledger: Ledger) -> 
             elif name == "max_tokens":
                 actual[name] = None
     served = ledger.calls(task)[0].reply.served_model
-    room = max(call.room or 0 for call in ledger.calls(task)) or None
-    found = {"thinking_tokens": room, "served_model": served or None, "rejected": sorted(rejected)}
+    budget = max(call.room or 0 for call in ledger.calls(task)) or None
+    found = {
+        "thinking_tokens": budget,
+        "served_model": served or None,
+        "rejected": sorted(rejected),
+    }
     return actual | found
 
 
 def _rounded(number: float) -> float:
-    """Keep significant digits, so that near-certainty does not become a placeholder's zero."""
+    """Round to significant digits, so that near-certainty does not become a placeholder's 0."""
     return float(f"{number:.{SIGNIFICANT_DIGITS}g}")
 
 
-def _sentences(rows: Sequence[Row], model: str, protocol: Protocol) -> list[str]:
+def describe_rows(rows: Sequence[Row], model: str, protocol: AnswerProtocol) -> list[str]:
+    """Return the sentences of a run's summary, and warn if many answers were cut off."""
     sentences = [f"{model} answered {count(len(rows), 'question')}."]
     statuses = Counter(row["answer_status"] for row in rows if "answer_status" in row)
     if statuses:
@@ -130,8 +132,8 @@ def _sentences(rows: Sequence[Row], model: str, protocol: Protocol) -> list[str]
     if statuses["truncated"] > MANY_TRUNCATED * len(rows):
         warn(
             f"{statuses['truncated']:,} of {count(len(rows), 'answer')} ran out of tokens. If they "
-            "should be longer, raise --max-tokens and choose another output. If they are the "
-            "model's thinking, give --thinking-tokens."
+            f"should be longer, raise {setting('max_tokens')} and choose another output. If they "
+            f"are the model's thinking, give {setting('thinking_tokens')}."
         )
     if asked := sum("confidence_reply" in row for row in rows):
         read = sum("stated_confidence" in row for row in rows)

@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from knowwhen.errors import count
-from knowwhen.generation.journal import Call, Journal
-from knowwhen.generation.ledger import Due, Ledger, Task
+from knowwhen.errors import count, setting
+from knowwhen.generation.journal import Call, RunJournal
+from knowwhen.generation.ledger import Ledger, PendingCall, PromptedRow
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.workers import Workers
+from knowwhen.models.backends import open_backend
 from knowwhen.models.interface import Backend, Failure
-from knowwhen.models.specs import Model, open_backend
+from knowwhen.models.specs import Model
 from knowwhen.terminal.progress import progress
 
 MOST_FAILURES_IN_A_ROW = 20
@@ -20,6 +21,8 @@ NOT_ASKED = f"not finished, as the run stopped after {MOST_FAILURES_IN_A_ROW} fa
 
 @dataclass
 class Tally:
+    """What a run's own calls came to."""
+
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -27,20 +30,23 @@ class Tally:
 
 
 class Runner:
-    def __init__(self, model: Model, journal: Journal, ledger: Ledger, remarks: Remarks) -> None:
+    """The loop of a run. It keeps the workers busy, and counts what comes back."""
+
+    def __init__(self, model: Model, journal: RunJournal, ledger: Ledger, remarks: Remarks) -> None:
         self._model, self._journal, self._ledger, self._remarks = model, journal, ledger, remarks
         self._tally = Tally()
-        self._waiting: deque[Task] = deque()
+        self._waiting: deque[PromptedRow] = deque()
         self._failures_in_a_row = 0
 
-    def run(self, tasks: Sequence[Task], description: str) -> Tally:
+    def run(self, tasks: Sequence[PromptedRow], description: str) -> Tally:
+        """Make calls until every row has finished or failed, or too many fail in a row."""
         if not (todo := self._unfinished(tasks)):
             return self._tally
         backend = open_backend(self._model)
         workers = Workers(backend, self._journal)
         try:
             while todo and not self._has_given_up():
-                self._pass(todo, len(tasks), description, backend, workers)
+                self._work_through(todo, len(tasks), description, backend, workers)
                 # Finding that the model thinks can undo rows that seemed finished.
                 todo = self._unfinished(tasks)
         except BaseException as error:
@@ -55,8 +61,11 @@ class Runner:
         self._tally.failures.update((task.key, NOT_ASKED) for task in todo)
         return self._tally
 
-    def _unfinished(self, tasks: Sequence[Task]) -> list[Task]:
-        """Rows that failed before go last, so that they cannot stop every run."""
+    def _unfinished(self, tasks: Sequence[PromptedRow]) -> list[PromptedRow]:
+        """Return the rows that need a call, those that failed in an earlier run last.
+
+        Otherwise the same rows could stop every run.
+        """
         failed = self._tally.failures
         todo = [task for task in tasks if task.key not in failed and self._ledger.next_call(task)]
         return sorted(todo, key=lambda task: task.key in self._journal.failed_rows)
@@ -64,11 +73,17 @@ class Runner:
     def _has_given_up(self) -> bool:
         return self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW
 
-    def _pass(
-        self, todo: list[Task], total: int, description: str, backend: Backend, workers: Workers
+    def _work_through(
+        self,
+        todo: list[PromptedRow],
+        total: int,
+        description: str,
+        backend: Backend,
+        workers: Workers,
     ) -> None:
+        """Take each of the rows through its calls, showing progress."""
         self._waiting = deque(todo)
-        ready: deque[list[Due]] = deque()
+        ready: deque[list[PendingCall]] = deque()
         tally = self._tally
         with progress(description, total=total, done=total - len(todo)) as bar:
             while True:
@@ -86,14 +101,14 @@ class Runner:
                 bar.set_postfix_str(tokens + failed, refresh=False)
                 bar.update(ended)
 
-    def _next_batches(self, size: int) -> Iterator[list[Due]]:
+    def _next_batches(self, size: int) -> Iterator[list[PendingCall]]:
         """Batch calls of a kind and length together, so that little time goes on padding."""
-        window: list[Due] = []
+        window: list[PendingCall] = []
         while self._waiting and len(window) < (size * BATCHES_SORTED_TOGETHER if size > 1 else 1):
             if due := self._ledger.next_call(self._waiting.popleft()):
                 window.append(due)
         window.sort(key=lambda due: (due.request.max_tokens, due.purpose, len(due.request.prompt)))
-        batch: list[Due] = []
+        batch: list[PendingCall] = []
         for due in window:
             if batch and sum(each.request.n for each in batch) + due.request.n > size:
                 yield batch
@@ -102,7 +117,7 @@ class Runner:
         if batch:
             yield batch
 
-    def _settle(self, due: Due, outcome: Call | Failure) -> bool:
+    def _settle(self, due: PendingCall, outcome: Call | Failure) -> bool:
         """Take in a call's outcome, and tell whether its row has ended."""
         if isinstance(outcome, Call):
             self._tally.calls += 1
@@ -110,7 +125,7 @@ class Runner:
             self._tally.completion_tokens += outcome.reply.completion_tokens
             self._ledger.learn_from(outcome.reply)
             self._remarks.on_call(due, outcome, self._ledger)
-            if self._ledger.usable(outcome) or due.room is None:
+            if self._ledger.usable(outcome) or due.thinking_tokens is None:
                 self._failures_in_a_row = 0
                 unfinished = self._ledger.next_call(due.task) is not None
                 if unfinished:
@@ -118,9 +133,10 @@ class Runner:
                 return not unfinished
             outcome = Failure(
                 f"the model was still thinking after {due.request.max_tokens:,} tokens; raise "
-                "--thinking-tokens"
+                f"{setting('thinking_tokens')}"
             )
-        self._failures_in_a_row += not outcome.too_long
+        if not outcome.too_long:
+            self._failures_in_a_row += 1
         self._tally.failures[due.task.key] = outcome.reason
         self._journal.add_failure(due.task.key)
         return True

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from knowwhen.errors import InputError, check_range, count, warn
-from knowwhen.generation.journal import Journal
-from knowwhen.generation.ledger import Heard, Ledger, Plan, Task
+from knowwhen.errors import InputError, check_range, count, setting, warn
+from knowwhen.generation.journal import RunJournal
+from knowwhen.generation.ledger import CallPlan, Heard, Ledger, PromptedRow
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.runner import Runner, Tally
 from knowwhen.models.interface import Completion
@@ -25,6 +25,8 @@ STAND_IN = Completion("Answer: to come")
 
 @dataclass(frozen=True, slots=True)
 class FailedRow:
+    """A row that got no answer, and why."""
+
     place: str  # The file and row.
     id: str
     question: str
@@ -33,7 +35,23 @@ class FailedRow:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """What `generate` or `judge` did. The counts leave out the calls of earlier runs."""
+    """What `generate` or `judge` did. The counts leave out the calls of earlier runs.
+
+    Attributes:
+        rows: The finished rows, as dicts. A dry run has none.
+        failures: The rows that failed, each with its `place` (file and row), `id`, `question`
+            and `reason`. Running again tries them again.
+        calls: How many calls were made.
+        prompt_tokens: The tokens sent, as the model counts them.
+        completion_tokens: The tokens received.
+        summary: All this in a few sentences, as the command prints it.
+
+    Example:
+        >>> questions = [{"question": "What is the capital of France?"}]
+        >>> run = knowwhen.generate(questions, "run.jsonl", model="gpt-4.1-mini")
+        >>> len(run.rows), run.failures, run.calls
+        (1, [], 1)
+    """
 
     rows: list[Row] = field(repr=False)
     failures: list[FailedRow]
@@ -45,12 +63,14 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """What to ask a model about each row, and how to make rows of its replies."""
+
     activity: str  # For the progress bar.
     settings: Mapping[str, Any]  # A run is resumed only under the same.
-    tasks: Sequence[Task]
-    plan: Plan
+    tasks: Sequence[PromptedRow]
+    plan: CallPlan
     # Turns the finished tasks into rows, and into sentences about them.
-    finish: Callable[[Sequence[Task], Ledger, Remarks], tuple[list[Row], list[str]]]
+    finish: Callable[[Sequence[PromptedRow], Ledger, Remarks], tuple[list[Row], list[str]]]
     in_place: bool = False  # The output is the input, and every row of it is written back.
     # Goes into the names of its files, so that two jobs can have the same output.
     infix: str = ""
@@ -58,19 +78,22 @@ class Job:
 
 
 def check_output(output: Path, limit: int | None) -> None:
-    check_range("--limit", limit, 1, math.inf)
+    """Refuse an output or a limit that a run cannot use, before any call is paid for."""
+    check_range(setting("limit"), limit, 1, math.inf)
     if is_stream(output):
-        raise InputError(f"-o {output} leaves no place for a journal. Give a file's name.")
+        option = setting("output", flag="-o")
+        raise InputError(f"{option} {output} leaves no place for a journal. Give a file's name.")
     check_format(output)
     check_writable(output)
 
 
 def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
+    """Make the calls that a job still needs, and write its rows and its failures."""
     journal_path, failures_path = (
         output.with_name(f"{output.name}{job.infix}.{kind}") for kind in ("journal", "failures")
     )
     check_writable(journal_path)
-    journal = Journal(journal_path, job.settings, address_of(model))
+    journal = RunJournal(journal_path, job.settings, address_of(model))
     if dry_run:
         journal.read()
         ledger = Ledger(journal, job.plan, model.thinking_tokens)
@@ -95,8 +118,8 @@ def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
     return Run(rows, failures, tally.calls, tally.prompt_tokens, tally.completion_tokens, summary)
 
 
-def _failed_rows(tasks: Sequence[Task], tally: Tally) -> list[FailedRow]:
-    """List them in the order in which they failed, so that the causes come first."""
+def _failed_rows(tasks: Sequence[PromptedRow], tally: Tally) -> list[FailedRow]:
+    """List the failed rows in the order in which they failed, so that causes come first."""
     records = {task.key: task.record for task in tasks}
     return [
         FailedRow(records[key].place, records[key].id, records[key].question, reason)
@@ -105,6 +128,7 @@ def _failed_rows(tasks: Sequence[Task], tally: Tally) -> list[FailedRow]:
 
 
 def _list_failures(failures: Sequence[FailedRow], path: Path) -> None:
+    """Write the failures to a file and warn of the first few, or remove an outdated list."""
     if not failures:
         path.unlink(missing_ok=True)
         return
@@ -127,6 +151,7 @@ def _cost(tally: Tally, earlier: int) -> str:
 
 
 def _preview(job: Job, model: Model, ledger: Ledger) -> str:
+    """Return a dry run's summary: the first prompt, and how many calls are to come."""
     due = [call for task in job.tasks if (call := ledger.next_call(task))]
     calls = sum(_calls_to_come(job.plan, call.task, ledger.heard(call.task)) for call in due)
     where = "on this machine" if isinstance(model, LocalModel) else f"at {address_of(model)}"
@@ -144,7 +169,8 @@ def _preview(job: Job, model: Model, ledger: Ledger) -> str:
     return "\n".join(lines)
 
 
-def _calls_to_come(plan: Plan, task: Task, so_far: Heard) -> int:
+def _calls_to_come(plan: CallPlan, task: PromptedRow, so_far: Heard) -> int:
+    """Count a row's remaining calls, by following its plan with stand-in replies."""
     heard, calls = dict(so_far), 0
     while wanted := {
         purpose: request.n

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, setting
 from knowwhen.generation.prompts import choices_text, context_text
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
@@ -18,16 +18,21 @@ PLACE = re.compile(r"\{\{(\w+)\}\}|\{([^\W\d]\w*)\}")
 
 
 class Template:
+    """A prompt with places to fill.
+
+    `given` is the text itself if it has a place in it, and otherwise a file. It must have the
+    place that it `needs`, and none that is `barred`.
+    """
+
     def __init__(self, given: StrPath, *, needs: str | None, barred: Collection[str] = ()) -> None:
-        """`given` is the text itself if it has a place in it, and otherwise a file."""
         is_text = isinstance(given, str) and PLACE.search(given)
-        self._name = "--template" if is_text else os.fspath(given)
+        self._name = setting("template") if is_text else os.fspath(given)
         self.text = str(given) if is_text else read_template(Path(given))
         self.places = {name for _, name in PLACE.findall(self.text) if name}
         self.fingerprint = fingerprint(self.text)
         if needs and needs not in self.places:
             raise InputError(f"{self._name} has no {{{needs}}}. Add it where the {needs} goes.")
-        for name in sorted(self.places.intersection(barred)):
+        if name := min(self.places.intersection(barred), default=None):
             raise InputError(
                 f"{self._name} has {{{name}}}, which could give the model the answer. Remove it, "
                 f"or write {{{{{name}}}}} for those very characters."
@@ -80,6 +85,7 @@ class Template:
 
 
 def read_template(path: Path) -> str:
+    """Return the text of a template's file."""
     try:
         # Editors end a file with a line break, which would change what a model continues.
         return path.read_text(encoding="utf-8-sig").removesuffix("\n")
@@ -87,6 +93,6 @@ def read_template(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save the template as UTF-8.") from None
     except (OSError, ValueError):
         raise InputError(
-            f"--template {os.fspath(path)!r} is neither a file nor a text with a place such as "
-            "{question} in it. Check the path."
+            f"{setting('template')} {os.fspath(path)!r} is neither a file nor a text with a place "
+            "such as {question} in it. Check the path."
         ) from None

@@ -6,34 +6,38 @@ from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 
 from knowwhen.errors import count, warn
-from knowwhen.generation.journal import Call, Journal
-from knowwhen.generation.ledger import Due
+from knowwhen.generation.journal import Call, RunJournal
+from knowwhen.generation.ledger import PendingCall
 from knowwhen.models.interface import Backend, CancelledError, Failure, Reply
 
 GRACE_SECONDS, SILENT_GRACE_SECONDS = 30.0, 0.5
 POLL_SECONDS = 0.25  # On Windows, Ctrl-C cannot break an endless wait.
 
-Outcomes = list[tuple[Due, Call | Failure]]
+CallOutcomes = list[tuple[PendingCall, Call | Failure]]
 
 
 class Workers:
-    """Daemon threads, which an executor's are not: a call that hangs must not hold up the exit."""
+    """A pool of threads that make calls.
 
-    def __init__(self, backend: Backend, journal: Journal) -> None:
+    They are daemons, unlike an executor's, since a call that hangs must not hold up the exit.
+    """
+
+    def __init__(self, backend: Backend, journal: RunJournal) -> None:
         self._backend, self._journal = backend, journal
-        self._batches: SimpleQueue[Sequence[Due] | None] = SimpleQueue()
-        self._results: SimpleQueue[Outcomes | Exception] = SimpleQueue()
+        self._batches: SimpleQueue[Sequence[PendingCall] | None] = SimpleQueue()
+        self._results: SimpleQueue[CallOutcomes | Exception] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self.busy = 0
 
-    def start(self, batch: Sequence[Due]) -> None:
+    def start(self, batch: Sequence[PendingCall]) -> None:
+        """Hand a batch to a thread, starting a new one if all are busy."""
         self.busy += 1
         if self.busy > len(self._threads):
             self._threads.append(threading.Thread(target=self._work, daemon=True))
             self._threads[-1].start()
         self._batches.put(batch)
 
-    def next_outcomes(self) -> Outcomes:
+    def next_outcomes(self) -> CallOutcomes:
         """Wait for a batch to end. An error in its thread is raised here."""
         while True:
             try:
@@ -61,6 +65,7 @@ class Workers:
             self._backend.close()
 
     def _wait(self, seconds: float) -> int:
+        """Wait up to so long for the threads to end, and return how many have not."""
         deadline = time.monotonic() + seconds
         for thread in self._threads:
             while thread.is_alive() and time.monotonic() < deadline:
@@ -76,9 +81,10 @@ class Workers:
             except Exception as error:
                 self._results.put(error)
 
-    def _keep(self, due: Due, reply: Reply | Failure) -> Call | Failure:
+    def _keep(self, due: PendingCall, reply: Reply | Failure) -> Call | Failure:
+        """Write a reply to the journal, and return it as a call. A failure is passed on."""
         if isinstance(reply, Failure):
             return reply
-        call = Call(due.task.key, due.purpose, reply, due.room)
-        self._journal.add_call(call)
+        call = Call(due.task.key, due.purpose, reply, due.thinking_tokens)
+        self._journal.add(call)
         return call

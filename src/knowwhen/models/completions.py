@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Prefix
 
-from knowwhen.models.interface import Completion, Ending, Rival, Thought, Token
+from knowwhen.models.interface import Completion, Ending, Thought, Token, TopToken
 
 OPENING = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]")
 CLOSING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
@@ -21,7 +21,7 @@ class Piece(NamedTuple):
 
     content: bytes
     logprob: float | None
-    rivals: tuple[Rival, ...] = ()
+    alternatives: tuple[TopToken, ...] = ()
 
 
 def read_completion(
@@ -32,13 +32,17 @@ def read_completion(
     thinking: str = "",
     thought_elsewhere: bool = False,
 ) -> Completion:
-    """`thinking` is what came in a field of its own. The `pieces` may or may not cover it."""
+    """Build a completion from what a model wrote, setting its thinking apart.
+
+    `thinking` is what came in a field of its own. The `pieces` may or may not cover it.
+    `thought_elsewhere` says that the model thought, though none of that was sent.
+    """
     tagged, text, thought = split_thinking(content)
     if thought == "none" and (thinking.strip() or thought_elsewhere):
         thought = "marked"
-    parts = (thinking.strip(), tagged.strip())
-    tokens = _place(pieces, text, parts[1] or parts[0])
-    return Completion(text, ending, thought, "\n\n".join(filter(None, parts)), tokens)
+    tokens = _place_tokens(pieces, text, tagged.strip() or thinking.strip())
+    all_thinking = "\n\n".join(filter(None, (thinking.strip(), tagged.strip())))
+    return Completion(text, ending, thought, all_thinking, tokens)
 
 
 def split_thinking(content: str) -> tuple[str, str, Thought]:
@@ -57,36 +61,38 @@ def split_thinking(content: str) -> tuple[str, str, Thought]:
     return thinking, content, "marked" if thinking.strip() or is_unclosed else "none"
 
 
-def _place(pieces: Sequence[Piece], text: str, thinking: str) -> tuple[Token, ...]:
+def _place_tokens(pieces: Sequence[Piece], text: str, thinking: str) -> tuple[Token, ...]:
     """Give tokens their places in the text, for as far as the two agree.
 
     Servers trim white space, and add tokens for thinking, stop sequences and the end of the turn.
     """
     if not pieces:
         return ()
-    owners = [i for i, character in enumerate(text) for _ in _squeeze(character.encode())]
-    squeezed = [_squeeze(piece.content) for piece in pieces]
+    character_of_byte = [i for i, char in enumerate(text) for _ in _without_space(char.encode())]
+    squeezed = [_without_space(piece.content) for piece in pieces]
     bounds = list(accumulate(map(len, squeezed), initial=0))
-    offset, length = _find(_squeeze(text.encode()), b"".join(squeezed), bounds, thinking)
+    offset, length = _locate_text(
+        _without_space(text.encode()), b"".join(squeezed), bounds, thinking
+    )
     tokens = []
     for piece, start, end in zip(pieces, bounds, bounds[1:], strict=False):
         start, end = start - offset, end - offset
         if start >= length or end < 0 or (end == 0 and start < 0):
             continue
-        first = owners[max(start, 0)]
+        first = character_of_byte[max(start, 0)]
         if end > start:
-            last = owners[min(end, length) - 1] + 1
+            last = character_of_byte[min(end, length) - 1] + 1
         else:  # An empty token before a character of several bytes is a held-back part of it.
             last = first + (not piece.content and not text[first].isascii())
-        tokens.append(Token(first, last, piece.logprob, piece.rivals))
+        tokens.append(Token(first, last, piece.logprob, piece.alternatives))
     return tuple(tokens)
 
 
-def _find(text: bytes, written: bytes, bounds: list[int], thinking: str) -> tuple[int, int]:
+def _locate_text(text: bytes, written: bytes, bounds: list[int], thinking: str) -> tuple[int, int]:
     """Return where the text starts in all that was written, and how many of its bytes match."""
     if written == text:
         return 0, len(text)
-    thought = _squeeze(thinking.encode())
+    thought = _without_space(thinking.encode())
     after = written.find(thought) + len(thought) if thought and thought in written else 0
     if not CLOSING_BYTES.search(text) and (tags := list(CLOSING_BYTES.finditer(written))):
         after = max(after, tags[-1].end())
@@ -103,5 +109,6 @@ def _find(text: bytes, written: bytes, bounds: list[int], thinking: str) -> tupl
     return best, matched(best)
 
 
-def _squeeze(content: bytes) -> bytes:
+def _without_space(content: bytes) -> bytes:
+    """Remove all white space."""
     return b"".join(content.split())

@@ -13,6 +13,8 @@ TOP_TOKENS = 5
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """A prompt, and how to complete it."""
+
     prompt: str
     max_tokens: int
     system: str | None = None
@@ -20,7 +22,7 @@ class Request:
     n: int = 1  # A back end may return fewer completions, but at least one.
     stop: tuple[str, ...] = ()  # Saves tokens. A completion may still hold one of these.
     logprobs: bool = False
-    rivals: bool = False  # With the log-probabilities, those of the likeliest other tokens.
+    top_logprobs: bool = False  # Also give those of the likeliest other tokens.
     seed: int = 0
 
     def as_text(self) -> str:
@@ -31,8 +33,8 @@ class Request:
         return [{"role": role, "content": text} for role, text in turns if text]
 
 
-class Rival(NamedTuple):
-    """A token that could have been written in another's place."""
+class TopToken(NamedTuple):
+    """One of the likeliest tokens at a position, with its log-probability."""
 
     text: str
     logprob: float
@@ -44,11 +46,13 @@ class Token(NamedTuple):
     start: int
     end: int
     logprob: float | None  # None: the endpoint sent a placeholder.
-    rivals: tuple[Rival, ...] = ()  # The likeliest first.
+    alternatives: tuple[TopToken, ...] = ()  # The likeliest first, without this token itself.
 
 
 @dataclass(frozen=True, slots=True)
 class Completion:
+    """One text that a model wrote, with why it ended and what is known of its tokens."""
+
     text: str  # Without the thinking.
     ending: Ending = "stop"
     thought: Thought = "none"
@@ -57,6 +61,7 @@ class Completion:
 
     @property
     def is_withheld(self) -> bool:
+        """Whether the model refused, or a content filter stopped it."""
         return self.ending in ("refused", "filtered")
 
     def tokens_of(self, start: int, end: int) -> tuple[Token, ...]:
@@ -86,7 +91,10 @@ class Failure:
 
 
 class Backend(Protocol):
-    """`complete` may run in `concurrency` threads, each given about `batch_size` completions."""
+    """Something that completes prompts: an endpoint's client, or a loaded model.
+
+    `complete` may run in `concurrency` threads, each given about `batch_size` completions.
+    """
 
     concurrency: int
     batch_size: int

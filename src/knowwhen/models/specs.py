@@ -19,33 +19,48 @@ from knowwhen.models import (
     DEFAULT_RETRIES,
     DEFAULT_TIMEOUT,
 )
-from knowwhen.models.interface import Backend
-from knowwhen.models.remote.api_errors import MENTIONS
 from knowwhen.storage.files import StrPath
 
 OPENAI_URL = "https://api.openai.com/v1"
 URL_VARIABLE = "OPENAI_BASE_URL"
 MOST_CONCURRENCY = 1000
-OWN_PARAMETERS = frozenset({"model", "messages", "prompt", "stream", *MENTIONS})
+# The fields of a request that knowwhen fills in itself.
+RESERVED_PARAMETERS = frozenset(
+    {"model", "messages", "prompt", "stream", "max_tokens", "max_completion_tokens"}
+    | {"temperature", "seed", "n", "stop", "logprobs", "top_logprobs"}
+)
 SECRET_NAME = re.compile(r'(?i)"[^"]*(?:key|secret|password|authorization|[a-z][_-]token)": ')
-TO_RUN_LOCALLY = ("torch", "transformers", "peft")
-HOW_TO_REACH_AN_ENDPOINT = f"For an endpoint, give --base-url, or set {DEFAULT_KEY_VARIABLE}."
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A model behind an OpenAI-compatible API.
+    """A model behind an OpenAI-compatible API. Nothing is contacted until it is used.
 
     Args:
-        base_url: By default OPENAI_BASE_URL, or else OpenAI's own.
+        name: The model's name, as the API knows it.
+        base_url: The API's address. By default OPENAI_BASE_URL, or else OpenAI's own.
         api_key_env: The environment variable that holds the key.
         concurrency: The most calls under way at once.
-        rate_limit: The most calls a minute.
+        rate_limit: The most calls a minute. By default there is no limit.
         timeout: Seconds to wait for one reply.
-        retries: How often to try again after a passing fault.
+        retries: How often to try again after a temporary fault.
         params: Further fields for each request's body, such as `reasoning_effort`.
         chat: False sends the prompt as it is, to be continued.
-        thinking_tokens: Says that the model thinks before it answers, and for how long it may.
+        thinking_tokens: The tokens that the model may think for before it answers. By default,
+            a model gets 4,096 once it is seen to think.
+
+    Attributes:
+        Each argument, under its own name. None can be changed.
+
+    Raises:
+        InputError: A number is out of range, `base_url` is not a web address, or `params` holds
+            a secret or a field that knowwhen sets.
+
+    Example:
+        >>> model = knowwhen.Endpoint("gpt-4.1-mini", concurrency=2, params={"top_p": 0.9})
+        >>> questions = [{"question": "What is the capital of France?"}]
+        >>> knowwhen.generate(questions, "endpoint.jsonl", model=model).rows[0]["answer"]
+        'Paris'
     """
 
     name: str
@@ -61,24 +76,42 @@ class Endpoint:
     thinking_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        _check_shared(self)
-        check_range("--concurrency", self.concurrency, 1, MOST_CONCURRENCY)
-        check_range("--rate-limit", self.rate_limit, 0.01, math.inf)
-        check_range("--timeout", self.timeout, 0.01, 86_400)
-        check_range("--retries", self.retries, 0, 100)
+        _check_common_fields(self)
+        check_range(setting("concurrency"), self.concurrency, 1, MOST_CONCURRENCY)
+        check_range(setting("rate_limit"), self.rate_limit, 0.01, math.inf)
+        check_range(setting("timeout"), self.timeout, 0.01, 86_400)
+        check_range(setting("retries"), self.retries, 0, 100)
         _check_params(self.params)
         _check_url(url_of(self))
 
 
 @dataclass(frozen=True)
 class LocalModel:
-    """A causal or encoder-decoder Hugging Face model, by hub name or folder.
+    """A Hugging Face model that runs on this machine. It is loaded when it is first used.
+
+    This takes the `train` extra. No code from the model's repository is run.
 
     Args:
+        name: A name on the hub, or a folder. To generate, the model must be a causal or an
+            encoder-decoder language model.
         device: `cpu`, `cuda`, `cuda:1` or `mps`. By default, the best there is.
         batch_size: The most completions written at once.
         chat: False leaves out the model's chat template.
-        thinking_tokens: Says that the model thinks before it answers, and for how long it may.
+        thinking_tokens: The tokens that the model may think for before it answers. By default,
+            a model gets 4,096 once it is seen to think.
+
+    Attributes:
+        Each argument, under its own name. None can be changed.
+
+    Raises:
+        InputError: The name is blank, or a number is out of range.
+
+    Example:
+        >>> model = knowwhen.LocalModel("causal-model", device="cpu")
+        >>> questions = [{"question": "Capital of Italy?"}]
+        >>> run = knowwhen.generate(questions, "local.jsonl", model=model)
+        >>> run.calls, run.rows[0]["model"]
+        (1, 'causal-model')
     """
 
     name: str
@@ -90,13 +123,16 @@ class LocalModel:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))
-        _check_shared(self)
-        check_range("--batch-size", self.batch_size, 1, math.inf)
+        _check_common_fields(self)
+        check_range(setting("batch_size"), self.batch_size, 1, math.inf)
 
 
 @dataclass(frozen=True, slots=True)
 class Control:
-    """What of a model is drawn at random, to see how much a search finds without its knowledge."""
+    """A control model: which weights are drawn at random, and from which seed.
+
+    It shows how much a search for prompts finds without the model's knowledge.
+    """
 
     kind: Literal["weights", "embeddings"]
     seed: int
@@ -104,6 +140,8 @@ class Control:
 
 @dataclass(frozen=True, kw_only=True)
 class AlteredModel(LocalModel):
+    """A local model with a tuned prefix, random weights, or both."""
+
     prefix: bytes | None = field(default=None, repr=False)
     control: Control | None = None
 
@@ -112,6 +150,7 @@ Model = Endpoint | LocalModel
 
 
 def altered(model: Model, prefix: bytes | None, control: Control | None) -> Model:
+    """Return the model with a prefix or a control, or as it is if there is neither."""
     if prefix is None and control is None:
         return model
     if isinstance(model, Endpoint):
@@ -138,7 +177,7 @@ def is_local(name: str) -> bool:
 
 
 def as_model(model: Model | StrPath, batch_size: int = DEFAULT_BATCH_SIZE) -> Model:
-    """`batch_size` is for a local model that is given by name alone."""
+    """Return the model that a name stands for. `batch_size` applies if that one is local."""
     if isinstance(model, Endpoint | LocalModel):
         return model
     name = os.fspath(model)
@@ -146,8 +185,11 @@ def as_model(model: Model | StrPath, batch_size: int = DEFAULT_BATCH_SIZE) -> Mo
 
 
 def check_can_run(model: LocalModel, hint: str = "") -> None:
+    """Refuse a local model unless its libraries are installed. `hint` is a further remedy."""
     try:
-        check_extra("train", f"Running {model.name} on this machine", *TO_RUN_LOCALLY)
+        check_extra(
+            "train", f"Running {model.name} on this machine", "torch", "transformers", "peft"
+        )
     except InputError as error:
         raise InputError(f"{error}. {hint}" if hint else error) from None
 
@@ -164,6 +206,7 @@ def settings_of(model: Model) -> dict[str, Any]:
 
 
 def url_of(endpoint: Endpoint) -> str:
+    """Return an endpoint's base URL, even if the URL of a route was given."""
     url = endpoint.base_url or os.environ.get(URL_VARIABLE) or OPENAI_URL
     return re.sub(r"/(?:chat/)?completions/?(?=$|\?)", "", url.strip())
 
@@ -176,34 +219,34 @@ def address_of(model: Model) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
-def open_backend(model: Model) -> Backend:
-    if isinstance(model, Endpoint):
-        from knowwhen.models.remote.endpoint import EndpointBackend
-
-        return EndpointBackend(model)
-    check_can_run(model, HOW_TO_REACH_AN_ENDPOINT)
-    from knowwhen.models.torch.local import LocalBackend
-
-    return LocalBackend(model)
+def how_to_reach_an_endpoint() -> str:
+    return f"For an endpoint, give {setting('base_url')}, or set {DEFAULT_KEY_VARIABLE}."
 
 
-def _check_shared(model: Model) -> None:
+def _check_common_fields(model: Model) -> None:
     if not model.name.strip() or not model.name.isprintable():
-        raise InputError(f"--model is {model.name!r}, which is no name. Give the model's name.")
-    check_range("--thinking-tokens", model.thinking_tokens, 0, math.inf)
+        option = setting("name", flag="--model")
+        raise InputError(f"{option} is {model.name!r}, which is no name. Give the model's name.")
+    check_range(setting("thinking_tokens"), model.thinking_tokens, 0, math.inf)
 
 
 def _check_params(params: Mapping[str, Any]) -> None:
-    for name in sorted(params.keys() & OWN_PARAMETERS):
-        raise InputError(f"--param {name} is one that knowwhen sets. Use its flag, if it has one.")
+    option = setting("params", flag="--param")
+    if reserved := params.keys() & RESERVED_PARAMETERS:
+        raise InputError(
+            f"{option} {min(reserved)} is one that knowwhen sets. Use its flag, if it has one."
+        )
     try:
         written = json.dumps(dict(params), allow_nan=False, ensure_ascii=False).encode().decode()
     except (TypeError, ValueError):
-        raise InputError("A --param has a value that JSON cannot hold. Give plain data.") from None
-    if secret := SECRET_NAME.search(written):
         raise InputError(
-            f"--param {secret[0][:-2]} looks like a secret, and parameters are stored with the "
-            "rows. Put a key in an environment variable, and name that with --api-key-env."
+            f"A {option} has a value that JSON cannot hold. Give plain data."
+        ) from None
+    if secret := SECRET_NAME.search(written):
+        key_option = setting("api_key_env")
+        raise InputError(
+            f"{option} {secret[0][:-2]} looks like a secret, and parameters are stored with the "
+            f"rows. Put a key in an environment variable, and name that with {key_option}."
         )
 
 
@@ -215,6 +258,9 @@ def _check_url(url: str) -> None:
         valid = False
     if not valid or not url.isprintable() or " " in url:
         raise InputError(
-            f"--base-url or {URL_VARIABLE} is not a web address. Write it like "
+            f"{setting('base_url')} or {URL_VARIABLE} is not a web address. Write it like "
             "http://localhost:8000/v1."
         )
+
+
+from knowwhen.models.backends import open_backend as open_backend  # noqa  # FORWARD

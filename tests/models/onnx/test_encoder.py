@@ -97,10 +97,10 @@ def test_a_broken_encoder_folder_is_explained(local_copy):
 
 
 def test_only_new_texts_reach_the_model_and_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr("knowwhen.models.onnx.encoder.CACHED_TEXTS", 2)
     encoder, seen = Encoder(DEFAULT_ENCODER), []
     run = encoder.run
     monkeypatch.setattr(encoder, "run", lambda tokens: seen.extend(tokens) or run(tokens))
-    monkeypatch.setattr("knowwhen.models.onnx.encoder.REMEMBERED_TEXTS", 2)
     first = encoder.embed(["one", "two"])
     assert (encoder.embed(["two", "three"])[0] == first[1]).all()
     assert len(seen) == 3
@@ -166,7 +166,7 @@ def test_entailment_tells_what_follows_where_the_words_are_the_same(tmp_path):
 def test_entailment_needs_a_model_for_it_and_rows_that_have_a_use_for_it(train):
     with pytest.raises(knowwhen.InputError, match="has no label for entailment"):
         Entailment(DEFAULT_ENCODER)
-    with pytest.raises(knowwhen.InputError, match="--entailment needs rows with"):
+    with pytest.raises(knowwhen.InputError, match="entailment.? needs rows with"):
         knowwhen.fit(train[:40], encoder=None, entailment=DEFAULT_ENTAILMENT)
     with pytest.raises(knowwhen.InputError, match="no quality named 'superb'"):
         knowwhen.fit(train[:40], quality="superb")

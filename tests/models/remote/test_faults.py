@@ -148,7 +148,7 @@ def test_calls_overlap_up_to_the_concurrency_and_no_further(fake, out):
         (error(400, "API key not valid. Please pass a valid API key."), "refused the key"),
         (error(400, "No connected db."), "refused the key"),
         (error(404, "The model `x` does not exist."), r"no model 'fake'.* It offers: fake\."),
-        (error(400, "Invalid model name passed in model=fake"), "Check --model"),
+        (error(400, "Invalid model name passed in model=fake"), "Check `model`"),
         (Raw("404 page not found", 404), "usually ends in /v1"),
         (error(429, "You exceeded your quota", code="insufficient_quota"), "out of credit"),
         (error(429, "Daily limit", {"Retry-After": "7200"}), "wait of 120 minutes"),
@@ -167,7 +167,7 @@ def test_a_hopeless_run_stops_after_one_call(fake, out, monkeypatch, outcome, me
 def test_a_web_site_or_a_closed_port_is_a_wrong_address(fake, out):
     fake.models = page = Raw("<html>Welcome</html>")
     fake.script = lambda _: page
-    with pytest.raises(InputError, match="Check --base-url"):
+    with pytest.raises(InputError, match="Check `base_url`"):
         generate(questions(5), out, model=fake.model())
     with pytest.raises(InputError, match=r"Could not connect to http://127\.0\.0\.1"):
         generate(questions(5), out, model=Endpoint("fake", f"http://127.0.0.1:{free_port()}/v1"))

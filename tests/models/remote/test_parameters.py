@@ -193,10 +193,10 @@ def test_params_and_the_system_message_reach_the_endpoint(fake, out):
 
 def test_a_rejected_param_or_system_message_stops_the_run_at_once(fake, out):
     fake.script = rejecting("reasoning_effort")
-    with pytest.raises(InputError, match="rejects --param reasoning_effort"):
+    with pytest.raises(InputError, match="rejects `params` reasoning_effort"):
         generate(questions(9), out, model=fake.model(params={"reasoning_effort": "low"}))
     fake.script = lambda _: error(400, "System role not supported")
-    with pytest.raises(InputError, match="rejects --system"):
+    with pytest.raises(InputError, match="rejects `system`"):
         generate(questions(9), out, model=fake.model(), system="Be exact.")
     assert len(fake.asked) == 2
 

@@ -55,7 +55,7 @@ def test_thinking_is_kept_apart(fake, out, form):
 
 
 @pytest.mark.parametrize("form", CUT_OFF)
-def test_a_model_cut_off_in_thought_is_given_room_from_then_on(fake, out, form):
+def test_a_model_cut_off_in_thought_is_given_a_budget_from_then_on(fake, out, form):
     fake.script = lambda a: CUT_OFF[form] if a.body["max_tokens"] == 50 else reply(FORMS["tags"])
     with warned() as messages:
         run = generate(questions(5), out, model=fake.model(concurrency=1))
@@ -66,7 +66,7 @@ def test_a_model_cut_off_in_thought_is_given_room_from_then_on(fake, out, form):
     assert len(messages) == 1
 
 
-def test_thinking_that_outlasts_its_room_fails_the_row_until_there_is_more(fake, out):
+def test_thinking_that_outlasts_its_budget_fails_the_row_until_there_is_more(fake, out):
     def script(asked):
         is_cut = asked.item == 1 and asked.body["max_tokens"] < 1000
         return CUT_OFF["open tag"] if is_cut else reply(FORMS["tags"])
@@ -75,7 +75,7 @@ def test_thinking_that_outlasts_its_room_fails_the_row_until_there_is_more(fake,
     with warned():
         run = generate(questions(3), out, model=fake.model(thinking_tokens=100))
     assert [row["id"] for row in run.rows] == ["q0", "q2"]
-    assert "raise --thinking-tokens" in run.failures[0].reason
+    assert "raise `thinking_tokens`" in run.failures[0].reason
     again = generate(questions(3), out, model=fake.model(thinking_tokens=1000))
     assert (again.calls, len(again.rows)) == (1, 3)
 
@@ -134,7 +134,7 @@ def test_an_answer_that_is_asked_again_loses_the_follow_ups_of_the_old_one(fake,
     assert after["generation_settings"]["thinking_tokens"] == 900
 
 
-def test_room_beyond_the_context_gives_way_to_what_is_left_of_it(fake, out):
+def test_a_budget_beyond_the_context_gives_way_to_what_is_left_of_it(fake, out):
     message = "This model's maximum context length is 4096 tokens. However, you requested 4166."
     fake.script = lambda a: error(400, message) if "max_tokens" in a.body else reply(FORMS["tags"])
     run = generate(questions(2), out, model=fake.model(thinking_tokens=4096))
@@ -157,10 +157,16 @@ def test_the_answers_tokens_are_found_however_its_bytes_are_split(thinking, answ
         return [Piece(whole[a:b], logprob) for a, b in pairwise(sorted(cuts))]
 
     answer = answer.strip()
-    own = pieces(answer, -1.0)
-    sent = [*pieces(f"<think>{thinking}</think>\n", -2.0), *own, *pieces(f"\n{answer}", -3.0)]
+    of_the_answer = pieces(answer, -1.0)
+    sent = [
+        *pieces(f"<think>{thinking}</think>\n", -2.0),
+        *of_the_answer,
+        *pieces(f"\n{answer}", -3.0),
+    ]
     completion = read_completion(answer, "stop", sent, thinking=thinking)
-    assert [token.logprob for token in completion.tokens_of(0, len(answer))] == [-1.0] * len(own)
+    assert [token.logprob for token in completion.tokens_of(0, len(answer))] == [-1.0] * len(
+        of_the_answer
+    )
 
 
 KEYS = "choices message content text logprobs token bytes logprob finish_reason usage tokens"

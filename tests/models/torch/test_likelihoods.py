@@ -11,14 +11,14 @@ from plain_scores import plain_score
 from knowwhen import LocalModel
 from knowwhen.lab.choosing.proposing import _spans
 from knowwhen.models.torch import likelihoods
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 WORDS = ["the", "old", "river", "Kraków", "1984", "is", "blue,", "why?"]
 
 
 @pytest.fixture(scope="module")
 def reader_of(tiny_writer):
-    return cache(lambda kind: Reader(LocalModel(tiny_writer(kind), batch_size=4)))
+    return cache(lambda kind: LikelihoodModel(LocalModel(tiny_writer(kind), batch_size=4)))
 
 
 @pytest.mark.parametrize("kind", ["t5", "bart", "gpt2", "llama", "mamba"])
@@ -29,13 +29,13 @@ def test_scores_equal_a_plain_unbatched_forward_pass(kind, reader_of, monkeypatc
     def text(longest):
         return " ".join(rng.choices(WORDS, k=rng.randint(0, longest)))
 
-    prompts = [reader.prompt_ids(own) for own in ("", *(text(8) for _ in range(9)))]
+    prompts = [reader.prompt_ids(asked) for asked in ("", *(text(8) for _ in range(9)))]
     answers = [[reader.answer_ids(text(5)) for _ in range(rng.randint(1, 4))] for _ in prompts]
     assert max(map(len, reader.batches(prompts))) > 1
     with torch.no_grad():
         found = reader.scores(prompts, answers)
-    for prompt, own, scores in zip(prompts, answers, found, strict=True):
-        expected = [plain_score(reader.model, prompt, answer) for answer in own]
+    for prompt, candidates, scores in zip(prompts, answers, found, strict=True):
+        expected = [plain_score(reader.model, prompt, answer) for answer in candidates]
         assert scores.tolist() == pytest.approx(expected, abs=1e-3)
 
 
@@ -88,5 +88,5 @@ def test_a_tokenizer_that_drops_line_breaks_ends_an_answer_with_the_end_token(tm
     shutil.copytree(stored / "causal", tmp_path, dirs_exist_ok=True)
     for file in (stored / "masked").glob("tokenizer*"):
         shutil.copy(file, tmp_path)
-    reader = Reader(LocalModel(tmp_path))
+    reader = LikelihoodModel(LocalModel(tmp_path))
     assert reader.answer_ids("Paris")[1:] == [reader.model.config.eos_token_id]

@@ -38,7 +38,7 @@ def tiny(tmp_path_factory):
 
 def test_batched_logprobs_equal_those_of_a_plain_forward_pass(backend):
     replies = backend.complete(
-        [Request(prompt, 5, logprobs=True, rivals=True) for prompt in PROMPTS]
+        [Request(prompt, 5, logprobs=True, top_logprobs=True) for prompt in PROMPTS]
     )
     model, tokenizer = backend._model, backend._tokenizer
     for prompt, reply in zip(PROMPTS, replies, strict=True):
@@ -55,7 +55,7 @@ def test_batched_logprobs_equal_those_of_a_plain_forward_pass(backend):
             expected[: len(completion.tokens)], abs=1e-3
         )
         top = plain.logits[0][0].log_softmax(-1).topk(5)
-        texts, logprobs = zip(*completion.tokens[0].rivals, strict=True)
+        texts, logprobs = zip(*completion.tokens[0].alternatives, strict=True)
         assert list(texts) == [tokenizer.decode(token) for token in top.indices[1:]]
         assert logprobs == pytest.approx(top.values[1:].tolist(), abs=1e-3)
 
@@ -103,7 +103,9 @@ def test_characters_of_several_tokens_keep_all_of_them(backend):
     assert len(draft.completion().tokens_of(0, len(text))) == len(ids)
 
 
-def test_a_prompt_too_long_fails_alone_and_one_that_nearly_is_gets_what_room_is_left(tiny, out):
+def test_a_prompt_too_long_fails_alone_and_one_that_nearly_is_gets_the_tokens_that_are_left(
+    tiny, out
+):
     rows = [{"question": "a " * size} for size in (2, 28, 40)]
     with warned():
         run = generate(rows, out, model=LocalModel(tiny), template="{question}", max_tokens=20)
@@ -138,7 +140,7 @@ def test_what_cannot_be_loaded_is_one_clear_error(tiny, tmp_path):
     for model, message in [
         (LocalModel(tmp_path), "could not be loaded"),
         (LocalModel(tmp_path / "bert"), "does not write text"),
-        (LocalModel(tiny, device="abacus"), "--device abacus is not available"),
+        (LocalModel(tiny, device="abacus"), "`device='abacus'` is not available"),
     ]:
         with pytest.raises(InputError, match=message):
             LocalBackend(model)

@@ -1,11 +1,11 @@
 """Sentence embeddings through ONNX Runtime."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+from cachetools import LRUCache
 
 from knowwhen.models.onnx.batches import Tokens, both_ends
 from knowwhen.models.onnx.encoder_files import ENCODER
@@ -19,7 +19,7 @@ from knowwhen.text.words import without_middle
 WINDOW_TOKENS = 128
 MOST_CHARACTERS = 16 * WINDOW_TOKENS
 CHUNK_TEXTS = 512
-REMEMBERED_TEXTS = 8192  # Passages, short answers and questions recur.
+CACHED_TEXTS = 8192  # Passages, short answers and questions recur.
 
 
 class Encoder(SmallModel):
@@ -28,7 +28,8 @@ class Encoder(SmallModel):
     role = ENCODER
 
     def _prepare(self) -> None:
-        self._remembered, self._lock = OrderedDict[str, Vectors](), threading.Lock()
+        self._cache: LRUCache[str, Vectors] = LRUCache(CACHED_TEXTS)
+        self._lock = threading.Lock()
         self.width: int = self._unit_vectors([self.tokenizer.encode("test").ids]).shape[1]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -37,7 +38,7 @@ class Encoder(SmallModel):
             return finished()
 
     def embed_many(self, texts: Sequence[str], kind: str) -> Vectors:
-        """Embed, showing progress."""
+        """Embed texts, showing progress. `kind` says what they are, such as "questions"."""
         parts = []
         with progress(f"Embedding {kind}", total=len(texts)) as bar:
             for start in range(0, len(texts), CHUNK_TEXTS):
@@ -50,15 +51,17 @@ class Encoder(SmallModel):
         """Embed in the background. Yields a function that waits for the vectors."""
         texts = [_both_ends_of(text) for text in texts]
         with self._lock:
-            known = {text: self._remembered[text] for text in texts if text in self._remembered}
+            known = {text: self._cache[text] for text in texts if text in self._cache}
         new = [text for text in dict.fromkeys(texts) if text and text not in known]
-        tokens = [both_ends(own.ids, WINDOW_TOKENS) for own in self.tokenizer.encode_batch(new)]
+        encodings = self.tokenizer.encode_batch(new)
+        tokens = [both_ends(encoding.ids, WINDOW_TOKENS) for encoding in encodings]
         batches, pool = self.batches(tokens), thread_pool()
 
         def finished() -> Vectors:
             for batch, result in zip(batches, results, strict=True):
                 known.update(zip((new[i] for i in batch), result.result(), strict=True))
-            self._remember(known)
+            with self._lock:  # The cache gets copies, as a view would hold on to its whole batch.
+                self._cache.update((text, known[text].copy()) for text in new)
             nothing = np.zeros(self.width, dtype=np.float32)
             found = [known.get(text, nothing) for text in texts]
             return np.array(found, dtype=np.float32).reshape(-1, self.width)
@@ -70,16 +73,9 @@ class Encoder(SmallModel):
             pool.shutdown(cancel_futures=True)
 
     def token_ids(self, text: str) -> list[int]:
+        """Return a text's tokens, without the special ones."""
         ids: list[int] = self.tokenizer.encode(_both_ends_of(text), add_special_tokens=False).ids
         return ids
-
-    def _remember(self, vectors: dict[str, Vectors]) -> None:
-        with self._lock:
-            for text, vector in vectors.items():
-                self._remembered[text] = vector.copy()  # A view would hold on to its whole batch.
-                self._remembered.move_to_end(text)
-            while len(self._remembered) > REMEMBERED_TEXTS:
-                self._remembered.popitem(last=False)
 
     def _unit_vectors(self, tokens: list[Tokens]) -> Vectors:
         states = self.run(tokens)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, setting
 from knowwhen.models.onnx.encoder_files import ENTAILMENT
 from knowwhen.models.onnx.runtime import thread_pool
 from knowwhen.models.onnx.small_model import SmallModel, Vectors
@@ -14,30 +14,33 @@ from knowwhen.stats.arrays import Floats
 
 MOST_TOKENS, MOST_CHARACTERS = 200, 2000
 
-Pair = tuple[str, str]  # A premise, and what may follow from it.
+SentencePair = tuple[str, str]  # A premise, and what may follow from it.
 
 
 class Entailment(SmallModel):
+    """A natural language inference model from a hub repository or a local folder."""
+
     role = ENTAILMENT
 
     def _prepare(self) -> None:
         self.tokenizer.enable_truncation(MOST_TOKENS)
         names = json.loads(self.files.config.read_bytes()).get("id2label", {})
         labels = [str(names[str(number)]).lower() for number in range(len(names))]
-        self._wanted = np.array([[own.startswith("entail"), "contra" in own] for own in labels])
+        # This maps the model's labels to entailment and contradiction.
+        self._wanted = np.array([[name.startswith("entail"), "contra" in name] for name in labels])
         if not labels or not self._wanted[:, 0].any():
             raise InputError(
-                f"{self.files.name} has no label for entailment. Give "
-                "--entailment a model of natural language inference (NLI)."
+                f"{self.files.name} has no label for entailment. Give {setting('entailment')} a "
+                "model of natural language inference (NLI)."
             )
         self.judge([("test", "test")])
 
-    def judge(self, pairs: Sequence[Pair]) -> Floats:
+    def judge(self, pairs: Sequence[SentencePair]) -> Floats:
         """Return for each pair the probabilities of entailment and of contradiction."""
         cut = [(first[:MOST_CHARACTERS], second[:MOST_CHARACTERS]) for first, second in pairs]
         row_of = {pair: row for row, pair in enumerate(dict.fromkeys(cut))}
         encodings = self.tokenizer.encode_batch(list(row_of))
-        batches = self.batches([own.ids for own in encodings])
+        batches = self.batches([encoding.ids for encoding in encodings])
 
         def logits(batch: list[int]) -> Vectors:
             return self.run(
@@ -46,8 +49,11 @@ class Entailment(SmallModel):
 
         found, pool = np.zeros((len(row_of), 2)), thread_pool()
         try:
-            for batch, own in zip(batches, pool.map(logits, batches), strict=True):
-                found[batch] = softmax(own, axis=1) @ self._wanted
+            for batch, scores in zip(batches, pool.map(logits, batches), strict=True):
+                found[batch] = softmax(scores, axis=1) @ self._wanted
         finally:
             pool.shutdown(cancel_futures=True)
         return found[[row_of[pair] for pair in cut]]
+
+
+from knowwhen.models.onnx.entailment import SentencePair as Pair  # noqa  # FORWARD

@@ -21,15 +21,20 @@ def open_session(model: str | bytes) -> Any:
 
 
 def thread_pool() -> ThreadPoolExecutor:
+    """Return a pool with a thread for each usable core."""
     return ThreadPoolExecutor(usable_cores())
 
 
 def leave_cores_to_the_models() -> None:
-    """Idle BLAS threads spin between small products. This is for a process that only scores."""
+    """Keep BLAS to one thread, in a process that only scores.
+
+    Its idle threads would spin between small products.
+    """
     threadpool_limits(1, user_api="blas")
 
 
 def usable_cores() -> int:
+    """Return how many threads this process should run."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     allowed = os.environ.get("OMP_NUM_THREADS", "")  # Ray gives each worker its share by this.
     most = int(allowed) if allowed.isdecimal() and int(allowed) else MOST_THREADS

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from knowwhen.errors import InputError, check_extra, setting, tell
 from knowwhen.models.onnx.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
-from knowwhen.models.onnx.encoder_files import INT8, EncoderFiles, Role, find_encoder
+from knowwhen.models.onnx.encoder_files import INT8, Role, find_encoder
 from knowwhen.models.onnx.runtime import open_session, usable_cores
 from knowwhen.storage.cache import cache_folder
 from knowwhen.storage.files import StrPath
@@ -34,6 +34,8 @@ class EncoderIdentity(BaseModel, frozen=True):
 
 
 class SmallModel(ABC):
+    """An ONNX model and its tokenizer. Subclasses say what its output means."""
+
     role: ClassVar[Role]
 
     def __init__(self, name: str, revision: str | None = None, as_onnx: bool | None = None) -> None:
@@ -51,20 +53,21 @@ class SmallModel(ABC):
             self.tokenizer = Tokenizer.from_file(str(self.files.tokenizer))
             self.tokenizer.no_padding()
             self.tokenizer.no_truncation()
-            self._session = open_session(str(self._graph(self.files)))
+            self._session = open_session(str(self._onnx_file()))
             self._prepare()
 
     @classmethod
     def same_as(cls, identity: EncoderIdentity, moved_to: StrPath | None = None) -> Self:
+        """Open the model that a calibrator was fitted with, and refuse any other in its place."""
         name, revision = (str(moved_to), None) if moved_to else (identity.name, identity.revision)
         if identity.name.endswith(INT8):  # A new place holds the same weights.
             name = f"{name.removesuffix(INT8)}{INT8}"
         model = cls(name, revision, identity.is_onnx)
-        own = model.identity
-        if (own.sha256, own.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
+        found = model.identity
+        if (found.sha256, found.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
             restore = cls.role.how_to_restore.format(setting(cls.role.argument))
             raise InputError(
-                f"The files of the {cls.role.noun} {own.name} differ from those that the "
+                f"The files of the {cls.role.noun} {found.name} differ from those that the "
                 f"calibrator was fitted with. {restore} {identity.name}, or fit again."
             )
         return model
@@ -74,6 +77,7 @@ class SmallModel(ABC):
         """Finish opening the model, and try it once."""
 
     def batches(self, tokens: Sequence[Tokens]) -> list[list[int]]:
+        """Group the positions of texts into batches, so that every core gets some."""
         # An int8 model scales a whole batch at once, so a text's result would depend on others.
         if self.files.name.endswith(INT8):
             return [[number] for number in range(len(tokens))]
@@ -104,11 +108,13 @@ class SmallModel(ABC):
                 f"export it again, or choose another with {setting(self.role.argument)}."
             ) from None
 
-    def _graph(self, files: EncoderFiles) -> Path:
+    def _onnx_file(self) -> Path:
+        """Return the model's ONNX file, converting Transformers' weights if there is none."""
+        files, classifies = self.files, self.role.classifies
         if files.is_onnx:
             return files.model
-        classifies = self.role.classifies
-        kept = cache_folder() / "onnx" / f"{self.identity.sha256}{'-labels' * classifies}.onnx"
+        suffix = "-labels.onnx" if classifies else ".onnx"
+        kept = cache_folder() / "onnx" / f"{self.identity.sha256}{suffix}"
         if not kept.is_file():
             purpose = f"{files.name} has no ONNX file, and making one"
             check_extra("train", purpose, "torch", "transformers", "onnxscript")

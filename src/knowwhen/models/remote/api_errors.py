@@ -19,7 +19,7 @@ OUT_OF_TOKENS = re.compile(r"(?i)could not finish the message because max_tokens
 NO_CREDIT = re.compile(
     r"(?i)insufficient[ _](?:quota|balance|credit)|credit balance|budget.{0,20}exceeded"
 )
-# A LiteLLM gateway looks for an unknown key in its database, and complains if it has none.
+# A LiteLLM gateway looks for an unknown key in its database, and says so if it has none.
 BAD_KEY = re.compile(r"(?i)api[ _-]?key|no connected db")
 NO_SUCH_MODEL = re.compile(
     r"(?i)model_not_found|(?:invalid|unknown|no such) model|not a (?:valid|chat) model"
@@ -27,7 +27,8 @@ NO_SUCH_MODEL = re.compile(
 )
 # Validation errors quote the whole request, which names every parameter.
 QUOTED_REQUEST = re.compile(r"""(?s)['"]input['"]: .*|input_value=.*""")
-MENTIONS = {
+# How an error message may refer to each parameter that knowwhen sends.
+PARAMETER_PATTERNS = {
     "top_logprobs": r"top[_ ]?logprobs",
     "logprobs": r"(?<!top_)log[_ -]?prob",
     "max_tokens": r"max_tokens",
@@ -40,7 +41,9 @@ MENTIONS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Complaint:
+class ApiError:
+    """An error that an endpoint sent, with the code and the parameter that it names, if any."""
+
     status: int
     message: str
     code: str = ""
@@ -48,6 +51,7 @@ class Complaint:
 
     @classmethod
     def from_body(cls, status: int, text: str) -> Self:
+        """Read an error from a response's body, be that JSON, HTML or plain text."""
         try:
             error = json.loads(text)
         except (ValueError, RecursionError):
@@ -57,12 +61,13 @@ class Complaint:
         if isinstance(error, Mapping):
             error = error.get("error") or error.get("detail") or error
         if not isinstance(error, Mapping):
-            return cls(status, _words(error))
+            return cls(status, _as_text(error))
         code = f"{error.get('code') or ''} {error.get('type') or ''}"
-        message = _words(error.get("message") or error)
+        message = _as_text(error.get("message") or error)
         return cls(status, message, code, str(error.get("param") or ""))
 
     def says(self, pattern: re.Pattern[str]) -> bool:
+        """Tell whether the code or the message matches, leaving out any quoted request."""
         return bool(pattern.search(f"{self.code} {QUOTED_REQUEST.sub('', self.message)}"))
 
     def blamed(self, suspects: Collection[str]) -> str | None:
@@ -73,13 +78,13 @@ class Complaint:
         found = [
             (match.start(), name)
             for name in suspects
-            if (match := re.search(MENTIONS[name], message, re.IGNORECASE))
+            if (match := re.search(PARAMETER_PATTERNS[name], message, re.IGNORECASE))
         ]
         return min(found)[1] if found else None
 
     def __str__(self) -> str:
         message = " ".join(self.message.split())
-        shown = message[:LONGEST_MESSAGE] + "..." * (len(message) > LONGEST_MESSAGE)
+        shown = f"{message[:LONGEST_MESSAGE]}..." if len(message) > LONGEST_MESSAGE else message
         return f"HTTP {self.status}: {shown}" if shown else f"HTTP {self.status}"
 
 
@@ -97,10 +102,13 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _words(error: Any) -> str:
+def _as_text(error: Any) -> str:
     """Write an error that is not plain text, such as FastAPI's list of faulty fields."""
     if isinstance(error, list):
-        return "; ".join(map(_words, error))
+        return "; ".join(map(_as_text, error))
     if isinstance(error, Mapping) and "msg" in error:
         return f"{error.get('loc', '')} {error['msg']}"
     return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+
+
+from knowwhen.models.remote.api_errors import ApiError as Complaint  # noqa  # FORWARD

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 from knowwhen.models.interface import TOP_TOKENS, Request
-from knowwhen.models.remote.api_errors import MENTIONS, Complaint
+from knowwhen.models.remote.api_errors import PARAMETER_PATTERNS, ApiError
 
 MOST_STOP_SEQUENCES = 4
 # Many servers lack these, and some do not say so. The answer is the same without them.
@@ -14,7 +14,10 @@ Parameters = dict[str, Any]
 
 
 class Dialect:
-    """Shared by threads without a lock, as its sets only ever grow."""
+    """The parameters that one endpoint has accepted and rejected so far.
+
+    Threads share it without a lock, as its sets only ever grow.
+    """
 
     def __init__(self, *, chat: bool) -> None:
         self._chat = chat
@@ -36,7 +39,7 @@ class Dialect:
 
     def left_out(self, request: Request, sent: Parameters) -> tuple[str, ...]:
         """Name the parameters that the request called for and did not get."""
-        met = {"top_logprobs", *sent, *(["max_tokens"] if "max_completion_tokens" in sent else [])}
+        met = {"top_logprobs", *(name.replace("max_completion_", "max_") for name in sent)}
         return tuple(name for name in self._wanted(request) if name not in met)
 
     def accept(self, sent: Parameters, without: Collection[str]) -> None:
@@ -44,9 +47,9 @@ class Dialect:
         self._accepted.update(_identity(name, value) for name, value in sent.items())
         self._rejected.update(name for name in without if name not in self._accepted)
 
-    def adapt(self, sent: Parameters, complaint: Complaint) -> bool:
+    def adapt(self, sent: Parameters, error: ApiError) -> bool:
         """Stop sending the parameter that an error blames. Tell whether it blames one."""
-        name = complaint.blamed(self._unproven(sent))
+        name = error.blamed(self._unproven(sent))
         if name:
             self._rejected.add(_identity(name, sent[name]))
         return name is not None
@@ -56,10 +59,12 @@ class Dialect:
         return next((name for name in DISPENSABLE if name in self._unproven(sent)), None)
 
     def _unproven(self, sent: Parameters) -> list[str]:
-        known = (name for name in sent if name in MENTIONS)
+        """Name the parameters that no successful call has had yet."""
+        known = (name for name in sent if name in PARAMETER_PATTERNS)
         return [name for name in known if _identity(name, sent[name]) not in self._accepted]
 
     def _wanted(self, request: Request) -> Mapping[str, Any]:
+        """Return the parameters that a request calls for, whether or not they are accepted."""
         wanted: Parameters = {"max_tokens": request.max_tokens, "temperature": request.temperature}
         if request.stop:
             wanted["stop"] = list(request.stop[:MOST_STOP_SEQUENCES])
@@ -71,12 +76,15 @@ class Dialect:
         if request.logprobs:
             # Some servers demand `top_logprobs`, and llama.cpp sends 20 a token unless told.
             name = "top_logprobs" if self._chat else "logprobs"
-            gets_rivals = request.rivals and _identity(name, TOP_TOKENS) not in self._rejected
-            wanted |= {"logprobs": True, name: TOP_TOKENS if gets_rivals else 1}
+            wants_top = request.top_logprobs and _identity(name, TOP_TOKENS) not in self._rejected
+            wanted |= {"logprobs": True, name: TOP_TOKENS if wants_top else 1}
         return wanted
 
 
 def _identity(name: str, value: Any) -> Hashable:
-    """A model that rejects one temperature may well take another, or give fewer top tokens."""
+    """Return the key under which a parameter is accepted or rejected.
+
+    A model that rejects one temperature may well take another, or give fewer top tokens.
+    """
     depends_on_value = name == "temperature" or (name.endswith("logprobs") and value > 1)
     return (name, value) if depends_on_value else name

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, setting, warn
 from knowwhen.models.interface import Completion, Failure, Reply, Request
-from knowwhen.models.remote import api_errors as complaints
-from knowwhen.models.remote.api_errors import Complaint, retry_after
+from knowwhen.models.remote import api_errors
+from knowwhen.models.remote.api_errors import ApiError, retry_after
 from knowwhen.models.remote.dialect import Dialect, Parameters
 from knowwhen.models.remote.pacing import Pacer
 from knowwhen.models.remote.responses import read_response
-from knowwhen.models.remote.transport import Response, Silence, Transport
+from knowwhen.models.remote.transport import HttpResponse, NoResponse, Transport
 from knowwhen.models.specs import Endpoint, address_of
 
 BAD_REQUEST = frozenset({400, 403, 413, 422})
-PASSING = frozenset({200, 408, 409, 425, 429})  # And 500 up. A 200 gets here only if unreadable.
+# Worth a retry, as is every status from 500 up. A 200 counts only if its body is unreadable.
+TEMPORARY = frozenset({200, 408, 409, 425, 429})
 FIRST_BACKOFF_SECONDS, FIRST_BACKOFF_WHEN_THROTTLED, LONGEST_BACKOFF_SECONDS = 0.5, 2.0, 60.0
 WAIT_WORTH_A_WORD_SECONDS, LONGEST_WAIT_SECONDS = 10, 900
 LIMIT_THAT_MAY_CROWD_THE_PROMPT = 100
@@ -33,12 +34,14 @@ class _Attempts:
     successes_seen: int
     faults: int = 0
     timeouts: int = 0
-    turns_lost: int = 0
-    unlimited: bool = False
-    without: set[str] = field(default_factory=set)
+    turns_lost: int = 0  # How often it was throttled while other calls got through.
+    unlimited: bool = False  # It is sent without a limit on tokens.
+    without: set[str] = field(default_factory=set)  # Parameters that are left out on a guess.
 
 
 class EndpointBackend:
+    """The back end for an endpoint. Each request is tried until it has an outcome."""
+
     batch_size = 1
     is_billed = True
 
@@ -62,7 +65,7 @@ class EndpointBackend:
 
     def _complete(self, request: Request) -> Reply | Failure:
         attempts = _Attempts(self._successes)
-        kind = (request.logprobs, request.rivals, request.n > 1, request.temperature)
+        kind = (request.logprobs, request.top_logprobs, request.n > 1, request.temperature)
         with self._pacer.first_alone(kind):
             try:
                 while (outcome := self._attempt(request, attempts)) is None:
@@ -76,10 +79,10 @@ class EndpointBackend:
         """Make one call. None means that another is due."""
         self._pacer.wait_for_turn()
         sent = self._dialect.parameters(request, attempts.without)
-        body = {k: v for k, v in sent.items() if not (attempts.unlimited and k.endswith("_tokens"))}
-        response = self._transport.send(request, body)
-        if isinstance(response, Silence):
-            return self._after_silence(response, attempts)
+        without_limit = {name: sent[name] for name in sent if not name.endswith("_tokens")}
+        response = self._transport.send(request, without_limit if attempts.unlimited else sent)
+        if isinstance(response, NoResponse):
+            return self._after_no_response(response, attempts)
         self._reached = True
         if response.status < 300 and (reply := read_response(response.json())):
             self._successes += 1
@@ -87,61 +90,64 @@ class EndpointBackend:
             return replace(reply, rejected=self._dialect.left_out(request, sent))
         return self._after_error(response, request, sent, attempts)
 
-    def _after_silence(self, silence: Silence, attempts: _Attempts) -> Failure | None:
-        if not silence.connected and not self._reached:
+    def _after_no_response(self, fault: NoResponse, attempts: _Attempts) -> Failure | None:
+        """Wait to try again after a timeout or a failed connection, or give the request up."""
+        if not fault.connected and not self._reached:
             raise InputError(
-                f"Could not connect to {self._address}: {silence.cause}. Check --base-url, and "
-                "that the server is running."
+                f"Could not connect to {self._address}: {fault.cause}. Check "
+                f"{setting('base_url')}, and that the server is running."
             )
-        attempts.timeouts += silence.timed_out
-        failure = Failure(f"{silence.cause}; raise --timeout if the model is slow")
-        if attempts.timeouts >= MOST_TIMEOUTS:
-            return failure
-        if not silence.timed_out:
-            failure = Failure(f"the connection failed: {silence.cause}")
+        failure = Failure(f"the connection failed: {fault.cause}")
+        if fault.timed_out:
+            attempts.timeouts += 1
+            failure = Failure(f"{fault.cause}; raise {setting('timeout')} if the model is slow")
+            if attempts.timeouts >= MOST_TIMEOUTS:
+                return failure
         return self._back_off(failure, attempts, FIRST_BACKOFF_SECONDS)
 
     def _after_error(
-        self, response: Response, request: Request, sent: Parameters, attempts: _Attempts
+        self, response: HttpResponse, request: Request, sent: Parameters, attempts: _Attempts
     ) -> Reply | Failure | None:
+        """Return the outcome that an API error stands for, or None to try again."""
         status = response.status
-        complaint = Complaint.from_body(status, self._transport.redact(response.text))
-        if status in BAD_REQUEST and complaint.says(complaints.FILTERED):
+        error = ApiError.from_body(status, self._transport.redact(response.text))
+        if status in BAD_REQUEST and error.says(api_errors.FILTERED):
             return Reply((Completion("", "filtered"),) * request.n)
-        if complaint.says(complaints.OUT_OF_TOKENS):
+        if error.says(api_errors.OUT_OF_TOKENS):
             return Reply((Completion("", "length", "marked"),))
-        if status != 429 and (status == 413 or complaint.says(complaints.TOO_LONG)):
+        if status != 429 and (status == 413 or error.says(api_errors.TOO_LONG)):
             if attempts.unlimited or request.max_tokens < LIMIT_THAT_MAY_CROWD_THE_PROMPT:
-                return Failure(str(complaint), too_long=True)
+                return Failure(str(error), too_long=True)
             # Servers count the limit against the context. Without one, they give what is left.
             attempts.unlimited = True
             return None
         # LiteLLM has reported an unsupported parameter as a server error.
-        names_a_parameter = status in BAD_REQUEST or "support" in complaint.message
-        if status != 401 and names_a_parameter and self._dialect.adapt(sent, complaint):
+        names_a_parameter = status in BAD_REQUEST or "support" in error.message
+        if status != 401 and names_a_parameter and self._dialect.adapt(sent, error):
             return None
-        self._stop_if_hopeless(response, complaint)
-        if status in PASSING or status >= 500:
-            return self._wait_out(response, complaint, attempts)
-        self._stop_if_a_flag_is_rejected(request, complaint)
+        self._stop_if_hopeless(response, error)
+        if status in TEMPORARY or status >= 500:
+            return self._wait_out(response, error, attempts)
+        self._stop_if_a_setting_is_rejected(request, error)
         if status in BAD_REQUEST and (suspect := self._dialect.guess(sent)):
             attempts.without.add(suspect)
             return None
-        return Failure(str(complaint))
+        return Failure(str(error))
 
     def _wait_out(
-        self, response: Response, complaint: Complaint, attempts: _Attempts
+        self, response: HttpResponse, error: ApiError, attempts: _Attempts
     ) -> Failure | None:
+        """Wait for a temporary error to pass, for as long as the server asks if it says."""
         asked = retry_after(response.headers)
         if asked is not None and asked > LONGEST_WAIT_SECONDS:
             raise InputError(
-                f"{self._address} asks for a wait of {asked / 60:,.0f} minutes ({complaint}). Run "
+                f"{self._address} asks for a wait of {asked / 60:,.0f} minutes ({error}). Run "
                 "the same command then."
             )
         if asked and self._pacer.hold_all(asked) >= WAIT_WORTH_A_WORD_SECONDS:
-            warn(f"Waiting {asked:,.0f} s, as {self._address} asks ({complaint}).")
+            warn(f"Waiting {asked:,.0f} s, as {self._address} asks ({error}).")
         unreadable = "the reply holds no completion: " if response.status == 200 else ""
-        failure = Failure(f"{unreadable}{complaint}")
+        failure = Failure(f"{unreadable}{error}")
         if response.status != 429:
             return self._back_off(failure, attempts, FIRST_BACKOFF_SECONDS)
         # While other calls get through, a throttled one has only lost its turn.
@@ -155,6 +161,7 @@ class EndpointBackend:
         return self._back_off(failure, attempts, first_wait)
 
     def _back_off(self, failure: Failure, attempts: _Attempts, first_wait: float) -> Failure | None:
+        """Sleep with exponential backoff and jitter, or return `failure` if no retry is left."""
         if attempts.faults >= self._endpoint.retries:
             return failure
         longest = min(first_wait * 2**attempts.faults, LONGEST_BACKOFF_SECONDS)
@@ -162,56 +169,60 @@ class EndpointBackend:
         self._pacer.sleep(longest * random.uniform(0.75, 1.25))
         return None
 
-    def _stop_if_hopeless(self, response: Response, complaint: Complaint) -> None:
+    def _stop_if_hopeless(self, response: HttpResponse, error: ApiError) -> None:
+        """End the run on an error that every request would get."""
         status, endpoint, address = response.status, self._endpoint, self._address
-        if status == 402 or complaint.says(complaints.NO_CREDIT):
+        if status == 402 or error.says(api_errors.NO_CREDIT):
             raise InputError(
-                f"The account at {address} is out of credit ({complaint}). Add some, then run the "
+                f"The account at {address} is out of credit ({error}). Add some, then run the "
                 "same command."
             )
         untried = not self._successes
-        if untried and status != 429 and complaint.says(complaints.NO_SUCH_MODEL):
+        if untried and status != 429 and error.says(api_errors.NO_SUCH_MODEL):
             raise InputError(
-                f"{address} has no model {endpoint.name!r} ({complaint}). Check --model."
+                f"{address} has no model {endpoint.name!r} ({error}). Check {setting('model')}."
                 f"{self._models_on_offer()}"
             )
-        denied = status == 403 or (status == 400 and complaint.says(complaints.BAD_KEY))
+        denied = status == 403 or (status == 400 and error.says(api_errors.BAD_KEY))
         if status == 401 or (untried and denied):
             variable = endpoint.api_key_env
             problem = f"refused the key in {variable}" if self._transport.has_key else "wants a key"
             raise InputError(
-                f"{address} {problem} ({complaint}). Set {variable} to a valid key, or name "
-                "another variable with --api-key-env."
+                f"{address} {problem} ({error}). Set {variable} to a valid key, or name "
+                f"another variable with {setting('api_key_env')}."
             )
         if untried and (status in (404, 405, 501) or self._is_something_else(response)):
             raise InputError(
                 f"{address} does not offer {endpoint.name!r} over an OpenAI-compatible API "
-                f"({complaint}). Check --base-url, which usually ends in /v1, and --model."
+                f"({error}). Check {setting('base_url')}, which usually ends in /v1, and "
+                f"{setting('model')}."
             )
 
-    def _stop_if_a_flag_is_rejected(self, request: Request, complaint: Complaint) -> None:
-        flags = {name: f"--param {name}" for name in self._endpoint.params}
-        flags |= {"system": "--system"} if request.system else {}
-        for name, flag in flags.items():
-            is_named = complaint.says(re.compile(rf"(?i)\b{re.escape(name)}\b"))
-            if not self._successes and (is_named or complaint.parameter == name):
-                raise InputError(
-                    f"{self._address} rejects {flag} ({complaint}). Change or drop it."
-                )
+    def _stop_if_a_setting_is_rejected(self, request: Request, error: ApiError) -> None:
+        """End the run if the error names a parameter or the system prompt that the user gave."""
+        param = setting("params", flag="--param")
+        options = {name: f"{param} {name}" for name in self._endpoint.params}
+        if request.system:
+            options["system"] = setting("system")
+        for name, option in options.items():
+            is_named = error.says(re.compile(rf"(?i)\b{re.escape(name)}\b"))
+            if not self._successes and (is_named or error.parameter == name):
+                raise InputError(f"{self._address} rejects {option} ({error}). Change or drop it.")
 
-    def _is_something_else(self, response: Response) -> bool:
+    def _is_something_else(self, response: HttpResponse) -> bool:
         """Tell a web site or another API from an endpoint that has garbled one reply."""
         if response.status != 200:
             return False
         if isinstance(body := response.json(), dict):
             return "choices" not in body and not urlsplit(self._address).path
         other = self._transport.list_models()
-        return isinstance(other, Response) and other.status == 200 and other.json() is None
+        return isinstance(other, HttpResponse) and other.status == 200 and other.json() is None
 
     def _models_on_offer(self) -> str:
+        """Return a sentence that lists the endpoint's models, or "" if it does not say."""
         response = self._transport.list_models()
         try:
-            listed = response.json()["data"] if isinstance(response, Response) else []
+            listed = response.json()["data"] if isinstance(response, HttpResponse) else []
             names = [str(model["id"]) for model in listed]
         except (TypeError, KeyError):
             return ""

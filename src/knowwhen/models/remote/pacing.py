@@ -12,7 +12,7 @@ LONGEST_TRIAL_SECONDS = 2.0
 
 
 class Pacer:
-    """Shared by all threads, since a rate limit is too."""
+    """The rate limit and the waits of one endpoint, which all threads share."""
 
     def __init__(self, calls_per_minute: float | None) -> None:
         self._gap = 60 / calls_per_minute if calls_per_minute else 0.0
@@ -22,6 +22,7 @@ class Pacer:
         self._trials: dict[Hashable, threading.Event] = {}
 
     def wait_for_turn(self) -> None:
+        """Block until a call may start."""
         while True:
             with self._lock:
                 now = time.monotonic()
@@ -41,6 +42,7 @@ class Pacer:
             return self._next_start - before
 
     def sleep(self, seconds: float) -> None:
+        """Sleep, or raise CancelledError as soon as the run is cancelled."""
         if self._cancelled.wait(max(seconds, 0)):
             raise CancelledError
 

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from knowwhen.models.completions import Piece, read_completion
-from knowwhen.models.interface import TOP_TOKENS, Completion, Ending, Reply, Rival
+from knowwhen.models.interface import TOP_TOKENS, Completion, Ending, Reply, TopToken
 from knowwhen.records.fields import LOGPROB_ROUNDING, parse_text
 from knowwhen.records.placeholders import IMPOSSIBLE_LOGPROB
 
@@ -36,6 +36,7 @@ def read_response(body: Any) -> Reply | None:
 
 
 def _read_choice(choice: Any, hid_thinking: bool) -> Completion | None:
+    """Return the completion in one of a reply's choices, or None if the choice is broken."""
     finish, message = _text(_at(choice, "finish_reason")), _at(choice, "message")
     ending = ENDINGS.get(finish, "stop")
     content = _at(message, "content") if message is not None else _at(choice, "text")
@@ -63,10 +64,11 @@ def _parts(content: Any, kind: str) -> str:
 
 
 def _pieces(logprobs: Any, written: str) -> list[Piece]:
+    """Return a choice's tokens. A mark stands for a space unless `written` really has it."""
     entries = _list(_at(logprobs, "content")) or _entries_of_text(logprobs)
     marks = {mark: space for mark, space in SPACE_MARKS.items() if chr(mark) not in written}
     return [
-        Piece(_bytes(entry, marks), _logprob(_at(entry, "logprob")), _rivals(entry))
+        Piece(_bytes(entry, marks), _logprob(_at(entry, "logprob")), _alternatives(entry))
         for entry in entries
     ]
 
@@ -82,26 +84,28 @@ def _entries_of_text(logprobs: Any) -> list[Any]:
     return entries
 
 
-def _rivals(entry: Any) -> tuple[Rival, ...]:
-    """The top tokens come in any order, and hold the one that was written if it is among them."""
-    top = [
-        Rival(
-            _text(_at(own, "token")).translate(SPACE_MARKS),
-            min(max(float(value), IMPOSSIBLE_LOGPROB), 0.0),
-        )
-        for own in _list(_at(entry, "top_logprobs"))
-        if type(value := _at(own, "logprob")) in (int, float) and value <= LOGPROB_ROUNDING
-    ]
-    text, logprob = _text(_at(entry, "token")).translate(SPACE_MARKS), _at(entry, "logprob")
+def _alternatives(entry: Any) -> tuple[TopToken, ...]:
+    """Return the likeliest tokens but the written one, which a server may list among them."""
+    text, logprob = _token_text(entry), _at(entry, "logprob")
     if _logprob(logprob) is None:
         return ()
+    top = [
+        TopToken(_token_text(listed), min(max(float(value), IMPOSSIBLE_LOGPROB), 0.0))
+        for listed in _list(_at(entry, "top_logprobs"))
+        if type(value := _at(listed, "logprob")) in (int, float) and value <= LOGPROB_ROUNDING
+    ]
     # Parts of characters all look alike, and llama.cpp blanks a token that may begin a stop text.
-    if alike := [own for own in top if own.text == text or own.logprob == logprob]:
-        top.remove(min(alike, key=lambda own: (abs(own.logprob - logprob), own.text != text)))
-    return tuple(sorted(top, key=lambda own: -own.logprob)[: TOP_TOKENS - 1])
+    if alike := [token for token in top if token.text == text or token.logprob == logprob]:
+        top.remove(min(alike, key=lambda token: (abs(token.logprob - logprob), token.text != text)))
+    return tuple(sorted(top, key=lambda token: -token.logprob)[: TOP_TOKENS - 1])
+
+
+def _token_text(entry: Any) -> str:
+    return _text(_at(entry, "token")).translate(SPACE_MARKS)
 
 
 def _bytes(entry: Any, marks: Mapping[int, int]) -> bytes:
+    """Return a token's bytes. Those that the server lists win, if they say more than its text."""
     token = _text(_at(entry, "token"))
     try:
         exact = bytes(_list(_at(entry, "bytes")))
@@ -111,12 +115,14 @@ def _bytes(entry: Any, marks: Mapping[int, int]) -> bytes:
 
 
 def _logprob(value: Any) -> float | None:
+    """Return a log-probability, or None for a placeholder."""
     if type(value) not in (int, float) or not IMPOSSIBLE_LOGPROB < value <= LOGPROB_ROUNDING:
         return None
     return min(float(value), 0.0)
 
 
 def _at(value: Any, *path: str) -> Any:
+    """Follow keys into JSON of any shape. None means that the path is not there."""
     for name in path:
         value = value.get(name) if isinstance(value, Mapping) else None
     return value

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import openai
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, setting
 from knowwhen.models import DEFAULT_KEY_VARIABLE
 from knowwhen.models.interface import Request
 from knowwhen.models.specs import OPENAI_URL, Endpoint, address_of, url_of
@@ -22,7 +22,9 @@ NEVER_CONNECTED = frozenset({"ConnectError", "ConnectTimeout", "ProxyError"})
 
 
 @dataclass(frozen=True, slots=True)
-class Response:
+class HttpResponse:
+    """A response of any status, with its body as text."""
+
     status: int
     text: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -36,8 +38,8 @@ class Response:
 
 
 @dataclass(frozen=True, slots=True)
-class Silence:
-    """No response came."""
+class NoResponse:
+    """A call that got no response: it timed out, or its connection failed."""
 
     cause: str
     connected: bool = True
@@ -45,9 +47,11 @@ class Silence:
 
 
 class Transport:
+    """The HTTP client of one endpoint. It never retries."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        key, url = _key(endpoint), urlsplit(url_of(endpoint))
+        key, url = _api_key(endpoint), urlsplit(url_of(endpoint))
         self.has_key = bool(key)
         query = dict(parse_qsl(url.query))
         secrets = (key, url.password or "", *query.values())
@@ -65,12 +69,12 @@ class Transport:
         route = self._client.chat.completions if endpoint.chat else self._client.completions
         self._create: Any = route.with_streaming_response.create
 
-    def send(self, request: Request, parameters: Mapping[str, Any]) -> Response | Silence:
+    def send(self, request: Request, parameters: Mapping[str, Any]) -> HttpResponse | NoResponse:
         chat, body = self._endpoint.chat, {**self._endpoint.params, **parameters}
         asked = {"messages": request.as_messages()} if chat else {"prompt": request.as_text()}
         return self._exchange(self._create(model=self._endpoint.name, extra_body=body, **asked))
 
-    def list_models(self) -> Response | Silence:
+    def list_models(self) -> HttpResponse | NoResponse:
         models = self._client.models.with_streaming_response
         return self._exchange(models.list(timeout=min(self._endpoint.timeout, CONNECT_SECONDS)))
 
@@ -83,10 +87,13 @@ class Transport:
     def close(self) -> None:
         self._client.close()
 
-    def _exchange(self, call: Any) -> Response | Silence:
-        """Read the body in parts: one that trickles in would never trip the SDK's own timeout."""
+    def _exchange(self, call: Any) -> HttpResponse | NoResponse:
+        """Make a call, and read its body in parts.
+
+        A body that trickles in would never trip the SDK's own timeout.
+        """
         deadline = time.monotonic() + self._endpoint.timeout
-        late = Silence(f"no reply within {self._endpoint.timeout:g} s", timed_out=True)
+        late = NoResponse(f"no reply within {self._endpoint.timeout:g} s", timed_out=True)
         try:
             with call as response:
                 body = bytearray()
@@ -94,9 +101,9 @@ class Transport:
                     if time.monotonic() > deadline and not part.strip():
                         return late
                     body += part
-                return Response(response.status_code, body.decode(errors="replace"))
+                return HttpResponse(response.status_code, body.decode(errors="replace"))
         except openai.APIStatusError as error:
-            return Response(error.status_code, error.response.text, error.response.headers)
+            return HttpResponse(error.status_code, error.response.text, error.response.headers)
         except Exception as error:  # While a body is read, the HTTP library's errors come through.
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
             if cause is error and not type(error).__module__.startswith("http"):
@@ -104,20 +111,25 @@ class Transport:
             kind = type(cause).__name__
             if "Timeout" in kind and kind not in NEVER_CONNECTED:
                 return late
-            return Silence(self.redact(str(cause) or kind), connected=kind not in NEVER_CONNECTED)
+            return NoResponse(
+                self.redact(str(cause) or kind), connected=kind not in NEVER_CONNECTED
+            )
 
 
-def _key(endpoint: Endpoint) -> str:
+def _api_key(endpoint: Endpoint) -> str:
+    """Return the key from the environment, or "" for a server that may need none."""
     variable = endpoint.api_key_env
     key = os.environ.get(variable, "").strip()
     if not key and variable != DEFAULT_KEY_VARIABLE:
         # Not quoted, since it may be the key itself, given by mistake.
         raise InputError(
-            "--api-key-env names no environment variable that is set. Put the key in a variable, "
-            "and give that variable's name."
+            f"{setting('api_key_env')} names no environment variable that is set. Put the key in a "
+            "variable, and give that variable's name."
         )
     if not key and address_of(endpoint) == OPENAI_URL:
-        raise InputError(f"{variable} is not set. Put your key in it, or give --base-url.")
+        raise InputError(
+            f"{variable} is not set. Put your key in it, or give {setting('base_url')}."
+        )
     if not key.isascii() or not key.isprintable():
         raise InputError(f"{variable} holds characters that no key has. Copy the key again.")
     return key

@@ -13,28 +13,34 @@ from knowwhen.models.specs import Control
 from knowwhen.models.torch.loading import cause_of
 
 PREFIX_HIDDEN_SIZE = 512
-SPREAD_OF_RANDOM_WEIGHTS = 0.02
+RANDOM_WEIGHT_STD = 0.02
 
 
 @torch.no_grad()
 def randomise(model: Any, control: Control | None) -> None:
-    """NumPy draws the numbers, so that a seed gives the same model on every device."""
+    """Replace a model's weights with random ones, as the control says.
+
+    NumPy draws the numbers, so that a seed gives the same model on every device.
+    """
     if control is None:
         return
     rng = np.random.default_rng(control.seed)
     embeddings = (model.get_input_embeddings().weight, model.get_output_embeddings().weight)
-    for name, own in sorted(model.named_parameters(), key=lambda named: named[0]):
-        if control.kind == "embeddings" and not any(own is table for table in embeddings):
+    for name, weight in sorted(model.named_parameters(), key=lambda named: named[0]):
+        if control.kind == "embeddings" and not any(weight is table for table in embeddings):
             continue
-        if own.dim() > 1:
-            drawn = rng.standard_normal(own.shape, dtype=np.float32) * SPREAD_OF_RANDOM_WEIGHTS
-            own.copy_(torch.from_numpy(drawn))
+        if weight.dim() > 1:
+            drawn = rng.standard_normal(weight.shape, dtype=np.float32) * RANDOM_WEIGHT_STD
+            weight.copy_(torch.from_numpy(drawn))
         else:
-            own.fill_(0 if name.endswith("bias") else 1)
+            weight.fill_(0 if name.endswith("bias") else 1)
 
 
 def with_new_prefix(model: Any, length: int, *, to_train: bool) -> Any:
-    """Wrap a generator, which still works alone. A prefix is trained through a small network."""
+    """Wrap a generator with an untrained prefix. The generator itself still works alone.
+
+    With `to_train`, the prefix comes from a small network, which makes training stable.
+    """
     from peft import PrefixTuningConfig, get_peft_model
 
     config = PrefixTuningConfig(
@@ -55,6 +61,7 @@ def with_new_prefix(model: Any, length: int, *, to_train: bool) -> Any:
 
 
 def with_prefix(model: Any, stored: bytes | None) -> Any:
+    """Wrap a generator with a stored prefix, if there is one."""
     if stored is None:
         return model
     prefix = from_bytes(stored)
@@ -66,6 +73,7 @@ def with_prefix(model: Any, stored: bytes | None) -> Any:
 
 
 def check_fits(vectors: Tensor, width: int, model: Any) -> None:
+    """Refuse tuned vectors that are not as wide as the model takes them."""
     if vectors.shape[1] != width:
         raise InputError(
             f"The prompts' vectors do not fit {model.name_or_path}. Tuned prompts work only with "
@@ -74,13 +82,16 @@ def check_fits(vectors: Tensor, width: int, model: Any) -> None:
 
 
 def to_bytes(vectors: Tensor) -> bytes:
+    """Return tuned vectors as a prompts file stores them."""
     return tensors_to_bytes({"vectors": vectors.float()})
 
 
 def tensors_to_bytes(tensors: dict[str, Tensor]) -> bytes:
-    on_cpu = {name: own.detach().cpu().contiguous() for name, own in tensors.items()}
+    """Return named tensors in the safetensors format."""
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(on_cpu)
 
 
 def from_bytes(stored: bytes) -> Tensor:
+    """Undo `to_bytes`."""
     return safetensors.torch.load(stored)["vectors"]

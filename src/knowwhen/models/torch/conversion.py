@@ -15,6 +15,8 @@ from knowwhen.storage.files import write_whole
 
 
 class _FirstOutput(torch.nn.Module):
+    """A model with fixed inputs and one output, as the exporter needs it."""
+
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
@@ -47,6 +49,7 @@ def example_batch(token: int) -> tuple[torch.Tensor, torch.Tensor]:
 def trace(
     model: torch.nn.Module, inputs: tuple[torch.Tensor, ...], output_names: list[str] | None = None
 ) -> torch.onnx.ONNXProgram:
+    """Export a module to ONNX, for any number of rows and tokens."""
     any_shape = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     with _quiet_exporter():
         # Unoptimised, the weights keep their names. ONNX Runtime optimises as it loads.
@@ -65,7 +68,7 @@ def trace(
 
 @contextmanager
 def _quiet_exporter() -> Iterator[None]:
-    """It warns of its own internals and of unrelated packages, and prints graphs as it fails."""
+    """Silence the exporter, which warns of its internals and prints graphs as it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

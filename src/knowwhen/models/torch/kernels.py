@@ -23,6 +23,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 class OneDnnLinear(torch.nn.Linear):
+    """A linear layer that hands large products to oneDNN, unless it is being trained."""
+
     def forward(self, input: Tensor) -> Tensor:
         is_large = input.numel() * self.out_features >= SMALLEST_PRODUCT
         if not is_large or input.dtype != torch.float32 or torch.is_grad_enabled():
@@ -31,7 +33,10 @@ class OneDnnLinear(torch.nn.Linear):
 
 
 def use_fast_kernels(model: torch.nn.Module, device: torch.device) -> None:
-    """PyTorch's default, Intel's MKL, leaves AMD's AVX-512 unused, and so takes twice as long."""
+    """Run a model's linear layers through oneDNN on AMD processors with AVX-512.
+
+    PyTorch's default, Intel's MKL, leaves those instructions unused, and takes twice as long.
+    """
     cpu = _capabilities() if device.type == "cpu" else {}
     if cpu.get("avx512_f") and "AMD" in cpu.get("cpu_name", ""):
         for module in model.modules():

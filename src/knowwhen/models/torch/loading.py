@@ -13,10 +13,6 @@ import transformers
 from knowwhen.errors import InputError, setting
 from knowwhen.models.hub import not_loaded, source_of
 from knowwhen.models.torch.kernels import use_fast_kernels
-from knowwhen.models.torch.tokenizing import as_chat as as_chat  # FORWARD
-from knowwhen.models.torch.tokenizing import decode_plainly as decode_plainly  # FORWARD
-from knowwhen.models.torch.tokenizing import padded as padded  # FORWARD
-from knowwhen.models.torch.tokenizing import positions_of as positions_of  # FORWARD
 
 LONGEST_CAUSE = 200
 # An encoder may lack these weights: the head, and the layer that some backbones put before it.
@@ -55,19 +51,6 @@ def writes_text(config: Any) -> bool:
     kinds = config.architectures or []
     writers = ("CausalLM", "LMHead", "ConditionalGeneration", "MTModel", "EncoderDecoderModel")
     return not kinds or any(writer in kind for kind in kinds for writer in writers)
-
-
-def load_language_model(name: str, device: torch.device, hint: str = "") -> tuple[Any, Any]:
-    """Return a causal or encoder-decoder model, and its tokenizer."""
-    config = load_config(name, hint)
-    if not writes_text(config):
-        raise InputError(
-            f"{name} is a {config.architectures[0]}, which does not write text. Give a causal or "
-            "encoder-decoder language model."
-        )
-    if config.is_encoder_decoder:
-        return load_model(name, transformers.AutoModelForSeq2SeqLM, device)
-    return load_model(name, transformers.AutoModelForCausalLM, device)
 
 
 def load_model(name: str, kind: Any, device: torch.device) -> tuple[Any, Any]:
@@ -125,6 +108,7 @@ def load_encoder(name: str, argument: str, *, classify: bool = False) -> tuple[A
 
 
 def encoder_class(classify: bool) -> Any:
+    """Return the auto class of an encoder, with or without a classifier's head."""
     return transformers.AutoModelForSequenceClassification if classify else transformers.AutoModel
 
 
@@ -185,3 +169,7 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if hides_bars:
             logging.enable_progress_bar()
+
+
+from knowwhen.models.torch.tokenizing import padded as padded  # noqa  # FORWARD
+from knowwhen.models.torch.tokenizing import positions_of as positions_of  # noqa  # FORWARD

@@ -9,36 +9,27 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from knowwhen.models.completions import OPENING
 from knowwhen.models.interface import Failure, Reply, Request
-from knowwhen.models.specs import HOW_TO_REACH_AN_ENDPOINT, AlteredModel, LocalModel
+from knowwhen.models.specs import AlteredModel, LocalModel, how_to_reach_an_endpoint
 from knowwhen.models.torch.altering import from_bytes, randomise, with_prefix
 from knowwhen.models.torch.decoding import Decoder, Draft
-from knowwhen.models.torch.loading import load_language_model, pick_device
+from knowwhen.models.torch.language_model import LanguageModel
 from knowwhen.models.torch.memory import is_out_of_memory
-from knowwhen.models.torch.tokenizing import as_chat, decode_plainly, padded, positions_of
 
 
-class LocalBackend:
+class LocalBackend(LanguageModel):
+    """The back end for a local model. It writes a batch of completions at a time."""
+
     concurrency = 1
     is_billed = False
 
     def __init__(self, spec: LocalModel) -> None:
-        self.batch_size = spec.batch_size
-        self._name, self._device = spec.name, pick_device(spec.device)
-        self._model, self._tokenizer = load_language_model(
-            spec.name, self._device, HOW_TO_REACH_AN_ENDPOINT
-        )
-        self._chat = spec.chat and bool(self._tokenizer.chat_template)
-        self._causal = not self._model.config.is_encoder_decoder
-        self._positions = positions_of(self._model)
+        super().__init__(spec, how_to_reach_an_endpoint())
         self._cancelled = threading.Event()
-
-        self._end_ids = decode_plainly(self._model, self._tokenizer)
-        self._pad_id = self._model.generation_config.pad_token_id
         if isinstance(spec, AlteredModel):
-            randomise(self._model, spec.control)
-            self._model = with_prefix(self._model, spec.prefix)
-            if spec.prefix and self._positions:
-                self._positions -= len(from_bytes(spec.prefix))
+            randomise(self.model, spec.control)
+            self.model = with_prefix(self.model, spec.prefix)
+            if spec.prefix and self.positions:
+                self.positions -= len(from_bytes(spec.prefix))
 
     def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         starts = [self._start(request) for request in requests]
@@ -60,28 +51,23 @@ class LocalBackend:
         self._cancelled.set()
 
     def close(self) -> None:
-        self._model = None
-        if self._device.type == "cuda":
+        self.model = None
+        if self.device.type == "cuda":
             torch.cuda.empty_cache()
 
     def _start(self, request: Request) -> Draft | Failure:
-        text = self._prompt_text(request)
-        ids = self._tokenizer(text, add_special_tokens=not self._chat, verbose=False)["input_ids"]
-        room = request.max_tokens
-        if self._positions:
-            if len(ids) >= self._positions:
-                reason = f"the prompt has {len(ids):,} tokens; the model reads {self._positions:,}"
+        """Return an empty draft for a request, or a failure if its prompt is too long."""
+        text = self.as_chat(request.as_messages()) if self.is_chat else request.as_text()
+        ids, max_tokens = self.tokenize(text), request.max_tokens
+        if self.positions:
+            if len(ids) >= self.positions:
+                reason = f"the prompt has {len(ids):,} tokens; the model reads {self.positions:,}"
                 return Failure(reason, too_long=True)
-            room = min(room, self._positions - (len(ids) if self._causal else 1))
+            max_tokens = min(max_tokens, self.positions - (len(ids) if self.is_causal else 1))
         last_line = text.rstrip().rpartition("\n")[2]
-        tags = OPENING.findall(last_line) if self._chat else []
+        tags = OPENING.findall(last_line) if self.is_chat else []
         opening = tags[-1] if tags and last_line.endswith(tags[-1]) else ""
-        return Draft(request, ids, request.seed, room, opening)
-
-    def _prompt_text(self, request: Request) -> str:
-        if not self._chat:
-            return request.as_text()
-        return as_chat(self._name, self._tokenizer, request.as_messages())
+        return Draft(request, ids, request.seed, max_tokens, opening)
 
     def _write_all(self, starts: list[Draft]) -> list[Draft | None]:
         """Write in batches, which shrink when memory runs out. None: it does not fit even alone."""
@@ -91,29 +77,33 @@ class LocalBackend:
             try:
                 self._write(drafts)
                 written += drafts
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                self.batch_size = max(len(batch) // 2, 1) if len(batch) > 1 else self.batch_size
-                written += [None] * (len(batch) == 1)
+                if len(batch) > 1:
+                    self.batch_size = len(batch) // 2
+                else:
+                    written.append(None)
         return written
 
     def _next_batch(self, starts: list[Draft]) -> list[Draft]:
-        """A finished draft keeps pace with its batch, and must not run out of positions then."""
+        """Return as many of the first drafts as fit in the model's positions together.
+
+        A finished draft keeps pace with its batch, and must not run out of positions then.
+        """
         batch = starts[: self.batch_size]
-        while self._causal and self._positions and len(batch) > 1:
+        while self.is_causal and self.positions and len(batch) > 1:
             longest = max(len(d.prompt_ids) for d in batch) + max(d.max_tokens for d in batch)
-            if longest <= self._positions:
+            if longest <= self.positions:
                 break
             batch.pop()
         return batch
 
     def _write(self, drafts: list[Draft]) -> None:
-        prompts, side = [draft.prompt_ids for draft in drafts], "left" if self._causal else "right"
-        ids, mask = padded(prompts, self._pad_id, self._device, side)
-        decoder = Decoder(drafts, self._tokenizer, self._end_ids, self._cancelled)
+        ids, mask = self.padded_prompts([draft.prompt_ids for draft in drafts])
+        decoder = Decoder(drafts, self.tokenizer, self.end_ids, self._cancelled)
         with torch.inference_mode():
-            self._model.generate(
+            self.model.generate(
                 input_ids=ids,
                 attention_mask=mask,
                 max_new_tokens=max(draft.max_tokens for draft in drafts),
@@ -123,6 +113,7 @@ class LocalBackend:
 
 
 def _reply(written: list[Draft | None]) -> Reply | Failure:
+    """Make one reply of a request's drafts, leaving out those that did not fit in memory."""
     drafts = [draft for draft in written if draft]
     if not drafts:
         return Failure("the prompt alone does not fit in memory", too_long=True)

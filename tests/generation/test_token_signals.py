@@ -17,10 +17,10 @@ def said(*steps, chat=True):
     if not chat:
         lists = {"tokens": tokens, "token_logprobs": logprobs, "top_logprobs": tops}
         return reply({"text": "".join(tokens), "logprobs": lists})
-    own = choice("".join(tokens), tokens=written)
-    for entry, top in zip(own["logprobs"]["content"], tops, strict=True):
+    completion = choice("".join(tokens), tokens=written)
+    for entry, top in zip(completion["logprobs"]["content"], tops, strict=True):
         entry["top_logprobs"] = [{"token": t, "logprob": p} for t, p in reversed(top.items())]
-    return reply(own)
+    return reply(completion)
 
 
 def signals(fake, out, model=None, **settings):
@@ -41,14 +41,14 @@ def test_margins_are_those_of_the_answer_alone(fake, out, chat, parameter):
     assert len(fake.asked) == 1
 
 
-def test_the_written_token_is_no_rival_of_its_own_under_another_spelling(fake, out):
+def test_the_written_token_is_not_its_own_alternative_under_another_spelling(fake, out):
     body = said({"Rome": 0.7, "Oslo": 0.2})
     body["choices"][0]["logprobs"]["content"][0]["top_logprobs"][1]["token"] = "token_id:7"
     fake.script = lambda _: body
     assert signals(fake, out, margins=True)["margin_min"] == pytest.approx(0.5)
 
 
-def test_a_sampled_token_behind_its_rival_has_a_negative_margin(fake, out):
+def test_a_sampled_token_behind_an_alternative_has_a_negative_margin(fake, out):
     fake.script = lambda _: said({"Rome": 0.2, "Oslo": 0.7})
     assert signals(fake, out, margins=True, temperature=1)["margin_min"] == pytest.approx(-0.5)
 
@@ -84,7 +84,7 @@ def test_an_endpoint_with_one_top_token_keeps_its_likelihoods(fake, out):
     assert [(row["answer_probability"], row["signals"]) for row in rows] == [
         (0.8, {"p_true": 0.8})
     ] * 3
-    assert (len(fake.asked), ["no top log-prob" in own for own in messages]) == (7, [True])
+    assert (len(fake.asked), ["no top log-prob" in message for message in messages]) == (7, [True])
 
 
 def test_without_real_logprobs_there_are_no_margins_and_the_word_gives_p_true(fake, out):
