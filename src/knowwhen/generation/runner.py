@@ -1,22 +1,104 @@
 """Make the calls that rows still need, as many at once as the back end takes."""
 
+import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 
-from knowwhen.errors import count, setting
+from knowwhen.errors import count, setting, warn
 from knowwhen.generation.journal import Call, RunJournal
 from knowwhen.generation.ledger import Ledger, PendingCall, PromptedRow
 from knowwhen.generation.remarks import Remarks
-from knowwhen.generation.workers import Workers
 from knowwhen.models.backends import open_backend
-from knowwhen.models.interface import Backend, Failure
+from knowwhen.models.batches import fill_batches
+from knowwhen.models.interface import Backend, CancelledError, Failure, Reply
 from knowwhen.models.specs import Model
 from knowwhen.terminal.progress import progress
 
 MOST_FAILURES_IN_A_ROW = 20
 BATCHES_SORTED_TOGETHER = 8
 NOT_ASKED = f"not finished, as the run stopped after {MOST_FAILURES_IN_A_ROW} failures in a row"
+GRACE_SECONDS, SILENT_GRACE_SECONDS = 30.0, 0.5
+POLL_SECONDS = 0.25  # On Windows, Ctrl-C cannot break an endless wait.
+
+CallOutcomes = list[tuple[PendingCall, Call | Failure]]
+
+
+class Workers:
+    """A pool of threads that make calls.
+
+    They are daemons, unlike an executor's, since a call that hangs must not hold up the exit.
+    """
+
+    def __init__(self, backend: Backend, journal: RunJournal) -> None:
+        self.backend, self._journal = backend, journal
+        self._batches: SimpleQueue[Sequence[PendingCall] | None] = SimpleQueue()
+        self._results: SimpleQueue[CallOutcomes | Exception] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self.busy = 0
+
+    def start(self, batch: Sequence[PendingCall]) -> None:
+        """Hand a batch to a thread, starting a new one if all are busy."""
+        self.busy += 1
+        if self.busy > len(self._threads):
+            self._threads.append(threading.Thread(target=self._work, daemon=True))
+            self._threads[-1].start()
+        self._batches.put(batch)
+
+    def next_outcomes(self) -> CallOutcomes:
+        """Wait for a batch to end. An error in its thread is raised here."""
+        while True:
+            try:
+                result = self._results.get(timeout=POLL_SECONDS)
+            except Empty:
+                continue
+            if isinstance(result, CancelledError):  # The error that caused this is on its way.
+                continue
+            if isinstance(result, Exception):
+                raise result
+            self.busy -= 1
+            return result
+
+    def close(self) -> None:
+        """Give calls that are under way a little time to end, since they are paid for."""
+        self.backend.cancel()
+        for _ in self._threads:
+            self._batches.put(None)
+        if running := self._wait(SILENT_GRACE_SECONDS):
+            if self.backend.is_billed:
+                calls = count(running, "call")
+                warn(f"Waiting for {calls} under way. Press Ctrl-C to give them up.")
+            running = self._wait(GRACE_SECONDS)
+        if not running:
+            self.backend.close()
+
+    def _wait(self, seconds: float) -> int:
+        """Wait up to so long for the threads to end, and return how many have not."""
+        deadline = time.monotonic() + seconds
+        for thread in self._threads:
+            while thread.is_alive() and time.monotonic() < deadline:
+                thread.join(POLL_SECONDS)
+        return sum(thread.is_alive() for thread in self._threads)
+
+    def _work(self) -> None:
+        while batch := self._batches.get():
+            try:
+                replies = self.backend.complete([due.request for due in batch])
+                pairs = zip(batch, replies, strict=True)
+                self._results.put([(due, self._keep(due, reply)) for due, reply in pairs])
+            except Exception as error:
+                self._results.put(error)
+
+    def _keep(self, due: PendingCall, reply: Reply | Failure) -> Call | Failure:
+        """Write a reply to the journal, and return it as a call. A failure is passed on."""
+        if isinstance(reply, Failure):
+            return reply
+        call = Call(due.task.key, due.purpose, reply, due.thinking_tokens)
+        self._journal.add(call)
+        return call
 
 
 @dataclass
@@ -42,22 +124,20 @@ class Runner:
         """Make calls until every row has finished or failed, or too many fail in a row."""
         if not (todo := self._unfinished(tasks)):
             return self._tally
-        backend = open_backend(self._model)
-        workers = Workers(backend, self._journal)
+        workers = Workers(open_backend(self._model), self._journal)
         try:
-            while todo and not self._has_given_up():
-                self._work_through(todo, len(tasks), description, backend, workers)
-                # Finding that the model thinks can undo rows that seemed finished.
-                todo = self._unfinished(tasks)
+            with closing(workers):
+                while todo and not self._has_given_up():
+                    self._work_through(todo, len(tasks), description, workers)
+                    # Finding that the model thinks can undo rows that seemed finished.
+                    todo = self._unfinished(tasks)
         except BaseException as error:
-            workers.stop()
             if kept := sum(map(len, self._journal.calls.values())):
                 error.add_note(
                     f"The journal holds {count(kept, 'finished call')}, and the same command goes "
                     "on from there."
                 )
             raise
-        workers.stop()
         self._tally.failures.update((task.key, NOT_ASKED) for task in todo)
         return self._tally
 
@@ -74,17 +154,12 @@ class Runner:
         return self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW
 
     def _work_through(
-        self,
-        todo: list[PromptedRow],
-        total: int,
-        description: str,
-        backend: Backend,
-        workers: Workers,
+        self, todo: list[PromptedRow], total: int, description: str, workers: Workers
     ) -> None:
         """Take each of the rows through its calls, showing progress."""
         self._waiting = deque(todo)
         ready: deque[list[PendingCall]] = deque()
-        tally = self._tally
+        tally, backend = self._tally, workers.backend
         with progress(description, total=total, done=total - len(todo)) as bar:
             while True:
                 while workers.busy < backend.concurrency and not self._has_given_up():
@@ -108,14 +183,9 @@ class Runner:
             if due := self._ledger.next_call(self._waiting.popleft()):
                 window.append(due)
         window.sort(key=lambda due: (due.request.max_tokens, due.purpose, len(due.request.prompt)))
-        batch: list[PendingCall] = []
-        for due in window:
-            if batch and sum(each.request.n for each in batch) + due.request.n > size:
-                yield batch
-                batch = []
-            batch.append(due)
-        if batch:
-            yield batch
+        return fill_batches(
+            window, lambda batch, due: sum(each.request.n for each in [*batch, due]) <= size
+        )
 
     def _settle(self, due: PendingCall, outcome: Call | Failure) -> bool:
         """Take in a call's outcome, and tell whether its row has ended."""

@@ -3,7 +3,7 @@
 from knowwhen.models.interface import Backend
 
 
-def open_backend(model: "Model") -> Backend:
+def open_backend(model: "Model") -> Backend:  # noqa: F821
     """Make a client for an endpoint, or load a local model."""
     if isinstance(model, Endpoint):
         from knowwhen.models.remote.endpoint import EndpointBackend

@@ -13,8 +13,8 @@ from knowwhen.evidence.extraction import Models, plan_and_extract
 from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.models.onnx import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, ENCODER_NAMES
 from knowwhen.models.onnx.encoder import Encoder
-from knowwhen.models.onnx.encoder_files import find_encoder
 from knowwhen.models.onnx.entailment import Entailment
+from knowwhen.models.onnx.small_model import find_encoder
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +166,7 @@ def test_entailment_tells_what_follows_where_the_words_are_the_same(tmp_path):
 def test_entailment_needs_a_model_for_it_and_rows_that_have_a_use_for_it(train):
     with pytest.raises(knowwhen.InputError, match="has no label for entailment"):
         Entailment(DEFAULT_ENCODER)
-    with pytest.raises(knowwhen.InputError, match="entailment.? needs rows with"):
+    with pytest.raises(knowwhen.InputError, match=r"entailment.? needs rows with"):
         knowwhen.fit(train[:40], encoder=None, entailment=DEFAULT_ENTAILMENT)
     with pytest.raises(knowwhen.InputError, match="no quality named 'superb'"):
         knowwhen.fit(train[:40], quality="superb")

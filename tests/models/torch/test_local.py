@@ -8,8 +8,7 @@ from llama_server import SAME_MODEL
 
 from knowwhen import InputError, LocalModel, generate
 from knowwhen.models.interface import Request
-from knowwhen.models.torch.decoding import Draft
-from knowwhen.models.torch.local import LocalBackend
+from knowwhen.models.torch.local import Draft, LocalBackend
 
 T5 = "google/flan-t5-small"
 PROMPTS = ["The capital of France is", "Question: Which planet is known as the red one?\nAnswer:"]

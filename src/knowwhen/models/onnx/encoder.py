@@ -7,12 +7,9 @@ from contextlib import contextmanager
 import numpy as np
 from cachetools import LRUCache
 
-from knowwhen.models.onnx.batches import Tokens, both_ends
-from knowwhen.models.onnx.encoder_files import ENCODER
+from knowwhen.models.batches import Tokens, both_ends
 from knowwhen.models.onnx.runtime import thread_pool
-from knowwhen.models.onnx.small_model import EncoderIdentity as EncoderIdentity
-from knowwhen.models.onnx.small_model import SmallModel
-from knowwhen.models.onnx.small_model import Vectors as Vectors
+from knowwhen.models.onnx.small_model import ENCODER, SmallModel, Vectors
 from knowwhen.terminal.progress import progress
 from knowwhen.text.words import without_middle
 
@@ -85,3 +82,7 @@ class Encoder(SmallModel):
 
 def _both_ends_of(text: str) -> str:
     return without_middle(text, MOST_CHARACTERS, " ")
+
+
+from knowwhen.models.onnx.small_model import EncoderIdentity as EncoderIdentity  # noqa  # FORWARD
+from knowwhen.models.onnx.small_model import Vectors as Vectors  # noqa  # FORWARD

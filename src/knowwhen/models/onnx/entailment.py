@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from knowwhen.errors import InputError, setting
-from knowwhen.models.onnx.encoder_files import ENTAILMENT
 from knowwhen.models.onnx.runtime import thread_pool
-from knowwhen.models.onnx.small_model import SmallModel, Vectors
+from knowwhen.models.onnx.small_model import ENTAILMENT, SmallModel, Vectors
 from knowwhen.stats.arrays import Floats
 
 MOST_TOKENS, MOST_CHARACTERS = 200, 2000
@@ -43,16 +42,13 @@ class Entailment(SmallModel):
         batches = self.batches([encoding.ids for encoding in encodings])
 
         def logits(batch: list[int]) -> Vectors:
-            return self.run(
-                [encodings[i].ids for i in batch], [encodings[i].type_ids for i in batch]
-            )
+            pairs = [encodings[number] for number in batch]
+            return self.run([pair.ids for pair in pairs], [pair.type_ids for pair in pairs])
 
-        found, pool = np.zeros((len(row_of), 2)), thread_pool()
-        try:
-            for batch, scores in zip(batches, pool.map(logits, batches), strict=True):
+        found = np.zeros((len(row_of), 2))
+        with thread_pool() as pool:
+            for batch, scores in zip(batches, list(pool.map(logits, batches)), strict=True):
                 found[batch] = softmax(scores, axis=1) @ self._wanted
-        finally:
-            pool.shutdown(cancel_futures=True)
         return found[[row_of[pair] for pair in cut]]
 
 

@@ -13,6 +13,7 @@ from transformers import DynamicCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from knowwhen.errors import InputError
+from knowwhen.models.batches import fill_batches
 from knowwhen.models.specs import LocalModel
 from knowwhen.models.torch.language_model import LanguageModel
 from knowwhen.models.torch.tokenizing import TokenIds
@@ -96,17 +97,14 @@ class LikelihoodModel(LanguageModel):
 
     def batches(self, prompts: Sequence[TokenIds]) -> Iterator[list[int]]:
         """Yield the positions of prompts of like length, the longest first."""
-        batch: list[int] = []
-        for number in sorted(range(len(prompts)), key=lambda n: -len(prompts[n])):
-            longest = len(prompts[batch[0]]) if batch else 0
+
+        def fits(batch: list[int], number: int) -> bool:
+            longest = len(prompts[batch[0]])
             is_full = len(batch) == self.batch_size or longest * len(batch) > INPUT_TOKENS_AT_ONCE
             allowed = MOST_LENGTH_DIFFERENCE if self.is_causal else longest // 4
-            if batch and (is_full or longest - len(prompts[number]) > allowed):
-                yield batch
-                batch = []
-            batch.append(number)
-        if batch:
-            yield batch
+            return not is_full and longest - len(prompts[number]) <= allowed
+
+        return fill_batches(sorted(range(len(prompts)), key=lambda n: -len(prompts[n])), fits)
 
     not_learning = staticmethod(torch.no_grad)
 
@@ -218,17 +216,16 @@ class EncodedPrompts:
 
     def _answer_batches(self, lengths: Sequence[int]) -> Iterator[list[int]]:
         """Yield the positions of answers of like length, the longest first."""
-        waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
-        while waiting:
-            batch = [waiting.pop()]
+        lead = max(map(len, self._leads))
+
+        def fits(batch: list[int], number: int) -> bool:
             longest = lengths[batch[0]]
-            width = longest + max(map(len, self._leads))
-            while waiting and (len(batch) + 1) * width <= ANSWER_TOKENS_AT_ONCE:
-                is_large_enough = len(batch) * longest >= ANSWER_TOKENS_AT_ONCE // 8
-                if is_large_enough and lengths[waiting[-1]] < 0.8 * longest:
-                    break  # The rest would be mostly padding.
-                batch.append(waiting.pop())
-            yield batch
+            is_full = (len(batch) + 1) * (lead + longest) > ANSWER_TOKENS_AT_ONCE
+            # A batch that is large enough takes no answer that would be much padded.
+            is_small = len(batch) * longest < ANSWER_TOKENS_AT_ONCE // 8
+            return not is_full and (is_small or lengths[number] >= 0.8 * longest)
+
+        return fill_batches(sorted(range(len(lengths)), key=lengths.__getitem__)[::-1], fits)
 
     def _logits(self, answers: Sequence[tuple[int, TokenIds]]) -> list[Tensor]:
         """Return the logits along answers, each given with the position of its prompt.
