@@ -11,7 +11,7 @@ import pydantic
 import typer
 
 import knowwhen
-from knowwhen.cli import app
+from knowwhen.cli.application import app
 
 PROMISED = Path(__file__).with_name("surface.txt")
 DOCS = Path(__file__).parent.parent / "docs"

@@ -1,4 +1,4 @@
-"""The one error and the one warning that users are meant to see."""
+"""The one error and the one warning that users are meant to see, and helpers for messages."""
 
 import logging
 import math
@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from typing import TypeVar
 
 Option = TypeVar("Option")
+
+LOGGER = logging.getLogger("knowwhen")
 
 _in_command = False  # A global, since the threads that a command starts must see it too.
 
@@ -42,12 +44,13 @@ class KnowwhenWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issue a `KnowwhenWarning`."""
     warnings.warn(message, KnowwhenWarning, stacklevel=2)
 
 
 def tell(message: str) -> None:
-    """Say how an input was understood. Python shows a log of this level unless told not to."""
-    logging.getLogger("knowwhen").warning(message)
+    """Log a note on how an input was understood, at a level that Python shows by default."""
+    LOGGER.warning(message)
 
 
 def look_up(
@@ -61,6 +64,7 @@ def look_up(
 
 
 def check_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse to go on if one of the `modules` is missing, and name the extra that has it."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{purpose} takes more than the core install. {how_to_install(extra)}")
 
@@ -98,6 +102,7 @@ def naming_flags() -> Iterator[None]:
 
 
 def flag_name(name: str) -> str:
+    """Return the flag for an argument: `--max-risk` for `max_risk`."""
     return f"--{name.replace('_', '-')}"
 
 

@@ -15,7 +15,7 @@ from helpers import command, invoke, read_jsonl, run, warned, without, write_jso
 from typer.testing import CliRunner
 
 import knowwhen
-from knowwhen.cli import app
+from knowwhen.cli.application import app
 from knowwhen.records.system_files import read_system_file
 
 ROWS = [{"question": f"Question {n}?", "answer": f"Answer {n}"} for n in range(4)]

@@ -1,4 +1,4 @@
-"""However a command ends, it says one line and leaves no file half-written."""
+"""How a command ends on an error or a signal: with one line, and no file half-written."""
 
 import _thread
 import os
@@ -13,7 +13,7 @@ from knowwhen.cli.output import note
 from knowwhen.errors import InputError
 from knowwhen.storage.files import NO_ROOM
 
-WHOLE = "No file is left half-written."
+FILES_ARE_WHOLE = "No file is left half-written."
 SECONDS_TO_ASK_AGAIN = 0.3
 
 
@@ -22,26 +22,27 @@ class _Interrupted(BaseException):
 
     def __del__(self) -> None:
         # Python drops what a destructor or a C library's callback raises, and would carry on.
-        if isinstance(signal.getsignal(signal.SIGINT), _Stop):
+        if isinstance(signal.getsignal(signal.SIGINT), _StopHandler):
             timer = threading.Timer(SECONDS_TO_ASK_AGAIN, _thread.interrupt_main)
             timer.daemon = True
             timer.start()
 
 
-class _Stop:
-    """Leaves through every `finally`, which removes half-written files."""
+class _StopHandler:
+    """A signal handler that raises, so that every `finally` removes its half-written files."""
 
-    was_asked = False
+    was_called = False
 
     def __call__(self, *_: object) -> NoReturn:
-        self.was_asked = True
+        self.was_called = True
         _mute_destructors()
         raise _Interrupted
 
 
 @contextmanager
 def ending_plainly() -> Iterator[None]:
-    stop, signals = _Stop(), [signal.SIGINT, signal.SIGTERM]
+    """Turn expected errors and signals into a message and an exit code, with no traceback."""
+    stop, signals = _StopHandler(), [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         signals.append(signal.SIGHUP)
     try:
@@ -53,17 +54,17 @@ def ending_plainly() -> Iterator[None]:
             for number in signals:
                 signal.signal(number, signal.SIG_DFL)
     except (_Interrupted, Exception) as error:
-        notes = "".join(f" {own}" for own in getattr(error, "__notes__", ()))
-        if stop.was_asked:  # A library that is being loaded turns it into an error of its own.
-            _leave(130, f"Interrupted. {WHOLE}{notes}")
+        notes = "".join(f" {text}" for text in getattr(error, "__notes__", ()))
+        if stop.was_called:  # A library that is being loaded turns it into an error of its own.
+            _exit_with(130, f"Interrupted. {FILES_ARE_WHOLE}{notes}")
         if isinstance(error, InputError):
-            _leave(2, f"Error: {error}{notes}")
+            _exit_with(2, f"Error: {error}{notes}")
         if isinstance(error, OSError | MemoryError):
-            _leave(1, f"Error: {_explained(error)}. {WHOLE}{notes}")
+            _exit_with(1, f"Error: {_explain(error)}. {FILES_ARE_WHOLE}{notes}")
         raise
 
 
-def _explained(error: OSError | MemoryError) -> str:
+def _explain(error: OSError | MemoryError) -> str:
     if isinstance(error, MemoryError):
         return "The memory ran out. Close other programs, or give fewer rows"
     if error.errno in NO_ROOM:
@@ -74,7 +75,7 @@ def _explained(error: OSError | MemoryError) -> str:
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)
 
 
-def _leave(status: int, message: str) -> NoReturn:
+def _exit_with(status: int, message: str) -> NoReturn:
     _mute_destructors()
     with suppress(OSError):
         note(message)
@@ -86,5 +87,5 @@ def _leave(status: int, message: str) -> NoReturn:
 
 
 def _mute_destructors() -> None:
-    """Writers that were cut short complain of it as they are collected."""
+    """Hide the errors that interrupted writers raise when they are garbage-collected."""
     sys.unraisablehook = lambda _: None

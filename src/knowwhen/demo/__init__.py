@@ -30,11 +30,11 @@ def graded_answers() -> list[Row]:
 def run_demo(folder: Path, encoder: str, say: Callable[[str], None]) -> None:
     """Grade, fit, score, evaluate and report, showing the command for each step."""
     check_writable(folder, folder=True)
-    encoder = _within_reach(encoder)
+    encoder = _available_encoder(encoder)
     train, new, scored = (folder / f"{name}.jsonl" for name in ("train", "new", "scored"))
     saved, page = folder / "calibrator", folder / "report.html"
 
-    def step(*command: object) -> None:
+    def show_command(*command: object) -> None:
         say(f"\n$ knowwhen {shlex.join(map(str, command))}\n")
 
     rows = graded_answers()
@@ -45,24 +45,25 @@ def run_demo(folder: Path, encoder: str, say: Callable[[str], None]) -> None:
     say(f"{cut:,} of them are the log to learn from, and {len(rows) - cut:,} play the new answers.")
 
     flags = [] if encoder == DEFAULT_ENCODER else ["--encoder", encoder]
-    step("fit", train, "-o", saved, "--max-risk", MAX_RISK, *flags)
+    show_command("fit", train, "-o", saved, "--max-risk", MAX_RISK, *flags)
     calibrator = fit(train, max_risk=MAX_RISK, encoder=encoder)
     calibrator.save(saved)
     say(calibrator.summary())
 
-    step("score", saved, new, "-o", scored)
+    show_command("score", saved, new, "-o", scored)
     say(write_scored(calibrator.score_rows(new), calibrator.guarantee, scored))
 
-    step("evaluate", scored)
+    show_command("evaluate", scored)
     say(evaluate(scored).summary())
 
-    step("report", scored, "-o", page, *flags)
+    show_command("report", scored, "-o", page, *flags)
     report = analyse(scored, encoder=encoder)
     report.save(page)
     say(f"{report.summary()}\n\nOpen the report: {page.resolve()}")
 
 
-def _within_reach(encoder: str) -> str:
+def _available_encoder(encoder: str) -> str:
+    """Return the encoder to use: none at all, if the default one cannot be downloaded."""
     if encoder == DEFAULT_ENCODER:
         try:
             find_encoder(encoder)

@@ -18,16 +18,23 @@ WHERE rowid <= (SELECT (min(rowid) + max(rowid)) / 2 FROM results)"""
 
 
 def cache_folder() -> Path:
+    """Return the folder for all that knowwhen keeps between runs."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "knowwhen"
     return Path(os.environ.get(CACHE_VARIABLE) or home)
 
 
 class Cache:
+    """A key-value store in an SQLite file, which drops its older half when it grows too large.
+
+    After a fault it warns once, and from then on acts as if it were empty.
+    """
+
     def __init__(self, name: str) -> None:
         self._file = cache_folder() / f"{name}.sqlite"
         self._works = True
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """Return the values of those keys that the cache holds."""
         found: dict[str, bytes] = {}
         if self._works:
             with self._tolerating_faults(), self._database() as database:

@@ -4,8 +4,8 @@ A file is named by a hash of all that led to it, so no other data or settings ca
 """
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -59,6 +59,18 @@ class Checkpoints:
 
     def warn_of_damage(self, name: str) -> None:
         warn(f"{name} in {self.folder} is damaged, so that part of the work starts again.")
+
+
+@contextmanager
+def kept_beside(output: Path | None) -> Iterator[Path | None]:
+    """Yield a folder for the checkpoints of the job that writes `output`, if there is an output.
+
+    The checkpoints are removed if the block succeeds, and stay for the next run if it fails.
+    """
+    folder = None if output is None else beside(output)
+    yield folder
+    if folder:
+        clear(folder)
 
 
 def beside(output: Path) -> Path:

@@ -36,8 +36,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     check_writable(path)
     if is_stream(path):
         # Reopening a descriptor that the shell has pointed at a file would lose its position.
-        number = DESCRIPTORS.get(str(path))
-        with path.open("ab") if number is None else os.fdopen(os.dup(number), "wb") as stream:
+        descriptor = DESCRIPTORS.get(str(path))
+        with os.fdopen(os.dup(descriptor), "wb") if descriptor else path.open("ab") as stream:
             yield stream
         return
     target = path.resolve()  # Replace what a link points to, not the link.
@@ -71,11 +71,12 @@ def check_distinct(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Write a file atomically: a reader sees the old content or the new."""
     write_together({path: content})
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:
-    """Replace no file until there has been room for all."""
+    """Write several files atomically. None is replaced until all have been written in full."""
     with ExitStack() as stack:
         for path, content in contents.items():
             stream = stack.enter_context(replacing(path))
@@ -84,12 +85,12 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
 
 
 def is_file(given: object) -> TypeGuard[StrPath]:
-    """Tell a file's path from data, or from a text that would be too long for a path."""
+    """Tell whether a value is the path of a file, rather than rows or a text of any length."""
     return isinstance(given, str | os.PathLike) and os.path.isfile(given)  # noqa: PTH113
 
 
 def is_stream(path: Path) -> bool:
-    """Tell a pipe or device, which must be written to and not replaced."""
+    """Tell whether a path is a pipe or device, which must be written to and not replaced."""
     if str(path) in DESCRIPTORS:
         return True
     return path.exists() and not path.is_file() and not path.is_dir()

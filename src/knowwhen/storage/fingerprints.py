@@ -5,6 +5,7 @@ import json
 
 
 def fingerprint(*parts: object) -> str:
+    """Return a hash, of 20 hexadecimal digits, of values that can be written as JSON."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 

@@ -22,10 +22,12 @@ Described = TypeVar("Described", bound=BaseModel)
 
 @dataclass(frozen=True)
 class FolderKind(Generic[Described]):
-    noun: str
+    """One kind of fitted folder, such as a calibrator's."""
+
+    noun: str  # What messages call it, and the stem of its JSON file.
     command: str  # The one that writes it.
-    description: type[Described]
-    version: int
+    description: type[Described]  # The model of its JSON file.
+    version: int  # The newest format that this release reads.
 
     @property
     def file(self) -> str:
@@ -33,11 +35,15 @@ class FolderKind(Generic[Described]):
 
 
 class _StoredFile(BaseModel):
+    """A weight file, as the JSON file lists it."""
+
     name: Annotated[str, Field(pattern=r"^\w[\w-]*\.\w+$")]  # Never a path out of the folder.
     sha256: str
 
 
 class _Listing(BaseModel):
+    """The part of the JSON file that gives the weight file for each role."""
+
     files: dict[str, _StoredFile]
 
 
@@ -55,9 +61,8 @@ def save_folder(
         write_whole(folder / kind.file, f"{json.dumps(described, indent=1)}\n".encode())
     finally:
         # Whichever listing is in force now, the files of the other one go.
-        for name in (before | {file.name for file in stored.values()}) - _listed_names(
-            folder, kind
-        ):
+        written = {file.name for file in stored.values()}
+        for name in (before | written) - _listed_names(folder, kind):
             (folder / name).unlink(missing_ok=True)
         if not existed:
             with suppress(OSError):
@@ -76,24 +81,23 @@ def open_folder(folder: Path, kind: FolderKind[Described]) -> tuple[Described, d
             f"{kind.version} that this knowwhen reads. Upgrade knowwhen, or fit it again."
         )
     try:
-        manifest, listing = (
-            kind.description.model_validate(described),
-            _Listing.model_validate(described),
-        )
+        manifest = kind.description.model_validate(described)
+        listing = _Listing.model_validate(described)
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
         raise damaged(folder / kind.file, f"{field}: {first['msg'].lower()}", kind) from None
-    return manifest, {
-        role: _read_checked(folder, file, kind) for role, file in listing.files.items()
-    }
+    files = {role: _read_checked(folder, file, kind) for role, file in listing.files.items()}
+    return manifest, files
 
 
 def stored_paths(folder: Path, kind: FolderKind[Any]) -> list[Path]:
+    """Return the files that belong to a fitted folder, which no output may replace."""
     return [folder / name for name in (kind.file, *_listed_names(folder, kind))]
 
 
 def damaged(path: Path, cause: str, kind: FolderKind[Any]) -> InputError:
+    """Return the error for a fitted folder, or a file in it, that cannot be read."""
     return InputError(
         f"{path} is damaged ({cause}). Copy the {kind.noun}'s whole folder again, or fit it again."
     )
@@ -117,6 +121,7 @@ def _read_description(folder: Path, kind: FolderKind[Any]) -> dict[str, Any]:
 
 
 def _read_checked(folder: Path, file: _StoredFile, kind: FolderKind[Any]) -> bytes:
+    """Read a weight file, and refuse it unless it has the listed hash."""
     path = folder / file.name
     if not path.is_file():
         raise damaged(folder, f"{file.name} is missing", kind)
@@ -132,6 +137,7 @@ def _name_by_content(role: str, content: bytes) -> _StoredFile:
 
 
 def _listed_names(folder: Path, kind: FolderKind[Any]) -> set[str]:
+    """Return the names of the weight files in force, or none if the folder cannot be read."""
     try:
         listing = _Listing.model_validate(_read_description(folder, kind))
     except (InputError, ValidationError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from knowwhen.terminal.wrapping import wrap
 
 MARKDOWN_MARK = re.compile(r"[\\`*_\[\]<>|&~$#!]")
-LATEX = {
+LATEX_ESCAPES = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -22,6 +22,8 @@ LATEX = {
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """A figure, with a `detail` such as its interval. A `strong` one is starred or bold."""
+
     text: str
     detail: str = ""
     strong: bool = False
@@ -29,6 +31,8 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A titled table with notes below it. `strong_means` explains its strong cells."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -36,7 +40,7 @@ class Table:
     notes: Sequence[str]
 
     def notes_with(self, mark: str) -> list[str]:
-        """Put first what the `mark` of a strong cell says, if there is such a cell."""
+        """Return the notes. If a cell is strong, they open with what its `mark` means."""
         if not any(cell.strong for row in self.rows for cell in row):
             return list(self.notes)
         return [f"{mark}: {self.strong_means}. {self.notes[0]}", *self.notes[1:]]
@@ -44,6 +48,8 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """Tables with their conclusion (`headline`) and an opening paragraph (`lead`)."""
+
     headline: str
     lead: str
     tables: Sequence[Table]
@@ -74,6 +80,8 @@ def format_table(
 
 
 def table_as_text(table: Table) -> str:
+    """Return a table's title and rows for the terminal, without its notes."""
+
     def shown(cell: Cell) -> str:
         return f"{cell.text}{'*' if cell.strong else ' '}{cell.detail}"
 
@@ -82,38 +90,42 @@ def table_as_text(table: Table) -> str:
 
 
 def as_text(document: Document) -> str:
+    """Return a document for the terminal, with the headline last, where it stays in view."""
     blocks = [wrap(document.lead)]
     for table in document.tables:
-        blocks.append(table_as_text(table))
-        blocks.append(
-            "\n".join(textwrap.indent(wrap(note), "  ") for note in table.notes_with("*"))
-        )
+        notes = "\n".join(map(wrap, table.notes_with("*")))
+        blocks += [table_as_text(table), textwrap.indent(notes, "  ")]
     return "\n\n".join([*blocks, wrap(document.headline)])
 
 
 def as_markdown(document: Document) -> str:
-    def plain(text: str) -> str:
+    def escaped(text: str) -> str:
         return MARKDOWN_MARK.sub(r"\\\g<0>", _one_line(text))
 
     def shown(cell: Cell) -> str:
-        text = f"**{plain(cell.text)}**" if cell.strong else plain(cell.text)
-        return f"{text} {plain(cell.detail)}".rstrip()
+        text = f"**{escaped(cell.text)}**" if cell.strong else escaped(cell.text)
+        return f"{text} {escaped(cell.detail)}".rstrip()
 
-    blocks = [plain(document.headline), plain(document.lead)]
+    blocks = [escaped(document.headline), escaped(document.lead)]
     for table in document.tables:
-        rows = [map(plain, table.header), ["---"] * len(table.header)]
+        rows = [map(escaped, table.header), ["---"] * len(table.header)]
         rows += [map(shown, row) for row in table.rows]
-        blocks += [f"## {plain(table.title)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-        blocks += map(plain, table.notes_with("Bold"))
+        blocks += [
+            f"## {escaped(table.title)}",
+            "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        ]
+        blocks += map(escaped, table.notes_with("Bold"))
     return "\n\n".join(blocks) + "\n"
 
 
 def as_latex(document: Document) -> str:
-    def plain(text: str) -> str:
-        return "".join(LATEX.get(character, character) for character in _one_line(text))
+    """Return the tables as LaTeX floats, with their notes as captions."""
+
+    def escaped(text: str) -> str:
+        return "".join(LATEX_ESCAPES.get(character, character) for character in _one_line(text))
 
     def signed(text: str) -> str:
-        return re.sub(r"(?<!\w)-(?=[\d.])", "$-$", plain(text))
+        return re.sub(r"(?<!\w)-(?=[\d.])", "$-$", escaped(text))
 
     def shown(cell: Cell) -> str:
         text = rf"\textbf{{{signed(cell.text)}}}" if cell.strong else signed(cell.text)
@@ -121,18 +133,19 @@ def as_latex(document: Document) -> str:
 
     lines = [r"% Needs \usepackage{booktabs}."]
     for number, table in enumerate(document.tables):
-        caption = [f"{table.title}.", *[document.lead] * (number == 0), *table.notes_with("Bold")]
+        lead = [document.lead] if number == 0 else []
+        caption = [f"{table.title}.", *lead, *table.notes_with("Bold")]
         lines += [
             r"\begin{table*}",
             r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
             r"\toprule",
-            " & ".join(map(plain, table.header)) + r" \\",
+            " & ".join(map(escaped, table.header)) + r" \\",
             r"\midrule",
             *(" & ".join(map(shown, row)) + r" \\" for row in table.rows),
             r"\bottomrule",
             r"\end{tabular}",
-            rf"\caption{{{plain(' '.join(caption))}}}",
+            rf"\caption{{{escaped(' '.join(caption))}}}",
             r"\end{table*}",
             "",
         ]

@@ -6,7 +6,7 @@ WIDTH = 96
 
 
 def wrap(text: str, indent: str = "") -> str:
-    """Never break a flag, a model's name or a path. The `indent` is for later lines."""
+    """Fill a paragraph, with `indent` before its later lines. No flag, name or path is broken."""
     return textwrap.fill(
         text, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )

@@ -1,8 +1,18 @@
-from knowwhen.cli.options import RecordsFiles, RecordsOutput
+"""`knowwhen convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from knowwhen.cli.flags.common import FILE_HELP, RecordsOutput
 from knowwhen.cli.output import say_beside
 
 
-def convert(files: RecordsFiles, output: RecordsOutput) -> None:
+def convert(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help=FILE_HELP)],
+    output: RecordsOutput,
+) -> None:
     """Turn any readable file, or another tool's log, into clean records.
 
     Example: `knowwhen convert answers.xlsx --map answer=Reply -o answers.jsonl`

@@ -1,8 +1,11 @@
+"""`knowwhen score`."""
+
 from typing import Annotated
 
 import typer
 
-from knowwhen.cli.options import CalibratorFolder, MovedEncoder, RecordsFile, RecordsOutput, option
+from knowwhen.cli.flags.common import CalibratorFolder, MovedEncoderFlag, RecordsFile, RecordsOutput
+from knowwhen.cli.flags.declaring import option
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError, check_extra, look_up
 from knowwhen.storage.files import check_distinct
@@ -16,7 +19,7 @@ def score(
     file: RecordsFile,
     output: RecordsOutput,
     explain: Annotated[bool, typer.Option("--explain", help=EXPLAIN_HELP)] = False,
-    encoder: MovedEncoder = None,
+    encoder: MovedEncoderFlag = None,
     engine: Annotated[str, option(PANEL, "`local` or `ray`.", "NAME", "local")] = "local",
     address: Annotated[
         str | None,

@@ -1,18 +1,21 @@
+"""`knowwhen label`."""
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowwhen.cli.options import RecordsFile
+from knowwhen.cli.flags.common import RecordsFile
 from knowwhen.cli.output import say
 
 if TYPE_CHECKING:
     from knowwhen.grading.labelling import Labelling
 
-KEYS = "[r]ight  [w]rong  [s]kip  [u]ndo  [m]ore  [q]uit"
-SAME_AS = {"y": "r", "yes": "r", "n": "w", "no": "w"}
-SAME_AS |= {word: word[0] for word in ("right", "wrong", "skip", "undo", "more", "quit")}
+KEY_HELP = "[r]ight  [w]rong  [s]kip  [u]ndo  [m]ore  [q]uit"
+KEY_OF_WORD = {word: word[0] for word in ("right", "wrong", "skip", "undo", "more", "quit")}
+KEY_OF_WORD |= {"y": "r", "yes": "r", "n": "w", "no": "w"}
+VERDICT_OF_KEY = {"r": True, "w": False, "s": None}
 
 
 def label(
@@ -37,29 +40,31 @@ def label(
 
 
 def _ask_all(work: "Labelling") -> None:
+    """Show one answer after another, until all have a verdict or the person quits."""
     is_whole = False
     while work.current:
-        say(f"\n{work.shown(whole=is_whole)}\n\n{KEYS}")
-        while (key := _key()) not in SAME_AS.values():
-            say(f"{'Press one of' if sys.stdin.isatty() else 'Give one to a line'}: {KEYS}")
+        say(f"\n{work.shown(whole=is_whole)}\n\n{KEY_HELP}")
+        while (key := _read_key()) not in KEY_OF_WORD.values():
+            say(f"{'Press one of' if sys.stdin.isatty() else 'Give one to a line'}: {KEY_HELP}")
         is_whole = key == "m"
         if key == "q":
             return
         if key == "u" and not work.undo():
             say("There is nothing to undo.")
-        elif key in "rws":
-            work.mark({"r": True, "w": False, "s": None}[key])
+        elif key in VERDICT_OF_KEY:
+            work.mark(VERDICT_OF_KEY[key])
 
 
-def _key() -> str:
-    """A terminal needs no Enter. The end of the input, or Ctrl-C, quits."""
+def _read_key() -> str:
+    """Read one key, without Enter at a terminal. The end of the input, or Ctrl-C, means quit."""
     try:
-        typed = typer.getchar() if sys.stdin.isatty() else _piped_line()
+        typed = typer.getchar() if sys.stdin.isatty() else _read_piped_line()
     except (EOFError, KeyboardInterrupt):
         return "q"
-    return SAME_AS.get(word := typed.strip().lower(), word)
+    word = typed.strip().lower()
+    return KEY_OF_WORD.get(word, word)
 
 
-def _piped_line() -> str:
-    """Decoded by itself, so that a stray byte costs no other line and shifts no verdict."""
+def _read_piped_line() -> str:
+    """Read and decode one line, so that a stray byte costs no other line its verdict."""
     return sys.stdin.buffer.readline().decode("utf-8-sig", "replace") or "q"

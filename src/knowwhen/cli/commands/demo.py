@@ -1,9 +1,11 @@
+"""`knowwhen demo`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from knowwhen.cli.options import EncoderName
+from knowwhen.cli.flags.common import EncoderFlag
 from knowwhen.cli.output import say
 from knowwhen.models.onnx import DEFAULT_ENCODER
 
@@ -12,7 +14,7 @@ def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for the demo's files.")
     ] = Path("knowwhen-demo"),
-    encoder: EncoderName = DEFAULT_ENCODER,
+    encoder: EncoderFlag = DEFAULT_ENCODER,
 ) -> None:
     """Run the whole job on bundled answers of a small open model.
 

@@ -1,34 +1,42 @@
+"""The subcommands of `knowwhen prompts`, which search for prompts."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from knowwhen.cli import model_options as flags
-from knowwhen.cli import probing_options as shared
-from knowwhen.cli import translator_options as translating
-from knowwhen.cli.options import given, option, switch
+from knowwhen.cli.flags.declaring import given, option, switch
+from knowwhen.cli.flags.model import LOCAL, MODEL, HardwareFlags, ModelName, NoChatFlag
+from knowwhen.cli.flags.probing import (
+    FACTS_HELP,
+    TEMPLATES,
+    FactFlags,
+    OnlyFlag,
+    ProbingHardwareFlags,
+    ProbingModelFlags,
+    SourceFlag,
+)
+from knowwhen.cli.flags.translator import BEAMS_HELP, PARAPHRASES, TranslatorFlags
 from knowwhen.cli.output import say_beside
 from knowwhen.lab import probing
 
 SEARCH = "The search"
-Keep = Annotated[
+KeepFlag = Annotated[
     int | None, option(SEARCH, "Templates for each relation.", "N", probing.DEFAULT_TEMPLATES_KEPT)
 ]
+TrainingFacts = Annotated[Path, typer.Argument(metavar="FACTS", help=f"To train on. {FACTS_HELP}")]
+PromptsOutput = Annotated[Path, typer.Option("--output", "-o", help="The prompts file to write.")]
+LocalModelName = Annotated[str, option(MODEL, "A Hugging Face name or folder.", "NAME")]
+ControlFlag = Annotated[
+    str | None, option(LOCAL, "Search with `random-weights` or `random-embeddings`.", "KIND")
+]
 
-app = typer.Typer(
-    no_args_is_help=True,
-    help="Search for prompts that draw out more of what a model knows.\n\n"
-    "Example: `knowwhen prompts mine articles.txt --facts train.csv -o mined.jsonl`",
-)
 
-
-@app.command()
 def mine(
-    context: typer.Context,
     sentences: Annotated[
         Path, typer.Argument(metavar="SENTENCES", help="Facts that each have a `sentence`.")
     ],
-    output: shared.Output,
+    output: PromptsOutput,
     facts: Annotated[
         Path | None, option(SEARCH, "Look for these in SENTENCES, which is then any text.", "FILE")
     ] = None,
@@ -38,8 +46,8 @@ def mine(
     parser: Annotated[
         str | None, option(SEARCH, "A spaCy model or its folder.", "NAME", probing.DEFAULT_PARSER)
     ] = None,
-    keep: Keep = None,
-    only: shared.Only = None,
+    keep: KeepFlag = None,
+    only: OnlyFlag = None,
 ) -> None:
     """Find templates in sentences that state facts.
 
@@ -47,27 +55,23 @@ def mine(
     """
     from knowwhen.lab.probing.mining import mine_prompts
 
-    settings = given(context.params, ("facts", "method", "parser", "keep", "only"))
+    settings = given(facts=facts, method=method, parser=parser, keep=keep, only=only)
     say_beside([output], mine_prompts(sentences, output, **settings).summary)
 
 
-@app.command()
 def paraphrase(
-    context: typer.Context,
+    *,
     prompts: Annotated[
         Path, typer.Argument(metavar="TEMPLATES", help="A relations file or a prompts file.")
     ],
-    output: shared.Output,
-    keep: Keep = None,
-    only: shared.Only = None,
-    translator: translating.Translator = None,
-    translator_url: translating.TranslatorUrl = None,
-    languages: translating.Languages = None,
+    output: PromptsOutput,
+    keep: KeepFlag = None,
+    only: OnlyFlag = None,
+    translation: TranslatorFlags,
     paraphrase_beams: Annotated[
-        int, option(translating.PANEL, translating.BEAMS_HELP, "N", probing.DEFAULT_BEAMS)
+        int, option(PARAPHRASES, BEAMS_HELP, "N", probing.DEFAULT_BEAMS)
     ] = probing.DEFAULT_BEAMS,
-    device: flags.Device = None,
-    batch_size: flags.BatchSize = None,
+    hardware: HardwareFlags,
 ) -> None:
     """Reword each relation's template by translating it there and back.
 
@@ -75,23 +79,20 @@ def paraphrase(
     """
     from knowwhen.lab.probing.paraphrasing import paraphrase_prompts
 
-    route = translating.paraphrasing_from(context.params)
-    settings = given(context.params, ("keep", "only"))
+    route = translation.paraphrasing(paraphrase_beams, hardware)
+    settings = given(keep=keep, only=only)
     say_beside([output], paraphrase_prompts(prompts, output, paraphrase=route, **settings).summary)
 
 
-@app.command()
 def select(
-    context: typer.Context,
-    facts: shared.TrainingFacts,
-    output: shared.Output,
-    model: shared.ModelName,
+    *,
+    facts: TrainingFacts,
+    output: PromptsOutput,
+    model: ModelName,
     prompts: Annotated[
-        list[Path], option(shared.TEMPLATES, "Templates to choose among. May be repeated.", "FILE")
+        list[Path], option(TEMPLATES, "Templates to choose among. May be repeated.", "FILE")
     ],
-    source: shared.Sources = None,
-    relations: shared.Relations = None,
-    template: shared.Template = None,
+    source: SourceFlag = None,
     method: Annotated[
         str | None,
         option(SEARCH, "`top-1`, `top-k` or `ensemble`.", "NAME", "ensemble; top-1 for questions"),
@@ -103,24 +104,9 @@ def select(
     race: Annotated[
         bool, switch(SEARCH, "--race", "Drop weak templates early, which is much faster.")
     ] = False,
-    vocab: shared.Vocab = None,
-    candidates: shared.Candidates = None,
-    only: shared.Only = None,
-    limit: shared.Limit = None,
-    seed: flags.Seed = 0,
-    no_chat: flags.NoChat = False,
-    thinking_tokens: flags.ThinkingTokens = None,
-    base_url: flags.BaseUrl = None,
-    api_key_env: flags.ApiKeyEnv = None,
-    concurrency: flags.Concurrency = None,
-    rate_limit: flags.RateLimit = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    param: flags.Params = None,
-    local: flags.Local = False,
-    device: flags.Device = None,
-    batch_size: shared.BatchSize = None,
-    control: shared.Control = None,
+    fact_flags: FactFlags,
+    model_flags: ProbingModelFlags,
+    control: ControlFlag = None,
 ) -> None:
     """Pick the best templates, or weigh them together. Questions for a chat model work too.
 
@@ -129,16 +115,17 @@ def select(
     """
     from knowwhen.lab.probing.selection import select_prompts
 
-    settings = shared.arguments(context.params, "method", "top_k", "backward", "race")
-    say_beside([output], select_prompts(facts, output, **settings).summary)
+    settings = given(fact_flags, prompts=prompts, sources=source, control=control)
+    settings |= given(method=method, top_k=top_k, backward=backward, race=race)
+    found = select_prompts(facts, output, model=model_flags.model(model), **settings)
+    say_beside([output], found.summary)
 
 
-@app.command()
 def autoprompt(
-    context: typer.Context,
-    facts: shared.TrainingFacts,
-    output: shared.Output,
-    model: shared.LocalName,
+    *,
+    facts: TrainingFacts,
+    output: PromptsOutput,
+    model: LocalModelName,
     triggers: Annotated[
         int | None, option(SEARCH, "Start from so many masks.", "N", "the template's tokens, or 5")
     ] = None,
@@ -154,16 +141,9 @@ def autoprompt(
     label_tokens: Annotated[
         int | None, option(SEARCH, "For each class of texts.", "N", probing.DEFAULT_LABEL_TOKENS)
     ] = None,
-    relations: shared.Relations = None,
-    template: shared.Template = None,
-    vocab: shared.Vocab = None,
-    candidates: shared.Candidates = None,
-    only: shared.Only = None,
-    limit: shared.Limit = None,
-    seed: flags.Seed = 0,
-    device: flags.Device = None,
-    batch_size: shared.BatchSize = None,
-    control: shared.Control = None,
+    fact_flags: FactFlags,
+    hardware: ProbingHardwareFlags,
+    control: ControlFlag = None,
 ) -> None:
     """Search a masked model's vocabulary for trigger tokens. Rows of `text` and `label` work too.
 
@@ -172,17 +152,17 @@ def autoprompt(
     """
     from knowwhen.lab.probing import gradients
 
-    own = ("triggers", "steps", "tries", "facts_in_a_step", "label_tokens")
-    found = gradients.autoprompt(facts, output, **shared.arguments(context.params, *own))
+    settings = given(fact_flags, control=control, triggers=triggers, steps=steps, tries=tries)
+    settings |= given(facts_in_a_step=facts_in_a_step, label_tokens=label_tokens)
+    found = gradients.autoprompt(facts, output, model=hardware.local_model(model), **settings)
     say_beside([output], found.summary)
 
 
-@app.command()
 def tune(
-    context: typer.Context,
-    facts: shared.TrainingFacts,
-    output: shared.Output,
-    model: shared.LocalName,
+    *,
+    facts: TrainingFacts,
+    output: PromptsOutput,
+    model: LocalModelName,
     vectors: Annotated[
         int | None,
         option(SEARCH, "How many to train.", "N", "the template's tokens; 10 for a prefix"),
@@ -191,17 +171,10 @@ def tune(
     learning_rate: Annotated[
         float | None, option(SEARCH, "At its peak.", "RATE", "0.003; 0.001 for a prefix")
     ] = None,
-    relations: shared.Relations = None,
-    template: shared.Template = None,
-    vocab: shared.Vocab = None,
-    candidates: shared.Candidates = None,
-    only: shared.Only = None,
-    limit: shared.Limit = None,
-    seed: flags.Seed = 0,
-    no_chat: flags.NoChat = False,
-    device: flags.Device = None,
-    batch_size: shared.BatchSize = None,
-    control: shared.Control = None,
+    fact_flags: FactFlags,
+    no_chat: NoChatFlag = False,
+    hardware: ProbingHardwareFlags,
+    control: ControlFlag = None,
 ) -> None:
     """Train continuous prompts: input vectors for a masked model, or a prefix for a generator.
 
@@ -210,5 +183,7 @@ def tune(
     """
     from knowwhen.lab.probing.gradients import tune_prompts
 
-    settings = shared.arguments(context.params, "vectors", "epochs", "learning_rate")
-    say_beside([output], tune_prompts(facts, output, **settings).summary)
+    settings = given(fact_flags, control=control)
+    settings |= given(vectors=vectors, epochs=epochs, learning_rate=learning_rate)
+    local_model = hardware.local_model(model, chat=not no_chat)
+    say_beside([output], tune_prompts(facts, output, model=local_model, **settings).summary)

@@ -1,15 +1,16 @@
-import json
+"""`knowwhen monitor`."""
+
 import sys
 
-from knowwhen.cli.options import AsJson, CalibratorFolder, MovedEncoder, RecordsFile
-from knowwhen.cli.output import say
+from knowwhen.cli.flags.common import CalibratorFolder, JsonFlag, MovedEncoderFlag, RecordsFile
+from knowwhen.cli.output import say, text_of
 
 
 def monitor(
     folder: CalibratorFolder,
     file: RecordsFile,
-    as_json: AsJson = False,
-    encoder: MovedEncoder = None,
+    as_json: JsonFlag = False,
+    encoder: MovedEncoderFlag = None,
 ) -> None:
     """See whether traffic, oldest row first, has drifted. An alarm exits with 1.
 
@@ -19,6 +20,6 @@ def monitor(
     from knowwhen.monitoring import monitor as monitoring
 
     drift = monitoring.monitor(load(folder, encoder=encoder), file)
-    say(json.dumps(drift.to_dict(), indent=1) if as_json else drift.summary())
+    say(text_of(drift, as_json))
     if drift.alarms:
         sys.exit(1)

@@ -1,20 +1,15 @@
+"""`knowwhen fit`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from knowwhen.cli import fine_tuning_options as tuning
-from knowwhen.cli.options import (
-    EncoderName,
-    EntailmentName,
-    Features,
-    GroupBy,
-    Quality,
-    RecordsFile,
-)
+from knowwhen.cli.flags.common import RecordsFile
+from knowwhen.cli.flags.fitting import FittingFlags
 from knowwhen.cli.output import say
 from knowwhen.fitting import DEFAULT_DELTA
-from knowwhen.methods import BY_QUALITY, DEFAULT_METHOD, DEFAULT_QUALITY
+from knowwhen.methods import DEFAULT_METHOD
 from knowwhen.storage.files import check_writable
 
 METHOD_HELP = (
@@ -29,7 +24,7 @@ CASCADE_HELP = "Use `samples` one at a time, only while in doubt, and N on avera
 
 
 def fit(
-    context: typer.Context,
+    *,
     file: RecordsFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to save it in.")],
     max_risk: Annotated[
@@ -42,9 +37,7 @@ def fit(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help=BY_HELP)] = None,
     cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
-    quality: Quality = DEFAULT_QUALITY,
-    encoder: EncoderName = BY_QUALITY,
-    entailment: EntailmentName = None,
+    fitting_flags: FittingFlags,
     start_from: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Begin from what an earlier calibrator learned."),
@@ -52,23 +45,9 @@ def fit(
     learning_curve: Annotated[
         bool, typer.Option("--learning-curve", help="Show what more labels would buy.")
     ] = False,
-    group_by: GroupBy = None,
-    feature: Features = None,
     seed: Annotated[
         int, typer.Option(metavar="N", help="The same seed gives the same calibrator.")
     ] = 0,
-    validation: tuning.Validation = None,
-    preset: tuning.Preset = None,
-    backbone: tuning.Backbone = None,
-    inputs: tuning.Inputs = None,
-    steps: tuning.Steps = None,
-    learning_rate: tuning.LearningRate = None,
-    weight_decay: tuning.WeightDecay = None,
-    batch_size: tuning.BatchSize = None,
-    max_tokens: tuning.MaxTokens = None,
-    class_weights: tuning.ClassWeights = None,
-    tune: tuning.Tune = None,
-    device: tuning.Device = None,
 ) -> None:
     """Train a calibrator on graded answers, with whichever signals they have.
 
@@ -78,26 +57,19 @@ def fit(
     from knowwhen.fitting import fit as fitting
     from knowwhen.storage import checkpoints
 
-    progress = checkpoints.beside(output)
-    calibrator = fitting.fit(
-        file,
-        method=method,
-        max_risk=max_risk,
-        delta=delta,
-        by=by,
-        cascade=cascade,
-        quality=quality,
-        encoder=encoder,
-        entailment=entailment,
-        start_from=start_from,
-        learning_curve=learning_curve,
-        group_by=group_by,
-        features=feature or (),
-        validation=validation,
-        fine_tuning=tuning.fine_tuning_from(context.params, progress),
-        seed=seed,
-    )
-    calibrator.save(output)
-    checkpoints.clear(progress)
+    with checkpoints.kept_beside(output) as checkpoint_folder:
+        calibrator = fitting.fit(
+            file,
+            method=method,
+            max_risk=max_risk,
+            delta=delta,
+            by=by,
+            cascade=cascade,
+            start_from=start_from,
+            learning_curve=learning_curve,
+            seed=seed,
+            **fitting_flags.arguments(checkpoint_folder),
+        )
+        calibrator.save(output)
     say(calibrator.summary())
     say(f"\nSaved the calibrator in {output}")

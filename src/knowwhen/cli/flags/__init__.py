@@ -1,0 +1,1 @@
+"""Arguments, flags and groups of flags that several commands share."""
