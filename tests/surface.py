@@ -19,27 +19,32 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 def commands():
     every = dict(typer.main.get_command(app).commands)
-    return every | {f"prompts {n}": own for n, own in every.pop("prompts").commands.items()}
+    searches = every.pop("prompts").commands
+    return every | {f"prompts {name}": search for name, search in searches.items()}
 
 
 def command_line():
     for name, command in commands().items():
-        for place, own in enumerate(p for p in command.params if p.param_type_name == "argument"):
-            yield f"knowwhen {name} argument {place}{' required' * own.required}"
-        for own in (p for p in command.params if p.param_type_name == "option"):
-            form = " required" * own.required + " repeated" * own.multiple
-            yield from (
-                f"knowwhen {name} {flag}{' VALUE' * (not own.is_flag)}{form}" for flag in own.opts
-            )
+        arguments = [param for param in command.params if param.param_type_name == "argument"]
+        for place, argument in enumerate(arguments):
+            yield f"knowwhen {name} argument {place}{' required' if argument.required else ''}"
+        for option in (param for param in command.params if param.param_type_name == "option"):
+            traits = {
+                "VALUE": not option.is_flag,
+                "required": option.required,
+                "repeated": option.multiple,
+            }
+            form = [trait for trait, applies in traits.items() if applies]
+            yield from (" ".join(["knowwhen", name, flag, *form]) for flag in option.opts)
 
 
 def parameters(name, function):
     yield f"{name}()"
-    for place, own in enumerate(inspect.signature(function).parameters.values()):
-        if own.name != "self":
-            where = "keyword" if own.kind is own.KEYWORD_ONLY else f"place {place}"
-            default = "" if own.default is own.empty else f" = {own.default!r}"
-            yield f"{name}({own.name}) {where}{default}"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name != "self":
+            where = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else f"place {place}"
+            default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
+            yield f"{name}({parameter.name}) {where}{default}"
 
 
 def classes_in(annotation):
@@ -50,17 +55,17 @@ def classes_in(annotation):
 
 
 def members(name, kind, inside=()):
-    """Results are listed by the path to each attribute, since their classes are not public."""
+    """Yield a class's methods, and the path to each attribute, as inner classes are private."""
     fields = {}
     if issubclass(kind, pydantic.BaseModel):
-        fields = {field: own.annotation for field, own in kind.model_fields.items()}
+        fields = {field: info.annotation for field, info in kind.model_fields.items()}
     elif dataclasses.is_dataclass(kind):
         fields = {field.name: field.type for field in dataclasses.fields(kind)}
-    for base in (own for own in kind.__mro__ if own.__module__.startswith("knowwhen")):
-        for member, own in vars(base).items():
-            if isinstance(own, property):
-                fields[member] = own.fget.__annotations__.get("return")
-            elif not inside and member[0] != "_" and inspect.isroutine(own):
+    for base in (base for base in kind.__mro__ if base.__module__.startswith("knowwhen")):
+        for member, value in vars(base).items():
+            if isinstance(value, property):
+                fields[member] = value.fget.__annotations__.get("return")
+            elif not inside and member[0] != "_" and inspect.isroutine(value):
                 yield from parameters(f"{name}.{member}", getattr(kind, member))
     for field, annotation in fields.items():
         yield f"{name}.{field}"
@@ -84,12 +89,12 @@ MADE_BY_USERS = {"Chooser", "Endpoint", "FineTuning", "LocalModel", "Paraphrasin
 
 def library():
     for name in knowwhen.__all__:
-        own = getattr(knowwhen, name)
+        public = getattr(knowwhen, name)
         yield name
-        if inspect.isfunction(own) or name in MADE_BY_USERS:
-            yield from parameters(name, own)
-        if inspect.isclass(own):
-            yield from members(name, own)
+        if inspect.isfunction(public) or name in MADE_BY_USERS:
+            yield from parameters(name, public)
+        if inspect.isclass(public):
+            yield from members(name, public)
 
 
 def routes():

@@ -64,7 +64,7 @@ def test_bad_rows_stop_the_command_or_else_are_counted_and_kept(tmp_path, out):
         assert converted(out, path, "--skip-bad-rows") == [ROWS[0], ROWS[2]]
     assert "Skipped 3 bad rows" in messages[-1]
     aside = read_jsonl(tmp_path / "answers.jsonl.bad-rows.jsonl")
-    kept = {own["place"].rpartition(" ")[2]: own["row"] for own in aside}
+    kept = {entry["place"].rpartition(" ")[2]: entry["row"] for entry in aside}
     assert kept == {"2": "{oops", "3": json.loads(lines[2]), "4": [1]}
 
 
@@ -78,7 +78,7 @@ def test_bad_rows_stay_until_their_output_is_made_again_without_any(tmp_path, ou
             converted(out, bad, "--skip-bad-rows")
         assert invoke("convert", broken, "-o", out, *flags).exit_code == 1
         assert invoke("check", out, *flags).exit_code == 0
-        assert [own["row"] for own in read_jsonl(aside)] == [[1]]
+        assert [entry["row"] for entry in read_jsonl(aside)] == [[1]]
         converted(out, good, *flags)
         assert not aside.exists()
     with warned():
@@ -93,7 +93,7 @@ def test_the_bad_rows_of_a_file_that_is_rewritten_in_place_are_never_lost(tmp_pa
         with warned():
             assert invoke("grade", out, "-o", out, "--skip-bad-rows").exit_code == 0
     aside = read_jsonl(tmp_path / "answers.jsonl.bad-rows.jsonl")
-    assert [own["row"] for own in aside] == [[1], [2]]
+    assert [entry["row"] for entry in aside] == [[1], [2]]
 
 
 def test_a_command_with_several_outputs_reads_a_folder_and_skips_bad_rows(tmp_path, train, new):

@@ -81,10 +81,10 @@ def test_a_pages_commands_run_on_tiny_models(name, files, fake, monkeypatch):
 
 def test_a_flag_takes_the_same_kind_of_value_in_every_command():
     kinds = defaultdict(set)
-    for name, own in commands().items():
-        for flag in own.params if name.startswith(ASKING) else ():
+    for name, definition in commands().items():
+        for flag in definition.params if name.startswith(ASKING) else ():
             kinds[flag.opts[0]].add(flag.metavar)
-    assert {flag: own for flag, own in kinds.items() if flag[0] == "-" and len(own) > 1} == {}
+    assert {flag: found for flag, found in kinds.items() if flag[0] == "-" and len(found) > 1} == {}
 
 
 def test_choose_takes_a_limit_and_probe_a_template_from_a_file(files):

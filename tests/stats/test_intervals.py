@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from knowwhen.stats import intervals
-from knowwhen.stats.summary import estimate_auroc, estimate_brier, estimate_ece, summarise
+from knowwhen.stats.estimates import estimate_auroc, estimate_brier, estimate_ece, summarise
 
 RUNS = 100
 FEWEST_COVERED = binom.ppf(0.001, RUNS, 0.95)
@@ -60,7 +60,8 @@ def test_means_of_shares_and_of_gains_cover_their_truth(sizes):
     rng, covered = np.random.default_rng(0), []
     for _ in range(400):
         draws = [rng.random(size) for size in sizes]
-        before, after = [own < 0.2 for own in draws], [(own > 0.05) & (own < 0.4) for own in draws]
+        before = [draw < 0.2 for draw in draws]
+        after = [(draw > 0.05) & (draw < 0.4) for draw in draws]
         share, gain = intervals.mean_of_shares(before), intervals.mean_of_gains(before, after)
         covered.append([share.low <= 0.2 <= share.high, gain.low <= 0.15 <= gain.high])
     assert all(0.92 < rate < 0.995 for rate in np.mean(covered, axis=0))

@@ -14,7 +14,7 @@ def run(hits, limits, alpha=0.05, step=None):
 def test_looking_after_every_row_keeps_false_alarms_within_alpha():
     rng = np.random.default_rng(0)
     alarms = [run(rng.random((1500, 1)) < 0.1, [0.1], alpha=0.3).crossing for _ in range(400)]
-    assert 0.02 < np.mean([own is not None for own in alarms]) < 0.3
+    assert 0.02 < np.mean([alarm is not None for alarm in alarms]) < 0.3
 
 
 def test_a_late_rise_is_found_soon_and_traced_to_its_start():

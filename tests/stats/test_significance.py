@@ -5,9 +5,14 @@ from hypothesis import strategies as st
 from scipy.stats import false_discovery_control
 
 from knowwhen.stats import metrics
-from knowwhen.stats.repeated import METRICS, Runs
-from knowwhen.stats.significance import ASO_THRESHOLD, aso, discoveries, holm, violation_ratio
-from knowwhen.stats.summary import summarise
+from knowwhen.stats.estimates import METRICS, Runs, summarise
+from knowwhen.stats.significance import (
+    ASO_THRESHOLD,
+    aso,
+    benjamini_hochberg,
+    holm,
+    violation_ratio,
+)
 
 SCORES = st.lists(st.integers(0, 20), min_size=1, max_size=12).map(lambda v: np.array(v) / 20)
 
@@ -76,4 +81,4 @@ def test_discoveries_are_those_of_scipy():
     rng = np.random.default_rng(0)
     for _ in range(200):
         p_values = rng.random(rng.integers(1, 30)) ** 4
-        assert discoveries(p_values, 0.05) == list(false_discovery_control(p_values) <= 0.05)
+        assert benjamini_hochberg(p_values, 0.05) == list(false_discovery_control(p_values) <= 0.05)

@@ -65,7 +65,7 @@ def test_a_planted_slice_comes_first_and_once(planted, is_overconfidence):
         inside = np.all([axes[axis].buckets == bucket for axis, bucket in planted], axis=0)
         correct = rng.random(ROWS) < np.where(inside, 0.35, 0.8)
         contrast = too_sure(np.full(ROWS, 0.8), correct) if is_overconfidence else higher(~correct)
-        found = [own.conditions for own in find_slices(axes, contrast, rows, rows, LEVEL)]
+        found = [hit.conditions for hit in find_slices(axes, contrast, rows, rows, LEVEL)]
         firsts, seconds = firsts + (found[:1] == [planted]), seconds + bool(found[1:])
     assert firsts >= 38
     assert seconds <= 4

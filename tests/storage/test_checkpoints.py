@@ -1,11 +1,12 @@
 import errno
 import json
+from contextlib import suppress
 
 import pytest
 import safetensors.numpy
 
 from knowwhen import KnowwhenWarning
-from knowwhen.storage.checkpoints import Checkpoints
+from knowwhen.storage.checkpoints import Checkpoints, kept_beside
 
 
 def test_a_full_disk_leaves_no_empty_folder_and_costs_no_earlier_progress(tmp_path, monkeypatch):
@@ -35,3 +36,15 @@ def test_a_damaged_checkpoint_is_warned_of_and_done_again(tmp_path, parse, conte
 
     with pytest.warns(KnowwhenWarning, match="step in .* is damaged"):
         assert Checkpoints(tmp_path).load("step", parse) is None
+
+
+def test_checkpoints_stay_after_a_failure_and_go_after_a_success(tmp_path):
+    output, name = tmp_path / "out.jsonl", f"step-{'0' * 20}.json"
+    with suppress(KeyboardInterrupt), kept_beside(output) as folder:
+        Checkpoints(folder).write(name, b"[1]")
+        raise KeyboardInterrupt
+
+    with kept_beside(output) as folder:
+        assert Checkpoints(folder).load(name, json.loads) == [1]
+
+    assert list(tmp_path.iterdir()) == []

@@ -1,6 +1,6 @@
 """Tests of whether some rows stand out, which read only sums, so that thousands are cheap.
 
-Each gives the signed root of a likelihood ratio, to be read as a normal score. Unlike a t score,
+Each gives the signed root of a likelihood ratio, to be read as a z-score. Unlike a t score,
 that stays accurate far out in the tails, where a correction for many tests looks.
 """
 
@@ -18,29 +18,31 @@ SMALLEST_GAP_IN_DEVIATIONS, SMALLEST_OVERCONFIDENCE = 0.1, 0.05
 
 
 class Contrast(Protocol):
+    """A one-sided test of a set of rows against all the others."""
+
     columns: list[Floats]  # What to sum over a set of rows. The first counts them.
     residuals: Floats
 
     def evidence(self, sums: Floats, step: float = 1) -> Floats:
-        """Return a score for each set of rows, from its sums along the first axis.
+        """Return a z-score for each set of rows, from its sums along the first axis.
 
         Outcomes move in steps of so many rows, which the continuity correction allows for.
         """
 
 
 class HigherLoss:
-    """Do these rows have higher losses than the rest? Ranks make the scale irrelevant."""
+    """A test that some rows have higher losses than the rest. It goes by ranks alone."""
 
     def __init__(self, losses: Floats) -> None:
-        _, place, ties = np.unique(losses, return_inverse=True, return_counts=True)
-        ranks = (np.cumsum(ties) - ties / 2)[place]
+        _, inverse, ties = np.unique(losses, return_inverse=True, return_counts=True)
+        ranks = (np.cumsum(ties) - ties / 2)[inverse]
         levels = np.round(LEVELS * (ranks - ranks.min()) / (np.ptp(ranks) or 1)) / LEVELS
         self.columns = [np.ones(len(levels)), levels]
         self.residuals = levels - levels.mean()
         self._rows, self._total, self._deviation = len(levels), levels.sum(), levels.std()
         # Cramér's rate function of these levels, as the root of twice its value at each mean.
-        values, uses = np.unique(levels, return_counts=True)
-        tilted = TILTS[:, None] * values + np.log(uses / len(levels))
+        values, counts = np.unique(levels, return_counts=True)
+        tilted = TILTS[:, None] * values + np.log(counts / len(levels))
         cumulants = logsumexp(tilted, axis=1)
         self._means = np.maximum.accumulate(np.exp(tilted - cumulants[:, None]) @ values)
         self._roots = np.sign(TILTS) * np.sqrt(2 * np.abs(TILTS * self._means - cumulants))
@@ -55,7 +57,7 @@ class HigherLoss:
 
 
 class Overconfidence:
-    """Do these rows claim more than they get right, and by more than the rows as a whole?"""
+    """A test that some rows are overconfident, and by more than the rows as a whole."""
 
     def __init__(self, confidence: Floats, correct: Bools) -> None:
         right, gaps = correct.astype(np.float64), confidence - correct
@@ -65,34 +67,38 @@ class Overconfidence:
 
     def evidence(self, sums: Floats, step: float = 1) -> Floats:
         rows = np.maximum(sums[0], 1)
-        accuracy, claimed, squared_gap = (own / rows for own in sums[1:])
+        accuracy, claimed, squared_gap = (total / rows for total in sums[1:])
         right = np.minimum(accuracy + step / 2 / rows, 1)
-        due = np.clip(claimed - self._usual_gap, 1e-9, 1 - 1e-9)
-        surprise = 2 * np.abs(rel_entr(right, due) + rel_entr(1 - right, 1 - due))
+        expected = np.clip(claimed - self._usual_gap, 1e-9, 1 - 1e-9)
+        deviance = 2 * np.abs(rel_entr(right, expected) + rel_entr(1 - right, 1 - expected))
         # Confidences that say nothing of the outcome add noise of their own to the gap.
         noise = squared_gap - (claimed - accuracy) ** 2 - accuracy * (1 - accuracy)
-        between = (right + due) / 2
-        in_noise = (due - right) ** 2 / (between * (1 - between) + np.maximum(noise, 0))
-        matters = (right < due) & (claimed - right > SMALLEST_OVERCONFIDENCE)
-        return np.where(matters, np.sqrt(rows * np.minimum(surprise, in_noise)), 0)
+        midpoint = (right + expected) / 2
+        wald = (expected - right) ** 2 / (midpoint * (1 - midpoint) + np.maximum(noise, 0))
+        matters = (right < expected) & (claimed - right > SMALLEST_OVERCONFIDENCE)
+        return np.where(matters, np.sqrt(rows * np.minimum(deviance, wald)), 0)
 
 
-class InGroups:
-    """A contrast of rows whose groups go together, and so are worth less than their number."""
+class GroupedContrast:
+    """A contrast for rows that are correlated within groups, corrected by the design effect."""
 
     def __init__(self, contrast: Contrast, groups: Ints) -> None:
         self._contrast, self._groups, residuals = contrast, groups, contrast.residuals
         sizes, squares = np.bincount(groups), float(residuals @ residuals)
-        shared = (np.bincount(groups, residuals) ** 2).sum() - squares
+        within_groups = (np.bincount(groups, residuals) ** 2).sum() - squares
         at_most = sizes @ (sizes - 1) * squares / len(groups)
-        self._correlation = float(np.clip(shared / at_most, 0, 1)) if at_most else 0.0
+        # The intraclass correlation of the residuals.
+        self._correlation = float(np.clip(within_groups / at_most, 0, 1)) if at_most else 0.0
 
     def log_p(self, inside: Bools) -> float:
         """Return the log of the one-sided p-value of these rows."""
         if inside.all() or not inside.any():
             return 0.0
         centred = inside - inside.mean()
-        bunching = (np.bincount(self._groups, centred) ** 2).sum() / (centred @ centred)
-        design_effect = 1 + self._correlation * max(bunching - 1, 0)
+        effective_group_size = (np.bincount(self._groups, centred) ** 2).sum() / (centred @ centred)
+        design_effect = 1 + self._correlation * max(effective_group_size - 1, 0)
         sums = np.array([column[inside].sum() for column in self._contrast.columns])
         return float(log_ndtr(-self._contrast.evidence(sums, design_effect) / design_effect**0.5))
+
+
+from knowwhen.stats.contrasts import GroupedContrast as InGroups  # noqa  # FORWARD

@@ -33,43 +33,47 @@ UNDEFINED = Estimate(None, None, None)
 
 
 def proportion(hits: Bools, groups: Ints) -> Estimate:
-    """Return a share with Wilson's interval, widened as far as the rows of a group go together."""
+    """Return a share with Wilson's interval, at the effective sample size of grouped rows."""
     if not len(hits):
         return UNDEFINED
     share, size = float(hits.mean()), float(len(hits))
-    spread = float((np.bincount(groups, hits - share) ** 2).sum())
+    variance_of_total = float((np.bincount(groups, hits - share) ** 2).sum())  # Cluster-robust.
     if share in (0, 1):
         size = len(np.unique(groups))  # Nothing shows that a group's rows are independent.
-    elif spread:
-        size *= min(1, size * share * (1 - share) / spread)
-    pull = Z_95**2 / size
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(share, min(max(centre - reach, 0), share), max(min(centre + reach, 1), share))
+    elif variance_of_total:
+        size *= min(1, size * share * (1 - share) / variance_of_total)
+    shrinkage = Z_95**2 / size
+    centre = (share + shrinkage / 2) / (1 + shrinkage)
+    margin = math.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4) / (1 + shrinkage)
+    low, high = max(centre - margin, 0), min(centre + margin, 1)
+    return Estimate(share, min(low, share), max(high, share))
 
 
 def mean_of_shares(strata: Sequence[Bools]) -> Estimate:
     """Return the mean of several shares, with Price and Bonett's interval."""
-    return _mean_of_means([own.astype(float) for own in strata], 0, 2)
+    return _mean_of_means([hits.astype(float) for hits in strata], lowest=0, pseudo_count=2)
 
 
 def mean_of_gains(before: Sequence[Bools], after: Sequence[Bools]) -> Estimate:
     """Return the mean change in several shares, each measured twice on the same rows."""
     changes = [new.astype(float) - old for old, new in zip(before, after, strict=True)]
-    return _mean_of_means(changes, -1, 1)
+    return _mean_of_means(changes, lowest=-1, pseudo_count=1)
 
 
-def _mean_of_means(strata: Sequence[Floats], lowest: int, imagined: int) -> Estimate:
-    """Rows imagined at either end, shared among the strata, keep small samples honest."""
-    extra, centres, variances = imagined / len(strata), [], []
-    for own in strata:
-        size = len(own) + 2 * extra
-        centres.append((own.sum() + extra * (lowest + 1)) / size)
-        squares = ((own**2).sum() + extra * (lowest**2 + 1)) / size
+def _mean_of_means(strata: Sequence[Floats], lowest: int, pseudo_count: int) -> Estimate:
+    """Return the mean of the strata's means, which lie from `lowest` to 1, with a Wald interval.
+
+    Pseudo-observations at either end, shared among the strata, keep its coverage in small samples.
+    """
+    extra, centres, variances = pseudo_count / len(strata), [], []
+    for stratum in strata:
+        size = len(stratum) + 2 * extra
+        centres.append((stratum.sum() + extra * (lowest + 1)) / size)
+        squares = ((stratum**2).sum() + extra * (lowest**2 + 1)) / size
         variances.append((squares - centres[-1] ** 2) / size)
-    value, centre = float(np.mean([own.mean() for own in strata])), float(np.mean(centres))
-    reach = Z_95 * math.sqrt(sum(variances)) / len(strata)
-    low, high = min(centre - reach, value), max(centre + reach, value)
+    value, centre = float(np.mean([stratum.mean() for stratum in strata])), float(np.mean(centres))
+    margin = Z_95 * math.sqrt(sum(variances)) / len(strata)
+    low, high = min(centre - margin, value), max(centre + margin, value)
     return Estimate(value, max(low, float(lowest)), min(high, 1.0))
 
 
@@ -128,15 +132,15 @@ def gap_difference(
     end also allows for what noise typically adds to one of them.
     """
     gaps = [gaps_of(np.arange(len(groups))) for gaps_of in (first, second)]
-    errors = [float(np.abs(own).sum()) for own in gaps]
+    errors = [float(np.abs(observed).sum()) for observed in gaps]
     value = errors[0] - errors[1]
     if _is_one_group(groups):
         return Estimate(value, None, None)
     differences, noise = [], []
     for rows in resamples(groups):
-        drawn = first(rows), second(rows)
-        differences.append(np.abs(drawn[0]).sum() - np.abs(drawn[1]).sum())
-        noise.append([np.abs(own - whole).sum() for own, whole in zip(drawn, gaps, strict=True)])
+        first_gaps, second_gaps = first(rows), second(rows)
+        differences.append(np.abs(first_gaps).sum() - np.abs(second_gaps).sum())
+        noise.append([np.abs(first_gaps - gaps[0]).sum(), np.abs(second_gaps - gaps[1]).sum()])
     added = np.minimum(np.mean(noise, axis=0), errors)
     low, high = np.quantile(differences, [0.025, 0.975])
     return Estimate(value, float(min(low, value) - added[0]), float(max(high, value) + added[1]))

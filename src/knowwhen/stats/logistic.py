@@ -28,20 +28,33 @@ def fit_logistic(
     intercept_prior: float = 0.0,
     intercept_spread: float = 10.0,
 ) -> tuple[Floats, float]:
-    """Return the likeliest weights and intercept, given normal priors with these spreads."""
+    """Return the maximum a posteriori weights and intercept, under normal priors.
+
+    Args:
+        blocks: The design matrix, in blocks of columns.
+        correct: The labels, or soft targets from 0 to 1.
+        spreads: The standard deviation of each weight's prior.
+        prior: The mean of each weight's prior.
+        lowest: A lower bound for every weight.
+        intercept_prior: The mean of the intercept's prior.
+        intercept_spread: Its standard deviation.
+    """
     edges = np.cumsum([block.shape[1] for block in blocks])
     scale = np.append(np.broadcast_to(spreads, edges[-1]), min(intercept_spread, 0.2))
     centre = np.append(np.broadcast_to(prior, edges[-1]), intercept_prior)
     # The search runs in units of `scale`, which keeps it well conditioned.
-    stiffness = np.append(np.ones(edges[-1]), (scale[-1] / intercept_spread) ** 2)
+    precision = np.append(np.ones(edges[-1]), (scale[-1] / intercept_spread) ** 2)
 
     def loss_and_gradient(steps: Floats) -> tuple[float, Floats]:
         *parts, intercept = np.split(centre + scale * steps, edges)
-        logits = intercept + sum(b @ w.astype(b.dtype) for b, w in zip(blocks, parts, strict=True))
+        logits = intercept + sum(
+            block @ part.astype(block.dtype) for block, part in zip(blocks, parts, strict=True)
+        )
         errors = expit(logits) - correct
-        slopes = np.concatenate([*(errors.astype(b.dtype) @ b for b in blocks), [errors.sum()]])
+        by_block = [errors.astype(block.dtype) @ block for block in blocks]
+        gradient = np.concatenate([*by_block, [errors.sum()]])
         loss = np.logaddexp(0, logits).sum() - (logits * correct).sum()
-        return float(loss + (stiffness * steps**2).sum() / 2), scale * slopes + stiffness * steps
+        return float(loss + (precision * steps**2).sum() / 2), scale * gradient + precision * steps
 
     bounds = None
     if lowest is not None:

@@ -11,6 +11,7 @@ NARROWEST_BANDWIDTH = 0.001
 
 
 def brier(confidence: Floats, correct: Bools) -> float:
+    """The Brier score: the mean squared error of the confidences."""
     return float(np.mean((confidence - correct) ** 2))
 
 
@@ -72,7 +73,7 @@ def auroc(confidence: Floats, correct: Bools) -> float:
 
     It is NaN when all answers are right or all are wrong.
     """
-    answered, wrong = _from_the_top(confidence, correct)
+    answered, wrong = _counts_by_threshold(confidence, correct)
     right = answered - wrong
     if not wrong[-1] or not right[-1]:
         return float("nan")
@@ -85,10 +86,10 @@ def aurc(confidence: Floats, correct: Bools) -> float:
     Tied rows share their errors evenly, so the order of rows does not matter.
     """
     top = np.arange(1, len(confidence) + 1)
-    return float(np.mean(np.interp(top, *_from_the_top(confidence, correct)) / top))
+    return float(np.mean(np.interp(top, *_counts_by_threshold(confidence, correct)) / top))
 
 
-def _from_the_top(confidence: Floats, correct: Bools) -> tuple[Ints, Ints]:
+def _counts_by_threshold(confidence: Floats, correct: Bools) -> tuple[Ints, Ints]:
     """Count answers and errors as the threshold falls through each distinct confidence."""
     thresholds = np.append(np.inf, np.unique(confidence)[::-1])
     return answered_and_errors(confidence, correct, thresholds)

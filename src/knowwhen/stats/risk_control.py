@@ -1,4 +1,10 @@
-"""Learn-Then-Test: a threshold above which the error rate is provably at most a chosen risk."""
+"""Learn-Then-Test: a threshold above which the error rate is provably at most a chosen risk.
+
+Each threshold has an exact binomial test of the null hypothesis that its error rate exceeds the
+risk. Thresholds are tested from strict to loose, stopping at the first failure (fixed-sequence
+testing). The strictest ones answer too few rows to pass, so several sequences start at different
+thresholds, and share the error level equally (Bonferroni's correction).
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +18,7 @@ from knowwhen.stats.metrics import answered_and_errors
 GRID_STEPS = 100
 # However lenient the risk, an answer that is all but surely wrong is not worth giving.
 LOWEST_THRESHOLD = 0.05
-WANTED_CHANCE = 0.8
+TARGET_POWER = 0.8  # The chance of a certificate that advice on more rows aims for.
 LARGEST_USEFUL_SPLIT = 1_000_000
 
 
@@ -31,7 +37,7 @@ def fewest_answers(max_risk: float, delta: float) -> int:
 
 
 def risk_p_value(answered: int, errors: int, max_risk: float) -> float:
-    """Return the p-value of the claim that the true error rate exceeds `max_risk`."""
+    """Return the binomial p-value of the null hypothesis that the risk exceeds `max_risk`."""
     return float(binom.cdf(errors, answered, max_risk)) if answered else 1.0
 
 
@@ -40,15 +46,22 @@ def certify(
 ) -> Certificate | None:
     """Return the lowest threshold that the reserved rows certify, or None when there is none.
 
-    `confidence` and `correct` are the reserved rows: independent, and unseen by the scorer.
-    `planning` holds confidences of other rows. They alone decide what is tested, and in which
-    order, which is what keeps the chance of a false certificate within `delta`.
+    This is fixed-sequence testing with several starts. The chance that any threshold passes whose
+    true error rate exceeds `max_risk` (the family-wise error rate) is at most `delta`.
+
+    Args:
+        planning: Confidences of other rows than the reserved ones. They alone choose the
+            thresholds and where each sequence starts, so the order is fixed before any test.
+        confidence: Of the reserved rows, which are independent, and unseen by the scorer.
+        correct: Their labels.
+        max_risk: The highest error rate allowed among the answers at or above the threshold.
+        delta: The chance allowed that the certificate is false.
     """
     grid = _threshold_grid(planning)
     expected, _ = answered_and_errors(planning, np.ones(len(planning), dtype=bool), grid)
-    sizes = _start_sizes(len(correct), max_risk, delta)
-    reached = np.searchsorted(expected * len(correct) / len(planning), sizes)
-    starts = set(np.minimum(reached, len(grid) - 1).tolist()) or {len(grid) - 1}
+    start_sizes = _start_sizes(len(correct), max_risk, delta)
+    start_steps = np.searchsorted(expected * len(correct) / len(planning), start_sizes)
+    starts = set(np.minimum(start_steps, len(grid) - 1).tolist()) or {len(grid) - 1}
 
     answered, errors = answered_and_errors(confidence, correct, grid)
     last_passed = -1
@@ -72,24 +85,27 @@ def reserved_rows_needed(
     None means that no threshold looks safe enough for more rows to help. This is advice, drawn
     from held-out rows, and no part of the guarantee.
     """
-    coverage, risk = _cautious_curve(confidence, correct)
+    coverage, risk = _smoothed_risk_coverage(confidence, correct)
     size = reserved
     while (size := math.ceil(size * 1.1) + 1) <= LARGEST_USEFUL_SPLIT:
         level = delta / max(1, len(_start_sizes(size, max_risk, delta)))
         answered = np.floor(coverage * size)
         most_errors = binom.ppf(level, answered, max_risk) - 1
-        if np.max(binom.cdf(most_errors, answered, risk)) >= WANTED_CHANCE:
+        if np.max(binom.cdf(most_errors, answered, risk)) >= TARGET_POWER:
             return size
     return None
 
 
 def lowest_risk(confidence: Floats, correct: Bools) -> float:
     """Estimate the error rate of the most trustworthy answers."""
-    return float(_cautious_curve(confidence, correct)[1].min())
+    return float(_smoothed_risk_coverage(confidence, correct)[1].min())
 
 
-def _cautious_curve(confidence: Floats, correct: Bools) -> tuple[Floats, Floats]:
-    """Return coverage and risk by threshold. A few lucky rows at the top do not read as no risk."""
+def _smoothed_risk_coverage(confidence: Floats, correct: Bools) -> tuple[Floats, Floats]:
+    """Return the coverage and the risk at each threshold.
+
+    The risk has Laplace's smoothing, so that a few lucky rows at the top do not read as no risk.
+    """
     answered, errors = answered_and_errors(confidence, correct, _threshold_grid(confidence))
     return answered / len(correct), (errors + 1) / (answered + 2)
 
@@ -102,6 +118,6 @@ def _threshold_grid(confidence: Floats) -> Floats:
 
 
 def _start_sizes(reserved: int, max_risk: float, delta: float) -> list[int]:
-    """Walks start where 2, 4, 8, ... times the fewest answers are expected."""
+    """Return the expected answers at each sequence's start: 2, 4, 8, ... times the fewest."""
     fewest = fewest_answers(max_risk, delta)
     return [fewest * 2**power for power in range(1, (reserved // fewest).bit_length())]

@@ -1,4 +1,4 @@
-"""Whether one set of scores is better than another."""
+"""The test of almost stochastic order, and corrections for multiple testing."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ QUANTILES = 200
 
 
 def violation_ratio(a: Floats, b: Floats) -> Floats:
-    """Return the part of the distance between two distributions in which B is the higher.
+    """Return the share of the squared Wasserstein distance between A and B where B is higher.
 
     Scores run along the last axis.
     """
@@ -32,19 +32,19 @@ def aso(a: Floats, b: Floats, comparisons: int = 1) -> float:
     from independent runs.
     """
     rng = np.random.default_rng(0)
-    resampled = violation_ratio(*(rng.choice(own, (ASO_RESAMPLES, len(own))) for own in (a, b)))
+    resampled = violation_ratio(*(rng.choice(runs, (ASO_RESAMPLES, len(runs))) for runs in (a, b)))
     margin = ndtri(1 - ASO_ALPHA / comparisons) * resampled.std()
     return float(np.clip(violation_ratio(a, b) + margin, 0, 1))
 
 
 def _quantiles(scores: Floats) -> Floats:
-    """The ⌈n·t⌉-th smallest score, in whole numbers so that no rounding moves a step."""
+    """Return the ⌈n·t⌉-th smallest score for each t. Whole numbers keep rounding out of it."""
     ranks = -(-scores.shape[-1] * np.arange(1, QUANTILES) // QUANTILES)
     return np.sort(scores)[..., ranks - 1]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Correct p-values so that, at any level, that is the chance of even one false claim."""
+    """Return Holm's adjusted p-values, which control the family-wise error rate."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
     steps = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
@@ -52,8 +52,14 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return list(corrected.tolist())
 
 
-def discoveries(p_values: Sequence[float], rate: float) -> list[bool]:
-    """Benjamini and Hochberg's rule. SciPy has it, in a module that takes a second to import."""
+def benjamini_hochberg(p_values: Sequence[float], rate: float) -> list[bool]:
+    """Tell which p-values are significant at this false discovery rate.
+
+    SciPy has the rule too, but in a module that takes a second to import.
+    """
     ordered = np.sort(p_values)
     passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / len(ordered)]
     return [bool(p_value <= passing.max(initial=-1)) for p_value in p_values]
+
+
+from knowwhen.stats.significance import benjamini_hochberg as discoveries  # noqa  # FORWARD

@@ -12,25 +12,25 @@ from knowwhen.stats.intervals import UNDEFINED, Estimate, group_draws
 
 Formula = Callable[[Floats], Floats]  # Reads counts along the last axis.
 
-SWAPS = 2000
+PERMUTATIONS = 2000
 DRAWS_AT_ONCE = 50
 
 
 def apply(formula: Formula, totals: Floats) -> Floats:
-    """Return NaN, and no warning, wherever the counts do not define the figure."""
+    """Compute a figure from counts. It is NaN, with no warning, where they do not define it."""
     with np.errstate(all="ignore"):
         values = np.asarray(formula(totals), dtype=np.float64)
     return np.where(np.isfinite(values), values, np.nan)
 
 
 class Resampler:
-    """Sums counts under one fixed set of resamples, so that any two sums are paired."""
+    """One fixed set of bootstrap resamples of groups, so that any two sums under it are paired."""
 
     def __init__(self, groups: Ints) -> None:
         names, self.groups = np.unique(groups, return_inverse=True)
         self.size = len(names)
         draws = group_draws(self.size, rows=self.size)
-        self._draws = np.stack([own.astype(np.uint8) for own in draws], axis=1)
+        self._draws = np.stack([draw.astype(np.uint8) for draw in draws], axis=1)
 
     def totals(self, counts: Floats, subsets: Sequence[Ints]) -> Floats:
         """Return the sums by subset, resample and column. Resample 0 is the data as it is."""
@@ -40,37 +40,41 @@ class Resampler:
         sums = np.empty((len(subsets), 1 + self._draws.shape[1], counts.shape[1]))
         for number, column in enumerate(counts.T):
             cells = members @ csr_array((column, self.groups, np.arange(len(column) + 1)))
-            drawn = [cells @ some for some in self._some_draws()]
+            drawn = [cells @ batch for batch in self._batches_of_draws()]
             sums[:, :, number] = np.column_stack([cells.sum(axis=1), *drawn])
         return sums
 
     def groups_in(self, rows: Ints) -> int:
+        """Count the groups that these rows belong to."""
         return int(np.count_nonzero(np.bincount(self.groups[rows])))
 
     def swap_tests(self, counts: Sequence[Floats], formula: Formula) -> list[float]:
-        """Return a p-value for each pair of systems, by swapping their outputs group by group."""
+        """Return a paired permutation test's p-value for each pair of systems, swapping groups."""
         by_group = np.zeros((self.size, len(counts), counts[0].shape[1]))
         np.add.at(by_group, self.groups, np.stack(counts, axis=1))
         rng, totals = np.random.default_rng(0), by_group.sum(axis=0)
-        coins = (
+        swaps = (
             rng.integers(2, size=(DRAWS_AT_ONCE, self.size), dtype=bool)
-            for _ in range(SWAPS // DRAWS_AT_ONCE)
+            for _ in range(PERMUTATIONS // DRAWS_AT_ONCE)
         )
-        moved = np.concatenate([np.tensordot(some, by_group, axes=1) for some in coins])
+        moved = np.concatenate([np.tensordot(batch, by_group, axes=1) for batch in swaps])
         p_values = []
         for one, other in combinations(range(len(counts)), 2):
             shift = np.vstack([np.zeros_like(totals[0]), moved[:, other] - moved[:, one]])
             gaps = apply(formula, totals[one] + shift) - apply(formula, totals[other] - shift)
-            p_values.append(_share_as_large(np.abs(np.nan_to_num(gaps))))
+            p_values.append(_permutation_p_value(np.abs(np.nan_to_num(gaps))))
         return p_values
 
-    def _some_draws(self) -> Iterator[Floats]:
+    def _batches_of_draws(self) -> Iterator[Floats]:
         for start in range(0, self._draws.shape[1], DRAWS_AT_ONCE):
             yield self._draws[:, start : start + DRAWS_AT_ONCE].astype(np.float64)
 
 
-def _share_as_large(gaps: Floats) -> float:
-    """The first gap is the real one. Beyond every swap, the normal tail carries on."""
+def _permutation_p_value(gaps: Floats) -> float:
+    """Return the share of gaps that are as large as the first, which is the observed one.
+
+    If it exceeds every permuted gap, a normal approximation gives a smaller p-value.
+    """
     p_value = float(np.mean(gaps >= gaps[0] * (1 - 1e-9)))
     if p_value * len(gaps) < 1.5 and gaps[1:].any():
         return min(p_value, float(2 * ndtr(-gaps[0] / np.sqrt(np.mean(gaps[1:] ** 2)))))
@@ -78,7 +82,7 @@ def _share_as_large(gaps: Floats) -> float:
 
 
 def normal_score(draws: Floats) -> float:
-    """Return the first figure in standard deviations of the rest, or 0 if it is undefined."""
+    """Return the first figure as a z-score, in standard deviations of the rest, or else 0."""
     value, resampled = float(draws[0]), draws[1:][~np.isnan(draws[1:])]
     if np.isnan(value) or not len(resampled):
         return 0.0

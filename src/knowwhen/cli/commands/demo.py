@@ -20,6 +20,6 @@ def demo(
 
     Example: `knowwhen demo`
     """
-    from knowwhen.demo import run_demo
+    from knowwhen.demo.main_job import run_demo
 
     run_demo(output, encoder, say)

@@ -1,0 +1,73 @@
+"""The whole main job, run on the bundled answers."""
+
+import shlex
+from collections.abc import Callable
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from knowwhen.calibrator.verdicts import write_scored
+from knowwhen.errors import warn
+from knowwhen.evaluation.evaluating import evaluate
+from knowwhen.fitting.fit import fit
+from knowwhen.grading import grade
+from knowwhen.models.onnx import DEFAULT_ENCODER, NO_ENCODER
+from knowwhen.models.onnx.encoder_files import EncoderUnavailableError, find_encoder
+from knowwhen.records.record import Row
+from knowwhen.records.writing import write_rows
+from knowwhen.report.reporting import analyse
+from knowwhen.storage.files import check_writable
+
+MAX_RISK = 0.2
+TRAINING_SHARE = 0.7
+
+
+def graded_answers() -> list[Row]:
+    """Return the bundled answers, graded. They are stored in random order."""
+    with as_file(files("knowwhen.demo") / "answers.jsonl.gz") as path:
+        return grade(path)
+
+
+def run_demo(folder: Path, encoder: str, say: Callable[[str], None]) -> None:
+    """Grade, fit, score, evaluate and report, showing the command for each step."""
+    check_writable(folder, folder=True)
+    encoder = _available_encoder(encoder)
+    train, new, scored = (folder / f"{name}.jsonl" for name in ("train", "new", "scored"))
+    saved, page = folder / "calibrator", folder / "report.html"
+
+    def show_command(*command: object) -> None:
+        say(f"\n$ knowwhen {shlex.join(map(str, command))}\n")
+
+    rows = graded_answers()
+    cut = round(TRAINING_SHARE * len(rows))
+    write_rows(train, rows[:cut])
+    write_rows(new, rows[cut:])
+    say(f"Graded {len(rows):,} real answers of {rows[0]['model']}.")
+    say(f"{cut:,} of them are the log to learn from, and {len(rows) - cut:,} play the new answers.")
+
+    flags = [] if encoder == DEFAULT_ENCODER else ["--encoder", encoder]
+    show_command("fit", train, "-o", saved, "--max-risk", MAX_RISK, *flags)
+    calibrator = fit(train, max_risk=MAX_RISK, encoder=encoder)
+    calibrator.save(saved)
+    say(calibrator.summary())
+
+    show_command("score", saved, new, "-o", scored)
+    say(write_scored(calibrator.score_rows(new), calibrator.guarantee, scored))
+
+    show_command("evaluate", scored)
+    say(evaluate(scored).summary())
+
+    show_command("report", scored, "-o", page, *flags)
+    report = analyse(scored, encoder=encoder)
+    report.save(page)
+    say(f"{report.summary()}\n\nOpen the report: {page.resolve()}")
+
+
+def _available_encoder(encoder: str) -> str:
+    """Return the encoder to use: none at all, if the default one cannot be downloaded."""
+    if encoder == DEFAULT_ENCODER:
+        try:
+            find_encoder(encoder)
+        except EncoderUnavailableError:
+            warn(f"{encoder} could not be downloaded, so the demo runs with no encoder.")
+            return NO_ENCODER
+    return encoder
