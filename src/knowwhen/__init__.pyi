@@ -15,8 +15,8 @@ from .fitting.fit import fit as fit
 from .generation.confidence import parse_confidence as parse_confidence
 from .generation.generation import generate as generate
 from .generation.runs import Run as Run
-from .grading import grade as grade
 from .grading.judge import judge as judge
+from .grading.labels import grade as grade
 from .lab.choosing.chooser import Chooser as Chooser
 from .lab.choosing.results import Chosen as Chosen
 from .lab.probing.gradients import autoprompt as autoprompt

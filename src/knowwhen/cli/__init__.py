@@ -3,4 +3,4 @@
 A subcommand imports the library only when it runs, so that `--help` is instant.
 """
 
-from knowwhen.cli.application import app  # noqa  # FORWARD
+from knowwhen.cli.application import app as app  # FORWARD

@@ -78,8 +78,8 @@ prompts_app = typer.Typer(
     help="Search for prompts that draw out more of what a model knows.\n\n"
     "Example: `knowwhen prompts mine articles.txt --facts train.csv -o mined.jsonl`",
 )
-for function in SEARCHES:
-    prompts_app.command()(_for_typer(function))
+for search in SEARCHES:
+    prompts_app.command()(_for_typer(search))
 app.add_typer(prompts_app, name="prompts", rich_help_panel="Look inside a model")
 
 

@@ -1,1 +1,1 @@
-from knowwhen.cli.commands.report import TASK_HELP  # noqa  # FORWARD
+from knowwhen.cli.commands.report import TASK_HELP as TASK_HELP  # FORWARD

@@ -9,9 +9,9 @@ from knowwhen.calibrator.verdicts import write_scored
 from knowwhen.errors import warn
 from knowwhen.evaluation.evaluating import evaluate
 from knowwhen.fitting.fit import fit
-from knowwhen.grading import grade
+from knowwhen.grading.labels import grade
 from knowwhen.models.onnx import DEFAULT_ENCODER, NO_ENCODER
-from knowwhen.models.onnx.encoder_files import EncoderUnavailableError, find_encoder
+from knowwhen.models.onnx.small_model import EncoderUnavailableError, find_encoder
 from knowwhen.records.record import Row
 from knowwhen.records.writing import write_rows
 from knowwhen.report.reporting import analyse

@@ -1,3 +1,3 @@
-from knowwhen.stats.estimates import METRICS  # noqa  # FORWARD
-from knowwhen.stats.estimates import Runs  # noqa  # FORWARD
-from knowwhen.stats.estimates import goodness  # noqa  # FORWARD
+from knowwhen.stats.estimates import METRICS as METRICS  # FORWARD
+from knowwhen.stats.estimates import Runs as Runs  # FORWARD
+from knowwhen.stats.estimates import goodness as goodness  # FORWARD

@@ -8,7 +8,7 @@ import typer
 
 from knowwhen import generation
 from knowwhen.cli.flags.common import DryRunFlag, LimitFlag, RecordsOutput, SeedFlag
-from knowwhen.cli.flags.declaring import option, switch
+from knowwhen.cli.flags.declaring import given, option, switch
 from knowwhen.cli.flags.model import ModelFlags, ModelName
 from knowwhen.cli.output import conclude
 
@@ -77,5 +77,5 @@ def generate(
     from knowwhen.generation import generation
 
     stop = [text.replace("\\n", "\n").replace("\\t", "\t") for text in answer_flags.stop or ()]
-    settings = vars(answer_flags) | {"stop": stop, "seed": seed, "limit": limit, "dry_run": dry_run}
+    settings = given(answer_flags, stop=stop, seed=seed, limit=limit, dry_run=dry_run)
     conclude(generation.generate(questions, output, model=model_flags.model(model), **settings))

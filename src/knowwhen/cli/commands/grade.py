@@ -40,7 +40,7 @@ def grade(
 
     Example: `knowwhen grade answers.jsonl -o graded.jsonl`
     """
-    from knowwhen.grading import JUDGE, grade_file
+    from knowwhen.grading.labels import JUDGE, grade_file
 
     settings = given(template=template, max_tokens=max_tokens, limit=limit, dry_run=dry_run)
     if grader != JUDGE:

@@ -38,9 +38,9 @@ def switch(panel: str, flag: str, text: str) -> Any:
 
 def flag_parameters(function: Callable[..., object]) -> dict[str, inspect.Parameter]:
     """Return the parameters of a command or group, with each group replaced by its flags."""
-    parameters = {}
+    parameters: dict[str, inspect.Parameter] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if is_dataclass(parameter.annotation):
+        if _is_group(parameter):
             parameters |= flag_parameters(parameter.annotation)
         else:
             parameters[name] = parameter.replace(kind=parameter.KEYWORD_ONLY)
@@ -51,7 +51,7 @@ def call_with_flags(function: Callable[..., Returned], values: Mapping[str, Any]
     """Call a command or make a group, from the values of its `flag_parameters`."""
     arguments = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if is_dataclass(parameter.annotation):
+        if _is_group(parameter):
             arguments[name] = call_with_flags(parameter.annotation, values)
         elif name in values:
             arguments[name] = values[name]
@@ -79,3 +79,7 @@ def require(needed: str, is_given: bool, dependants: Mapping[str, object]) -> No
     """Refuse flags that would do nothing, because the flag that they need is not given."""
     if dependants and not is_given:
         raise InputError(f"{first_flag(dependants)} does nothing without {needed}. Add that.")
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return is_dataclass(parameter.annotation)
