@@ -30,9 +30,9 @@ class Running:
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)
-        samples = (own for family in families for own in family.samples)
-        named = (own for own in samples if own.name == f"knowwhen_{name}")
-        return sum(own.value for own in named if labels.items() <= own.labels.items())
+        samples = (sample for family in families for sample in family.samples)
+        named = (sample for sample in samples if sample.name == f"knowwhen_{name}")
+        return sum(sample.value for sample in named if labels.items() <= sample.labels.items())
 
     def said(self):
         return os.pread(self.errors.fileno(), 10**6, 0).decode()

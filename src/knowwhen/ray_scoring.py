@@ -15,8 +15,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from knowwhen.calibrator.calibrator import UNREAD, assemble, in_batches, verdicts
+from knowwhen.calibrator.calibrator import UNREAD, assemble, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
+from knowwhen.calibrator.pipeline import in_batches
 from knowwhen.calibrator.verdicts import scored_row, write_scored
 from knowwhen.calibrator.watch import Watch, warn_of_doubt
 from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
@@ -34,7 +35,8 @@ ROWS_IN_A_BLOCK = 256
 CONNECT_SECONDS = 10
 LIKELIHOODS = ("token_logprobs", "answer_probability")
 
-Message = dict[str, str]  # Has a `kind`, and its `content` as JSON.
+# Its `kind` is "rows", "bad row", "note", "warning" or "error", and its `content` is JSON.
+RayMessage = dict[str, str]
 
 
 def score_on_ray(
@@ -46,13 +48,14 @@ def score_on_ray(
     address: str | None,
     workers: int | None,
 ) -> str:
+    """Score files on a Ray cluster, or on one that is started here, and return a summary."""
     check_range("--workers", workers, 1, math.inf)
     if is_stream(file):
         raise InputError("Ray's workers cannot read a pipe. Name files, a folder or a pattern.")
     check_format(output)
     check_writable(output)
     manifest, weights = open_folder(folder, CALIBRATOR)
-    options, names = options_for(file), [os.fspath(own) for own in files_of(file)]
+    options, names = options_for(file), [os.fspath(path) for path in files_of(file)]
     encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
     with _connected(address, workers) as ray:
         cpus = int(ray.cluster_resources().get("CPU", 0))
@@ -62,19 +65,24 @@ def score_on_ray(
         context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
         context.target_max_block_size = 1  # Each message is a block, for any worker to take.
-        reading = {"manifest": manifest, "options": replace(options, bad_rows=None)}
-        reading |= {"skips": bool(options.bad_rows), "is_one": len(names) == 1}
+        reading = {
+            "manifest": manifest,
+            "options": replace(options, bad_rows=None),
+            "skips_bad_rows": bool(options.bad_rows),
+            "is_only_file": len(names) == 1,
+            "working_folder": str(Path.cwd()),
+        }
         messages = (
             ray.data.from_items([{"name": n} for n in names], override_num_blocks=len(names))
             # Reading is light, and must not wait for CPUs that the scorers hold to the end.
             .flat_map(
                 _read,
-                fn_kwargs=reading | {"home": str(Path.cwd())},
+                fn_kwargs=reading,
                 num_cpus=0,
                 compute=ray.data.TaskPoolStrategy(size=1 + cpus // 32),
             )
             .map(
-                _Scorer,
+                _ScoringActor,
                 fn_constructor_args=(folder, manifest, ray.put(weights), encoder, explain),
                 num_cpus=1,
                 compute=ray.data.ActorPoolStrategy(min_size=workers or 1, max_size=workers or cpus),
@@ -87,6 +95,7 @@ def score_on_ray(
 
 @contextmanager
 def _connected(address: str | None, workers: int | None) -> Iterator[Any]:
+    """Start or join a cluster, and yield the `ray` module. Ray's failures become short errors."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address is None:  # Keeps the Ray that is started here on the loopback interface.
@@ -115,7 +124,7 @@ def _connected(address: str | None, workers: int | None) -> Iterator[Any]:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
+    """Refuse an address at which nothing listens. Ray itself would keep trying for minutes."""
     host, _, port = address.rpartition(":")
     try:
         if "://" in address:
@@ -132,7 +141,7 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def _message(kind: str, content: object) -> Message:
+def _message(kind: str, content: object) -> RayMessage:
     return {"kind": kind, "content": json.dumps(content, default=str)}
 
 
@@ -142,7 +151,7 @@ class _Remarks(BadRows, logging.Handler):
     def __init__(self) -> None:
         BadRows.__init__(self, None)
         logging.Handler.__init__(self)
-        self.messages: list[Message] = []
+        self.messages: list[RayMessage] = []
 
     def add(self, place: str, problem: str, content: object) -> None:
         self.first_problems = self.first_problems or [problem]
@@ -160,34 +169,40 @@ def _read(
     file: Mapping[str, str],
     manifest: Manifest,
     options: ReadOptions,
-    skips: bool,
-    is_one: bool,
-    home: str,
-) -> Iterator[Message]:
+    skips_bad_rows: bool,
+    is_only_file: bool,
+    working_folder: str,
+) -> Iterator[RayMessage]:
+    """Read one file in a Ray task, and yield its rows in blocks, with any remarks on them."""
     remarks, watch, name = _Remarks(), Watch(manifest), file["name"]
-    source = OptionedPath(name, replace(options, bad_rows=remarks if skips else None))
+    source = OptionedPath(name, replace(options, bad_rows=remarks if skips_bad_rows else None))
     logging.getLogger("knowwhen").handlers = [remarks]
     try:
         with warnings.catch_warnings(action="always"):
             warnings.showwarning = remarks.show  # type: ignore[assignment]
-            os.chdir(home if Path(home).is_dir() else ".")
+            os.chdir(working_folder if Path(working_folder).is_dir() else ".")
             for batch in in_batches(read_records(source, unread=UNREAD), ROWS_IN_A_BLOCK):
                 rows = []
                 for record in batch:
                     watch.add(record)
-                    origin = {} if is_one or FILE_COLUMN in record.row else {FILE_COLUMN: name}
-                    blanked = [own for own in LIKELIHOODS if getattr(record, own) in (None, ())]
+                    origin = (
+                        {} if is_only_file or FILE_COLUMN in record.row else {FILE_COLUMN: name}
+                    )
+                    # The scorer must not read again a placeholder that was removed here.
+                    blanked = [key for key in LIKELIHOODS if getattr(record, key) in (None, ())]
                     rows.append([{**record.row, **origin}, blanked])
                 yield from (*remarks.messages, _message("rows", rows))
                 remarks.messages.clear()
             watch.warn()
     except InputError as error:
-        if is_one or not str(error).startswith(f"{name} has no rows "):
+        if is_only_file or not str(error).startswith(f"{name} has no rows "):
             remarks.messages.append(_message("error", str(error)))
     yield from remarks.messages
 
 
-class _Scorer:
+class _ScoringActor:
+    """A worker that loads the calibrator once, scores rows, and passes other messages on."""
+
     def __init__(
         self, folder: Path, manifest: Manifest, weights: Any, encoder: str | None, explain: bool
     ) -> None:
@@ -195,21 +210,24 @@ class _Scorer:
 
         self._explain, self._fault = explain, None
         try:
-            self._calibrator = assemble(folder, manifest, ray.get(weights), encoder)
+            self._pipeline = pipeline_of(assemble(folder, manifest, ray.get(weights), encoder))
         except InputError as error:
             self._fault = _message("error", str(error))
 
-    def __call__(self, message: Message) -> Message:
+    def __call__(self, message: RayMessage) -> RayMessage:
         if self._fault or message["kind"] != "rows":
             return self._fault or message
         given = json.loads(message["content"])
         records = [Record.from_row(row, unread={*UNREAD, *blanked}) for row, blanked in given]
-        found = verdicts(self._calibrator, records, explain=self._explain)
-        pairs = zip(records, found, strict=True)
-        return _message("rows", [scored_row(*pair, explain=self._explain) for pair in pairs])
+        cases = self._pipeline.score(records, explain=self._explain)
+        rows = [scored_row(case.record, case.verdict, explain=self._explain) for case in cases]
+        return _message("rows", rows)
 
 
-def _rows(messages: Iterator[Message], options: ReadOptions, manifest: Manifest) -> Iterator[Row]:
+def _rows(
+    messages: Iterator[RayMessage], options: ReadOptions, manifest: Manifest
+) -> Iterator[Row]:
+    """Yield the scored rows on the driver, and tell the user each of the other messages once."""
     said, rows, in_doubt = set(), 0, 0
     with progress("Scoring") as bar:
         for message in messages:

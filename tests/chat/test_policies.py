@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import knowwhen
 from knowwhen import InputError, Policy
+from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.chat import relay
 from knowwhen.generation.prompts import prompted_fields, question_prompt
 from knowwhen.generation.templates import Template
@@ -36,7 +37,7 @@ def ask(fake, likelihood):
         client = knowwhen.wrap(openai.OpenAI(base_url=fake.url, api_key="k"), likelihood, policy)
         response = client.chat.completions.create(**CHAT | fields, stream=stream)
         if not stream:
-            return [own.message.content for own in response.choices], response
+            return [said.message.content for said in response.choices], response
         texts, chunks = {}, list(response)
         for part in (part for chunk in chunks for part in chunk.choices):
             texts[part.index] = texts.get(part.index, "") + (part.delta.content or "")
@@ -117,7 +118,7 @@ def test_the_user_decides_what_becomes_of_an_answer_if_scoring_fails(
     fake, ask, likelihood, monkeypatch, stream, policy, text
 ):
     fake.script = lambda _: reply(SURE)
-    monkeypatch.setattr(type(likelihood._scorer), "predict", lambda *_: 1 / 0)
+    monkeypatch.setattr(Pipeline, "score", lambda *_: 1 / 0)
     with pytest.warns(knowwhen.KnowwhenWarning, match="Scoring failed"):
         texts, end = ask(policy, stream)
     assert (texts, end.confidence, end.knowwhen["unscored"]) == ([text], None, "scoring failed")
@@ -133,7 +134,7 @@ def test_only_requests_like_a_refused_one_go_without_log_probabilities_and_not_f
     def logprobs_asked_for(effort):
         before = len(fake.asked)
         assert client.chat.completions.create(**CHAT, reasoning_effort=effort).confidence
-        return [own.body.get("logprobs") for own in fake.asked[before:]]
+        return [asked.body.get("logprobs") for asked in fake.asked[before:]]
 
     fake.script, plain = script, openai.OpenAI(base_url=fake.url, api_key="k")
     client = knowwhen.wrap(plain, likelihood).with_options(timeout=30)
@@ -192,10 +193,10 @@ def test_a_prompt_gives_back_the_fields_that_it_was_made_of(question, context, c
     examples = [(Record(question="q", context=("c",)), "a")] * shots
     found = prompted_fields(question_prompt(record, examples, cot=cot))
     assert found == {name: value for name, value in fields.items() if value}
-    own = Template("Use {{this}}:\n{context}\n--\nQ: {question}\nA:", needs="question")
-    parts = own.parts_of(own.fill(record, {"question": question}))
+    template = Template("Use {{this}}:\n{context}\n--\nQ: {question}\nA:", needs="question")
+    parts = template.parts_of(template.fill(record, {"question": question}))
     assert parts == {"question": question, "context": fields["context"]}
-    assert own.parts_of(question) is prompted_fields(question) is None
+    assert template.parts_of(question) is prompted_fields(question) is None
 
 
 def test_phrases_come_from_a_file_and_bad_settings_are_refused(tmp_path, train):
@@ -204,7 +205,7 @@ def test_phrases_come_from_a_file_and_bad_settings_are_refused(tmp_path, train):
     client, bare = openai.OpenAI(api_key="k"), knowwhen.fit(train, method="constant")
     for make, message in [
         (lambda: Policy("say", phrases=write_lines(path, ["0.5 a", "high b"])), "line 2: 'high'"),
-        (lambda: Policy("annotate", threshold=0.5), "is for --policy abstain or escalate"),
+        (lambda: Policy("annotate", threshold=0.5), "`threshold` is for `policy` abstain or"),
         (lambda: Policy("ignore"), "no policy named"),
         (lambda: knowwhen.wrap(client, bare, "abstain"), "has no certified one"),
         (lambda: knowwhen.wrap(client, bare).chat.completions.parse(**CHAT), "bypass the policy"),

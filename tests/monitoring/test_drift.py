@@ -17,8 +17,8 @@ def kinds(drift):
 
 
 def as_logged(calibrator, rows, audit):
-    own = {"calibrator": manifest_of(calibrator).id}
-    return [row | own | {"audit": audit(number, row)} for number, row in enumerate(rows)]
+    served = {"calibrator": manifest_of(calibrator).id}
+    return [row | served | {"audit": audit(number, row)} for number, row in enumerate(rows)]
 
 
 def test_unchanged_traffic_raises_no_alarm_in_any_order_or_with_bursts_of_repeats(

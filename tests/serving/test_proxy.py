@@ -8,7 +8,18 @@ from pathlib import Path
 import llama_server
 import openai
 import pytest
-from fake_endpoint import HANG, HANG_UP, Events, FakeEndpoint, Raw, choice, chunks_of, error, reply
+from fake_endpoint import (
+    HANG,
+    HANG_UP,
+    TRICKLE,
+    Events,
+    FakeEndpoint,
+    Raw,
+    choice,
+    chunks_of,
+    error,
+    reply,
+)
 from helpers import read_jsonl, warned
 from service_process import eventually, service
 
@@ -65,7 +76,7 @@ def test_before_a_real_model_it_scores_what_generate_records(
             assert text_of(chunks) == whole.choices[0].message.content
             for confidence in (whole.confidence, chunks[-1].confidence):
                 assert confidence == pytest.approx(row["confidence"], abs=1e-4)
-        assert [own.id for own in client.models.list()] == [llama_server.NAME]
+        assert [model.id for model in client.models.list()] == [llama_server.NAME]
         with pytest.raises(openai.AuthenticationError):
             running.sdk("wrong").chat.completions.create(**chat)
     fields = ("question", "context", "choices", "answer", "token_logprobs")
@@ -127,6 +138,16 @@ def test_chunks_are_passed_on_before_the_answer_has_ended(upstream, create):
     assert 0 < last.confidence < 1
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_stream_is_read_however_its_events_are_written_and_labelled(upstream, create, line_end):
+    chunks = chunks_of(reply(choice("één\u2028twee")))
+    texts = (json.dumps(chunk, ensure_ascii=False, indent=1) for chunk in chunks)
+    events = "".join("data:" + text.replace("\n", "\ndata: ") + "\n\n" for text in texts)
+    wire = f"retry: 5\n\nevent: ping\n\n{events}".replace("\n", line_end)
+    upstream.script = lambda _: Raw(wire, headers={"Content-Type": "text/plain; charset=latin-1"})
+    assert text_of(create(stream=True)) == "één\u2028twee"
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_upstreams_error_comes_through_as_it_is(upstream, create, stream):
     upstream.script = lambda _: error(
@@ -142,6 +163,7 @@ def test_an_upstreams_error_comes_through_as_it_is(upstream, create, stream):
     ("outcome", "stream", "status", "code"),
     [
         (HANG, False, 504, "upstream_timeout"),
+        (TRICKLE, True, 504, "upstream_timeout"),
         (HANG_UP, True, 502, "upstream_cut_off"),
         (Raw("<h1>Bad gateway</h1>", 503), False, 503, "upstream_error"),
         (Raw("<h1>Welcome</h1>"), False, 502, "upstream_error"),
@@ -199,7 +221,7 @@ def test_a_withheld_answer_never_crosses_the_wire_and_a_dead_upstream_is_a_502(s
             fake.script = lambda _: reply(choice(None, "tool_calls", tool_calls=[CALL]), said)
             with running.sdk().chat.completions.stream(**CHAT, n=2) as stream:
                 final = stream.get_final_completion()
-            called, withheld = (own.message for own in final.choices)
+            called, withheld = (part.message for part in final.choices)
             assert (called.tool_calls[0].function.arguments, withheld.content) == ("{}", "No.")
             assert (final.usage.prompt_tokens, final.knowwhen["action"]) == (10, "answered")
 

@@ -41,7 +41,9 @@ def test_library_command_service_and_ray_give_the_same_scores(tmp_path, train, n
     local, ray = (read_jsonl(tmp_path / f"{name}.jsonl") for name in ("local", "ray"))
     assert without(ray, "confidence") == without(local, "confidence")
     with service(folder) as running, ThreadPoolExecutor(16) as clients:
-        one_by_one = [own for (own,) in clients.map(running.score, ([row] for row in rows[:100]))]
+        one_by_one = [
+            result for (result,) in clients.map(running.score, ([row] for row in rows[:100]))
+        ]
         results = one_by_one + running.score(rows[100:])
     expected = pytest.approx(confidences(calibrator, rows), abs=1e-4)
     for found in (local, ray, results):
@@ -50,7 +52,9 @@ def test_library_command_service_and_ray_give_the_same_scores(tmp_path, train, n
 
 
 def test_no_label_reaches_a_score(served, new):
-    scores = [served.score([new[0] | {"correct": own, "references": own}]) for own in (True, {})]
+    scores = [
+        served.score([new[0] | {"correct": label, "references": label}]) for label in (True, {})
+    ]
     assert scores[0] == scores[1]
 
 
@@ -109,8 +113,8 @@ def test_overload_is_refused_and_the_service_recovers(served, new):
     body = json.dumps({"records": new[:500]})
     with ThreadPoolExecutor(6) as clients:
         sent = list(clients.map(lambda _: served.http.post("/v1/score", content=body), range(6)))
-    assert {own.status_code for own in sent} == {200, 429}
-    assert all(own.headers["retry-after"] for own in sent if own.status_code == 429)
+    assert {response.status_code for response in sent} == {200, 429}
+    assert all(response.headers["retry-after"] for response in sent if response.status_code == 429)
     assert len(served.score(new[:500])) == 500
     assert served.metric("queued_rows") == 0
 
@@ -140,16 +144,20 @@ def test_a_refit_is_swapped_in_a_damaged_one_is_not_and_shutdown_drops_nothing(
         def until_swapped(_):
             seen = []
             eventually(lambda: seen.append(running.score(rows)) or "decision" not in seen[-1][0])
-            return {tuple(own["confidence"] for own in results) for results in seen}
+            return {tuple(result["confidence"] for result in results) for results in seen}
 
         running.score(rows)
         seen = clients.map(until_swapped, range(4))
         refit.save(folder)
-        assert set().union(*seen) == {tuple(confidences(own, rows)) for own in (calibrator, refit)}
+        assert set().union(*seen) == {
+            tuple(confidences(fitted, rows)) for fitted in (calibrator, refit)
+        }
 
         (folder / "calibrator.json").write_text("{")
         eventually(lambda: running.metric("reloads_total", outcome="failed"))
-        assert [own["confidence"] for own in running.score(rows)] == list(confidences(refit, rows))
+        assert [result["confidence"] for result in running.score(rows)] == list(
+            confidences(refit, rows)
+        )
         foreign = running.http.post("/v1/score", json={}, headers={"origin": "https://example.org"})
         assert foreign.status_code == 403
 
@@ -194,8 +202,8 @@ def test_acknowledged_rows_and_labels_survive_a_kill_and_are_a_training_file(tmp
             assert mark(running, result["id"], row["correct"]) == 200
         due = [
             r["correct"]
-            for r, own in zip(new, results, strict=False)
-            if own["audit"] and own["decision"] == "answer"
+            for r, result in zip(new, results, strict=False)
+            if result["audit"] and result["decision"] == "answer"
         ]
         assert running.metric("audited_rows", label="wrong") == due.count(False) > 0
     with warned() as messages:

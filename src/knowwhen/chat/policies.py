@@ -1,4 +1,4 @@
-"""What to do with an answer, given its confidence."""
+"""Policies: what to do with an answer, given its confidence."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Literal
 
 from knowwhen.calibrator.calibrator import Calibrator
 from knowwhen.calibrator.verdicts import Verdict
-from knowwhen.errors import InputError, check_range, flag_name, look_up, warn
+from knowwhen.errors import InputError, check_range, look_up, setting, warn
 from knowwhen.records.fields import parse_probability
 from knowwhen.records.formats.text import read_lines
 from knowwhen.storage.files import StrPath
@@ -34,15 +34,33 @@ POLICIES = {
 
 @dataclass(frozen=True)
 class Policy:
-    """One of "annotate", "say", "abstain" and "escalate", with its settings.
+    """What `wrap` does with an answer, given its confidence.
 
     Args:
-        threshold: Withhold answers below this confidence. By default, the certified one.
+        name: "annotate" leaves the answer as it is, and "say" adds its confidence in words.
+            "abstain" puts a message in place of a doubtful answer, and "escalate" puts a
+            stronger model's answer there.
+        threshold: An answer is doubtful below this confidence. By default it is the certified
+            threshold. Any other has no guarantee.
         message: What stands in place of an answer that is withheld.
-        phrases: What to say from each confidence up, as a dict or a file. `{percent}` is filled in.
+        phrases: What to say from each confidence up, as a dict or as a file with lines like
+            "0.8 This is very likely right." `{percent}` is filled in.
         escalate_to: The stronger model, at the same endpoint.
         on_failure: "pass" or "withhold" an answer that cannot be scored. By default, the policies
             that withhold doubtful answers withhold these too.
+
+    Attributes:
+        phrases: For "say", a dict, also where a file was given.
+        on_failure: "pass" or "withhold", also where it was left to the default.
+
+    Raises:
+        InputError: A setting is faulty, or belongs to another policy.
+
+    Example:
+        >>> knowwhen.Policy("abstain", message="Please ask a person.").on_failure
+        'withhold'
+        >>> knowwhen.Policy("say", phrases={0.6: "", 0: "Please check this."}).phrases
+        {0.6: '', 0.0: 'Please check this.'}
     """
 
     name: str = "annotate"
@@ -55,43 +73,49 @@ class Policy:
 
     def __post_init__(self) -> None:
         used = look_up("policy", self.name, POLICIES)
-        for setting in ("threshold", "phrases", "escalate_to"):
-            if getattr(self, setting) is not None and setting not in used:
-                takers = " or ".join(name for name, own in POLICIES.items() if setting in own)
-                raise InputError(f"{flag_name(setting)} is for --policy {takers}. Add that.")
+        for name in ("threshold", "phrases", "escalate_to"):
+            if getattr(self, name) is not None and name not in used:
+                takers = " or ".join(policy for policy in POLICIES if name in POLICIES[policy])
+                raise InputError(f"{setting(name)} is for {setting('policy')} {takers}. Add that.")
         if self.name == "escalate" and not self.escalate_to:
-            raise InputError("--policy escalate needs the stronger model. Give --escalate-to.")
-        check_range("--threshold", self.threshold, 0, 1)
+            raise InputError(
+                f"{setting('policy', 'escalate')} needs the stronger model. "
+                f"Give {setting('escalate_to')}."
+            )
+        check_range(setting("threshold"), self.threshold, 0, 1)
         on_failure = self.on_failure or ("withhold" if "threshold" in used else "pass")
-        look_up("--on-failure setting", on_failure, dict.fromkeys(("pass", "withhold")))
+        look_up(f"{setting('on_failure')} setting", on_failure, dict.fromkeys(("pass", "withhold")))
         object.__setattr__(self, "on_failure", on_failure)
         if self.name == "say":
-            object.__setattr__(self, "phrases", _checked(self.phrases))
+            object.__setattr__(self, "phrases", _read_phrases(self.phrases))
 
 
 def may_withhold(policy: Policy) -> bool:
+    """Tell whether a policy ever keeps an answer from the client."""
     return "threshold" in POLICIES[policy.name] or policy.on_failure == "withhold"
 
 
 def check_fits(policy: Policy, calibrator: Calibrator) -> None:
+    """Refuse a policy that lacks a threshold, and warn of one that is not the certified one."""
     if "threshold" not in POLICIES[policy.name]:
         return
     guarantee = calibrator.guarantee
-    if not guarantee or not guarantee.is_certified:
-        if policy.threshold is not None:
-            return
+    if guarantee and guarantee.is_certified:
+        if policy.threshold not in (None, guarantee.threshold):
+            certified = "each value's threshold"
+            if not guarantee.by_value:
+                certified = f"a threshold of {guarantee.threshold:g}"
+            warn(f"The guarantee is for {certified}, and not for this {setting('threshold')}.")
+    elif policy.threshold is None:
         raise InputError(
-            f"--policy {policy.name} needs a threshold, and the calibrator has no certified one. "
-            "Fit with a --max-risk that can be met, or give a --threshold without a guarantee."
+            f"{setting('policy', policy.name)} needs a threshold, and the calibrator has no "
+            f"certified one. Fit with a {setting('max_risk')} that can be met, or give a "
+            f"{setting('threshold')} without a guarantee."
         )
-    if policy.threshold not in (None, guarantee.threshold):
-        certified = "each value's threshold"
-        certified = certified if guarantee.by_value else f"a threshold of {guarantee.threshold:g}"
-        warn(f"The guarantee is for {certified}, and not for this --threshold.")
 
 
 def action_for(policy: Policy, verdict: Verdict | None) -> Action:
-    """None is the verdict on an answer that could not be scored."""
+    """Decide what becomes of an answer. One that could not be scored has no verdict."""
     if verdict is None:
         is_kept = policy.on_failure == "pass"
     elif "threshold" not in POLICIES[policy.name]:
@@ -100,28 +124,31 @@ def action_for(policy: Policy, verdict: Verdict | None) -> Action:
         is_kept = verdict.decision == "answer"
     else:
         is_kept = verdict.confidence >= policy.threshold
-    return "answered" if is_kept else "escalated" if policy.escalate_to else "abstained"
+    if is_kept:
+        return "answered"
+    return "escalated" if policy.escalate_to else "abstained"
 
 
 def phrase_for(policy: Policy, confidence: float) -> str:
+    """Return what a policy says after an answer of this confidence, which may be nothing."""
     phrases = policy.phrases if isinstance(policy.phrases, Mapping) else {}
     words = phrases.get(max((low for low in phrases if low <= confidence), default=-1), "")
     # Rounding must not claim a certainty that no calibrator gives.
     return words.replace("{percent}", f"{min(max(confidence, 0.01), 0.99):.0%}")
 
 
-def _checked(given: Mapping[float, str] | StrPath | None) -> dict[float, str]:
-    pairs: list[tuple[str, object, object]]
+def _read_phrases(given: Mapping[float, str] | StrPath | None) -> dict[float, str]:
+    """Check the phrases of a dict or a file, and key them by their lowest confidence."""
+    entries: list[tuple[str, object, object]] = []  # Each one's place, confidence and words.
     if given is None or isinstance(given, Mapping):
-        pairs = [("phrases", *pair) for pair in (PHRASES if given is None else given).items()]
+        entries += [("phrases", *pair) for pair in (PHRASES if given is None else given).items()]
     else:
-        pairs = []
         for row, line in enumerate(read_lines(given), start=1):
             if parts := line.split(None, 1):
                 place = f"{os.fspath(given)}, line {row}"
-                pairs.append((place, parts[0].rstrip(":,"), "".join(parts[1:]).strip()))
+                entries.append((place, parts[0].rstrip(":,"), "".join(parts[1:]).strip()))
     phrases: dict[float, str] = {}
-    for place, lowest, words in pairs:
+    for place, lowest, words in entries:
         try:
             number = parse_probability(lowest)
         except ValueError:
@@ -133,5 +160,7 @@ def _checked(given: Mapping[float, str] | StrPath | None) -> dict[float, str]:
             )
         phrases[number] = words
     if not phrases:
-        raise InputError("--phrases is empty. Give lines like: 0.8 This is very likely right.")
+        raise InputError(
+            f"{setting('phrases')} is empty. Give lines like: 0.8 This is very likely right."
+        )
     return phrases

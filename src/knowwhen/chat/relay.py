@@ -1,304 +1,324 @@
-"""One chat completion on its way from a model to a client, through a policy.
+"""A chat on its way from a client to a model and back, through a policy.
 
-The proxy and the library's wrapper both run this, each with its own way to call and to score.
+The proxy and `wrap` both run this, each with its own way to call the model and to score.
 """
 
-import time
+import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
-from knowwhen.calibrator.calibrator import Calibrator, manifest_of
-from knowwhen.calibrator.manifest import Manifest
-from knowwhen.calibrator.refining.refiner import Case
-from knowwhen.calibrator.verdicts import Verdict, cascade_fields, verdict_on
+from cachetools import TTLCache
+
+from knowwhen.calibrator.calibrator import Calibrator, manifest_of, pipeline_of
+from knowwhen.calibrator.pipeline import Case
+from knowwhen.calibrator.verdicts import Verdict, score_fields
 from knowwhen.calibrator.watch import unknown_value
-from knowwhen.chat.chunks import Assembly, as_chunks, by_choice, choices_of, index_of, part_of
-from knowwhen.chat.drawing import CALLS_FIELD, Drawing, NoSampleError
-from knowwhen.chat.exchanges import OWN_KEY, Json, Reader, Unscored
+from knowwhen.chat.apis.interface import (
+    KNOWWHEN_FIELD,
+    ChatApi,
+    Json,
+    Outcome,
+    ReplyChoice,
+    Unscored,
+)
 from knowwhen.chat.policies import MESSAGE, Policy, action_for, check_fits, may_withhold, phrase_for
-from knowwhen.errors import warn
+from knowwhen.chat.reading import ChatReader, fitted_setting
+from knowwhen.errors import setting, warn
 from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, describe
+from knowwhen.generation import DEFAULT_SAMPLE_TEMPERATURE
 from knowwhen.generation.rivals import MARGINS
 from knowwhen.models.interface import TOP_TOKENS
 from knowwhen.models.remote.api_errors import Complaint
 from knowwhen.records.record import Record, Row
 
-LOGPROBS = {"logprobs": True, "top_logprobs": 1}
-# Any other field might quote an answer that is withheld.
-NEUTRAL_FIELDS = ("id", "object", "created", "model", "usage", "service_tier", "system_fingerprint")
+SAMPLE_CALLS = "sample_calls"  # The field that counts the calls made for a cascade.
 MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600
-FROM_RIVALS = frozenset(NAMED_SIGNAL + name for name in MARGINS)
+FROM_TOP_LOGPROBS = frozenset(NAMED_SIGNAL + name for name in MARGINS)
 NOT_IN_A_REPLY = ("samples", "stated_confidence", NAMED_SIGNAL, COLUMN)
 
 Chunks = AsyncGenerator[Json]
-Reply = TypeVar("Reply")
-
-
-Result = tuple[Verdict, Row]  # With what the log says of the row.
-
-
-class Scoring(Protocol):
-    """A calibrator, and whoever keeps account of its work."""
-
-    @property
-    def manifest(self) -> Manifest: ...
-
-    async def open(self, records: Sequence[Record]) -> list[Case]: ...
-
-    async def keep(self, cases: Sequence[Case]) -> list[Row]:
-        """Return what the log says of each."""
-
-    def count_action(self, note: Json) -> None: ...
-
-    def count_sample(self, is_drawn: bool) -> None: ...
+ReplyOrChunks = TypeVar("ReplyOrChunks", Json, Chunks)
 
 
 class Upstream(Protocol):
-    async def complete(self, request: Json) -> Json: ...
+    """The way to the model, for one client's request."""
 
-    async def aside(self, request: Json) -> Json:
-        """Like `complete`, for a reply of which the client is to see nothing."""
+    async def complete(self, request: Json) -> Json:
+        """Return the reply that the client may get."""
+
+    async def sample(self, request: Json) -> Json:
+        """Return a reply of which the client is to see nothing, not even its headers."""
 
     async def stream(self, request: Json) -> Chunks:
         """Return once the reply has begun, so that a refusal of the request is raised here."""
 
-    def complaint(self, error: Exception) -> Complaint | None:
-        """Return what an error says, if it is the endpoint's refusal of a request."""
+    def api_error(self, error: Exception) -> Complaint | None:
+        """Return what an exception says, if it is the endpoint's refusal of a request."""
 
-    def cut_off(self) -> Exception: ...
+    def cut_off(self) -> Exception:
+        """Return the exception for a stream that ended before its answer did."""
+
+
+class Scoring:
+    """How one request's records are scored. The service adds batching, a log and counters."""
+
+    def __init__(self, calibrator: Calibrator) -> None:
+        self.pipeline, self.manifest = pipeline_of(calibrator), manifest_of(calibrator)
+
+    async def score(self, records: Sequence[Record]) -> list[Case]:
+        """Score records from what they have. A cascade may then want samples."""
+        return self.pipeline.score(records)
+
+    async def keep(self, cases: Sequence[Case]) -> list[Row]:
+        """Keep account of finished cases, and return each one's receipt from the log, if any."""
+        return [{} for _ in cases]
+
+    def count_action(self, note: Json) -> None:
+        """Note what was done with an answer."""
+
+    def count_sample(self, is_drawn: bool) -> None:
+        """Note a call for a cascade's sample."""
 
 
 class Relay:
-    def __init__(self, policy: Policy, reader: Reader) -> None:
+    """What the chats of a proxy or of a wrapped client share: a policy, a reader and a memory."""
+
+    def __init__(self, policy: Policy, reader: ChatReader) -> None:
         self.policy, self.reader = policy, reader
-        self._refused: dict[int, float] = {}  # Until when each kind goes without logprobs.
+        # It is by kind of request, so that one client's settings cost no other its signal.
+        self._refused = TTLCache[int, bool](MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED)
+        self._lock = threading.Lock()  # Threads may share a wrapped client.
 
-    def is_refused_logprobs(self, request: Json) -> bool:
-        return bool(self._refused) and self._refused.get(_kind(request), 0) > time.monotonic()
+    def was_refused_logprobs(self, kind: int) -> bool:
+        with self._lock:
+            return kind in self._refused
 
-    def note_refusal(self, request: Json) -> None:
-        if len(self._refused) >= MOST_REFUSALS_REMEMBERED:
-            self._refused.clear()
-        self._refused[_kind(request)] = time.monotonic() + SECONDS_REMEMBERED
+    def remember_refusal(self, kind: int) -> None:
+        with self._lock:
+            self._refused[kind] = True
 
     def check(self, calibrator: Calibrator) -> None:
+        """Refuse a calibrator that the policy cannot use, and warn of what chats will lack."""
         check_fits(self.policy, calibrator)
         manifest = manifest_of(calibrator)
         if (column := manifest.by_column) not in (None, "model") and not self.reader.finds(column):
             warn(
-                f"The calibrator was fitted --by {column}, so each request must give that: "
-                f'extra_body={{"{OWN_KEY}": {{"{column}": ...}}}}.'
+                f"The calibrator was fitted {setting('by', column)}, so each request must give "
+                f'that: extra_body={{"{KNOWWHEN_FIELD}": {{"{column}": ...}}}}.'
             )
-        wanted = (name for name in manifest.signals if name not in FROM_RIVALS)
-        if beyond := [name for name in wanted if name.startswith(NOT_IN_A_REPLY)]:
+        wanted = (name for name in manifest.signals if name not in FROM_TOP_LOGPROBS)
+        if lacking := [name for name in wanted if name.startswith(NOT_IN_A_REPLY)]:
+            remedy = "Fit on rows without it"
+            if "samples" in lacking:
+                remedy += f", or with {setting('cascade')} to have samples drawn"
             warn(
-                f"The calibrator uses {describe(beyond)}, which no single reply has. Unless "
-                f"requests give that in '{OWN_KEY}', answers are scored from the rest, and no "
-                "guarantee covers them. Fit on rows without it"
-                f"{', or with --cascade to have samples drawn' * ('samples' in beyond)}."
+                f"The calibrator uses {describe(lacking)}, which no single reply has. Unless "
+                f"requests give that in '{KNOWWHEN_FIELD}', answers are scored from the rest, and "
+                f"no guarantee covers them. {remedy}."
             )
 
 
-def _kind(request: Json) -> int:
-    """A refusal that one request's settings caused must not cost the others their signal."""
-    named = sorted(name for name, value in request.items() if value)
-    return hash(repr([named, request.get("model"), request.get("reasoning_effort")]))
+class Exchange:
+    """One client's request, from the call to the model until the policy has been applied.
 
+    A faulty request raises InputError here, before any call is paid for.
+    """
 
-class Passage:
-    def __init__(self, relay: Relay, request: Json, upstream: Upstream, scoring: Scoring) -> None:
-        self._relay, self._policy, self._manifest = relay, relay.policy, scoring.manifest
-        self._upstream, self._scoring = upstream, scoring
-        self._asked = relay.reader.asked(request, scoring.manifest)
-        self._request = {name: value for name, value in request.items() if name != OWN_KEY}
-        self._is_structured = part_of(request, "response_format").get("type") not in (None, "text")
-        self._hides_logprobs = False
-        self._spent: Json = {}
-        self.notes: list[Json] = []  # What was found and done, for each choice.
+    def __init__(
+        self, relay: Relay, api: ChatApi, request: Json, upstream: Upstream, scoring: Scoring
+    ) -> None:
+        self._relay, self._api, self._upstream, self._scoring = relay, api, upstream, scoring
+        self._policy, self._manifest = relay.policy, scoring.manifest
+        self._request = dict(request)
+        given = self._request.pop(KNOWWHEN_FIELD, None) or {}
+        self.prompt = api.read_request(self._request)
+        self._fields = relay.reader.prompt_fields(self.prompt, given, self._manifest)
+        self._has_added_logprobs = False
+        self._sample_calls = 0
 
     async def whole(self) -> Json:
-        body = await self._call(self._upstream.complete)
-        await self._judge(body)
-        if self._is_escalated:
-            return self._noted(await self._upstream.complete(self._stronger))
-        body, choices = self._cleaned(body), []
-        for choice, note in zip(choices_of(body), self.notes, strict=True):
-            if note["action"] == "abstained":
-                choice, body = self._abstention(choice), _neutral(body)
-            elif phrase := self._phrase(choice, note):
-                choice["message"]["content"] += phrase
-            choices.append(choice | {OWN_KEY: note} if len(self.notes) > 1 else choice)
-        return self._noted(body | {"choices": choices} if choices else body)
+        """Return the reply that the client gets."""
+        reply = await self._call(self._upstream.complete)
+        outcomes = await self._judge(reply)
+        if stronger := self._escalation(outcomes):
+            return _annotated(await self._upstream.complete(stronger), outcomes)
+        return _annotated(self._api.rewrite(self._as_asked_for(reply), outcomes), outcomes)
 
     async def streamed(self) -> Chunks:
-        """Pass chunks on as they come, until a choice ends or if the policy may withhold one."""
-        assembly, held, is_holding = Assembly(), [], may_withhold(self._policy)
+        """Yield the chunks that the client gets.
+
+        They pass as they come until a choice ends, and the rest wait for the score. If the policy
+        may withhold an answer, all of them wait.
+        """
+        stream, held, is_holding = self._api.new_stream(), [], may_withhold(self._policy)
         async with aclosing(await self._call(self._upstream.stream)) as chunks:
             async for chunk in chunks:
-                assembly.add(chunk)
-                is_holding = is_holding or any(c.get("finish_reason") for c in choices_of(chunk))
+                is_holding |= stream.add(chunk)
                 if is_holding:
-                    held.append(self._cleaned(chunk))
+                    held.append(self._as_asked_for(chunk))
                 else:
-                    yield self._cleaned(chunk)
-        if not assembly.is_finished:
+                    yield self._as_asked_for(chunk)
+        if (reply := stream.whole()) is None:
             raise self._upstream.cut_off()
-        await self._judge(body := assembly.body())
-        if not self._is_escalated:
-            for chunk in self._ending(body, held):
-                yield chunk
+        outcomes = await self._judge(reply)
+        if not (stronger := self._escalation(outcomes)):
+            for chunk in stream.rewrite(held, outcomes):
+                yield _annotated(chunk, outcomes)
             return
-        assembly = Assembly()
-        async with aclosing(await self._upstream.stream(self._stronger)) as chunks:
+        stream = self._api.new_stream()
+        async with aclosing(await self._upstream.stream(stronger)) as chunks:
             async for chunk in chunks:
-                assembly.add(chunk)
-                yield self._noted(chunk)
-        if not assembly.is_finished:
+                stream.add(chunk)
+                yield _annotated(chunk, outcomes)
+        if stream.whole() is None:
             raise self._upstream.cut_off()
 
-    def _ending(self, body: Json, held: list[Json]) -> list[Json]:
-        found = {
-            index_of(c): (c, note) for c, note in zip(body["choices"], self.notes, strict=True)
-        }
-        if any(note["action"] == "abstained" for note in self.notes):
-            # The SDK's `stream` needs the choices to begin in order.
-            own, held, head = by_choice(held), [], _neutral(body)
-            for index, (choice, note) in found.items():
-                is_kept = note["action"] != "abstained"
-                held += own[index] if is_kept else as_chunks(head, self._abstention(choice))
-            held = [*map(_neutral, held), *([head | {"choices": []}] if "usage" in head else [])]
-        for part in (part for chunk in held for part in choices_of(chunk)):
-            if part.get("finish_reason") and index_of(part) in found:
-                choice, note = found.pop(index_of(part))
-                if phrase := self._phrase(choice, note):
-                    delta = part_of(part, "delta")
-                    part["delta"] = delta | {"content": (delta.get("content") or "") + phrase}
-                part |= {OWN_KEY: note} if len(self.notes) > 1 else {}
-        return list(map(self._noted, held))
-
-    async def _call(self, send: Callable[[Json], Awaitable[Reply]]) -> Reply:
-        request, is_used = self._request, "likelihood" in self._manifest.signals
-        if not is_used or request.get("logprobs") or self._relay.is_refused_logprobs(request):
-            return await send(request)
-        rivals = {"top_logprobs": TOP_TOKENS} if FROM_RIVALS & self._manifest.signals.keys() else {}
+    async def _call(self, send: Callable[[Json], Awaitable[ReplyOrChunks]]) -> ReplyOrChunks:
+        """Send the request, asking for log-probabilities if they are of use and can be had."""
+        signals = self._manifest.signals
+        top_tokens = TOP_TOKENS if FROM_TOP_LOGPROBS & signals.keys() else 1
+        extended = self._api.with_logprobs(self._request, top_tokens)
+        kind = hash((self._api.route, repr(self._api.kind_of(self._request))))
+        if not extended or "likelihood" not in signals or self._relay.was_refused_logprobs(kind):
+            return await send(self._request)
+        self._has_added_logprobs = True
         try:
-            self._hides_logprobs = True
-            return await send(request | LOGPROBS | rivals)
+            return await send(extended)
         except Exception as error:
-            complaint = self._upstream.complaint(error)
-            if not complaint or not complaint.blamed(LOGPROBS):
+            api_error = self._upstream.api_error(error)
+            if not api_error or not self._api.refuses_logprobs(api_error):
                 raise
-        reply = await send(request)
-        self._relay.note_refusal(request)
+        reply = await send(self._request)
+        self._relay.remember_refusal(kind)
         warn("The endpoint refuses log-probabilities for some requests, which are scored without.")
         return reply
 
-    async def _judge(self, body: Json) -> None:
-        choices = choices_of(body)
-        read = [self._read(body, choice) for choice in choices]
-        records = [own for own in read if isinstance(own, Record)]
-        results: list[Result | Unscored]
-        try:
-            results = list(await self._score(records)) if records else []
-        except Exception as error:  # The policy says what becomes of the answer.
-            results = [_failure(error)] * len(records)
-        for choice, own in zip(choices, read, strict=True):
-            self.notes.append(
-                self._note(choice, results.pop(0) if isinstance(own, Record) else own)
-            )
+    def _as_asked_for(self, body: Json) -> Json:
+        return self._api.without_logprobs(body) if self._has_added_logprobs else body
+
+    def _escalation(self, outcomes: Sequence[Outcome]) -> Json | None:
+        """Return the request to the stronger model, if that is to answer."""
+        model = self._policy.escalate_to
+        if model and any(outcome.note["action"] == "escalated" for outcome in outcomes):
+            return self._api.with_model(self._request, model)
+        return None
+
+    async def _judge(self, reply: Json) -> list[Outcome]:
+        """Score each choice of a reply, and decide what becomes of it."""
+        choices = self._api.read_reply(reply)
+        readings = [self._read(choice) for choice in choices]
+        results = iter(await self._score([item for item in readings if isinstance(item, Record)]))
+        notes = [
+            self._note(choice, next(results) if isinstance(reading, Record) else reading)
+            for choice, reading in zip(choices, readings, strict=True)
+        ]
         # If another choice is good enough, no call is spent.
-        is_mixed = len({note["action"] for note in self.notes}) > 1
-        for note in self.notes:
+        is_mixed = len({note["action"] for note in notes}) > 1
+        for note in notes:
             if is_mixed and note["action"] == "escalated":
                 note["action"] = "abstained"
             self._scoring.count_action(note)
+        return [self._outcome(note) for note in notes]
 
-    async def _score(self, records: Sequence[Record]) -> list[Result]:
-        cases, manifest = await self._scoring.open(records), self._manifest
-        if remark := unknown_value(manifest, records[0]):
-            warn(f"A request: {remark}")
-        if manifest.cascade:
-            drawing = Drawing(self._request, manifest, self._sample, self._scoring.count_sample)
-            await drawing.settle(cases)
-            self._spent = {CALLS_FIELD: drawing.calls}
-        receipts = await self._scoring.keep(cases)
-        return [
-            (verdict_on(c, manifest.guarantee), r) for c, r in zip(cases, receipts, strict=True)
-        ]
-
-    async def _sample(self, request: Json) -> str:
-        body = await self._upstream.aside(request)
-        read = self._read(body, next(iter(choices_of(body)), {}))
-        if isinstance(read, Unscored):
-            raise NoSampleError(read.reason)
-        return read.answer
-
-    def _read(self, body: Json, choice: Json) -> Record | Unscored:
-        model = str(self._request.get("model") or "")
+    def _read(self, choice: ReplyChoice) -> Record | Unscored:
+        if isinstance(completion := choice.completion, Unscored):
+            return completion
         try:
-            return self._relay.reader.answered(self._asked, model, body, choice, self._manifest)
+            reader = self._relay.reader
+            return reader.record(self._fields, self.prompt.model, completion, self._manifest)
         except Exception as error:
-            return _failure(error)
+            return Unscored.because_of(error)
 
-    def _note(self, choice: Json, result: Result | Unscored) -> Json:
+    async def _score(self, records: list[Record]) -> Sequence[tuple[Verdict, Row] | Unscored]:
+        if not records:
+            return []
+        try:
+            cases = await self._scoring.score(records)
+            if remark := unknown_value(self._manifest, records[0]):
+                warn(f"A request: {remark}")
+            if self._manifest.cascade:
+                await self._draw_samples(cases)
+            receipts = await self._scoring.keep(cases)
+            return [(case.verdict, receipt) for case, receipt in zip(cases, receipts, strict=True)]
+        except Exception as error:
+            return [Unscored.because_of(error)] * len(records)
+
+    async def _draw_samples(self, cases: Sequence[Case]) -> None:
+        """Draw samples while a cascade is in doubt. The choices of one chat share them.
+
+        A failure ends the drawing: the upstream may be overloaded, and the client has its answer.
+        """
+        while doubtful := [case for case in cases if case.in_doubt]:
+            self._sample_calls += 1
+            try:
+                sample = await self._sample(number=1 + (doubtful[0].samples_used or 0))
+            except Exception as error:
+                self._scoring.count_sample(is_drawn=False)
+                warn(
+                    f"A sample could not be drawn ({type(error).__name__}: {str(error)[:200]}). "
+                    "The answer stays in doubt, and no guarantee covers it."
+                )
+                break
+            self._scoring.count_sample(is_drawn=True)
+            for case in doubtful:
+                case.add(sample)
+        for case in cases:
+            row = {**case.record.row, SAMPLE_CALLS: self._sample_calls}
+            case.record = replace(case.record, row=row)
+
+    async def _sample(self, number: int) -> str:
+        """Ask as the client did, but sample as the calibrator's rows were sampled."""
+        manifest = self._manifest
+        temperature = fitted_setting(manifest, "sample_temperature", DEFAULT_SAMPLE_TEMPERATURE)
+        params = fitted_setting(manifest, "params") or {}
+        request = self._api.for_a_sample(self._request, number, temperature, params)
+        choices = self._api.read_reply(await self._upstream.sample(request))
+        reading = self._read(choices[0]) if choices else Unscored("the reply could not be read")
+        if isinstance(reading, Unscored):
+            raise NoSampleError(reading.reason)
+        return reading.answer
+
+    def _note(self, choice: ReplyChoice, result: tuple[Verdict, Row] | Unscored) -> Json:
+        """Return a choice's `knowwhen` object, which has the action that the policy takes."""
         if isinstance(result, Unscored):
             action = action_for(self._policy, None) if result.is_answer else "answered"
             return {"confidence": None, "action": action, "unscored": result.reason}
-        message, (verdict, receipt) = part_of(choice, "message"), result
-        is_refusal = message.get("refusal") or choice.get("finish_reason") == "content_filter"
-        # A refusal is not to be got round by asking another model.
-        is_bare_refusal = is_refusal and not message.get("content")
-        action = "answered" if is_bare_refusal else action_for(self._policy, verdict)
-        action = "abstained" if is_refusal and action == "escalated" else action
-        note = {"confidence": verdict.confidence, "decision": verdict.decision, "action": action}
-        note |= cascade_fields(verdict) | self._spent
+        verdict, receipt = result
+        action = action_for(self._policy, verdict)
+        if choice.is_refusal and not choice.has_content:
+            action = "answered"
+        elif choice.is_refusal and action == "escalated":  # No other model is to get round it.
+            action = "abstained"
+        note: Json = {
+            "confidence": verdict.confidence,
+            "decision": verdict.decision,
+            "action": action,
+        }
+        note |= score_fields(verdict)
+        if self._manifest.cascade:
+            note[SAMPLE_CALLS] = self._sample_calls
         # Feedback on what the client sees instead would mislabel the logged answer.
         return note | receipt if action == "answered" else note
 
-    @property
-    def _is_escalated(self) -> bool:
-        return any(note["action"] == "escalated" for note in self.notes)
-
-    @property
-    def _stronger(self) -> Json:
-        return self._request | {"model": self._policy.escalate_to}
-
-    def _noted(self, body: Json) -> Json:
-        note = next(iter(self.notes), {"confidence": None, "unscored": "the reply has no choice"})
-        confidence = note["confidence"] if note.get("action") == "answered" else None
-        return body | {"confidence": confidence, OWN_KEY: note}
-
-    def _phrase(self, choice: Json, note: Json) -> str:
-        text = part_of(choice, "message").get("content")
-        if note["confidence"] is None or note["action"] != "answered" or self._is_structured:
-            return ""
+    def _outcome(self, note: Json) -> Outcome:
+        if note["action"] != "answered":
+            message = MESSAGE if self._policy.message is None else self._policy.message
+            return Outcome(note, replacement=message, as_refusal=self.prompt.is_structured)
+        if note["confidence"] is None or self.prompt.is_structured:
+            return Outcome(note)
         phrase = phrase_for(self._policy, note["confidence"])
-        return f"\n\n{phrase}" if phrase and text and isinstance(text, str) else ""
-
-    def _abstention(self, choice: Json) -> Json:
-        """A client that awaits JSON knows a refusal, and could not parse the message."""
-        text = MESSAGE if self._policy.message is None else self._policy.message
-        said = {"content": None, "refusal": text} if self._is_structured else {"content": text}
-        message = {"role": "assistant", **said}
-        return {
-            "index": index_of(choice),
-            "message": message,
-            "logprobs": None,
-            "finish_reason": "stop",
-        }
-
-    def _cleaned(self, body: Json) -> Json:
-        if self._hides_logprobs:
-            for choice in choices_of(body):
-                choice["logprobs"] = None
-        return body
+        return Outcome(note, suffix=f"\n\n{phrase}" if phrase else "")
 
 
-def _failure(error: Exception) -> Unscored:
-    warn(f"Scoring failed ({type(error).__name__}: {str(error)[:200]}).")
-    return Unscored("scoring failed")
+class NoSampleError(Exception):
+    """A reply came, but it holds no answer to compare."""
 
 
-def _neutral(body: Json) -> Json:
-    return {name: body[name] for name in (*NEUTRAL_FIELDS, "choices") if name in body}
+def _annotated(body: Json, outcomes: Sequence[Outcome]) -> Json:
+    """Add the first choice's `confidence` and `knowwhen` to a reply or a chunk."""
+    no_choice = {"confidence": None, "unscored": "the reply has no choice"}
+    note = outcomes[0].note if outcomes else no_choice
+    confidence = note["confidence"] if note.get("action") == "answered" else None
+    return body | {"confidence": confidence, KNOWWHEN_FIELD: note}

@@ -28,34 +28,39 @@ class Audit:
 
 
 @dataclass(slots=True)
-class _Due:
+class _AuditedRow:
     place: str
     correct: bool | None
 
 
 class ErrorWatch:
-    """A row without its label counts as right, so choosing what to label raises no false alarm."""
+    """A test of whether more of the audited answers are wrong than `max_risk` allows.
+
+    A row without its label counts as right, so choosing what to label raises no false alarm.
+    """
 
     def __init__(self, max_risk: float | None, alpha: float = ALPHA_OF_A_TEST) -> None:
         self._max_risk, self._alpha, self._dropped = max_risk, alpha, 0
-        self._rows = deque[_Due]()
-        self._newest: dict[str, _Due] = {}  # Clients may use an id again.
+        self._rows = deque[_AuditedRow]()
+        self._newest: dict[str, _AuditedRow] = {}  # Clients may use an id again.
         self._test: RisingShares | None = None
         self._alarm: Alarm | None = None
-        self._audit: Audit | None = None
+        self._audit: Audit | None = None  # None: rows or labels have changed since the last one.
 
     def add(self, place: str, correct: bool | None) -> None:
-        self._newest[place], self._audit = _Due(place, correct), None
-        self._rows.append(self._newest[place])
+        self._newest[place] = row = _AuditedRow(place, correct)
+        self._rows.append(row)
+        self._audit = None
         if len(self._rows) > AUDITS_KEPT:
             if not self._test or self._test.rows == self._dropped:  # No row goes untested.
                 self._update_test()
-            oldest, self._dropped = self._rows.popleft(), self._dropped + 1
+            oldest = self._rows.popleft()
+            self._dropped += 1
             if self._newest.get(oldest.place) is oldest:
                 del self._newest[oldest.place]
 
     def pass_over(self, place: str) -> None:
-        """From now on, a label for this place is about a row that is not due one."""
+        """Ignore later labels for a place, since its newest row is not audited."""
         self._newest.pop(place, None)
 
     def label(self, place: str, correct: bool | None) -> None:
@@ -73,6 +78,7 @@ class ErrorWatch:
         return self._audit
 
     def _update_test(self) -> None:
+        """Give the test the rows that it has not seen, and raise the alarm if it crosses."""
         if self._max_risk is None:
             return
         if self._test is None:
@@ -94,17 +100,18 @@ class Audits:
 
     def __init__(self, guarantee: Guarantee | None) -> None:
         risk, parts = (guarantee.max_risk, guarantee.by_value) if guarantee else (None, {})
-        values = [value for value, own in parts.items() if own.is_certified]
+        values = [value for value, part in parts.items() if part.is_certified]
         alpha = ALPHA_OF_A_TEST / 2 if values else ALPHA_OF_A_TEST
         self._watches: dict[str | None, ErrorWatch] = {None: ErrorWatch(risk, alpha)}
         self._watches |= {value: ErrorWatch(risk, alpha / len(values)) for value in values}
         self._repeats = {value: Repeats() for value in self._watches}
 
     def add(self, place: str, correct: bool | None, question: Hashable, value: str) -> None:
+        """Add an audited answer to the test of all answers, and to that of its value."""
         self.pass_over(place)
-        for own in {None, value} & self._watches.keys():
-            if self._repeats[own].is_new(question):
-                self._watches[own].add(place, correct)
+        for key in {None, value} & self._watches.keys():
+            if self._repeats[key].is_new(question):
+                self._watches[key].add(place, correct)
 
     def pass_over(self, place: str) -> None:
         for watch in self._watches.values():
@@ -119,15 +126,20 @@ class Audits:
 
     def by_value(self) -> dict[str, Audit]:
         watches = self._watches.items()
-        return {value: _named(own.audit(), value) for value, own in watches if value is not None}
+        return {
+            value: _naming_value(watch.audit(), value)
+            for value, watch in watches
+            if value is not None
+        }
 
 
-def _named(audit: Audit, value: str) -> Audit:
+def _naming_value(audit: Audit, value: str) -> Audit:
+    """Make an audit's alarm say which value of `--by` it is about."""
     if audit.alarm is None:
         return audit
     message = audit.alarm.message.replace(" rows ", f" rows of {shown(value)!r} ", 1)
     return replace(audit, alarm=replace(audit.alarm, message=message, value=value))
 
 
-def _wrong(rows: Iterable[_Due]) -> Bools:
+def _wrong(rows: Iterable[_AuditedRow]) -> Bools:
     return np.array([row.correct is False for row in rows], dtype=bool)

@@ -1,17 +1,18 @@
 """Sequential tests of live rows against what a calibrator was fitted on."""
 
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from cachetools import LRUCache
 
 from knowwhen.calibrator.traffic import NUMBER, Spread, Traffic, novelty, read_question
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.sequential import RisingShares, highest_shares, start_of_rise
 
-Kind = Literal["questions", "confidences", "errors"]
+AlarmKind = Literal["questions", "confidences", "errors"]
 
 # The chance of ever raising a false alarm is their sum, 5%: one for each of the three tests, and
 # one for each of the two that compare with a sample of training rows.
@@ -24,7 +25,9 @@ ROWS_KEPT, QUESTIONS_REMEMBERED = 2000, 10_000
 
 @dataclass(frozen=True, slots=True)
 class Alarm:
-    kind: Kind
+    """A test's finding that traffic has changed, or that the promise is broken."""
+
+    kind: AlarmKind
     at: str  # The place of the row that raised it.
     since: str  # That of the row where the change most likely began.
     message: str
@@ -32,7 +35,7 @@ class Alarm:
 
 
 @dataclass(frozen=True, slots=True)
-class _Event:
+class _Trait:
     """Something that a row may show, and how often the training rows did."""
 
     hits: int
@@ -41,18 +44,19 @@ class _Event:
 
 
 class _Shift:
-    """Watches for any of the events to become more frequent than it was in training."""
+    """A test of whether any of some traits has become more frequent than it was in training."""
 
-    kind: Kind
+    kind: AlarmKind
 
-    def __init__(self, events: Sequence[_Event]) -> None:
-        self._events, self._recent = events, deque[tuple[str, Bools]](maxlen=ROWS_KEPT)
-        hits, rows = np.array([(own.hits, own.rows) for own in events]).T
+    def __init__(self, traits: Sequence[_Trait]) -> None:
+        self._traits, self._recent = traits, deque[tuple[str, Bools]](maxlen=ROWS_KEPT)
+        hits, rows = np.array([(trait.hits, trait.rows) for trait in traits]).T
         self._limits = highest_shares(hits, rows, ALPHA_OF_A_SAMPLE) + SHARE_TOLERATED
         self.test = RisingShares(self._limits, ALPHA_OF_A_TEST)
         self.alarm: Alarm | None = None
 
     def _add(self, places: Sequence[str], hits: Bools) -> None:
+        """Test more rows. `hits` has a row for each place, and a column for each trait."""
         before = self.test.rows
         self.test.add(hits)
         if self.alarm:
@@ -60,46 +64,51 @@ class _Shift:
         end = self.test.crossing.row + 1 - before if self.test.crossing else len(hits)
         self._recent.extend(zip(places[:end], map(np.copy, hits), strict=False))
         if crossing := self.test.crossing:
-            event, shown = self._events[crossing.share], list(self._recent)
-            seen = np.array([row[crossing.share] for _, row in shown])
+            trait, recent = self._traits[crossing.share], list(self._recent)
+            seen = np.array([row[crossing.share] for _, row in recent])
             start = start_of_rise(seen, self._limits[crossing.share])
             message = (
-                f"{seen[start:].mean():.0%} of {len(seen) - start:,} rows {self._words(event)}, "
-                f"against {event.hits / event.rows:.0%} in training."
+                f"{seen[start:].mean():.0%} of {len(seen) - start:,} rows {self._describe(trait)}, "
+                f"against {trait.hits / trait.rows:.0%} in training."
             )
-            self.alarm = Alarm(self.kind, shown[-1][0], shown[start][0], message)
+            self.alarm = Alarm(self.kind, recent[-1][0], recent[start][0], message)
 
-    def _words(self, event: _Event) -> str:
-        return str(event.words)
+    def _describe(self, trait: _Trait) -> str:
+        return str(trait.words)
 
 
-def _sides(spread: Spread, below: str, above: str) -> list[_Event]:
-    sides = ((below, "below"), (above, "above"))
+def _tail_traits(quantiles: Spread, below: str, above: str) -> list[_Trait]:
+    """Return the traits of lying below each quantile, and then those of lying above each."""
+    rows, cuts = quantiles.rows, quantiles.cuts
     return [
-        _Event(getattr(cut, side), spread.rows, words.format(cut.edge))
-        for words, side in sides
-        for cut in spread.cuts
+        *(_Trait(cut.below, rows, below.format(cut.edge)) for cut in cuts),
+        *(_Trait(cut.above, rows, above.format(cut.edge)) for cut in cuts),
     ]
 
 
-def _beyond(spread: Spread, values: Floats, margin: float = 0) -> Bools:
-    edges, column = np.array([cut.edge for cut in spread.cuts]), values[:, None]
+def _tail_hits(quantiles: Spread, values: Floats, margin: float = 0) -> Bools:
+    """Tell which of those traits each value has, by more than a margin."""
+    edges, column = np.array([cut.edge for cut in quantiles.cuts]), values[:, None]
     return np.hstack([column < edges - margin, column > edges + margin])
 
 
 class ConfidenceShift(_Shift):
+    """A test for more low or high confidences than the held-out rows had."""
+
     kind = "confidences"
 
     def __init__(self, traffic: Traffic) -> None:
-        self._spread = traffic.confidence
+        self._quantiles = traffic.confidence
         sides = ("have a confidence below {:.2f}", "have a confidence above {:.2f}")
-        super().__init__(_sides(self._spread, *sides))
+        super().__init__(_tail_traits(self._quantiles, *sides))
 
     def add(self, places: Sequence[str], confidences: Sequence[float]) -> None:
-        self._add(places, _beyond(self._spread, np.array(confidences), CONFIDENCE_TOLERATED))
+        self._add(places, _tail_hits(self._quantiles, np.array(confidences), CONFIDENCE_TOLERATED))
 
 
 class QuestionShift(_Shift):
+    """A test for a change in the length of questions, or in their words."""
+
     kind = "questions"
 
     def __init__(self, traffic: Traffic) -> None:
@@ -107,41 +116,44 @@ class QuestionShift(_Shift):
         self._column = {word: number for number, word in enumerate(traffic.common_words)}
         self._spelled: dict[int, str] = {}  # The folder has only hashes.
         lengths = ("ask in fewer than {:.0f} words", "ask in more than {:.0f} words")
-        novel = (f"ask in words of which {side} {{:.0%}} are new" for side in ("under", "over"))
+        novel = [f"ask in words of which {side} {{:.0%}} are new" for side in ("under", "over")]
         rows = traffic.length.rows
-        words = (_Event(hits, rows, word) for word, hits in traffic.common_words.items())
+        words = (_Trait(hits, rows, word) for word, hits in traffic.common_words.items())
         super().__init__(
-            [*_sides(traffic.length, *lengths), *_sides(traffic.novelty, *novel), *words]
+            [
+                *_tail_traits(traffic.length, *lengths),
+                *_tail_traits(traffic.novelty, *novel),
+                *words,
+            ]
         )
 
     def add(self, places: Sequence[str], questions: Sequence[str]) -> None:
         read = [read_question(question) for question in questions]
         has_word = np.zeros((len(read), len(self._column)), dtype=bool)
-        for row, (_, own) in zip(has_word, read, strict=True):
-            for word in own.keys() & self._column.keys():
-                row[self._column[word]], self._spelled[word] = True, own[word]
+        for row, (_, words) in zip(has_word, read, strict=True):
+            for word in words.keys() & self._column.keys():
+                row[self._column[word]], self._spelled[word] = True, words[word]
         lengths = np.array([length for length, _ in read], dtype=np.float64)
-        new = np.array([novelty(own, self._known) for _, own in read])
-        beyond = _beyond(self._traffic.length, lengths), _beyond(self._traffic.novelty, new)
+        new = np.array([novelty(words, self._known) for _, words in read])
+        beyond = _tail_hits(self._traffic.length, lengths), _tail_hits(self._traffic.novelty, new)
         self._add(places, np.hstack([*beyond, has_word]))
 
-    def _words(self, event: _Event) -> str:
-        if isinstance(event.words, str):
-            return event.words
-        word = self._spelled[event.words]
+    def _describe(self, trait: _Trait) -> str:
+        if isinstance(trait.words, str):
+            return trait.words
+        word = self._spelled[trait.words]
         return f"have {'a number' if word == NUMBER else f'the word {word!r}'} in the question"
 
 
 class Repeats:
-    """A question counts once, as it does in the guarantee. A burst of one is no drift."""
+    """The questions seen lately. One counts once, as in the guarantee, so a burst is no drift."""
 
     def __init__(self) -> None:
-        self._seen: OrderedDict[int, None] = OrderedDict()
+        self._seen = LRUCache[int, None](QUESTIONS_REMEMBERED)
 
     def is_new(self, question: Hashable) -> bool:
+        """Remember a question, and tell whether it was unknown until now."""
         key = hash(question)
-        is_new, self._seen[key] = key not in self._seen, None
-        self._seen.move_to_end(key)
-        if len(self._seen) > QUESTIONS_REMEMBERED:
-            self._seen.popitem(last=False)
+        is_new = key not in self._seen
+        self._seen[key] = None
         return is_new

@@ -1,67 +1,109 @@
 """Whether a stream of rows still resembles those that a calibrator was fitted on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from knowwhen.calibrator.calibrator import Calibrator, in_batches, manifest_of, traffic_of, verdicts
-from knowwhen.calibrator.refining.values import shown, value_of
-from knowwhen.calibrator.verdicts import decide, scored_row
-from knowwhen.errors import InputError, count, tell, warn
+from knowwhen.calibrator.calibrator import Calibrator, manifest_of, pipeline_of, traffic_of
+from knowwhen.calibrator.groups import shown, value_of
+from knowwhen.calibrator.pipeline import in_batches
+from knowwhen.calibrator.verdicts import Verdict, scored_row
+from knowwhen.errors import InputError, count, setting, tell, warn
 from knowwhen.monitoring.audits import Audits
 from knowwhen.monitoring.drift import Alarm, ConfidenceShift, QuestionShift, Repeats
-from knowwhen.records.audits import audit_mark, served_by
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.terminal.progress import progress
-from knowwhen.terminal.wrapping import wrap
+from knowwhen.terminal.tables import format_table
 
 REMEDY = "The guarantee may no longer hold. Label recent rows and fit again."
 
 
 @dataclass(frozen=True, slots=True)
 class Drift:
-    """What `monitor` found. Each test's `evidence` runs from 0 for none to 1 for an alarm."""
+    """What `monitor` found.
+
+    Attributes:
+        rows: The number of rows that were tested.
+        distinct: The number of distinct questions among them.
+        audited: The number of answered rows that are a fair sample: in a service's log those
+            marked `audit`, and in any other file those that have a label.
+        labelled: How many of the audited rows have a label.
+        wrong: How many of those are wrong.
+        max_risk: The share of wrong answers that the calibrator promised to stay under, if any.
+        evidence: For each of the tests "questions", "confidences" and "errors", a number from 0
+            for no evidence to 1 for an alarm.
+        alarms: Each has the `kind` of its test, the row `at` which it was raised, the row `since`
+            which the change has most likely lasted, a `message`, and the `value` of the
+            calibrator's `by` column if it is about one.
+        by_value: The counts `audited`, `labelled` and `wrong` for each value of that column.
+
+    Example:
+        >>> drift = knowwhen.monitor(knowwhen.load("calibrator"), "scored.jsonl")
+        >>> drift.rows, drift.max_risk
+        (100, 0.3)
+    """
 
     rows: int
     distinct: int
-    audited: int  # Answered rows that are a fair sample.
-    labelled: int  # Of those.
+    audited: int
+    labelled: int
     wrong: int
     max_risk: float | None
     evidence: dict[str, float]
     alarms: list[Alarm]
-    by_value: dict[str, dict[str, int]]  # With `--by`: `audited`, `labelled` and `wrong` of each.
+    by_value: dict[str, dict[str, int]]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the findings to plain data, as `knowwhen monitor --json` prints them.
+
+        Returns:
+            The attributes by name, with each alarm as a dict.
+
+        Example:
+            >>> knowwhen.monitor(knowwhen.load("calibrator"), "scored.jsonl").to_dict()["alarms"]
+            []
+        """
         return asdict(self)
 
     def summary(self) -> str:
-        calm = dict.fromkeys(("questions", "confidences"), "No sign of a change.")
+        """Describe the findings in plain words, as `knowwhen monitor` prints them.
+
+        Returns:
+            The counts of rows, each test's finding, and after an alarm what to do.
+
+        Example:
+            >>> print(knowwhen.monitor(knowwhen.load("calibrator"), "scored.jsonl").summary())
+            100 rows, with ... distinct questions:
+            <BLANKLINE>
+              Questions    No sign of a change.
+            ...
+        """
+        without_alarm = dict.fromkeys(("questions", "confidences"), "No sign of a change.")
         findings = []
-        for kind, text in (calm | {"errors": self._of_errors()}).items():
-            raised = [
+        for kind, text in (without_alarm | {"errors": self._errors_in_words()}).items():
+            alarms = [
                 f"ALARM at {alarm.at}. Since {alarm.since.rpartition(', ')[2]}, {alarm.message}"
                 for alarm in self.alarms
                 if alarm.kind == kind
             ]
-            findings += [(kind.capitalize(), own) for own in raised or [text]]
-        if counts := [
-            f"{shown(value)} {own['wrong']:,} of {own['labelled']:,}"
-            for value, own in self.by_value.items()
-            if own["labelled"]
+            findings += [[kind.capitalize(), finding] for finding in alarms or [text]]
+        if by_value := [
+            f"{shown(value)} {counts['wrong']:,} of {counts['labelled']:,}"
+            for value, counts in self.by_value.items()
+            if counts["labelled"]
         ]:
-            findings.append(("", f"Wrong by value: {'; '.join(counts)}."))
-        lines = [wrap(f"  {name:<13}{text}", " " * 15) for name, text in findings]
+            findings.append(["", f"Wrong by value: {'; '.join(by_value)}."])
         title = f"{count(self.rows, 'row')}, with {count(self.distinct, 'distinct question')}:"
-        return "\n".join([title, "", *lines, *(["", REMEDY] if self.alarms else [])])
+        text = f"{title}\n\n{format_table(findings, wrap_last=True)}"
+        return f"{text}\n\n{REMEDY}" if self.alarms else text
 
-    def _of_errors(self) -> str:
+    def _errors_in_words(self) -> str:
         if self.max_risk is None:
-            return "Not tested, as the calibrator was fitted without --max-risk."
+            return f"Not tested, as the calibrator was fitted without {setting('max_risk')}."
         due = self.audited - self.labelled
-        waiting = f" {count(due, 'row')} marked for audit still lack a label." * bool(due)
+        waiting = f" {count(due, 'row')} marked for audit still lack a label." if due else ""
         if not self.labelled:
             return f"Not tested, as no answered row of a fair sample has a label.{waiting}"
         return (
@@ -72,7 +114,7 @@ class Drift:
 
 
 class Monitor:
-    """Takes records that have a confidence, oldest first."""
+    """The three tests of one calibrator's traffic: of questions, confidences and errors."""
 
     def __init__(self, calibrator: Calibrator) -> None:
         self._guarantee, self._group_by = calibrator.guarantee, manifest_of(calibrator).group_by
@@ -84,53 +126,55 @@ class Monitor:
         self.errors = Audits(self._guarantee)
 
     def add(self, records: Sequence[Record]) -> None:
+        """Test more records, which have their confidence and come oldest first."""
         self._rows += len(records)
-        if new := [own for own in records if self._repeats.is_new(self._key(own))]:
+        if new := [record for record in records if self._repeats.is_new(self._question_of(record))]:
             self._confidences.add([r.place for r in new], [r.confidence or 0 for r in new])
-        if asked := [own for own in new if own.question]:
+        if asked := [record for record in new if record.question]:
             self._questions.add([r.place for r in asked], [r.question for r in asked])
         for record in records:
-            mark = audit_mark(record)
-            is_fair = record.correct is not None if mark is None else mark
-            if is_fair and self._is_answered(record, is_logged=mark is not None):
+            is_fair_sample = record.correct is not None if record.audit is None else record.audit
+            if is_fair_sample and self._is_answered(record):
                 value = value_of(record, self._by)
-                self.errors.add(record.place, record.correct, self._key(record), value)
+                self.errors.add(record.place, record.correct, self._question_of(record), value)
             else:
                 self.errors.pass_over(record.place)
 
-    def _is_answered(self, record: Record, *, is_logged: bool) -> bool:
-        if is_logged and record.decision:  # The log may keep too few fields to decide again.
+    def _is_answered(self, record: Record) -> bool:
+        # A service's log may keep too few fields to decide again.
+        if record.audit is not None and record.decision:
             return record.decision == "answer"
-        in_doubt = str(record.row.get("in_doubt")).lower() in ("true", "1")
-        value = value_of(record, self._by)
-        return (
-            decide(self._guarantee, record.confidence or 0, value, in_doubt=in_doubt) != "abstain"
-        )
+        if self._guarantee is None:
+            return True
+        confidence, value = record.confidence or 0, value_of(record, self._by)
+        return self._guarantee.decide(confidence, value, in_doubt=record.in_doubt) == "answer"
 
-    def _key(self, record: Record) -> object:
+    def _question_of(self, record: Record) -> Hashable:
+        """Return what the rows that count as one question have in common."""
         if self._group_by and not is_blank(group := record.row.get(self._group_by)):
             return str(group)
-        return (
-            (record.question, record.context, record.choices) if record.question else record.place
-        )
+        if record.question:
+            return record.question, record.context, record.choices
+        return record.place
 
     def drift(self) -> Drift:
-        audit, parts = self.errors.of_all(), self.errors.by_value()
-        shifts, audits = (self._questions, self._confidences), (audit, *parts.values())
-        alarms = *(own.alarm for own in shifts), *(own.alarm for own in audits)
+        """Return the findings so far."""
+        overall, by_value = self.errors.of_all(), self.errors.by_value()
+        shifts, audits = (self._questions, self._confidences), (overall, *by_value.values())
+        alarms = [shift.alarm for shift in shifts] + [audit.alarm for audit in audits]
         return Drift(
             rows=self._rows,
             distinct=self._confidences.test.rows,
-            audited=audit.rows,
-            labelled=audit.labelled,
-            wrong=audit.wrong,
+            audited=overall.rows,
+            labelled=overall.labelled,
+            wrong=overall.wrong,
             max_risk=self._max_risk,
-            evidence={own.kind: own.test.evidence for own in shifts}
-            | {"errors": max(own.evidence for own in audits)},
+            evidence={shift.kind: shift.test.evidence for shift in shifts}
+            | {"errors": max(audit.evidence for audit in audits)},
             alarms=[alarm for alarm in alarms if alarm],
             by_value={
-                value: {"audited": own.rows, "labelled": own.labelled, "wrong": own.wrong}
-                for value, own in parts.items()
+                value: {"audited": audit.rows, "labelled": audit.labelled, "wrong": audit.wrong}
+                for value, audit in by_value.items()
             },
         )
 
@@ -138,15 +182,29 @@ class Monitor:
 def monitor(calibrator: Calibrator, data: Source) -> Drift:
     """Test rows, oldest first, for drift and for more errors than the calibrator promised.
 
-    Rows without a `confidence` are scored. However often this is run on a growing log, the chance
-    of ever raising a false alarm is at most 5%.
+    However often this is run on a growing log, the chance of ever raising a false alarm is at
+    most 5%.
+
+    Args:
+        calibrator: The calibrator whose traffic the rows are.
+        data: A path, dicts, a DataFrame or a Dataset. Rows without a `confidence` are scored, and
+            logged rows that another calibrator served are left out.
+
+    Returns:
+        The findings. Their `alarms` are empty if all is well.
+
+    Raises:
+        InputError: A row cannot be read or scored, or other calibrators served all the rows.
+
+    Example:
+        >>> knowwhen.monitor(knowwhen.load("calibrator"), "new.jsonl").alarms
+        []
     """
     watcher, manifest = Monitor(calibrator), manifest_of(calibrator)
-    records = read_records(data, columns=())
-    own = _scored_by(manifest.id, records, source_name(data))
+    records = _served_by(manifest.id, read_records(data, columns=()), source_name(data))
     column, has_column = manifest.by_column, False
     with progress("Monitoring") as bar:
-        for batch in in_batches(own):
+        for batch in in_batches(records):
             has_column = has_column or any(column in record.row for record in batch)
             watcher.add(_with_confidences(calibrator, batch))
             bar.update(len(batch))
@@ -158,11 +216,11 @@ def monitor(calibrator: Calibrator, data: Source) -> Drift:
     return watcher.drift()
 
 
-def _scored_by(name: str, records: Iterable[Record], source: str) -> Iterator[Record]:
-    """Rows that an earlier calibrator served may be the very ones that this was fitted on."""
+def _served_by(calibrator_id: str, records: Iterable[Record], source: str) -> Iterator[Record]:
+    """Leave out rows that another calibrator served, as this one may have been fitted on them."""
     kept = others = 0
     for record in records:
-        if audit_mark(record) is not None and served_by(record) != name:
+        if record.audit is not None and record.served_by != calibrator_id:
             others += 1
         else:
             kept += 1
@@ -174,19 +232,23 @@ def _scored_by(name: str, records: Iterable[Record], source: str) -> Iterator[Re
 
 
 def _with_confidences(calibrator: Calibrator, batch: list[Record]) -> list[Record]:
+    """Score the records that have no confidence yet, without their labels."""
     due = [record for record in batch if record.confidence is None]
     for record in due:
-        if not record.question or "answer" not in record.row:
+        if not record.question or not record.has_answer:
             raise InputError(
                 f"{record.place}: there is no 'confidence', nor a 'question' and 'answer' to "
                 "score. Add them, or name their columns with --map."
             )
     unlabelled = [replace(record, correct=None, references=()) for record in due]
-    found = iter(verdicts(calibrator, unlabelled) if due else ())
+    cases = iter(pipeline_of(calibrator).score(unlabelled) if due else ())
+    return [
+        with_verdict(record, next(cases).verdict) if record.confidence is None else record
+        for record in batch
+    ]
 
-    def scored(record: Record) -> Record:
-        verdict = next(found)
-        row = scored_row(record, verdict)
-        return replace(record, confidence=verdict.confidence, decision=verdict.decision, row=row)
 
-    return [scored(record) if record.confidence is None else record for record in batch]
+def with_verdict(record: Record, verdict: Verdict) -> Record:
+    """Return a record as it would be read from a scored file, which is what a `Monitor` takes."""
+    row = scored_row(record, verdict)
+    return replace(record, confidence=verdict.confidence, decision=verdict.decision, row=row)

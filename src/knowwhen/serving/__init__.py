@@ -1,7 +1,4 @@
-"""Confidence in production: the service, the chat proxy, drift, and scoring on Ray.
-
-Only the modules that speak HTTP or Ray need an extra. Policies, `wrap` and `monitor` are core.
-"""
+"""The HTTP service: scoring, feedback and the chat proxy. It needs the extra `serve`."""
 
 import math
 from dataclasses import asdict, dataclass
@@ -14,6 +11,8 @@ DEFAULT_AUDIT_SHARE = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """How much the service takes on at once."""
+
     max_body: float = 50.0  # In megabytes. Chats carry images.
     max_batch: int = 10_000
     max_queue: int = 10_000

@@ -17,7 +17,9 @@ from knowwhen.monitoring.monitor import Drift
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 
 
-class Metrics:
+class ServiceMetrics:
+    """The counters, gauges and histograms of one service."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -57,6 +59,7 @@ class Metrics:
             self._in_doubt.inc(verdict.in_doubt)
 
     def text(self, drift: Drift, queued: int) -> bytes:
+        """Set the gauges, and return all metrics in Prometheus's text format."""
         self._queue.set(queued)
         for test, evidence in drift.evidence.items():
             self._evidence.labels(test).set(evidence)

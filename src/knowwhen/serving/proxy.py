@@ -1,4 +1,4 @@
-"""`/v1/chat/completions`: a relay between an HTTP client and the upstream."""
+"""The proxy's routes, which put the relay between an HTTP client and the upstream."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
@@ -9,60 +9,66 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from knowwhen.calibrator.calibrator import Calibrator
-from knowwhen.chat.exchanges import Json, Reader
+from knowwhen.chat.apis.interface import ChatApi, Json
+from knowwhen.chat.apis.registry import DEFAULT_API
 from knowwhen.chat.policies import Policy
-from knowwhen.chat.relay import Chunks, Passage, Relay
+from knowwhen.chat.reading import ChatReader
+from knowwhen.chat.relay import Chunks, Exchange, Relay
 from knowwhen.errors import InputError
-from knowwhen.serving.errors import HttpError, as_http_error, encoded, json_response, refusal
-from knowwhen.serving.service import Service, Visit
-from knowwhen.serving.upstream import Call, HttpUpstream
+from knowwhen.serving.errors import HttpError, as_http_error, encoded, json_response
+from knowwhen.serving.service import Service, ServiceScoring
+from knowwhen.serving.upstream import EVENT_STREAM, HttpUpstream, UpstreamCalls
 
-Value = TypeVar("Value")
+Wanted = TypeVar("Wanted")
 
 
-class Proxy:
-    def __init__(self, upstream: HttpUpstream, policy: Policy, reader: Reader) -> None:
-        self.upstream, self.relay = upstream, Relay(policy, reader)
+class Proxy(Relay):
+    """A relay that is reached by HTTP, and that calls its upstream by HTTP."""
 
-    def check(self, calibrator: Calibrator) -> None:
-        self.relay.check(calibrator)
+    def __init__(self, upstream: HttpUpstream, policy: Policy, reader: ChatReader) -> None:
+        super().__init__(policy, reader)
+        self.upstream = upstream
 
     async def models(self, request: Request) -> Response:
-        return json_response(await Call(self.upstream, request.headers).fetch("GET", "/models"))
+        calls = UpstreamCalls(self.upstream, DEFAULT_API, request.headers)
+        return json_response(await calls.fetch("/models"))
 
-    async def chat(self, request: Request, body: Json, service: Service) -> Response:
-        service.check_room(1)  # Now, before the call is paid for.
-        call = Call(self.upstream, request.headers)
+    async def chat(self, api: ChatApi, request: Request, body: Json, service: Service) -> Response:
+        service.check_queue(1)  # Now, before the call is paid for.
+        calls = UpstreamCalls(self.upstream, api, request.headers)
         try:
-            passage = Passage(self.relay, body, call, Visit(service, service.served))
+            exchange = Exchange(self, api, body, calls, ServiceScoring(service))
         except InputError as error:
-            raise refusal(400, "invalid_field", str(error)) from None
-        if not body.get("stream"):
-            return json_response(await _while_wanted(request, passage.whole()), call.headers)
+            raise HttpError(400, "invalid_field", str(error)) from None
+        if not exchange.prompt.is_streamed:
+            reply = await _while_wanted(request, exchange.whole())
+            return json_response(reply, calls.reply_headers)
         # The status waits for the first chunk, so that an earlier fault can have its own.
-        chunks = passage.streamed()
-        return _Events(await _while_wanted(request, anext(chunks)), chunks, call.headers)
+        chunks = exchange.streamed()
+        first = await _while_wanted(request, anext(chunks))
+        return _EventStream(api, first, chunks, calls.reply_headers)
 
 
-async def _while_wanted(request: Request, work: Awaitable[Value]) -> Value:
-    """Stop paying for an answer once its client has left."""
-    task, left = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+async def _while_wanted(request: Request, work: Awaitable[Wanted]) -> Wanted:
+    """Await the work, but cancel it if the client leaves, so that no more is paid for."""
+    task, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([task, left], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
-            raise refusal(499, "client_left", "The client closed the connection.")
+            raise HttpError(499, "client_left", "The client closed the connection.")
         return task.result()
     finally:
         task.cancel()
-        left.cancel()
-        await asyncio.gather(task, left, return_exceptions=True)
+        disconnect.cancel()
+        await asyncio.gather(task, disconnect, return_exceptions=True)
 
 
-class _Events(StreamingResponse):
-    def __init__(self, first: Json, rest: Chunks, headers: dict[str, str]) -> None:
+class _EventStream(StreamingResponse):
+    """Chunks as server-sent events. An error in mid-stream becomes the last event."""
+
+    def __init__(self, api: ChatApi, first: Json, rest: Chunks, headers: dict[str, str]) -> None:
         unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-        super().__init__(self._lines(first), 200, headers | unbuffered, "text/event-stream")
+        super().__init__(self._events(api, first), 200, headers | unbuffered, EVENT_STREAM)
         self._rest = rest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,16 +76,21 @@ class _Events(StreamingResponse):
             with suppress(HttpError):  # The client left, and the status is already sent.
                 await _while_wanted(Request(scope, receive), self.stream_response(send))
 
-    async def _lines(self, first: Json) -> AsyncIterator[bytes]:
-        yield _event(encoded(first))
+    async def _events(self, api: ChatApi, first: Json) -> AsyncIterator[bytes]:
+        yield _event(encoded(first), api.event_name(first))
         try:
             async for chunk in self._rest:
-                yield _event(encoded(chunk))
+                yield _event(encoded(chunk), api.event_name(chunk))
         except Exception as error:
-            yield _event(as_http_error(error).body)
+            yield _event(as_http_error(error).body(api), api.error_event)
         else:
-            yield _event(b"[DONE]")
+            if api.end_of_stream:
+                yield _event(api.end_of_stream.encode())
 
 
-def _event(data: bytes) -> bytes:
-    return b"data: " + b" ".join(data.splitlines()) + b"\n\n"
+def _event(data: bytes, name: str | None = None) -> bytes:
+    """Write one event. Line breaks from the upstream must not begin another."""
+    fields = [f"event: {name}".encode()] if name else []
+    return (
+        b"\n".join(b" ".join(line.splitlines()) for line in [*fields, b"data: " + data]) + b"\n\n"
+    )

@@ -1,7 +1,7 @@
-"""The service's routes."""
+"""The service's web application, with its routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import TypeVar
@@ -13,13 +13,14 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from knowwhen.calibrator.calibrator import manifest_of
-from knowwhen.calibrator.verdicts import score_fields, verdict_on
-from knowwhen.chat.exchanges import Json
+from knowwhen.calibrator.verdicts import score_fields
+from knowwhen.chat.apis.interface import ChatApi, Json
+from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.errors import InputError
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
 from knowwhen.report.html.rendering import asset
-from knowwhen.serving.errors import HttpError, json_response, refusal
+from knowwhen.serving.errors import HttpError, json_response
 from knowwhen.serving.middleware import Gate
 from knowwhen.serving.proxy import Proxy
 from knowwhen.serving.schemas import (
@@ -31,10 +32,10 @@ from knowwhen.serving.schemas import (
     parsed,
     records_in,
 )
-from knowwhen.serving.service import Service, Visit
+from knowwhen.serving.service import Service, ServiceScoring
 from knowwhen.version import __version__
 
-Read = TypeVar("Read")
+ParsedBody = TypeVar("ParsedBody")
 
 LARGEST_BODY_ON_THE_LOOP = 2**16
 PAGE_POLICY = (
@@ -44,11 +45,13 @@ PAGE_POLICY = (
 
 
 def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI:
+    """Return the application. With a proxy, it also has a route for each chat API."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        watching = asyncio.create_task(service.keep_watch())
+        polling = asyncio.create_task(service.poll())
         yield
-        watching.cancel()
+        polling.cancel()
         if proxy:
             await proxy.upstream.client.aclose()
 
@@ -60,17 +63,19 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
     page = page.replace("/* page.css */", asset("page.css"))
 
     @app.exception_handler(HttpError)
-    async def refused(_: Request, error: HttpError) -> Response:
-        return error.response()
+    async def refused(request: Request, error: HttpError) -> Response:
+        return error.response(request.url.path)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        wants_proxy = not proxy and request.url.path.endswith(("/completions", "/models"))
+        path = request.url.path
+        proxied = ("/completions", "/models", *(api.route for api in CHAT_APIS))
+        wants_proxy = not proxy and path.endswith(proxied)
         remedy = (
             "Start the service with --upstream." if wants_proxy else "See /docs for the routes."
         )
-        message = f"There is no {request.method} {request.url.path[:200]}. {remedy}"
-        return refusal(error.status_code, "no_such_route", message).response()
+        message = f"There is no {request.method} {path[:200]}. {remedy}"
+        return HttpError(error.status_code, "no_such_route", message).response(path)
 
     @app.get("/", include_in_schema=False)
     async def try_it() -> Response:
@@ -84,12 +89,14 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
         if certified := manifest.guarantee:
             guarantee = certified.model_dump(include={"max_risk", "delta", "threshold"})
             if certified.by_value:
-                guarantee["by_value"] = {v: own.threshold for v, own in certified.by_value.items()}
+                guarantee["by_value"] = {
+                    value: part.threshold for value, part in certified.by_value.items()
+                }
         return json_response(
             {"status": "ok", "version": __version__, "calibrator": manifest.id}
             | {"method": manifest.method, "signals": list(manifest.signals), "guarantee": guarantee}
             | {"by": manifest.by_column, "cascade": manifest.cascade and manifest.cascade.budget}
-            | {"policy": proxy and proxy.relay.policy.name, "needs_key": bool(key)}
+            | {"policy": proxy and proxy.policy.name, "needs_key": bool(key)}
         )
 
     @app.get("/metrics", response_class=Response)
@@ -111,21 +118,20 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
             asked = parsed(ScoreRequest, body)
             return asked, records_in(asked, service.limits.max_batch)
 
-        service.check_room(1)
+        service.check_queue(1)
         asked, records = await _read(request, read)
-        service.check_room(len(records))
-        visit = Visit(service, service.served, asked.explain)
+        service.check_queue(len(records))
+        scoring = ServiceScoring(service, explain=asked.explain)
         try:
-            cases = await visit.open(records)
+            cases = await scoring.score(records)
         except InputError as error:  # A column that only this calibrator reads.
-            raise refusal(422, "invalid_field", str(error), "records") from None
-        receipts = [{} for _ in cases] if asked.trial else await visit.keep(cases)
+            raise HttpError(422, "invalid_field", str(error), "records") from None
+        receipts = [{} for _ in cases] if asked.trial else await scoring.keep(cases)
         results = [
-            score_fields(verdict_on(case, visit.manifest.guarantee), explain=asked.explain)
-            | receipt
+            score_fields(case.verdict, explain=asked.explain) | receipt
             for case, receipt in zip(cases, receipts, strict=True)
         ]
-        return json_response({"results": results, "calibrator": visit.served.id})
+        return json_response({"results": results, "calibrator": scoring.manifest.id})
 
     @app.post(
         "/v1/feedback", dependencies=keyed, openapi_extra=documented(Feedback.model_json_schema())
@@ -134,23 +140,25 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
         """Mark a logged answer right or wrong."""
         given = await _read(request, lambda body: parsed(Feedback, body))
         if service.log is None:
-            raise refusal(409, "no_log", "There is no log to mark. Start the service with --log.")
+            raise HttpError(409, "no_log", "There is no log to mark. Start the service with --log.")
         try:
             is_found = await asyncio.to_thread(service.label, parse_text(given.id), given.correct)
         except (InputError, OSError):
             message = "The log cannot be changed. It may be read-only, or rewritten by hand."
-            raise refusal(503, "log_failed", message) from None
+            raise HttpError(503, "log_failed", message) from None
         if not is_found:
-            raise refusal(404, "unknown_id", "No row of the log has this 'id'.", "id")
+            raise HttpError(404, "unknown_id", "No row of the log has this 'id'.", "id")
         return json_response(given.model_dump())
 
     if proxy:
-        like_openais = documented({"type": "object", "required": ["model", "messages"]})
-
-        @app.post("/v1/chat/completions", dependencies=keyed, openapi_extra=like_openais)
-        async def chat(request: Request) -> Response:
-            """OpenAI's route. The response also has `confidence` and `knowwhen`."""
-            return await proxy.chat(request, await _read(request, decoded), service)
+        for api in CHAT_APIS:
+            app.post(
+                f"/v1{api.route}",
+                description=f"{api.provider}'s route. The response also has `confidence` and "
+                "`knowwhen`.",
+                dependencies=keyed,
+                openapi_extra=documented({"type": "object", "required": api.required_fields}),
+            )(_chat_route(api, proxy, service))
 
         @app.get("/v1/models", dependencies=keyed)
         async def models(request: Request) -> Response:
@@ -160,7 +168,17 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
     return app
 
 
-async def _read(request: Request, read: Callable[[bytes], Read]) -> Read:
+def _chat_route(
+    api: ChatApi, proxy: Proxy, service: Service
+) -> Callable[[Request], Awaitable[Response]]:
+    async def chat(request: Request) -> Response:
+        return await proxy.chat(api, request, await _read(request, decoded), service)
+
+    return chat
+
+
+async def _read(request: Request, read: Callable[[bytes], ParsedBody]) -> ParsedBody:
+    """Parse a request's body, in a thread if it is large enough to hold up other requests."""
     body: bytes = request.scope["body"]  # The gate has read it.
     is_small = len(body) <= LARGEST_BODY_ON_THE_LOOP
     return read(body) if is_small else await asyncio.to_thread(read, body)

@@ -5,13 +5,14 @@ import math
 import re
 import signal
 import socket
-import time
+import threading
 import warnings
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import uvicorn
+from cachetools import TTLCache
 
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.serving.proxy import Proxy
@@ -32,6 +33,7 @@ def run(
     key: str | None,
     say: Callable[[str], None],
 ) -> None:
+    """Serve until a signal says to stop. `say` prints where the service listens."""
     if key is not None and not (key.isascii() and key.isprintable() and key == key.strip() != ""):
         raise InputError("--api-key is empty, or cannot be sent in a header. Give plain ASCII.")
     with _listener(host, port) as listener:
@@ -52,17 +54,19 @@ def run(
         # Clients may connect, and stop it, before uvicorn has set these itself.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
-        warnings.showwarning = _now_and_then(warnings.showwarning)
+        warnings.showwarning = _without_repeats(warnings.showwarning)
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         say(f"Serving calibrator {service.served.id} at {url}")
         if proxy:
-            policy = proxy.relay.policy.name
+            policy = proxy.policy.name
             say(f"With {url}/v1 as the base URL, chats go to {proxy.upstream.address} ({policy}).")
         server.run([listener])
     say("Stopped.")
 
 
 class _Server(uvicorn.Server):
+    """A server that finishes open requests at the first signal to stop."""
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # A second Ctrl-C ends it at once. Uvicorn's way prints a traceback for each open request.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -83,16 +87,16 @@ def _listener(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _now_and_then(show: Callable[..., None]) -> Callable[..., None]:
-    """What is amiss with one request is often so with all."""
-    shown: dict[str, float] = {}
+def _without_repeats(show: Callable[..., None]) -> Callable[..., None]:
+    """Show each kind of warning only now and then, as many requests may share a fault."""
+    shown, lock = TTLCache[str, bool](MOST_WARNINGS_REMEMBERED, QUIET_SECONDS), threading.Lock()
 
-    def quieter(message: Warning | str, *rest: Any) -> None:
-        kind, now = re.sub(r"[\d,.]+", "", str(message))[:100], time.monotonic()
-        if now - shown.get(kind, -math.inf) > QUIET_SECONDS:
-            if len(shown) > MOST_WARNINGS_REMEMBERED:
-                shown.clear()
-            shown[kind] = now
-            show(message, *rest)
+    def show_if_new(message: Warning | str, *rest: Any) -> None:
+        kind = re.sub(r"[\d,.]+", "", str(message))[:100]
+        with lock:
+            if kind in shown:
+                return
+            shown[kind] = True
+        show(message, *rest)
 
-    return quieter
+    return show_if_new

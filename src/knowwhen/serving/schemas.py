@@ -5,14 +5,14 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from knowwhen.calibrator.calibrator import PLACEHOLDER_LOOK_AHEAD, UNREAD
-from knowwhen.chat.exchanges import Json
+from knowwhen.calibrator.calibrator import UNREAD
+from knowwhen.calibrator.pipeline import in_batches
+from knowwhen.chat.apis.interface import Json
 from knowwhen.errors import InputError
 from knowwhen.records.fields import is_blank
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
-from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
-from knowwhen.serving.errors import refusal
+from knowwhen.serving.errors import HttpError
 
 Body = TypeVar("Body", bound=BaseModel)
 EXAMPLE = {"question": "Who wrote Emma?", "answer": "Jane Austen"}
@@ -54,11 +54,13 @@ class Feedback(BaseModel):
 
 
 def documented(schema: Json) -> Json:
-    """Routes read their own bodies, so the docs have to be told."""
+    """Describe a request's body to /docs, since the routes read their bodies themselves."""
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
 def decoded(body: bytes) -> Json:
+    """Decode a body that must be a JSON object, or raise a 400."""
+
     def no_number(word: str) -> NoReturn:
         raise ValueError(f"{word} is no number of JSON's; send null")
 
@@ -70,13 +72,14 @@ def decoded(body: bytes) -> Json:
         cause = (
             f"it nests over {DEEPEST_NESTING} levels" if type(error) is RecursionError else error
         )
-        raise refusal(400, "malformed_json", f"The body is not JSON: {cause}.") from None
+        raise HttpError(400, "malformed_json", f"The body is not JSON: {cause}.") from None
     if not isinstance(content, dict):
-        raise refusal(400, "malformed_json", "The body is not a JSON object. See /docs.")
+        raise HttpError(400, "malformed_json", "The body is not a JSON object. See /docs.")
     return content
 
 
 def parsed(kind: type[Body], body: bytes) -> Body:
+    """Decode and validate a body, or raise a 422 that names the first faulty field."""
     try:
         return kind.model_validate(decoded(body))
     except ValidationError as error:
@@ -85,22 +88,25 @@ def parsed(kind: type[Body], body: bytes) -> Body:
         place = f"{field}{''.join(f'[{step}]' for step in inside if isinstance(step, int))}"
         known = ", ".join(kind.model_fields)
         message = f"{place!r}: {first['msg'].lower()}. The body's fields are: {known}."
-        raise refusal(422, "invalid_field", message, place) from None
+        raise HttpError(422, "invalid_field", message, place) from None
 
 
-def records_in(request: ScoreRequest, most: int) -> list[Record]:
-    if len(request.records) > most:
-        message = f"'records' has over {most:,} items. Send fewer at once, or raise --max-batch."
-        raise refusal(413, "batch_too_large", message, "records")
+def records_in(request: ScoreRequest, max_batch: int) -> list[Record]:
+    """Return a request's rows as they are to be scored, or raise an error that names one."""
+    if len(request.records) > max_batch:
+        message = (
+            f"'records' has over {max_batch:,} items. Send fewer at once, or raise --max-batch."
+        )
+        raise HttpError(413, "batch_too_large", message, "records")
     records = []
     for number, row in enumerate(request.records):
         place = f"records[{number}]"
         if is_blank(row.get("question")) or "answer" not in row:
             name = "answer" if "answer" not in row and "question" in row else "question"
             message = f"{place}: there is no {name!r}. Add it."
-            raise refusal(422, "invalid_field", message, f"{place}.{name}")
+            raise HttpError(422, "invalid_field", message, f"{place}.{name}")
         try:
             records.append(Record.from_row(row, place, UNREAD))
         except InputError as error:
-            raise refusal(422, "invalid_field", str(error), place) from None
-    return list(without_placeholders(records, PLACEHOLDER_LOOK_AHEAD))
+            raise HttpError(422, "invalid_field", str(error), place) from None
+    return [record for batch in in_batches(records) for record in batch]

@@ -15,28 +15,29 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock, Timeout
-
-from knowwhen.chat.drawing import CALLS_FIELD
+from knowwhen.chat.relay import SAMPLE_CALLS
 from knowwhen.errors import InputError, check_range, warn
-from knowwhen.records.audits import AUDIT
 from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.formats.extensions import LINES
 from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
-from knowwhen.records.record import Row
+from knowwhen.records.record import AUDIT, Row
 from knowwhen.serving import DEFAULT_AUDIT_SHARE
 from knowwhen.storage.files import check_writable, is_stream
+from knowwhen.storage.journal import Journal
 
 OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
+LABEL_WIDTH = 5
 FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
-ALWAYS = ("confidence", "decision", "samples_used", "in_doubt", CALLS_FIELD)
+ALWAYS_LOGGED = ("confidence", "decision", "samples_used", "in_doubt", SAMPLE_CALLS)
 UNLOGGED: Row = {"logged": False}
 LONGEST_OPENING = 2**20
 SECTOR = 512  # A write within one is all or nothing.
 
 
 class ScoreLog:
+    """A log that one service appends to, and whose rows it labels when feedback comes."""
+
     def __init__(
         self, path: Path, log_fields: str | None = None, audit_share: float = DEFAULT_AUDIT_SHARE
     ) -> None:
@@ -46,116 +47,83 @@ class ScoreLog:
             raise InputError(f"--log is {path}, but a log is plain JSON Lines. End it in .jsonl.")
         self.path, self._audit_share = path, audit_share
         named = (log_fields or "").replace(",", " ").split()
-        self._fields = None if log_fields is None else {*named, *ALWAYS}
+        self._fields = None if log_fields is None else {*named, *ALWAYS_LOGGED}
         if self._fields and not self._fields >= {"question", "answer"}:
             warn("--log-fields lacks question or answer, so `fit` cannot learn from the log.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(f"{path}.lock", timeout=0)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(f"Another service writes {path}. Give each its own --log.") from None
-        try:
-            with self._opened() as stream:
-                self._mend(stream)
-        except InputError:
-            self._lock.release()
-            raise
+        self._journal = Journal(path, permissions=0o600)
+        busy = f"Another service writes {path}. Give each its own --log."
+        self._journal.lock(Path(f"{path}.lock"), busy)
+        with self._journal.open() as stream:
+            opening = stream.read(LONGEST_OPENING)
+        if opening and not FIRST_LINE.match(opening):
+            self._journal.unlock()
+            raise InputError(f"{path} is not a log that `serve` wrote. Name another --log.")
+        if self._journal.remove_torn_line():
+            warn(f"{path} ended in half a row, never acknowledged. It is removed.")
 
     def append(self, rows: Sequence[Row], calibrator: str) -> list[Row]:
-        """Return each row's `id` and `audit`, once all of them are on disk."""
+        """Log scored rows, and return each one's `id` and `audit` once all are on disk."""
         now, receipts = datetime.now(UTC).isoformat(timespec="milliseconds"), []
-        with self._opened() as stream:
-            end = stream.seek(0, os.SEEK_END)
-            stream.seek(max(end - 1, 0))
-            # Half a row that could not be taken back must not spoil the next.
-            lines = bytearray(b"" if stream.read(1) in (b"", b"\n") else b"\n")
+        with self._journal.appending() as (size, lines):
             for row in rows:
-                name = _new_id() if is_blank(row.get("id")) else parse_text(row["id"])
+                given_id = row.get("id")
+                row_id = (
+                    f"kw-{secrets.token_hex(10)}" if is_blank(given_id) else parse_text(given_id)
+                )
                 is_audited = random.random() < self._audit_share
-                own = {AUDIT: is_audited, "time": now, "calibrator": calibrator}
-                head, tail = _head(name), self._tail(row, own)
-                room = -(end + len(lines) + len(head)) % SECTOR
-                label = b" " * room * (room < len(LABELS[None])) + LABELS[label_of(row)]
+                head, label = _head(row_id), LABELS[label_of(row)]
+                tail = self._tail(row, {AUDIT: is_audited, "time": now, "calibrator": calibrator})
+                left_in_sector = -(size + len(lines) + len(head)) % SECTOR
+                if left_in_sector < LABEL_WIDTH:  # Pad the label into the next sector.
+                    label = b" " * left_in_sector + label
                 if len(head) + len(label) + len(tail) > LONGEST_ROW:
                     warn(f"A row of over {LONGEST_ROW:,} characters is too long to be logged.")
                     receipts.append(UNLOGGED)
-                    continue
-                lines += head + label + tail.encode(errors="backslashreplace")
-                receipts.append({"id": name, AUDIT: is_audited})
-            try:
-                with memoryview(lines) as left:
-                    while len(left):
-                        left = left[stream.write(left) :]
-                os.fsync(stream.fileno())
-            except OSError:
-                stream.truncate(end)
-                raise
-        if not end:
-            _sync_folder(self.path.parent)
+                else:
+                    lines.extend(head + label + tail.encode(errors="backslashreplace"))
+                    receipts.append({"id": row_id, AUDIT: is_audited})
         return receipts
 
-    def label(self, name: str, correct: bool | None) -> bool:
-        """Label the newest row of that id, and tell whether there is one."""
-        with self._opened() as stream:
-            if (start := _last_line_with(stream, head := _head(name))) is None:
+    def label(self, row_id: str, correct: bool | None) -> bool:
+        """Label the newest row with that id, and tell whether there is one."""
+        with self._journal.open() as stream:
+            if (start := _last_line_with(stream, head := _head(row_id))) is None:
                 return False
             stream.seek(start + len(head))
-            padded = stream.read(2 * len(LABELS[None]) + 1).partition(b",")[0]
-            if padded[-len(LABELS[None]) :] not in LABELS.values():
+            padded = stream.read(2 * LABEL_WIDTH + 1).partition(b",")[0]
+            if padded[-LABEL_WIDTH:] not in LABELS.values():
                 raise InputError(f"{self.path} has been rewritten, so it takes no feedback.")
-            stream.seek(start + len(head) + len(padded) - len(LABELS[None]))
+            stream.seek(start + len(head) + len(padded) - LABEL_WIDTH)
             stream.write(LABELS[correct])
             os.fsync(stream.fileno())
         return True
 
     def latest(self, most_bytes: int) -> Iterator[Row]:
+        """Yield the whole rows among the log's last bytes, oldest first."""
         with self.path.open("rb") as stream:
-            if (start := stream.seek(0, os.SEEK_END) - most_bytes) > 0:
-                stream.seek(start)
-                stream.readline()
-            else:
-                stream.seek(0)
+            if stream.seek(max(self.path.stat().st_size - most_bytes, 0)):
+                stream.readline()  # It may begin in the middle of a row.
             for line in stream:
                 with suppress(ValueError):
                     if line.startswith(OPENING):
                         yield json.loads(line)
 
-    def _tail(self, row: Row, own: Row) -> str:
-        rest = {name: cell for name, cell in row.items() if self._keeps(name) and name not in own}
+    def _tail(self, row: Row, added: Row) -> str:
+        """Return the rest of a line after its label: the log's added fields, then the row's."""
+        rest = {name: cell for name, cell in row.items() if self._keeps(name) and name not in added}
         try:
             parse_texts(rest.get("references"))
         except ValueError:  # Scoring never reads them, but `fit` would refuse the log.
             warn("A record's 'references' are no list of texts, and are not logged.")
             del rest["references"]
-        return f", {json.dumps(own | rest, ensure_ascii=False)[1:]}\n"
+        return f", {json.dumps(added | rest, ensure_ascii=False)[1:]}\n"
 
     def _keeps(self, field: str) -> bool:
         return field not in ("id", "correct") and (self._fields is None or field in self._fields)
 
-    def _opened(self) -> BinaryIO:
-        """Opened for each use, so that the file can be moved away while the service runs."""
-        return os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
-
-    def _mend(self, stream: BinaryIO) -> None:
-        first = stream.read(LONGEST_OPENING)
-        if not (size := stream.seek(0, os.SEEK_END)):
-            return
-        if not FIRST_LINE.match(first):
-            raise InputError(f"{self.path} is not a log that `serve` wrote. Name another --log.")
-        stream.seek(size - 1)
-        if stream.read(1) != b"\n":
-            start = _last_line_with(stream, b"") or 0
-            stream.seek(start)
-            try:
-                json.loads(stream.read())
-                stream.write(b"\n")
-            except ValueError:
-                stream.truncate(start)
-                warn(f"{self.path} ended in half a row, never acknowledged. It is removed.")
-
 
 def label_of(row: Mapping[str, object]) -> bool | None:
+    """Return the label that a client sent with a row, if that is a grade."""
     try:
         return None if is_blank(label := row.get("correct")) else parse_label(label)
     except ValueError:
@@ -163,26 +131,13 @@ def label_of(row: Mapping[str, object]) -> bool | None:
         return None
 
 
-def _sync_folder(folder: Path) -> None:
-    """A new file is lost with the power until its name is on disk too."""
-    with suppress(OSError):  # Windows cannot open a folder.
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
-
-
-def _new_id() -> str:
-    return f"kw-{secrets.token_hex(10)}"
-
-
-def _head(name: str) -> bytes:
-    return OPENING + json.dumps(name).encode() + LABEL
+def _head(row_id: str) -> bytes:
+    """Return the start of a line, up to its label."""
+    return OPENING + json.dumps(row_id).encode() + LABEL
 
 
 def _last_line_with(stream: BinaryIO, head: bytes) -> int | None:
-    """Search backwards, since feedback is mostly on recent rows."""
+    """Find the last line that starts with `head`, from the end, as most feedback is recent."""
     wanted, end = b"\n" + head, stream.seek(0, os.SEEK_END)
     while end > 0:
         start = stream.seek(max(end - MEGABYTE, 0))

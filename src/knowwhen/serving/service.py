@@ -7,23 +7,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from knowwhen.calibrator.calibrator import Calibrator, cases, load, manifest_of
-from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
-from knowwhen.calibrator.refining.refiner import Case
-from knowwhen.calibrator.verdicts import Verdict, scored_row, verdict_on
+from knowwhen.calibrator.calibrator import Calibrator, load, manifest_of, pipeline_of
+from knowwhen.calibrator.manifest import CALIBRATOR
+from knowwhen.calibrator.pipeline import Case
+from knowwhen.calibrator.verdicts import scored_row
 from knowwhen.calibrator.watch import Watch
-from knowwhen.chat.exchanges import Json
+from knowwhen.chat.apis.interface import Json
+from knowwhen.chat.relay import Scoring
 from knowwhen.errors import InputError, tell, warn
 from knowwhen.evidence.signals import signals_of
 from knowwhen.models.onnx.runtime import leave_cores_to_the_models
-from knowwhen.monitoring.monitor import REMEDY, Drift, Monitor
-from knowwhen.records.audits import AUDIT
+from knowwhen.monitoring.monitor import REMEDY, Drift, Monitor, with_verdict
 from knowwhen.records.limits import MEGABYTE
-from knowwhen.records.record import Record, Row
+from knowwhen.records.record import AUDIT, Record, Row
 from knowwhen.serving import Limits
 from knowwhen.serving.batching import Batcher
-from knowwhen.serving.errors import refusal
-from knowwhen.serving.metrics import Metrics
+from knowwhen.serving.errors import HttpError
+from knowwhen.serving.metrics import ServiceMetrics
 from knowwhen.serving.score_log import UNLOGGED, ScoreLog, label_of
 
 POLL_SECONDS, POLLS_BETWEEN_RETRIES = 0.5, 60
@@ -34,13 +34,13 @@ WARM_UP = Record(question="What is two and two?", answer="Four")
 
 @dataclass(eq=False)
 class Served:
-    """A request keeps the one that it began with."""
+    """A loaded calibrator with its drift monitor. A request keeps it across a reload."""
 
     calibrator: Calibrator
     monitor: Monitor
     watch: Watch
     rows: int = 0
-    told: set[tuple[str, str | None]] = field(default_factory=set)
+    alarms_told: set[tuple[str, str | None]] = field(default_factory=set)
 
     @property
     def id(self) -> str:
@@ -48,86 +48,96 @@ class Served:
 
 
 class Service:
+    """The state that all requests share: the calibrator, its queues, the log and the metrics.
+
+    `check` sees each calibrator that is loaded from the folder, and may refuse it by raising.
+    """
+
     def __init__(
         self, folder: Path, encoder: str | None, limits: Limits, check: Callable[[Calibrator], None]
     ) -> None:
         self._folder, self._encoder, self._check = folder, encoder, check
-        self.limits, self.metrics = limits, Metrics()
+        self.limits, self.metrics = limits, ServiceMetrics()
         leave_cores_to_the_models()
         self.log: ScoreLog | None = None
         self._stamp, self.served = self._folder_stamp(), self._load()
-        # Between the two, a cascade may wait for its samples.
-        self.scoring, self.keeping = Batcher(_open), Batcher(self._keep)
-        self._monitoring = threading.Lock()
+        # Between the two queues, a cascade may wait for its samples.
+        self.scoring, self.keeping = Batcher(_score), Batcher(self._keep)
+        self._monitor_lock = threading.Lock()
 
     @property
     def waiting(self) -> int:
+        """The number of rows in the queues."""
         return self.scoring.waiting + self.keeping.waiting
 
-    def check_room(self, rows: int) -> None:
+    def check_queue(self, rows: int) -> None:
+        """Refuse rows that would overfill the queues. Empty ones take any request."""
         if self.waiting and self.waiting + rows > self.limits.max_queue:
-            raise refusal(429, "queue_full", "Too many rows wait to be scored. Try again shortly.")
+            message = "Too many rows wait to be scored. Try again shortly."
+            raise HttpError(429, "queue_full", message)
 
-    def _keep(self, served: Served, settled: Sequence[Case]) -> list[Row]:
-        records = [case.record for case in settled]
-        found = [verdict_on(case, served.calibrator.guarantee) for case in settled]
-        receipts = self._logged(served, records, found)
-        self.metrics.count_verdicts(found)
-        self._watch(served, records, found, receipts)
+    def _keep(self, served: Served, cases: Sequence[Case]) -> list[Row]:
+        """Log, count and monitor finished cases, and return their receipts."""
+        receipts = self._log(served, cases)
+        self.metrics.count_verdicts(case.verdict for case in cases)
+        records = [self._observe(served, *pair) for pair in zip(cases, receipts, strict=True)]
+        with self._monitor_lock:
+            served.monitor.add(records)
         return receipts
 
-    def _logged(self, served: Served, records: Sequence[Record], found: list[Verdict]) -> list[Row]:
+    def _log(self, served: Served, cases: Sequence[Case]) -> list[Row]:
+        """Return each row's receipt: what its client is told of its place in the log."""
         if self.log is None:
-            return [{"id": record.id} if record.id else {} for record in records]
+            return [{"id": case.record.id} if case.record.id else {} for case in cases]
         try:
-            receipts = self.log.append(list(map(scored_row, records, found)), served.id)
+            rows = [scored_row(case.record, case.verdict) for case in cases]
+            receipts = self.log.append(rows, served.id)
         except OSError as error:
             warn(f"{self.log.path} cannot be written ({error.strerror}). Rows go unlogged.")
-            receipts = [UNLOGGED] * len(records)
-        if lost := receipts.count(UNLOGGED):
-            self.metrics.unlogged.inc(lost)
+            receipts = [UNLOGGED] * len(cases)
+        self.metrics.unlogged.inc(receipts.count(UNLOGGED))
         return receipts
 
-    def _watch(
-        self, served: Served, records: Sequence[Record], found: list[Verdict], receipts: list[Row]
-    ) -> None:
-        manifest, seen = manifest_of(served.calibrator), []
-        for record, verdict, receipt in zip(records, found, receipts, strict=True):
-            served.rows += 1
-            place = _place(receipt["id"]) if AUDIT in receipt else f"row {served.rows}"
-            row = scored_row(record, verdict)
-            row |= {AUDIT: receipt.get(AUDIT, False), "calibrator": served.id}
-            label = label_of(row) if row[AUDIT] else None
-            scored = replace(record, confidence=verdict.confidence, decision=verdict.decision)
-            seen.append(replace(scored, correct=label, row=row, place=place))
-            for signal in manifest.signals.keys() - signals_of(record, manifest.features):
-                self.metrics.missing.labels(signal).inc()
-            served.watch.add(replace(record, place="A request"))
-            served.watch.in_doubt += verdict.in_doubt
-            if not served.rows % ROWS_BETWEEN_WARNINGS:
-                served.watch, watched = Watch(manifest), served.watch
-                watched.warn()
-        with self._monitoring:
-            served.monitor.add(seen)
+    def _observe(self, served: Served, case: Case, receipt: Row) -> Record:
+        """Note what is amiss with a row, and return it as the monitor would read it in the log."""
+        record, manifest = case.record, manifest_of(served.calibrator)
+        served.rows += 1
+        for signal in manifest.signals.keys() - signals_of(record, manifest.features):
+            self.metrics.missing.labels(signal).inc()
+        served.watch.add(replace(record, place="A request"))
+        served.watch.in_doubt += case.in_doubt
+        if served.rows % ROWS_BETWEEN_WARNINGS == 0:
+            served.watch, watched = Watch(manifest), served.watch
+            watched.warn()
+        scored, is_audited = with_verdict(record, case.verdict), receipt.get(AUDIT, False)
+        return replace(
+            scored,
+            correct=label_of(scored.row) if is_audited else None,
+            row={**scored.row, AUDIT: is_audited, "calibrator": served.id},
+            place=_place(receipt["id"]) if AUDIT in receipt else f"row {served.rows}",
+        )
 
-    def label(self, name: str, correct: bool | None) -> bool:
-        if self.log is None or not self.log.label(name, correct):
+    def label(self, row_id: str, correct: bool | None) -> bool:
+        """Label the newest logged row with that id, and tell whether there is one."""
+        if self.log is None or not self.log.label(row_id, correct):
             return False
-        with self._monitoring:
-            self.served.monitor.errors.label(_place(name), correct)
+        with self._monitor_lock:
+            self.served.monitor.errors.label(_place(row_id), correct)
         return True
 
     def drift(self) -> Drift:
+        """Return the state of the drift tests, and warn once of each alarm."""
         served = self.served
-        with self._monitoring:
+        with self._monitor_lock:
             drift = served.monitor.drift()
-            for alarm in (own for own in drift.alarms if (own.kind, own.value) not in served.told):
-                served.told.add((alarm.kind, alarm.value))
-                warn(f"Alarm on {alarm.kind}. Since {alarm.since}, {alarm.message} {REMEDY}")
+            for alarm in drift.alarms:
+                if (alarm.kind, alarm.value) not in served.alarms_told:
+                    served.alarms_told.add((alarm.kind, alarm.value))
+                    warn(f"Alarm on {alarm.kind}. Since {alarm.since}, {alarm.message} {REMEDY}")
         return drift
 
     def replay_log(self) -> None:
-        """Go on where the service stopped, since audits come in long after their rows."""
+        """Give the monitor the log's latest rows, since audits come in long after their rows."""
         records = []
         for row in self.log.latest(LOG_REPLAYED) if self.log else ():
             with suppress(InputError):
@@ -135,7 +145,8 @@ class Service:
                     records.append(Record.from_row(row, _place(row["id"])))
         self.served.monitor.add(records)
 
-    async def keep_watch(self) -> None:
+    async def poll(self) -> None:
+        """Keep looking for alarms, and for a new calibrator in the folder."""
         polls_since_failure: int | None = None
         while True:
             await asyncio.sleep(POLL_SECONDS)
@@ -148,6 +159,7 @@ class Service:
                 polls_since_failure = None if await self._reload() else 0
 
     async def _reload(self) -> bool:
+        """Swap in the folder's calibrator, and tell whether it could be loaded."""
         try:
             new = await asyncio.to_thread(self._load)
         except Exception as error:  # Whatever is wrong with the new one, the old one works.
@@ -163,46 +175,42 @@ class Service:
     def _load(self) -> Served:
         calibrator = load(self._folder, encoder=self._encoder)
         self._check(calibrator)
-        cases(calibrator, [WARM_UP])
+        pipeline_of(calibrator).score([WARM_UP])
         return Served(calibrator, Monitor(calibrator), Watch(manifest_of(calibrator)))
 
     def _folder_stamp(self) -> object:
+        """Return a value that changes when a calibrator is saved into the folder."""
         with suppress(OSError):
             status = (self._folder / CALIBRATOR.file).stat()
             return status.st_ino, status.st_mtime_ns, status.st_size
         return None
 
 
-@dataclass(frozen=True, slots=True)
-class Visit:
-    """One request's use of the service."""
+class ServiceScoring(Scoring):
+    """One request's scoring, through the service's queues and into its log and metrics."""
 
-    service: Service
-    served: Served
-    explain: bool = False
+    def __init__(self, service: Service, *, explain: bool = False) -> None:
+        self._service, self._served, self._explain = service, service.served, explain
+        super().__init__(self._served.calibrator)
 
-    @property
-    def manifest(self) -> Manifest:
-        return manifest_of(self.served.calibrator)
-
-    async def open(self, records: Sequence[Record]) -> list[Case]:
-        return await self.service.scoring.submit((self.served, self.explain), records)
+    async def score(self, records: Sequence[Record]) -> list[Case]:
+        return await self._service.scoring.submit((self._served, self._explain), records)
 
     async def keep(self, cases: Sequence[Case]) -> list[Row]:
-        return await self.service.keeping.submit(self.served, cases)
+        return await self._service.keeping.submit(self._served, cases)
 
     def count_action(self, note: Json) -> None:
         scored = str(note["confidence"] is not None).lower()
-        self.service.metrics.actions.labels(note["action"], scored).inc()
+        self._service.metrics.actions.labels(note["action"], scored).inc()
 
     def count_sample(self, is_drawn: bool) -> None:
-        self.service.metrics.sample_calls.labels("done" if is_drawn else "failed").inc()
+        self._service.metrics.sample_calls.labels("done" if is_drawn else "failed").inc()
 
 
-def _open(job: tuple[Served, bool], records: Sequence[Record]) -> list[Case]:
-    served, explain = job
-    return cases(served.calibrator, records, explain=explain)
+def _score(key: tuple[Served, bool], records: Sequence[Record]) -> list[Case]:
+    served, explain = key
+    return pipeline_of(served.calibrator).score(records, explain=explain)
 
 
-def _place(name: object) -> str:
-    return f"id {name}"
+def _place(row_id: object) -> str:
+    return f"id {row_id}"

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from typing import Any
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from knowwhen.chat.exchanges import Json
+from knowwhen.chat.apis.interface import ChatApi, Json
 from knowwhen.chat.relay import Chunks
 from knowwhen.errors import InputError, check_range
 from knowwhen.models import DEFAULT_KEY_VARIABLE
@@ -20,19 +20,23 @@ from knowwhen.models.remote.transport import CONNECT_SECONDS, SHORTEST_SECRET
 from knowwhen.models.specs import Endpoint, address_of, url_of
 from knowwhen.records.limits import MEGABYTE
 from knowwhen.serving import DEFAULT_TIMEOUT
-from knowwhen.serving.errors import JSON, HttpError, encoded, refusal
+from knowwhen.serving.errors import JSON, HttpError, encoded
 
-CHAT = "/chat/completions"
+EVENT_STREAM = "text/event-stream"
 LARGEST_REPLY = 256 * MEGABYTE
-PASSED_UP = ("openai-", "x-client-request-id", "x-request-id", "traceparent", "user-agent")
-PASSED_DOWN = ("openai-", "x-request-id", "retry-after", "x-ratelimit-", "x-should-retry")
+# Prefixes of the headers that pass in each direction, beside the provider's own.
+PASSED_UP = ("x-client-request-id", "x-request-id", "traceparent", "user-agent")
+PASSED_DOWN = ("x-request-id", "retry-after", "x-ratelimit-", "x-should-retry")
+AZURE_KEY_HEADER = "api-key"
 
 
 class HttpUpstream:
+    """The upstream's address and key, and the connections that all requests share."""
+
     def __init__(
         self,
         url: str,
-        own_key: str | None,
+        service_key: str | None,
         api_key_env: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
@@ -46,8 +50,8 @@ class HttpUpstream:
         self.address, self.timeout = address_of(endpoint), timeout
         self._url = urlsplit(url_of(endpoint))
         # With neither setting, clients bring their own keys, and none of ours is spent on them.
-        self._forwards_keys = not own_key and not api_key_env
-        self._key = "" if self._forwards_keys else _key(api_key_env, own_key)
+        self._forwards_keys = not service_key and not api_key_env
+        self._key = "" if self._forwards_keys else _upstream_key(api_key_env, service_key)
         self.client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
@@ -56,151 +60,160 @@ class HttpUpstream:
     def url(self, route: str) -> str:
         return self._url._replace(path=self._url.path.rstrip("/") + route, fragment="").geturl()
 
-    def headers(self, sent: Mapping[str, str]) -> dict[bytes, bytes]:
-        wanted = (*PASSED_UP, "authorization", "api-key") if self._forwards_keys else PASSED_UP
-        headers = {name: value for name, value in sent.items() if name.startswith(wanted)}
-        headers |= {"authorization": f"Bearer {self._key}"} if self._key else {}
+    def headers(self, api: ChatApi, from_client: Mapping[str, str]) -> dict[bytes, bytes]:
+        """Return the headers to send: some of the client's, and its key or ours."""
+        passed, key_headers = PASSED_UP + api.passed_headers, api.key_headers(self._key)
+        if self._forwards_keys:
+            passed += (*key_headers, AZURE_KEY_HEADER)
+        headers = {name: value for name, value in from_client.items() if name.startswith(passed)}
+        if self._key:
+            headers |= key_headers
         headers["content-type"] = JSON
         return {name.encode(): value.encode("latin-1") for name, value in headers.items()}
 
     def redacted(self, body: bytes) -> bytes:
-        """Some servers repeat the key that they refuse."""
+        """Hide our key in an error, since some servers repeat the key that they refuse."""
         is_secret = len(self._key) >= SHORTEST_SECRET
         return body.replace(self._key.encode(), b"[hidden]") if is_secret else body
 
 
-def _key(variable: str | None, own_key: str | None) -> str:
+def _upstream_key(variable: str | None, service_key: str | None) -> str:
     key = os.environ.get(variable or DEFAULT_KEY_VARIABLE, "").strip()
     if variable and not key:
         raise InputError(
             "--api-key-env names no environment variable that is set. Put the upstream's key in a "
             "variable, and give that variable's name."
         )
-    if key and key == own_key:
+    if key and key == service_key:
         raise InputError("The service's key is the upstream's too. Give --api-key another.")
     if not key.isascii() or not key.isprintable():
         raise InputError("The upstream's key holds characters that no key has. Copy it again.")
     return key
 
 
-class Call:
-    """The calls made for one client's request."""
+class UpstreamCalls:
+    """The calls made for one client's request. Every failure is raised as an HttpError."""
 
-    def __init__(self, upstream: HttpUpstream, sent: Mapping[str, str]) -> None:
-        self._upstream, self._sent = upstream, upstream.headers(sent)
-        self.headers: dict[str, str] = {}  # Those of the last reply that the client may want.
+    def __init__(self, upstream: HttpUpstream, api: ChatApi, headers: Mapping[str, str]) -> None:
+        self._upstream, self._api, self._headers = upstream, api, upstream.headers(api, headers)
+        self.reply_headers: dict[str, str] = {}  # Those of the last reply that the client gets.
 
     async def complete(self, request: Json) -> Json:
-        return await self.fetch("POST", CHAT, encoded(request))
+        reply = await self.fetch(self._api.route, request)
+        if not self._api.is_reply(reply):
+            raise self._wrong_kind()
+        return reply
 
-    async def aside(self, request: Json) -> Json:
-        return await copy(self).complete(request)  # Its headers are not the client's.
+    async def sample(self, request: Json) -> Json:
+        return await copy(self).complete(request)  # The copy takes the reply's headers.
 
-    async def fetch(self, method: str, route: str, content: bytes | None = None) -> Json:
-        with self._explaining():
+    async def fetch(self, route: str, request: Json | None = None) -> Json:
+        """POST a request to a route, or GET the route if there is none."""
+        with self._as_http_errors():
             async with asyncio.timeout(self._upstream.timeout):
-                body = await _whole(await self._open(method, route, content))
-        return self._checked(body, "choices" if route == CHAT else None)
+                return self._decoded(await _read_body(await self._open(route, request)))
 
     async def stream(self, request: Json) -> Chunks:
-        with self._explaining():
-            return self._chunks(await self._open("POST", CHAT, encoded(request)))
+        with self._as_http_errors():
+            return self._chunks(await self._open(self._api.route, request))
 
-    def complaint(self, error: Exception) -> Complaint | None:
+    def api_error(self, error: Exception) -> Complaint | None:
         return Complaint.from_body(error.status, str(error)) if type(error) is HttpError else None
 
     def cut_off(self) -> Exception:
-        return refusal(502, "upstream_cut_off", "The upstream's reply ended before the answer did.")
+        message = "The upstream's reply ended before the answer did."
+        return HttpError(502, "upstream_cut_off", message)
 
-    async def _open(self, method: str, route: str, content: bytes | None) -> httpx2.Response:
+    async def _open(self, route: str, request: Json | None) -> httpx2.Response:
+        """Send a request, and return the response before its body has been read."""
         client, url = self._upstream.client, self._upstream.url(route)
-        request = client.build_request(method, url, content=content, headers=self._sent)
-        request.headers.pop("cookie", None)  # The jar is shared by all clients.
-        response = await client.send(request, stream=True, follow_redirects=False)
-        received = response.headers.items()
-        self.headers = {n: v for n, v in received if n.startswith(PASSED_DOWN) and v.isascii()}
-        if response.is_success:
-            return response
-        body = self._upstream.redacted(await _whole(response))
-        if response.is_error and _json(body) is not None:
-            raise HttpError(response.status_code, body, self.headers)
-        complaint = Complaint.from_body(response.status_code, body.decode(errors="replace"))
-        error = refusal(
-            response.status_code if response.is_error else 502,
-            "upstream_error",
-            f"The upstream answered {complaint}",
-        )
-        raise HttpError(error.status, error.body, self.headers)
+        method, content = ("GET", None) if request is None else ("POST", encoded(request))
+        built = client.build_request(method, url, content=content, headers=self._headers)
+        built.headers.pop("cookie", None)  # The jar is shared by all clients.
+        response = await client.send(built, stream=True, follow_redirects=False)
+        passed = PASSED_DOWN + self._api.passed_headers
+        self.reply_headers = {
+            name: value
+            for name, value in response.headers.items()
+            if name.startswith(passed) and value.isascii()
+        }
+        if not response.is_success:
+            raise self._passed_on(response.status_code, await _read_body(response))
+        return response
+
+    def _passed_on(self, status: int, body: bytes) -> HttpError:
+        """Return the upstream's error for the client. One in JSON passes as it is."""
+        body, is_redirect = self._upstream.redacted(body), not httpx2.codes.is_error(status)
+        said = Complaint.from_body(status, body.decode(errors="replace"))
+        message = f"The upstream answered {said}"
+        error = HttpError(502 if is_redirect else status, "upstream_error", message)
+        error.headers = self.reply_headers
+        if not is_redirect and _json_or_none(body) is not None:
+            error.upstream_body = body
+        return error
 
     async def _chunks(self, response: httpx2.Response) -> Chunks:
+        """Yield the data of server-sent events. Keep-alive comments do not reset the timeout."""
+        response.headers["content-type"] = EVENT_STREAM  # Not every server says so.
+        events, size = aiter(httpx2.EventSource(response, max_event_size=LARGEST_REPLY)), 0
         try:
-            with self._explaining():
-                async for data in _events(response, self._upstream.timeout):
-                    if data.strip() == b"[DONE]":
+            with self._as_http_errors():
+                while True:
+                    async with asyncio.timeout(self._upstream.timeout):
+                        event = await anext(events, None)
+                        while event and not event.data:
+                            event = await anext(events, None)
+                    if event is None or event.data.strip() == self._api.end_of_stream:
                         return
-                    yield self._checked(data)
+                    _check_size(size := size + len(event.data))
+                    yield self._decoded(event.data.encode())
         finally:
             await response.aclose()
 
-    def _checked(self, body: bytes, needed: str | None = None) -> Json:
-        content = _json(body)
-        if isinstance(content, dict) and content.get("error"):
-            raise HttpError(502, encoded(_json(self._upstream.redacted(body))), self.headers)
-        if not isinstance(content, dict) or (needed and not isinstance(content.get(needed), list)):
-            message = (
-                "The upstream's reply is not OpenAI's kind. Check that --upstream ends in /v1."
-            )
-            raise refusal(502, "upstream_error", message)
+    def _decoded(self, body: bytes) -> Json:
+        """Decode a reply or a chunk, which may be an error for all its successful status."""
+        content = _json_or_none(body)
+        if not isinstance(content, dict):
+            raise self._wrong_kind()
+        if self._api.is_error(content):
+            raise self._passed_on(502, encoded(_json_or_none(self._upstream.redacted(body))))
         return content
 
+    def _wrong_kind(self) -> HttpError:
+        cause = f"The upstream's reply is not {self._api.provider}'s kind."
+        return HttpError(502, "upstream_error", f"{cause} Check that --upstream ends in /v1.")
+
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _as_http_errors(self) -> Iterator[None]:
         try:
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
-            raise refusal(502, "upstream_down", "The upstream cannot be reached.") from None
+            raise HttpError(502, "upstream_down", "The upstream cannot be reached.") from None
         except (TimeoutError, httpx2.TimeoutException):
             message = f"The upstream sent no answer within {self._upstream.timeout:g} s."
-            raise refusal(504, "upstream_timeout", message) from None
+            raise HttpError(504, "upstream_timeout", message) from None
         except httpx2.HTTPError:
             raise self.cut_off() from None
 
 
-async def _parts(response: httpx2.Response) -> AsyncIterator[bytes]:
-    size = 0
-    async for part in response.aiter_bytes():
-        if (size := size + len(part)) > LARGEST_REPLY:
-            message = f"The upstream's reply has over {LARGEST_REPLY // MEGABYTE} MB."
-            raise refusal(502, "upstream_error", message)
-        yield part
-
-
-async def _whole(response: httpx2.Response) -> bytes:
+async def _read_body(response: httpx2.Response) -> bytes:
+    body = bytearray()
     try:
-        return b"".join([part async for part in _parts(response)])
+        async for part in response.aiter_bytes():
+            body += part
+            _check_size(len(body))
     finally:
         await response.aclose()
+    return bytes(body)
 
 
-async def _events(response: httpx2.Response, timeout: float) -> AsyncIterator[bytes]:
-    """Yield the data of server-sent events. Comments that keep a line open do not count as life."""
-    now = asyncio.get_running_loop().time
-    rest, data, deadline = b"", list[bytes](), now() + timeout
-    async for part in _parts(response):
-        *lines, rest = (rest + part).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                data.append(line.removeprefix(b"data:"))
-            elif not line.strip() and data:
-                yield b"\n".join(data)
-                data, deadline = [], now() + timeout
-        if now() > deadline:
-            raise TimeoutError
-    if data:  # What `rest` holds was cut off.
-        yield b"\n".join(data)
+def _check_size(size: int) -> None:
+    if size > LARGEST_REPLY:
+        message = f"The upstream's reply has over {LARGEST_REPLY // MEGABYTE} MB."
+        raise HttpError(502, "upstream_error", message)
 
 
-def _json(body: bytes) -> Any:
+def _json_or_none(body: bytes) -> Any:
     try:
         return json.loads(body.decode(errors="replace"))
     except (ValueError, RecursionError):

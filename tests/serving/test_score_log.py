@@ -20,15 +20,14 @@ def test_feedback_changes_one_label_whatever_the_ids_and_texts(out, monkeypatch)
     names = ["1", "10", 'a"b', "é\n", '\n{"id": "1", "correct": ', "x" * 400]
     for _ in range(150):
         name, label = rng.choice(names), rng.choice([True, False, None])
-        known = [number for number, (own, _) in enumerate(labels) if own == name]
+        known = [number for number, (row_id, _) in enumerate(labels) if row_id == name]
         if rng.random() < 0.5:
             log.append([ROW | {"id": name, "answer": rng.choice(names) * rng.randrange(3)}], "c")
             labels.append((name, None))
         else:
             assert log.label(name, label) == bool(known)
-            labels[slice(known[-1], known[-1] + 1) if known else slice(0)] = [(name, label)] * bool(
-                known
-            )
+            if known:
+                labels[known[-1]] = (name, label)
     assert [(row["id"], row["correct"]) for row in read_jsonl(out)] == labels
     assert stat.S_IMODE(out.stat().st_mode) == 0o600
 
@@ -53,10 +52,14 @@ def test_no_record_makes_the_log_unreadable_or_loses_its_label(out, monkeypatch)
     monkeypatch.setattr(logs, "LONGEST_ROW", 1000)
     odd = [{"correct": 1}, {"correct": "no", "id": " "}, {"correct": "?", "references": {}}]
     with warned() as messages:
-        receipts = ScoreLog(out).append([ROW | own for own in [{"answer": "a" * 999}, *odd]], "c")
+        receipts = ScoreLog(out).append(
+            [ROW | fields for fields in [{"answer": "a" * 999}, *odd]], "c"
+        )
     assert (receipts[0], len(messages)) == ({"logged": False}, 3)
     found = [(record.id, record.correct) for record in read_records(out)]
-    assert found == list(zip((own["id"] for own in receipts[1:]), [True, False, None], strict=True))
+    assert found == list(
+        zip((receipt["id"] for receipt in receipts[1:]), [True, False, None], strict=True)
+    )
 
 
 def test_a_row_after_a_torn_one_is_whole_and_a_rewritten_label_is_left_alone(out):

@@ -72,7 +72,7 @@ def test_the_proxy_counts_its_calls_and_withholds_an_answer_whose_draw_failed(fa
         assert (note["action"], note["in_doubt"], note["sample_calls"]) == ("abstained", True, 1)
         assert "retry-after" not in failed.headers
         assert "Slow down." in running.said()
-        calls = [running.metric("sample_calls_total", outcome=own) for own in ("done", "failed")]
+        calls = [running.metric("sample_calls_total", outcome=name) for name in ("done", "failed")]
         assert (calls, running.metric("rows_in_doubt_total")) == ([used, 1], 1)
         assert running.metric("audited_rows") == 1
         rows = read_jsonl(log)
@@ -86,8 +86,8 @@ def test_the_proxy_counts_its_calls_and_withholds_an_answer_whose_draw_failed(fa
         by_topic().save(tmp_path / "c")
         eventually(lambda: running.http.get("/health").json()["by"] == "topic")
         row = {"question": "Who?", "answer": "Paris", "answer_probability": 0.6}
-        results = running.score([row | {"topic": own} for own in ("history", "law", "new")])
-        assert [own["decision"] for own in results] == ["answer", "abstain", "abstain"]
+        results = running.score([row | {"topic": topic} for topic in ("history", "law", "new")])
+        assert [result["decision"] for result in results] == ["answer", "abstain", "abstain"]
         bad = running.http.post("/v1/score", json={"records": [row | {"topic": ["law"]}]})
         assert (bad.status_code, "records[0]: 'topic'" in bad.text) == (422, True)
 
@@ -97,7 +97,7 @@ def test_a_chat_is_decided_by_the_value_that_it_gives(fake):
     with warned() as said:
         create = wrapped(fake, by_topic()).create
         given = ({"topic": "history"}, {"topic": "law"}, {})
-        notes = [create(**CHAT, extra_body={"knowwhen": own}).knowwhen for own in given]
+        notes = [create(**CHAT, extra_body={"knowwhen": fields}).knowwhen for fields in given]
     assert [note["action"] for note in notes] == ["answered", "abstained", "abstained"]
     assert ["each request must give" in said[0], "there is no 'topic'" in said[1]] == [True, True]
 
@@ -109,4 +109,4 @@ def test_monitor_finds_a_broken_promise_that_the_other_values_hide():
     assert drift.wrong / drift.labelled < 0.2
     assert [(alarm.kind, alarm.value) for alarm in drift.alarms] == [("errors", "law")]
     assert "of 'law'" in " ".join(drift.summary().split())
-    assert sum(own["labelled"] for own in drift.by_value.values()) == drift.labelled
+    assert sum(counts["labelled"] for counts in drift.by_value.values()) == drift.labelled

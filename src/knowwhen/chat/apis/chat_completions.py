@@ -1,0 +1,257 @@
+"""OpenAI's Chat Completions API, which most other servers speak too."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+from knowwhen.chat.apis.interface import (
+    KNOWWHEN_FIELD,
+    ChatApi,
+    Json,
+    Outcome,
+    Prompt,
+    ReplyChoice,
+    SdkMethod,
+    StreamedReply,
+    Unscored,
+)
+from knowwhen.errors import InputError
+from knowwhen.models.interface import Completion
+from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.responses import read_response
+from knowwhen.records.importers.messages import from_messages
+
+TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
+CALLS = ("tool_calls", "function_call")
+MEDIA = ("audio", "images")
+LOGPROBS = ("logprobs", "top_logprobs")
+# A client's narrower sampling would make samples agree, and so make the answer look surer.
+NARROWING = ("top_p", "top_k", "min_p", "typical_p")
+NOT_FOR_A_SAMPLE = ("stream", "stream_options", "n", "temperature", *LOGPROBS, *NARROWING)
+# Any other field might quote an answer that is withheld.
+NEUTRAL_FIELDS = ("id", "object", "created", "model", "usage", "service_tier", "system_fingerprint")
+ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class ChatCompletions(ChatApi):
+    """The form of `POST /v1/chat/completions`."""
+
+    provider, route = "OpenAI", "/chat/completions"
+    required_fields = ("model", "messages")
+    passed_headers = ("openai-",)
+    error_event, end_of_stream = None, "[DONE]"
+    sdk = SdkMethod(("chat", "completions"), ChatCompletion, ChatCompletionChunk)
+
+    def read_request(self, request: Json) -> Prompt:
+        messages = request.get("messages")
+        if not isinstance(messages, list) or not all(isinstance(m, Mapping) for m in messages):
+            raise InputError("'messages' is not a list of messages. Give one with a user's turn.")
+        return Prompt(
+            from_messages(messages),
+            str(request.get("model") or ""),
+            is_streamed=bool(request.get("stream")),
+            is_structured=_object(request, "response_format").get("type") not in (None, "text"),
+        )
+
+    def with_model(self, request: Json, model: str) -> Json:
+        return request | {"model": model}
+
+    def for_a_sample(
+        self, request: Json, number: int, temperature: float | None, params: Mapping[str, Any]
+    ) -> Json:
+        request = {name: value for name, value in request.items() if name not in NOT_FOR_A_SAMPLE}
+        request |= {name: params[name] for name in NARROWING if name in params}
+        if temperature is not None:  # Some endpoints take no temperature.
+            request["temperature"] = temperature
+        if isinstance(request.get("seed"), int):  # One seed would give one sample again and again.
+            request["seed"] += number
+        return request
+
+    def with_logprobs(self, request: Json, top_tokens: int) -> Json | None:
+        added = {"logprobs": True, "top_logprobs": top_tokens}
+        return None if request.get("logprobs") else request | added
+
+    def without_logprobs(self, body: Json) -> Json:
+        for choice in _choices(body):
+            choice["logprobs"] = None
+        return body
+
+    def refuses_logprobs(self, error: Complaint) -> bool:
+        return bool(error.blamed(LOGPROBS))
+
+    def kind_of(self, request: Json) -> object:
+        names = sorted(name for name, value in request.items() if value)
+        return names, request.get("model"), request.get("reasoning_effort")
+
+    def is_reply(self, body: Json) -> bool:
+        return isinstance(body.get("choices"), list)
+
+    def read_reply(self, body: Json) -> list[ReplyChoice]:
+        choices = []
+        for choice in _choices(body):
+            message = _object(choice, "message")
+            is_refusal = message.get("refusal") or choice.get("finish_reason") == "content_filter"
+            completion = _completion(choice, body.get("usage"))
+            choices.append(ReplyChoice(completion, bool(is_refusal), bool(message.get("content"))))
+        return choices
+
+    def rewrite(self, body: Json, outcomes: Sequence[Outcome]) -> Json:
+        choices = []
+        for choice, outcome in zip(_choices(body), outcomes, strict=True):
+            if outcome.replacement is not None:
+                choice, body = _abstention(choice, outcome), _neutral(body)
+            elif outcome.suffix and _has_text(choice):
+                choice["message"]["content"] += outcome.suffix
+            choices.append(choice | {KNOWWHEN_FIELD: outcome.note} if len(outcomes) > 1 else choice)
+        return body | {"choices": choices} if choices else body
+
+    def new_stream(self) -> StreamedReply:
+        return _StreamedCompletion()
+
+    def event_name(self, chunk: Json) -> None:
+        return None
+
+    def is_error(self, body: Json) -> bool:
+        return bool(body.get("error"))
+
+    def error_body(self, status: int, code: str, message: str, param: str | None) -> Json:
+        kind = ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+        return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+
+class _StreamedCompletion:
+    """A chat completion that is put together from its chunks.
+
+    Tool calls and media are noted but not joined, since they reach the client in their own chunks.
+    """
+
+    def __init__(self) -> None:
+        self._head: Json = {}  # The fields beside the choices.
+        # For each choice's index, the parts that have come of each of its fields.
+        self._parts: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, chunk: Json) -> bool:
+        # Azure's filter sends chunks with an empty id and model.
+        self._head |= {name: value for name, value in chunk.items() if value}
+        for choice in _choices(chunk):
+            parts, delta = self._parts[_index(choice)], _object(choice, "delta")
+            for name, value in delta.items():
+                is_text = name in TEXTS and isinstance(value, str)
+                if is_text or (name in CALLS + MEDIA and value):
+                    parts[name].append(value)
+                elif name == "content" and isinstance(value, list):  # As Mistral sends it.
+                    parts["typed_content"] += value
+            if isinstance(tokens := _object(choice, "logprobs").get("content"), list):
+                parts["logprobs"] += tokens
+            if ending := choice.get("finish_reason"):
+                parts["finish_reason"].append(ending)
+        return any(choice.get("finish_reason") for choice in _choices(chunk))
+
+    def whole(self) -> Json | None:
+        choices = self._joined_choices()
+        is_finished = choices and all(choice["finish_reason"] for choice in choices)
+        return self._head | {"choices": choices} if is_finished else None
+
+    def rewrite(self, held: list[Json], outcomes: Sequence[Outcome]) -> list[Json]:
+        pairs = list(zip(self._joined_choices(), outcomes, strict=True))
+        if any(outcome.replacement is not None for outcome in outcomes):
+            held = self._with_abstentions(held, pairs)
+        unended = {_index(choice): (choice, outcome) for choice, outcome in pairs}
+        for part in (part for chunk in held for part in _choices(chunk)):
+            if part.get("finish_reason") and _index(part) in unended:
+                choice, outcome = unended.pop(_index(part))
+                if outcome.suffix and _has_text(choice):
+                    delta = _object(part, "delta")
+                    text = (delta.get("content") or "") + outcome.suffix
+                    part["delta"] = delta | {"content": text}
+                if len(outcomes) > 1:
+                    part[KNOWWHEN_FIELD] = outcome.note
+        return held
+
+    def _joined_choices(self) -> list[Json]:
+        choices = []
+        for index, parts in sorted(self._parts.items()):
+            message: Json = {name: "".join(parts[name]) for name in TEXTS if parts[name]}
+            message |= {name: parts[name] for name in CALLS + MEDIA if parts[name]}
+            if parts["typed_content"]:
+                message["content"] = [*parts["typed_content"], {"text": message.get("content", "")}]
+            choice = {
+                "index": index,
+                "message": message,
+                "logprobs": {"content": parts["logprobs"]},
+            }
+            choices.append(choice | {"finish_reason": next(iter(parts["finish_reason"]), None)})
+        return choices
+
+    def _with_abstentions(self, held: list[Json], pairs: list[tuple[Json, Outcome]]) -> list[Json]:
+        """Write the stream anew, choice by choice, since the SDK needs them to begin in order."""
+        head, chunks = _neutral(self._head), list[Json]()
+        for choice, outcome in pairs:
+            if outcome.replacement is not None:
+                chunks += _as_chunks(head, _abstention(choice, outcome))
+                continue
+            for chunk in held:
+                parts = (part for part in _choices(chunk) if _index(part) == _index(choice))
+                chunks += (_neutral(chunk) | {"choices": [part]} for part in parts)
+        return [*chunks, head | {"choices": []}] if "usage" in head else chunks
+
+
+def _completion(choice: Json, usage: object) -> Completion | Unscored:
+    """Read a choice as `generate` does, or say why it cannot be scored."""
+    message = _object(choice, "message")
+    if any(map(message.get, CALLS)):
+        return Unscored("the reply is a tool call", is_answer=False)
+    if any(map(message.get, MEDIA)):
+        return Unscored("the reply is not text alone")
+    try:
+        reply = read_response({"usage": usage, "choices": [choice]})
+    except Exception as error:
+        return Unscored.because_of(error)
+    return reply.completions[0] if reply else Unscored("the reply could not be read")
+
+
+def _abstention(choice: Json, outcome: Outcome) -> Json:
+    """Return the choice that stands in place of a withheld one."""
+    message = {"role": "assistant", "content": None}
+    message["refusal" if outcome.as_refusal else "content"] = outcome.replacement
+    return {"index": _index(choice), "message": message, "logprobs": None, "finish_reason": "stop"}
+
+
+def _as_chunks(body: Json, choice: Json) -> list[Json]:
+    """Stream a choice in two chunks: its message, and its end."""
+    head = {name: value for name, value in body.items() if name != "usage"}
+    head["object"] = "chat.completion.chunk"
+    start = {"index": _index(choice), "delta": choice["message"], "logprobs": None}
+    parts = start | {"finish_reason": None}, start | {"delta": {}, "finish_reason": "stop"}
+    return [head | {"choices": [part]} for part in parts]
+
+
+def _neutral(body: Json) -> Json:
+    """Keep the choices, and the other fields that cannot quote an answer."""
+    return {name: body[name] for name in (*NEUTRAL_FIELDS, "choices") if name in body}
+
+
+def _has_text(choice: Json) -> bool:
+    content = _object(choice, "message").get("content")
+    return isinstance(content, str) and content != ""
+
+
+def _choices(body: Json) -> list[Json]:
+    choices = body.get("choices")
+    return [item for item in choices if isinstance(item, dict)] if isinstance(choices, list) else []
+
+
+def _object(holder: Json, name: str) -> Json:
+    """Return the JSON object in a field, or an empty one if the field holds anything else."""
+    value = holder.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _index(choice: Json) -> int:
+    index = choice.get("index")
+    return index if isinstance(index, int) else 0
