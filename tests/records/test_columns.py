@@ -43,7 +43,9 @@ def test_a_fields_own_name_wins_and_the_other_column_is_kept():
 
 def test_an_answer_that_may_be_the_gold_one_is_pointed_out():
     row = {"question": "q", "answer": "gold", "prediction": "guess"}
-    with pytest.warns(KnowwhenWarning, match="--map answer=prediction --map references=answer"):
+    with pytest.warns(
+        KnowwhenWarning, match="map={'answer': 'prediction', 'references': 'answer'}"
+    ):
         one(row)
     mapped = one(row, map={"answer": "prediction", "references": "answer"})
     assert mapped == {"question": "q", "references": ["gold"], "answer": "guess"}
@@ -84,7 +86,7 @@ def test_a_chat_becomes_question_context_and_answer(row):
 
 def test_a_score_becomes_a_label_only_through_a_threshold(tmp_path):
     path = write_lines(tmp_path / "a.csv", ["question,stars", "q,1", 'q,"3,5"', "q,4", "q,"])
-    with pytest.raises(InputError, match=r"row 3: .*--label-threshold"):
+    with pytest.raises(InputError, match=r"row 3: .*`label_threshold`"):
         list(knowwhen.read(path, map={"correct": "stars"}))
     rows = list(knowwhen.read(path, map={"correct": "stars"}, label_threshold=3.5))
     assert [row["correct"] for row in rows] == [False, True, True, None]

@@ -17,10 +17,13 @@ PROBLEMS_KEPT = 3
 
 
 class BadRows:
-    """Without a `path` they are only counted."""
+    """The rows that were skipped, and the file that keeps them. Without a `path` they are counted.
+
+    `is_shared` says that it serves several inputs, so that one without bad rows settles nothing.
+    `earlier` holds the lines of an earlier run that must be kept.
+    """
 
     def __init__(self, path: Path | None, *, is_shared: bool = False, earlier: bytes = b"") -> None:
-        """`is_shared`: it serves several files, so one without bad rows settles nothing."""
         self.path, self._is_shared = path, is_shared
         self.places: set[str] = set()  # A file may be read twice.
         self.first_problems: list[str] = []
@@ -33,11 +36,13 @@ class BadRows:
         if place in self.places:
             return
         self.places.add(place)
-        self.first_problems += [problem][: PROBLEMS_KEPT - len(self.first_problems)]
+        if len(self.first_problems) < PROBLEMS_KEPT:
+            self.first_problems.append(problem)
         entry = {"place": place, "problem": problem.removeprefix(f"{place}: "), "row": content}
         self._waiting.write(f"{json.dumps(entry, default=str)}\n".encode())
 
     def write(self) -> None:
+        """Save the rows and warn of them. If there are none, remove an earlier run's file."""
         if self.path and not self.places and not self._is_shared:
             _remove(self.path)
         if self.path is None or len(self.places) == self._written:
@@ -59,9 +64,9 @@ def setting_aside(
     """Yield the place for a command's bad rows. If there are none, an earlier run's file goes."""
     output = None if output is None or is_stream(output) else output
     named = output.resolve() if output and output.is_dir() else output
-    path, read = Path(f"{named or command}{SUFFIX}"), {own.resolve() for own in inputs}
+    path, read = Path(f"{named or command}{SUFFIX}"), {file.resolve() for file in inputs}
     # A file that is rewritten in place loses its bad rows, so the side file has their only copy.
-    is_needed = any(own and own.resolve() in read for own in (output, path))
+    is_needed = any(file and file.resolve() in read for file in (output, path))
     bad_rows = None
     if skips:
         check_distinct(inputs, [path])
@@ -76,6 +81,7 @@ def setting_aside(
 
 
 def holds_bad_rows(path: Path) -> bool:
+    """Tell a file that this module wrote from a user's own."""
     with suppress(OSError, ValueError, TypeError, RecursionError):
         if is_file(path):
             with path.open("rb") as stream:

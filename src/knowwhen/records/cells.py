@@ -23,15 +23,15 @@ CELLS_REMEMBERED = 2**12
 ONLY_TEXT = frozenset({str})
 
 # The type in which each field needs no tidying. Probabilities and lists have their own checks.
-TIDY_TYPES: dict[str, type] = {name: str for name, own in PARSERS.items() if own is parse_text}
+TIDY_TYPES: dict[str, type] = {name: str for name, parse in PARSERS.items() if parse is parse_text}
 TIDY_TYPES |= {"context": str, "correct": bool}
-PROBABILITIES = frozenset(name for name, own in PARSERS.items() if own is parse_probability)
+PROBABILITIES = frozenset(name for name, parse in PARSERS.items() if parse is parse_probability)
 
 _decode = json.JSONDecoder().raw_decode
 
 
 def tidy_value(field: str, value: Any) -> object:
-    """Blanks become None. A value that the field cannot hold raises ValueError."""
+    """Return a value in its field's type, or None for a blank. Raise ValueError if it has none."""
     kind = type(value)
     if kind is float and field in PROBABILITIES and 0 <= value <= 1:
         return value
@@ -48,7 +48,10 @@ def tidy_value(field: str, value: Any) -> object:
 
 @lru_cache(1024)
 def cell_reader(field: str) -> Callable[[Any], object]:
-    """Return what gives a cell its field's type. If it has none, that is an error only on use."""
+    """Return the function that gives a column's cells their field's type.
+
+    A cell that does not fit stays as it is, and is an error only where the field is used.
+    """
     general = partial(_typed, field)
     if field in NESTED:
         return lambda cell: None if is_blank(cell) else unpack(cell, ("[", "{"))
@@ -63,6 +66,7 @@ def cell_reader(field: str) -> Callable[[Any], object]:
 
 
 def _typed(field: str, cell: object) -> object:
+    """Return a cell in its field's type, or as it is if it does not fit."""
     try:
         value = tidy_value(field, cell)
     except ValueError:
@@ -72,7 +76,7 @@ def _typed(field: str, cell: object) -> object:
 
 
 def _texts(general: Callable[[object], object], cell: object) -> object:
-    """Most such cells are plain JSON, which needs none of the general reader's tries."""
+    """Read a list of texts quickly if it is plain JSON, as most are, and otherwise by `general`."""
     if type(cell) is str and cell[:2] == '["':
         try:
             items, end = _decode(cell)

@@ -8,11 +8,18 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, flag_name, setting, warn
 from knowwhen.records.cells import cell_reader
 from knowwhen.records.fields import PARSERS, is_blank, parse_label, unpack
 from knowwhen.records.importers.messages import from_messages, is_messages
-from knowwhen.records.names import FIELD_OF, MESSAGES, OWN_NAMES, PERHAPS_CORRECT, field_of, key_of
+from knowwhen.records.names import (
+    FIELD_BY_NAME,
+    FIELD_OF,
+    MESSAGES,
+    PERHAPS_CORRECT,
+    field_of,
+    key_of,
+)
 from knowwhen.records.numbers import SCORE_COLUMN
 from knowwhen.records.paths import paths_in, steps_of, value_at
 from knowwhen.records.record import LABEL_FIELDS, Row
@@ -20,12 +27,14 @@ from knowwhen.records.record import LABEL_FIELDS, Row
 MOST_COLUMNS_NAMED, MOST_COLUMNS_REMEMBERED = 16, 10_000
 WATCHED = LABEL_FIELDS | {"question", "answer"}
 
-Steps = tuple[str, ...]
+ColumnPath = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    sources: dict[str, Steps]  # By field. A field under its own name is not among them.
+    """The mapping from one file's columns to a record's fields, false if it changes nothing."""
+
+    sources: dict[str, ColumnPath]  # By field. A field under its own name is not among them.
     displaced: frozenset[str]  # Columns that have a field's name, but are not that field.
     kept: frozenset[str]  # Columns that are wanted under their own names too.
 
@@ -40,7 +49,10 @@ class Columns:
         recognises: bool = True,
         is_strict: bool = True,
     ) -> Self:
-        """Go by `given`, then by names. Unless `is_strict`, a given column may be absent."""
+        """Map the `given` columns, and then others by their names, as the first rows show them.
+
+        Unless `is_strict`, a given column may be absent.
+        """
         present = list(dict.fromkeys(column for row in head for column in row))
         sources = {}
         for field, path in given.items():
@@ -49,8 +61,8 @@ class Columns:
                 sources[field] = steps
             elif path and is_strict and field not in present:
                 raise InputError(
-                    f"{name} has nothing at {path!r} for --map. Its columns are: {listed(head)}. "
-                    "Name one of them."
+                    f"{name} has nothing at {path!r} for {setting('map')}. Its columns are: "
+                    f"{listed(head)}. Name one of them."
                 )
         taken = {steps[0] for steps in sources.values() if len(steps) == 1}
         settled = {*sources, *(field for field, path in given.items() if not path)}
@@ -61,7 +73,7 @@ class Columns:
         moved = {field for field, steps in sources.items() if steps != (field,)}
         displaced = (settled | moved).intersection(present) - taken
         return cls(
-            {f: own for f, own in sources.items() if own != (f,) or f == MESSAGES},
+            {field: path for field, path in sources.items() if field in moved or field == MESSAGES},
             frozenset(displaced),
             frozenset(kept),
         )
@@ -74,23 +86,24 @@ class Columns:
             return "question, context and answer" if field == MESSAGES else field
 
         moved = [f"{'.'.join(steps)!r} as {target(field)}" for field, steps in self.sources.items()]
-        return ", ".join(
-            [*moved, *(f"{own!r} as original_{own}" for own in sorted(self.displaced))]
-        )
+        renamed = [f"{column!r} as original_{column}" for column in sorted(self.displaced)]
+        return ", ".join(moved + renamed)
 
     def origins(self) -> dict[str, str]:
+        """Return the quoted column or path that each mapped field comes from."""
         paths = {field: repr(".".join(steps)) for field, steps in self.sources.items()}
         chat = paths.pop(MESSAGES, None)
         return {field: chat for field in ("question", "context", "answer") if chat} | paths
 
     def _renames(self) -> dict[str, str]:
-        names = {own: f"original_{own}" for own in self.displaced}
+        names = {column: f"original_{column}" for column in self.displaced}
         for field, (column, *inside) in reversed(self.sources.items()):
             if not inside and field != MESSAGES and column not in self.kept:
                 names[column] = field
         return names
 
     def apply(self, rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
+        """Yield the rows with their fields under the fields' own names."""
         rename, chat = self._renames().get, self.sources.get(MESSAGES)
         moves = [
             (field, column, inside, cell_reader(field))
@@ -110,7 +123,8 @@ class Columns:
                 self._add_chat(unpack(value_at(row, chat), "["), chat, mapped)
             yield place, mapped
 
-    def _add_chat(self, chat: object, steps: Steps, mapped: Row) -> None:
+    def _add_chat(self, chat: object, steps: ColumnPath, mapped: Row) -> None:
+        """Fill a row's empty fields from its chat. The chat's column goes if all of it was used."""
         parts = from_messages(chat) if is_messages(chat) else {}
         unused = {field for field in parts if not is_blank(mapped.get(field))}
         if parts and not unused and len(steps) == 1 and steps[0] not in self.kept:
@@ -118,20 +132,22 @@ class Columns:
         mapped |= {field: value for field, value in parts.items() if field not in unused}
 
     def warn_of_labels(self, name: str, wanted: Collection[str]) -> None:
-        """A label that is asked for under another name would be learnt from like any column."""
-        given = {own[0] for f, own in self.sources.items() if f in LABEL_FIELDS and len(own) == 1}
-        for column in (own for own in wanted if own not in PARSERS):
-            if column in given or column == SCORE_COLUMN or field_of(column) in LABEL_FIELDS:
+        """Warn of a `wanted` column that holds labels, as it would be learnt from."""
+        paths = [path for field, path in self.sources.items() if field in LABEL_FIELDS]
+        given = {path[0] for path in paths if len(path) == 1}
+        for column in wanted:
+            is_label = column in given or column == SCORE_COLUMN or field_of(column) in LABEL_FIELDS
+            if is_label and column not in PARSERS:
                 warn(
                     f"{name}: {column!r} seems to hold labels. As an input it gives the outcome "
                     "away, and figures will look better than they are on new answers."
                 )
 
 
-def watched(
+def warning_of_renames(
     rows: Iterable[tuple[str, Row]], head: Sequence[Row], settled: Collection[str]
 ) -> Iterator[tuple[str, Row]]:
-    """Warn where rows name a field otherwise than the first did, as joined files do."""
+    """Yield the rows, and warn of any that names a field otherwise than the first rows did."""
     shapes = {frozenset(row) for row in head}
     present = set().union(*shapes)
     known = {
@@ -155,26 +171,36 @@ def watched(
         yield place, row
 
 
-def _check_labels_apart(name: str, sources: Mapping[str, Steps]) -> None:
+def _check_labels_apart(name: str, sources: Mapping[str, ColumnPath]) -> None:
+    """Refuse a column that is mapped to both a label and another field."""
     for label in LABEL_FIELDS.intersection(sources):
         for field, steps in sources.items():
             if steps == sources[label] and field in PARSERS and field not in LABEL_FIELDS:
                 raise InputError(
                     f"{name}: {'.'.join(steps)!r} cannot be both {label!r} and {field!r}, as a "
-                    "label gives the outcome away. Change one --map."
+                    f"label gives the outcome away. Change one {setting('map')}."
                 )
 
 
 def map_flag(field: str, column: str) -> str:
+    """Return the flag that maps a column to a field, quoted for a shell."""
     return f"--map {shlex.quote(f'{field}={column}')}"
 
 
+def map_setting(columns: Mapping[str, str]) -> str:
+    """Name, for a message, the setting that takes each field from its column."""
+    if setting("map") != flag_name("map"):
+        return setting("map", columns)
+    return " ".join(map_flag(field, column) for field, column in columns.items())
+
+
 def listed(head: Sequence[Row]) -> str:
+    """List the columns of some rows, for a message."""
     found = dict.fromkeys(path for row in head for path in paths_in(row))
     return ", ".join(map(reprlib.repr, islice(found, MOST_COLUMNS_NAMED))) or "none"
 
 
-def _values(head: Sequence[Row], steps: Steps) -> list[object]:
+def _values(head: Sequence[Row], steps: ColumnPath) -> list[object]:
     return [value for row in head if not is_blank(value := value_at(row, steps))]
 
 
@@ -184,51 +210,54 @@ def _recognised(
     columns: Sequence[str],
     settled: Collection[str],
     kept: Collection[str],
-) -> dict[str, Steps]:
-    own, others = defaultdict(list), defaultdict(list)
+) -> dict[str, ColumnPath]:
+    """Return the column that holds each field, going by names and then by values."""
+    exact, aliases = defaultdict(list), defaultdict(list)  # The columns, by the field they name.
     for column in columns:
-        if field := OWN_NAMES.get(key_of(column)):
-            own[field].append(column)
+        if field := FIELD_BY_NAME.get(key_of(column)):
+            exact[field].append(column)
         elif (field := FIELD_OF.get(key_of(column))) and column not in kept:
-            others[field].append(column)
-    for column in list(others["question"] if "question" not in own else ()):
-        if _suits(MESSAGES, head, column):
-            others["question"].remove(column)
-            others[MESSAGES].append(column)
-    if "question" in own or "question" in settled:
-        own.pop(MESSAGES, None)
-        others.pop(MESSAGES, None)
-    found: dict[str, Steps] = {}
-    for field in (own_field for own_field in OWN_NAMES.values() if own_field not in settled):
-        rivals = [field] if field in own[field] else own[field]
-        if not rivals or field == MESSAGES:
-            rivals = [column for column in rivals + others[field] if _suits(field, head, column)]
-        if field == "correct" and not rivals and ("answer" in found or "answer" in settled):
+            is_chat = field == "question" and _suits(MESSAGES, head, column)
+            aliases[MESSAGES if is_chat else field].append(column)
+    if "question" in exact or "question" in settled:
+        exact.pop(MESSAGES, None)
+        aliases.pop(MESSAGES, None)
+    found: dict[str, ColumnPath] = {}
+    for field in FIELD_BY_NAME.values():
+        if field in settled:
+            continue
+        candidates = [field] if field in exact[field] else exact[field]
+        if not candidates or field == MESSAGES:
+            candidates = [
+                column for column in candidates + aliases[field] if _suits(field, head, column)
+            ]
+        if field == "correct" and not candidates and ("answer" in found or "answer" in settled):
             perhaps = (column for column in columns if key_of(column) in PERHAPS_CORRECT)
-            rivals = [c for c in perhaps if c not in kept and _holds_grades(head, c, found)]
+            candidates = [c for c in perhaps if c not in kept and _holds_grades(head, c, found)]
         if field == "context":  # DeepEval's own `context` is the ideal one, which is a label.
-            seen = (c for c in others[field] if key_of(c) == "retrievalcontext")
-            rivals = [column for column in seen if _suits(field, head, column)] or rivals
-        if len(rivals) > 1:
+            seen = (c for c in aliases[field] if key_of(c) == "retrievalcontext")
+            candidates = [column for column in seen if _suits(field, head, column)] or candidates
+        if len(candidates) > 1:
             raise InputError(
-                f"{name}: {' and '.join(map(repr, rivals))} could each be the {field}. Say which, "
-                f"as in {map_flag(field, rivals[0])}, or give --map {field}= for neither."
+                f"{name}: {' and '.join(map(repr, candidates))} could each be the {field}. "
+                f"Say which, as in {map_setting({field: candidates[0]})}, or give "
+                f"{map_setting({field: ''})} for neither."
             )
-        if rivals:
-            found[field] = (rivals[0],)
+        if candidates:
+            found[field] = (candidates[0],)
     has_references = "references" in found or "references" in settled
-    if own["answer"] and others["answer"] and "answer" not in settled and not has_references:
-        ours, theirs = own["answer"][0], others["answer"][0]
+    if exact["answer"] and aliases["answer"] and "answer" not in settled and not has_references:
+        ours, theirs = exact["answer"][0], aliases["answer"][0]
         warn(
             f"{name}: {ours!r} is read as the model's answer, and not {theirs!r}. If it is the "
-            f"right answer instead, give {map_flag('answer', theirs)} "
-            f"{map_flag('references', ours)}. Otherwise {map_flag('answer', ours)} confirms it."
+            f"right answer instead, give {map_setting({'answer': theirs, 'references': ours})}. "
+            f"Otherwise {map_setting({'answer': ours})} confirms it."
         )
     return found
 
 
 def _suits(field: str, head: Sequence[Row], column: str) -> bool:
-    """A column under another name must hold the field's kind of value, mostly."""
+    """Tell whether most of a column's values are of the field's type."""
     values = _values(head, (column,))
     if field == MESSAGES:
         return 2 * sum(is_messages(unpack(value, "[")) for value in values) > len(values)
@@ -236,17 +265,20 @@ def _suits(field: str, head: Sequence[Row], column: str) -> bool:
         values = [value if isinstance(unpack(value, "["), list | dict) else {} for value in values]
     if field == "correct":
         return True  # A graded score or a strange word is then explained.
-    return 2 * sum(_parses(PARSERS[field], value) for value in values) >= max(
-        len(values), field != "answer"
-    )
+    if not values:
+        return field == "answer"  # An empty answer is an answer.
+    return 2 * sum(_parses(PARSERS[field], value) for value in values) >= len(values)
 
 
-def _holds_grades(head: Sequence[Row], column: str, found: Mapping[str, Steps]) -> bool:
-    """If the answers are such words too, the column is the class that they should have named."""
+def _holds_grades(head: Sequence[Row], column: str, found: Mapping[str, ColumnPath]) -> bool:
+    """Tell whether a column holds only grades.
+
+    If the answers are such words too, it holds the class that they should have named instead.
+    """
     values = _values(head, (column,))
     answers = _values(head, found["answer"]) if "answer" in found else []
     are_classes = answers and all(_parses(parse_label, answer) for answer in answers)
-    return bool(values) and not are_classes and all(_parses(parse_label, own) for own in values)
+    return bool(values) and not are_classes and all(_parses(parse_label, value) for value in values)
 
 
 def _parses(parse: Callable[[object], object], value: object) -> bool:

@@ -11,6 +11,7 @@ from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.cells import TIDY_TYPES, tidy_value
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank
+from knowwhen.records.importers.registry import without_companions
 from knowwhen.records.listing import check_made_here
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
 from knowwhen.records.record import Row, field_error
@@ -39,22 +40,22 @@ def tidy_rows(source: Source, options: ReadOptions | None = None) -> Placed:
 
 
 def tidy_files(files: Sequence[Path]) -> Placed:
+    """Yield the tidy rows of several files. Among several, each row names its file."""
     if len(files) == 1:
         return tidy_rows(files[0])
-    from knowwhen.records.importers import leading_files
-
     output = options_for(files[0]).output  # A shell's pattern takes in an earlier run's.
-    distinct = {own.resolve(): own for own in files}
+    distinct = {file.resolve(): file for file in files}
     if output and distinct.pop(output.resolve(), None):
         check_made_here(output)
-    wanted = leading_files(list(distinct.values()))
-    return chain.from_iterable(with_file_name(tidy_rows(own), own, wanted) for own in wanted)
+    wanted = without_companions(list(distinct.values()))
+    return chain.from_iterable(with_file_name(tidy_rows(file), file, wanted) for file in wanted)
 
 
 def convert(files: Sequence[Path], output: Path) -> str:
+    """Write the files' rows to one output as clean records, and return a sentence that says so."""
     check_distinct(files if len(files) == 1 else (), [output])
     name, total, unasked = source_name(files[0]), 0, 0
-    first: tuple[str, Row] = ("", {})
+    first: tuple[str, Row] = ("", {})  # The first row without a question.
 
     def counted() -> Iterator[Row]:
         nonlocal total, unasked, first
@@ -81,6 +82,8 @@ def convert(files: Sequence[Path], output: Path) -> str:
 
 @dataclass(frozen=True)
 class _File(OptionedPath):
+    """A path that gives its tidy rows whenever it is iterated."""
+
     def __iter__(self) -> Iterator[Row]:
         return (row for _, row in tidy_rows(self))
 
@@ -99,10 +102,37 @@ def read(
     encoding: str | None = None,
     bad_rows: StrPath | None = None,
 ) -> Iterable[Row]:
-    """Return records as dicts, which can also be passed as `data` to any other function.
+    """Read records from a file of any supported format, or from data in memory.
 
-    A file is read anew, a row at a time, whenever they are iterated. With `bad_rows`, rows that
-    cannot be read are skipped and written to that file.
+    Columns are matched to a record's fields by their names, and known fields get their types. A
+    file is read anew, a row at a time, whenever the result is iterated.
+
+    Args:
+        data: A file, a folder, a glob pattern, a list of dicts, a DataFrame or a Dataset.
+        map: The column or path that holds each field, as in `{"answer": "reply.text"}`. An empty
+            name keeps a column from being read as that field.
+        label_threshold: The lowest score in `correct` that counts as right.
+        scorer: Which score in another tool's log is the label, or "none".
+        requests: The input file of an OpenAI Batch, if it is not beside the output.
+        sheet: The title of a workbook's sheet.
+        header_row: The row of a table that holds the header, counted from 1.
+        delimiter: The character between cells, or "tab".
+        decimal: The decimal mark, "," or ".".
+        encoding: The encoding of a text file, such as "cp1251". By default it is detected.
+        bad_rows: A file for the rows that cannot be read, which are then skipped.
+
+    Returns:
+        The records as dicts. They can be passed as `data` to any other function.
+
+    Raises:
+        InputError: A setting is invalid, or the data cannot be read. For a file, the second is
+            raised only on iterating.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("agents.csv").write_text("Prompt;Said;Passed\\nWho is Bond?;007;yes\\n")
+        >>> list(knowwhen.read("agents.csv", map={"answer": "Said"}))
+        [{'question': 'Who is Bond?', 'answer': '007', 'correct': True}]
     """
     options = ReadOptions(
         map=dict(map or {}),
@@ -125,5 +155,19 @@ def read(
 
 
 def write(rows: Source, path: StrPath) -> None:
-    """Write rows in the format that the path's extension names."""
+    """Write rows to a file, which appears whole or not at all.
+
+    Args:
+        rows: A list of dicts, a DataFrame, a Dataset, or a file to copy the rows of.
+        path: The file to write. Its extension sets the format: .json, .csv, .tsv, .parquet, .xlsx,
+            or JSON Lines for any other. Add .gz to compress a text format.
+
+    Raises:
+        InputError: The format cannot be written, or the rows do not fit in it.
+
+    Example:
+        >>> knowwhen.write([{"question": "Who is Bond?", "answer": "007"}], "agents.xlsx")
+        >>> list(knowwhen.read("agents.xlsx"))
+        [{'question': 'Who is Bond?', 'answer': '007'}]
+    """
     write_rows(Path(path), (row for _, row in placed_rows(rows)))

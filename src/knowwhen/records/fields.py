@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, setting
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
 from knowwhen.records.literals import read_printed
 
@@ -34,11 +34,14 @@ LOGPROB_ROUNDING = 1e-3
 as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-class DoubtError(InputError):
-    """A flag must settle it for the whole file, so skipping the row would leave others misread."""
+class AmbiguousFileError(InputError):
+    """A value that a setting must explain for the whole file.
+
+    Its row is never skipped, since that would leave other rows misread.
+    """
 
 
-class Shown(float):
+class FormattedNumber(float):
     """A number in a spreadsheet, with the text that its cell shows, such as 007 or 1.10."""
 
     text: str
@@ -56,6 +59,11 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def without_surrogates(text: str) -> str:
+    """Escape any half of a surrogate pair, which JSON can hold and UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def field_name(column: str) -> str:
     """Return the field that a header such as ' Stated Confidence' means, or else the header."""
     name = "_".join(column.lower().split())
@@ -63,12 +71,13 @@ def field_name(column: str) -> str:
 
 
 def parse_text(value: object) -> str:
+    """Read a text. A number or a boolean is the text that it was written as."""
     if isinstance(value, str):
         # JSON can hold half of a surrogate pair, which tokenizers reject.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, Shown):
+    if isinstance(value, FormattedNumber):
         return value.text
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
@@ -82,8 +91,8 @@ def parse_texts(value: object) -> tuple[str, ...]:
     is_tuple = isinstance(value, str) and TUPLE_OF_TEXTS.match(value)
     items = unpack(value, ("(", "c(") if is_tuple else ("[", "{"), number=str)
     if isinstance(items, Mapping):  # As SQuAD and ARC have them. Other objects in a cell are text.
-        is_own = not isinstance(value, str) or set(items) in KEYS_AROUND_TEXTS
-        items = items["text"] if is_own and isinstance(items.get("text"), list) else value
+        is_wrapper = not isinstance(value, str) or set(items) in KEYS_AROUND_TEXTS
+        items = items["text"] if is_wrapper and isinstance(items.get("text"), list) else value
     # "[1]" in a cell is a list, but a list of lists is more likely an answer about lists.
     if isinstance(value, str) and isinstance(items, list) and not all(map(_is_scalar, items)):
         items = value
@@ -104,6 +113,7 @@ def parse_passages(value: object) -> tuple[str, ...]:
 
 
 def parse_label(value: object) -> bool:
+    """Read a grade: a word such as 'yes' or 'wrong', a mark, or the number 0 or 1."""
     if (grade := GRADES.get(str(value).strip().lower().rstrip(EMOJI_STYLES))) is not None:
         return grade
     try:
@@ -113,8 +123,9 @@ def parse_label(value: object) -> bool:
             "which is not a grade. Use true or false, or leave it blank for an ungraded answer."
         ) from None
     if score not in (0, 1):
-        raise DoubtError(
-            "which is a score and not a grade. Give the lowest that is right as --label-threshold."
+        raise AmbiguousFileError(
+            "which is a score and not a grade. Give the lowest that is right as "
+            f"{setting('label_threshold')}."
         )
     return bool(score)
 
@@ -130,8 +141,9 @@ def parse_number(value: object) -> float:
         text = value.replace("−", "-").strip()
         digits = text.removesuffix("%").rstrip()
         if THOUSANDS_OR_DECIMALS.fullmatch(text):
-            raise DoubtError(
-                "whose comma may mark decimals or thousands. Give --decimal , or --decimal ."
+            raise AmbiguousFileError(
+                "whose comma may mark decimals or thousands. "
+                f"Give {setting('decimal', ',')} or {setting('decimal', '.')}"
             )
         with suppress(ValueError):
             plain = digits.replace(",", ".") if DECIMAL_COMMA.fullmatch(digits) else digits
@@ -140,6 +152,7 @@ def parse_number(value: object) -> float:
 
 
 def parse_probability(value: object) -> float | None:
+    """Read a number from 0 to 1. NaN is no value."""
     # No probability has thousands, so its comma is beyond doubt.
     is_doubtful = isinstance(value, str) and THOUSANDS_OR_DECIMALS.fullmatch(value.strip())
     number = parse_number(str(value).replace(",", ".") if is_doubtful else value)
@@ -172,6 +185,7 @@ def parse_logprobs(value: object) -> tuple[float, ...]:
 
 
 def parse_signals(value: object) -> dict[str, float]:
+    """Read named numbers, leaving out those that are blank or not finite."""
     items = unpack(value, "{")
     problem = 'which does not map names to numbers. Write it like {"entropy": 0.4}.'
     if not isinstance(items, Mapping):

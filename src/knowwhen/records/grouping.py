@@ -37,7 +37,10 @@ def _question_keys(records: Sequence[Record], *, in_conversations: bool) -> list
     That goes for a template such as "Summarise the ticket", and for a follow-up such as "Why?".
     Either would otherwise chain most of a log into one group.
     """
-    whole = [(" ".join(words(r.question)) or r.question, r.context, r.choices) for r in records]
+    whole = [
+        (" ".join(words(record.question)) or record.question, record.context, record.choices)
+        for record in records
+    ]
     uses = Counter(asked for asked, _, _ in set(whole))
     many = max(FEWEST_USES_OF_A_TEMPLATE, SMALLEST_SHARE_OF_A_TEMPLATE * len(records))
 

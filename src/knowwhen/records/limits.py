@@ -17,7 +17,10 @@ MOST_SHRINKING, ANY_SHRINKING_UP_TO = 500, 64 * MEGABYTE
 
 
 def check_unpacked(name: str, packed: int, unpacked: int, *, is_whole: bool = True) -> None:
-    """`is_whole` says that all of it has to be in memory at once."""
+    """Refuse content that is too large or shrank too much.
+
+    `is_whole` says that all of it has to be in memory at once.
+    """
     if is_whole and unpacked > LARGEST_DOCUMENT:
         raise InputError(
             f"{name} has over {LARGEST_DOCUMENT // MEGABYTE:,} MB, which is the most that is read "
@@ -33,9 +36,11 @@ def check_unpacked(name: str, packed: int, unpacked: int, *, is_whole: bool = Tr
 def is_too_deep(value: object) -> bool:
     level = [value]
     for _ in range(DEEPEST_NESTING + 1):
-        if not (nested := [own for own in level if isinstance(own, list | dict)]):
+        if not (nested := [item for item in level if isinstance(item, list | dict)]):
             return False
-        level = [n for own in nested for n in (own.values() if isinstance(own, dict) else own)]
+        level = []
+        for item in nested:
+            level.extend(item.values() if isinstance(item, dict) else item)
     return True
 
 

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, count, tell
 from knowwhen.records.bad_rows import SUFFIX, holds_bad_rows
+from knowwhen.records.formats.detection import first_row
 from knowwhen.records.formats.extensions import READABLE, suffix_of
+from knowwhen.records.importers.registry import without_companions
 from knowwhen.records.options import OptionedPath, options_for
 from knowwhen.storage.files import StrPath, is_stream
 
@@ -17,6 +19,7 @@ DATASET_STATE, DATASET_SPLITS = "state.json", "dataset_dict.json"
 
 
 def is_several(path: StrPath) -> bool:
+    """Tell whether a path is a folder or a pattern."""
     name = os.fspath(path)
     return os.path.isdir(name) or (not os.path.exists(name) and glob.has_magic(name))  # noqa: PTH110, PTH112
 
@@ -30,9 +33,7 @@ def takes_in(path: StrPath, output: Path | None) -> bool:
 
 
 def check_made_here(output: Path) -> None:
-    """An output among the inputs is left out and replaced, which must cost no rows of its own."""
-    from knowwhen.records.importers.siblings import first_row
-
+    """Refuse an output among the inputs, unless an earlier run wrote it and so no row is lost."""
     row = first_row(output)
     if row and not row.get(FILE_COLUMN) and not holds_bad_rows(output):
         raise InputError(
@@ -42,51 +43,54 @@ def check_made_here(output: Path) -> None:
 
 
 def files_of(path: StrPath) -> list[StrPath]:
+    """Return the files to read for a path, in order of name."""
     if not is_several(path):
         return [path]
-    from knowwhen.records.importers import leading_files
-
     name, options = os.fspath(path), options_for(path)
     matches = [name] if Path(name).is_dir() else glob.glob(name, recursive=True)  # noqa: PTH207
-    found = dict.fromkeys(file for match in sorted(matches) for file in _within(Path(match)))
+    found = dict.fromkeys(file for match in sorted(matches) for file in _files_within(Path(match)))
     output = options.output and options.output.resolve()
-    for own in found:
-        if own.resolve() == output:
-            check_made_here(own)
-    files = leading_files(
-        [own for own in found if own.resolve() != output and not own.name.endswith(SUFFIX)]
+    for file in found:
+        if file.resolve() == output:
+            check_made_here(file)
+    files = without_companions(
+        [file for file in found if file.resolve() != output and not file.name.endswith(SUFFIX)]
     )
     if not files:
         cause = "is a folder with no file of records" if matches else "matches no file"
         raise InputError(f"{name} {cause}. Check the path.")
     if len(files) > 1:
-        shown = ", ".join(own.name for own in files[:3]) + ", …" * (len(files) > 3)
+        shown = ", ".join(file.name for file in files[:3]) + (", …" if files[3:] else "")
         tell(f"{name} is read as {count(len(files), 'file')}: {shown}")
-    return [OptionedPath(str(own), options) for own in files]
+    return [OptionedPath(str(file), options) for file in files]
 
 
-def _within(path: Path) -> list[Path]:
+def _files_within(path: Path) -> list[Path]:
+    """Return the files of records at or below a path. A saved dataset lists its own."""
     if not path.is_dir():
         return [path]
     if splits := _listed(path / DATASET_SPLITS, "splits"):
         if len(splits) > 1:
             names = ", ".join(str(path / str(split)) for split in splits)
             raise InputError(f"{path} is a dataset with several splits. Name one of: {names}.")
-        return _within(path / Path(str(splits[0])).name) if Path(str(splits[0])).name else []
+        return _files_within(path / Path(str(splits[0])).name) if Path(str(splits[0])).name else []
     if shards := _listed(path / DATASET_STATE, "_data_files"):
         # The folder may also hold Arrow files that `map` left behind.
-        return [path / Path(str(own.get("filename"))).name for own in shards if type(own) is dict]
+        return [
+            path / Path(str(shard.get("filename"))).name for shard in shards if type(shard) is dict
+        ]
     # Excel keeps a lock file beside an open workbook. A link could lead back to this folder.
-    entries = (own for own in sorted(path.iterdir()) if not own.name.startswith((".", "~$")))
+    entries = (entry for entry in sorted(path.iterdir()) if not entry.name.startswith((".", "~$")))
     return [
         file
-        for own in entries
-        if (not own.is_symlink() if own.is_dir() else suffix_of(own) in READABLE)
-        for file in _within(own)
+        for entry in entries
+        if (not entry.is_symlink() if entry.is_dir() else suffix_of(entry) in READABLE)
+        for file in _files_within(entry)
     ]
 
 
 def _listed(file: Path, key: str) -> list[object]:
+    """Return the list under a key of a JSON file, or an empty one if there is none."""
     try:
         listed = json.loads(file.read_bytes())[key]
     except (OSError, ValueError, TypeError, KeyError, RecursionError):

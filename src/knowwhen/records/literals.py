@@ -25,11 +25,14 @@ TOKEN = re.compile(
 WORDS = {"None": None, "nan": None, "True": True, "False": False}
 CLOSERS = {"[": "]", "(": ")", "c(": ")", "{": "}"}
 
-Tokens = Iterator[tuple[str, str]]
+TokenStream = Iterator[tuple[str, str]]
 
 
 def read_printed(text: str, number: Callable[[str], object] | None = None) -> Any:
-    """Raise ValueError for any other text. `number` is given each number as it is written."""
+    """Return the value that a text prints, or raise ValueError.
+
+    `number` is given each number as it is written.
+    """
     tokens = _tokens(text)
     found = _value(next(tokens), tokens, number or _number, DEEPEST_NESTING)
     if next(tokens)[0] != "end":
@@ -37,7 +40,8 @@ def read_printed(text: str, number: Callable[[str], object] | None = None) -> An
     return found
 
 
-def _tokens(text: str) -> Tokens:
+def _tokens(text: str) -> TokenStream:
+    """Yield the kind and text of each token, and then 'end' or 'unknown' for ever."""
     position = 0
     while match := TOKEN.match(text, position):
         kind, position = str(match.lastgroup), match.end()
@@ -47,8 +51,9 @@ def _tokens(text: str) -> Tokens:
 
 
 def _value(
-    token: tuple[str, str], rest: Tokens, number: Callable[[str], object], depth: int
+    token: tuple[str, str], rest: TokenStream, number: Callable[[str], object], depth: int
 ) -> Any:
+    """Parse the value that starts with `token`, nested at most `depth` deep."""
     kind, text = token
     if kind == "text":
         return _unescaped(text) if "\\" in text else text[1:-1]

@@ -38,15 +38,18 @@ _FURTHER_HEADERS = "template title weight source score split true_label predicte
 
 @lru_cache(4096)
 def key_of(column: object) -> str:
-    """Make 'Ground Truth', 'ground_truth' and 'groundTruth' alike."""
+    """Return a name in a form in which 'Ground Truth', 'ground_truth' and 'groundTruth' match."""
     return re.sub(r"[\s_?:-]+", "", str(column).lower())
 
 
-OWN_NAMES = {key_of(name): name for name in (*PARSERS, MESSAGES)}
-FIELD_OF = {key_of(other): name for name, own in _OTHER_NAMES.items() for other in own.split()}
-FIELD_BY_KEY = FIELD_OF | OWN_NAMES
+FIELD_BY_NAME = {key_of(name): name for name in (*PARSERS, MESSAGES)}
+FIELD_OF = {
+    key_of(other): name for name, others in _OTHER_NAMES.items() for other in others.split()
+}
 HEADERS = frozenset(map(key_of, (*MAPPABLE, *FIELD_OF, *_FURTHER_HEADERS.split())))
 
 
 def field_of(column: object) -> str | None:
-    return FIELD_BY_KEY.get(key_of(column))
+    """Return the field that a column's name stands for, if any."""
+    key = key_of(column)
+    return FIELD_BY_NAME.get(key) or FIELD_OF.get(key)

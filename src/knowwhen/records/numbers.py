@@ -1,11 +1,12 @@
-"""What --decimal and --label-threshold do to rows."""
+"""Numbers that the user has explained: their decimal mark, and scores that stand for labels."""
 
 import math
 import re
 from collections.abc import Iterator
 
+from knowwhen.errors import setting
 from knowwhen.records.cells import cell_reader
-from knowwhen.records.fields import TEXT_FIELDS, DoubtError, is_blank, parse_number
+from knowwhen.records.fields import TEXT_FIELDS, AmbiguousFileError, is_blank, parse_number
 from knowwhen.records.options import ReadOptions
 from knowwhen.records.record import Row, field_error
 
@@ -38,7 +39,8 @@ def with_threshold(
         try:
             score = parse_number(given)
             if threshold > 1 and str(getattr(given, "text", given)).rstrip().endswith("%"):
-                raise DoubtError(f"a percentage. Give --label-threshold {threshold / 100:g}.")
+                remedy = f"Give {setting('label_threshold')} {threshold / 100:g}"
+                raise AmbiguousFileError(f"a percentage. {remedy}.")
         except ValueError as problem:
             options.reject(place, field_error(place, "correct", given, problem), row)
             continue

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from knowwhen.errors import InputError, check_range, look_up
+from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.records.bad_rows import BadRows
-from knowwhen.records.fields import DoubtError
+from knowwhen.records.fields import AmbiguousFileError
 from knowwhen.records.names import MAPPABLE
 
 TAB_NAMES = ("tab", "\\t")
@@ -19,6 +19,8 @@ TAB_NAMES = ("tab", "\\t")
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
+    """The settings for reading a file. `knowwhen.read` documents each."""
+
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -35,13 +37,17 @@ class ReadOptions:
         if self.delimiter in TAB_NAMES:
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise InputError(f"--delimiter is {self.delimiter!r}. Give one character, or `tab`.")
+            raise InputError(
+                f"{setting('delimiter')} is {self.delimiter!r}. Give one character, or `tab`."
+            )
         if self.decimal not in (None, ",", "."):
-            raise InputError(f"--decimal is {self.decimal!r}. Give a comma or a full stop.")
-        check_range("--header-row", self.header_row, 1, 10**6)
-        check_range("--label-threshold", self.label_threshold, -math.inf, math.inf)
+            raise InputError(
+                f"{setting('decimal')} is {self.decimal!r}. Give a comma or a full stop."
+            )
+        check_range(setting("header_row"), self.header_row, 1, 10**6)
+        check_range(setting("label_threshold"), self.label_threshold, -math.inf, math.inf)
         for name in self.map:
-            look_up("field for --map", name, dict.fromkeys(MAPPABLE))
+            look_up(f"field for {setting('map')}", name, dict.fromkeys(MAPPABLE))
         try:
             if self.encoding is not None:
                 "".encode(codecs.lookup(self.encoding).name)
@@ -52,7 +58,7 @@ class ReadOptions:
 
     def reject(self, place: str, error: InputError, content: object) -> None:
         """Raise the error of a bad row, unless such rows are to be set aside."""
-        if self.bad_rows is None or isinstance(error, DoubtError):
+        if self.bad_rows is None or isinstance(error, AmbiguousFileError):
             raise error from None
         self.bad_rows.add(place, str(error), content)
 
@@ -82,6 +88,7 @@ def reading_with(options: ReadOptions) -> Iterator[None]:
 
 
 def options_for(source: object) -> ReadOptions:
+    """Return the options that a path carries, or else those of the running command."""
     if isinstance(source, OptionedPath):
         return source.options
     is_path = isinstance(source, str | os.PathLike)

@@ -19,15 +19,15 @@ def steps_of(path: str, columns: Sequence[str]) -> tuple[str, ...] | None:
         *((".".join(parts[:n]), tuple(parts[n:])) for n in range(len(parts), 0, -1)),
     ]
     for start, rest in starts:
-        alike = [own for own in columns if own == start]
-        alike = alike or [own for own in columns if key_of(own) == key_of(start)]
+        alike = [column for column in columns if column == start]
+        alike = alike or [column for column in columns if key_of(column) == key_of(start)]
         if len(alike) == 1:
             return alike[0], *rest
     return None
 
 
 def value_at(value: Any, steps: Sequence[str]) -> Any:
-    """Return None where the path leads nowhere. A cell may hold its object as text."""
+    """Return the value at the end of a path, or None. A cell may hold its object as text."""
     for number, step in enumerate(steps):
         value = unpack(unpack(value, "{"), "[")
         if isinstance(value, list) and step in (EVERY_ITEM, ""):

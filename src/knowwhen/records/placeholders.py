@@ -19,8 +19,8 @@ def without_placeholders(records: Iterable[Record], look_ahead: int) -> Iterator
     records = _blank_if_all_are_flat(
         _without_impossible(records),
         "'token_logprobs' holds only zeros",
-        lambda r: not any(r.token_logprobs) if r.token_logprobs else None,
-        lambda r: replace(r, token_logprobs=()),
+        lambda record: not any(record.token_logprobs) if record.token_logprobs else None,
+        lambda record: replace(record, token_logprobs=()),
         look_ahead,
     )
     for value in (0, 1):
@@ -28,17 +28,20 @@ def without_placeholders(records: Iterable[Record], look_ahead: int) -> Iterator
             records,
             f"'answer_probability' is always {value}",
             _probability_equals(value),
-            lambda r: replace(r, answer_probability=None),
+            lambda record: replace(record, answer_probability=None),
             look_ahead,
         )
     return records
 
 
 def _probability_equals(value: int) -> Callable[[Record], bool | None]:
-    return lambda r: None if r.answer_probability is None else r.answer_probability == value
+    return lambda record: (
+        None if record.answer_probability is None else record.answer_probability == value
+    )
 
 
 def _without_impossible(records: Iterable[Record]) -> Iterator[Record]:
+    """Yield the records, less any likelihood that rests on an impossible log-probability."""
     first, found = "", 0
     for record in records:
         if record.token_logprobs and min(record.token_logprobs) <= IMPOSSIBLE_LOGPROB:
@@ -59,7 +62,10 @@ def _blank_if_all_are_flat(
     blank: Callable[[Record], Record],
     look_ahead: int,
 ) -> Iterator[Record]:
-    """`is_flat` returns None for a row that lacks the field."""
+    """Yield the records, with a field blanked if it is the same placeholder in all of them.
+
+    `is_flat` tells whether a record has the placeholder, and gives None if it lacks the field.
+    """
     remaining = iter(records)
     waiting: list[Record] = []
     flat_rows, placeholders = 0, False

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from knowwhen.errors import InputError
 from knowwhen.records.fields import (
     PARSERS,
-    DoubtError,
+    AmbiguousFileError,
     is_blank,
     parse_label,
     parse_passages,
@@ -31,7 +31,8 @@ AUDIT, CALIBRATOR = "audit", "calibrator"  # The columns that a service adds to 
 
 
 def field_error(place: str, name: str, value: object, problem: ValueError) -> InputError:
-    kind = DoubtError if isinstance(problem, DoubtError) else InputError
+    """Return the error for a field's value, of which `problem` says what is wrong."""
+    kind = AmbiguousFileError if isinstance(problem, AmbiguousFileError) else InputError
     return kind(f"{place}: {name!r} is {reprlib.repr(value)}, {problem}")
 
 

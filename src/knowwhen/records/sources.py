@@ -8,14 +8,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from knowwhen.errors import InputError, tell, warn
-from knowwhen.records.columns import Columns, listed, watched
+from knowwhen.errors import InputError, setting, tell, warn
+from knowwhen.records.columns import Columns, listed, map_setting, warning_of_renames
 from knowwhen.records.formats.text import name_of
+from knowwhen.records.importers.registry import read_rows
 from knowwhen.records.listing import FILE_COLUMN, files_of, takes_in
 from knowwhen.records.names import MAPPABLE
 from knowwhen.records.numbers import with_plain_numbers, with_threshold
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.reading import read_rows
 from knowwhen.records.record import Record, Row
 from knowwhen.storage.files import StrPath
 
@@ -29,6 +29,7 @@ REMEDIES = {"confidence": "Add it with `knowwhen score`"}
 
 
 def source_name(source: Source, in_memory: str = "The data") -> str:
+    """Return what a message calls a source."""
     return name_of(source) if isinstance(source, str | os.PathLike) else in_memory
 
 
@@ -61,10 +62,10 @@ def placed_rows(
     options: ReadOptions | None = None,
     on_mapping: Listener | None = None,
 ) -> Placed:
-    """Yield each row with its place, under the names that --map gives.
+    """Yield each row with its place, under the names that the `map` option gives.
 
     A source that `recognises` also has its columns matched to a record's fields by their names,
-    but for those `kept`. One with `columns` must have rows and those columns, and all of --map's.
+    but for those `kept`. One with `columns` must have rows and those columns, and all mapped ones.
     """
     options, said = options or options_for(source), set()
     choose = partial(
@@ -91,19 +92,22 @@ def placed_rows(
         mapping.warn_of_labels(name, columns or ())
         mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
         if recognises and not is_imported:
-            mapped = watched(mapped, shown, {*options.map, *kept})
-        if options.label_threshold is not None and not any("correct" in own for own in shown):
-            tell(f"{name} has no scores for --label-threshold. Give --map correct=COLUMN.")
+            mapped = warning_of_renames(mapped, shown, {*options.map, *kept})
+        if options.label_threshold is not None and not any("correct" in row for row in shown):
+            remedy = map_setting({"correct": "COLUMN"})
+            tell(f"{name} has no scores for {setting('label_threshold')}. Give {remedy}.")
         if options.decimal:
             mapped = with_plain_numbers(mapped, options.decimal)
         yield from (mapped if options.label_threshold is None else with_threshold(mapped, options))
     if options.bad_rows:
         options.bad_rows.write()
     if is_empty and columns is not None:
-        problems = options.bad_rows.first_problems if options.bad_rows else []
-        cause = "that hold an answer. Give the log of a run in which the model answered"
-        cause = cause if is_log else "of data. Check that it is the right file, and is whole"
-        raise InputError(next(iter(problems), f"{source_name(source)} has no rows {cause}."))
+        if options.bad_rows and options.bad_rows.first_problems:
+            raise InputError(options.bad_rows.first_problems[0])
+        cause = "of data. Check that it is the right file, and is whole"
+        if is_log:
+            cause = "that hold an answer. Give the log of a run in which the model answered"
+        raise InputError(f"{source_name(source)} has no rows {cause}.")
 
 
 def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
@@ -119,6 +123,7 @@ def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
 
 
 def with_file_name(rows: Placed, file: StrPath, among: Sequence[StrPath] = ()) -> Placed:
+    """Add each row's file to it, and warn if that file was made from one `among` the inputs."""
     name = name_of(file)
     for number, (place, row) in enumerate(rows):
         origin = row.setdefault(FILE_COLUMN, name)
@@ -131,7 +136,7 @@ def _in_memory(source: Any) -> Placed:
     for number, row in enumerate(_rows_in_memory(source), start=1):
         if not isinstance(row, Mapping):
             raise InputError(f"Row {number}: {reprlib.repr(row)} is not a record. Give a dict.")
-        yield f"Row {number}", {name: plain(value) for name, value in row.items()}
+        yield f"Row {number}", {name: _plain(value) for name, value in row.items()}
 
 
 def _rows_in_memory(source: Any) -> Iterable[Any]:
@@ -149,22 +154,22 @@ def _rows_in_memory(source: Any) -> Iterable[Any]:
     return source
 
 
-def plain(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     """Turn NumPy's arrays and numbers into Python's."""
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [_plain(item) for item in value]
     if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
+        return {name: _plain(item) for name, item in value.items()}
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _check_columns(name: str, head: list[Row], given: list[Row], columns: Collection[str]) -> None:
-    """`given` has the same rows as `head`, under the names that the user sees."""
-    if not (missing := [own for own in columns if not any(own in row for row in head)]):
+    """Refuse a source that lacks columns. `given` is `head` under the names that the user sees."""
+    if not (missing := [column for column in columns if not any(column in row for row in head)]):
         return
-    flags = " ".join(f"--map {own}=COLUMN" for own in missing if own in MAPPABLE)
-    add = "Add them" if missing[1:] else REMEDIES.get(missing[0], "Add it")
-    remedy = f"{add}, or say which column to take, with {flags}" if flags else add
+    remedy = "Add them" if missing[1:] else REMEDIES.get(missing[0], "Add it")
+    if mappable := {column: "COLUMN" for column in missing if column in MAPPABLE}:
+        remedy += f", or say which column to take, with {map_setting(mappable)}"
     raise InputError(
         f"{name} has no {' or '.join(map(repr, missing))} column. Its columns are: "
         f"{listed(given)}. {remedy}."

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, field_name, is_blank
+from knowwhen.records.formats.detection import is_json_document, is_text
 from knowwhen.records.formats.extensions import JSON, READABLE, suffix_of
 from knowwhen.records.formats.json_files import read_json
 from knowwhen.records.formats.text import read_lines
 from knowwhen.records.listing import is_several
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.reading import is_json_document, is_text
 from knowwhen.records.record import Row, field_error
 from knowwhen.records.sources import Placed, Source, placed_rows, source_name
 from knowwhen.storage.files import StrPath
@@ -35,7 +35,7 @@ DOCUMENT_START = "-DOCSTART-"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FileEntry:
     """One example in one file."""
 
     place: str
@@ -52,7 +52,7 @@ class Entry:
                 found = listed([self.fields])
                 raise InputError(
                     f"{self.place}: there is no {name!r}. Its fields are: {found}. Add it, or "
-                    "check --task and --gold."
+                    f"check {setting('task')} and {setting('gold')}."
                 )
 
     def place_of_token(self, position: int) -> str:
@@ -60,7 +60,7 @@ class Entry:
             return f"{self.place}, token {position + 1}"
         return f"{self.place}, line {self.first_line + position}"
 
-    def parsed(self, parsers: Mapping[str, Parser]) -> "Entry":
+    def parsed(self, parsers: Mapping[str, Parser]) -> "FileEntry":
         """Give the named fields their types. A null counts as absent, but empty text is text."""
         fields = dict(self.fields)
         for name in fields.keys() & parsers.keys():
@@ -72,11 +72,11 @@ class Entry:
                     fields[name] = empty
             except ValueError as problem:
                 raise field_error(self.place, name, value, problem) from None
-        return Entry(self.place, fields, self.first_line)
+        return FileEntry(self.place, fields, self.first_line)
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TextLayout:
     """What the columns of a file hold, if it has no header to say so."""
 
     columns: Sequence[str]
@@ -88,23 +88,30 @@ class Layout:
 
 @dataclass(frozen=True, slots=True)
 class SystemFile:
+    """The examples of a gold file or of one system's output."""
+
     name: str
-    entries: list[Entry]
+    entries: list[FileEntry]
     header: Mapping[str, Any] = field(default_factory=dict)
     blank_tail: int = 0  # How many of the last entries are empty lines, and may be no examples.
 
     def only(self, rows: Iterable[int]) -> "SystemFile":
         return SystemFile(self.name, [self.entries[row] for row in rows], self.header)
 
-    def other_than(self, rows: Iterable[int]) -> list[Entry]:
+    def other_than(self, rows: Iterable[int]) -> list[FileEntry]:
+        """Return the entries outside these rows, but for the blank lines at the end."""
         others = set(range(len(self.entries) - self.blank_tail)) - set(rows)
         return self.only(sorted(others)).entries
 
 
 def read_system_file(
-    source: Source, layout: Layout | None, in_memory: str, *, as_records: bool = False
+    source: Source, layout: TextLayout | None, in_memory: str, *, as_records: bool = False
 ) -> SystemFile:
-    """Without a `layout` the file must name its fields. `in_memory` names data that is no file."""
+    """Read a gold file or a system's output.
+
+    Without a `layout` the file must name its fields. `in_memory` is the name for data that is no
+    file.
+    """
     name = source_name(source, in_memory)
     rows = placed_rows(source, recognises=as_records, kept=KEPT)
     if as_records and options_for(source).bad_rows:
@@ -144,6 +151,7 @@ def header_of(path: StrPath) -> Mapping[str, Any]:
 
 
 def _if_empty(parser: Parser) -> Any:
+    """Return what a parser makes of empty text, or None if it refuses that."""
     try:
         return parser("")
     except ValueError:
@@ -153,10 +161,11 @@ def _if_empty(parser: Parser) -> Any:
 def _from_rows(
     name: str, rows: Iterable[tuple[str, Row]], header: Mapping[str, Any] | None = None
 ) -> SystemFile:
-    return SystemFile(name, [Entry(place, row) for place, row in rows], header or {})
+    return SystemFile(name, [FileEntry(place, row) for place, row in rows], header or {})
 
 
-def _read_text(path: StrPath, name: str, layout: Layout, as_table: Placed) -> SystemFile:
+def _read_text(path: StrPath, name: str, layout: TextLayout, as_table: Placed) -> SystemFile:
+    """Read lines of text by their `layout`, or `as_table` if the file names its own fields."""
     lines = [line.rstrip("\r\n") for line in read_lines(path)]
     first = next(filter(str.strip, lines), "")
     names = {field_name(cell.strip()) for cell in first.split("\t")}
@@ -179,12 +188,13 @@ def _read_text(path: StrPath, name: str, layout: Layout, as_table: Placed) -> Sy
     return SystemFile(name, entries, blank_tail=len(lines) - filled)
 
 
-def _is_header(names: set[str], layout: Layout, path: StrPath) -> bool:
+def _is_header(names: set[str], layout: TextLayout, path: StrPath) -> bool:
     fields = {FIELD_OF.get(key_of(name), name) for name in names}
     return {*names, *fields, *options_for(path).map} >= set(layout.columns)
 
 
-def _widened(layout: Layout, lines: Sequence[str], name: str) -> Layout:
+def _widened(layout: TextLayout, lines: Sequence[str], name: str) -> TextLayout:
+    """Return the wider layout if every line of a one-column output has tabs."""
     widths = {line.count("\t") + 1 for line in lines if line.strip()}
     has_cells = any("\t" in line.strip() for line in lines) and len(widths) == 1
     if layout.wider is None or not has_cells:
@@ -194,23 +204,23 @@ def _widened(layout: Layout, lines: Sequence[str], name: str) -> Layout:
             f"{name}: its lines have {widths.pop()} columns, but an output holds only "
             f"{layout.columns[0]}. Remove the others, or name the file .tsv and add a header."
         )
-    return Layout(layout.wider, layout.token_lines, layout.remedy)
+    return TextLayout(layout.wider, layout.token_lines, layout.remedy)
 
 
-def _is_record(line: str, layout: Layout) -> bool:
+def _is_record(line: str, layout: TextLayout) -> bool:
     try:
         return line.lstrip().startswith("{") and layout.columns[-1] in json.loads(line)
     except (ValueError, RecursionError):
         return False
 
 
-def _entry(place: str, cells: list[str], layout: Layout) -> Entry:
+def _entry(place: str, cells: list[str], layout: TextLayout) -> FileEntry:
     further = (f"column {number + 1}" for number in range(len(layout.columns), len(cells)))
-    return Entry(place, dict(zip([*layout.columns, *further], cells, strict=True)))
+    return FileEntry(place, dict(zip([*layout.columns, *further], cells, strict=True)))
 
 
 def _cells(
-    lines: Sequence[str], name: str, layout: Layout, split: Callable[[str], list[str]]
+    lines: Sequence[str], name: str, layout: TextLayout, split: Callable[[str], list[str]]
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the lines that are not blank, which must all be as wide."""
     width, needed = 0, len(layout.columns)
@@ -232,7 +242,9 @@ def _cells(
         yield number, cells
 
 
-def _sentences(lines: Sequence[str], name: str, layout: Layout) -> Iterator[Entry]:
+def _sentences(lines: Sequence[str], name: str, layout: TextLayout) -> Iterator[FileEntry]:
+    """Yield the sentences of a CoNLL file, which has a line for each token."""
+
     def split(line: str) -> list[str]:
         return line.split("\t" if "\t" in line else None)
 
@@ -251,4 +263,8 @@ def _sentences(lines: Sequence[str], name: str, layout: Layout) -> Iterator[Entr
     for position, (number, rows) in enumerate(sentences, start=1):
         tokens, *others = map(list, zip(*rows, strict=True))
         fields = dict(zip(layout.columns, [tokens, *others[-tags:]], strict=True))
-        yield Entry(f"{name}, sentence {position}", fields, number)
+        yield FileEntry(f"{name}, sentence {position}", fields, number)
+
+
+from knowwhen.records.system_files import FileEntry as Entry  # noqa  # FORWARD
+from knowwhen.records.system_files import TextLayout as Layout  # noqa  # FORWARD

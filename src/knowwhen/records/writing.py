@@ -7,13 +7,12 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 from knowwhen.errors import InputError
-from knowwhen.records.fields import as_json
 from knowwhen.records.formats import arrow
 from knowwhen.records.formats.delimited import write_delimited
-from knowwhen.records.formats.excel_writing import write_excel
+from knowwhen.records.formats.excel import write_excel
 from knowwhen.records.formats.extensions import (
     BINARY,
     DELIMITERS,
@@ -24,20 +23,22 @@ from knowwhen.records.formats.extensions import (
     is_gzipped,
     suffix_of,
 )
+from knowwhen.records.formats.json_files import write_json, write_json_lines
 from knowwhen.storage.files import replacing
-
-Rows = Iterable[Mapping[str, Any]]
 
 
 def check_format(path: Path) -> None:
-    kind = suffix_of(path) + ".gz" * (is_gzipped(path) and suffix_of(path) in BINARY)
+    """Refuse a path whose extension names a format that cannot be written."""
+    kind = suffix_of(path)
+    if kind in BINARY and is_gzipped(path):
+        kind += ".gz"
     if kind.removesuffix(".gz") in {*BINARY, ".zip", ".html"} and kind not in (EXCEL, PARQUET):
         raise InputError(f"{path}: records cannot be written as {kind}. Use {WRITABLE}.")
     if kind == PARQUET:
         arrow.check_installed(str(path))
 
 
-def write_rows(path: Path, rows: Rows) -> None:
+def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """Write rows as they come. The file appears only once the last row is in it."""
     check_format(path)
     kind = suffix_of(path)
@@ -54,28 +55,21 @@ def write_rows(path: Path, rows: Rows) -> None:
         if kind in DELIMITERS:
             write_delimited(stream, rows, DELIMITERS[kind])
         elif kind == JSON:
-            _write_array(stream, rows)
+            write_json(stream, rows)
         else:
-            stream.writelines(f"{as_json(row)}\n" for row in rows)
+            write_json_lines(stream, rows)
 
 
-def _write_array(stream: TextIO, rows: Rows) -> None:
-    stream.write("[")
-    for number, row in enumerate(rows):
-        stream.write(f"{',' if number else ''}\n{as_json(row)}")
-    stream.write("\n]\n")
-
-
-def _write_by_column(stream: BinaryIO, rows: Rows, path: Path) -> None:
-    """These formats state every column first, so rows wait on disk until all are known."""
-    columns: dict[str, set[arrow.Kind]] = {}
+def _write_by_column(stream: BinaryIO, rows: Iterable[Mapping[str, Any]], path: Path) -> None:
+    """Write Parquet or Excel. These state every column first, so rows wait on disk until then."""
+    columns: dict[str, set[arrow.ColumnType]] = {}
     with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
         for row in rows:
             waiting.write(line := f"{json.dumps(row)}\n")
             for column, value in json.loads(line).items():
-                columns.setdefault(column, set()).update(
-                    [arrow.kind_of(value)] * (value is not None)
-                )
+                types = columns.setdefault(column, set())
+                if value is not None:
+                    types.add(arrow.type_of(value))
         waiting.seek(0)
         if suffix_of(path) == PARQUET:
             arrow.write_parquet(stream, columns, map(json.loads, waiting))

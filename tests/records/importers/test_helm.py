@@ -36,7 +36,7 @@ def test_the_likeliest_completion_is_the_answer_and_the_rest_are_samples(tmp_pat
     means = {"exact_match": 1.0, "exact_match@2": 1.0, "f1_score": 1.0, "num_references": 2}
     save_all(tmp_path, helm_run("generation", requests, [helm_stats("id1", **means)]))
 
-    with pytest.raises(InputError, match="--scorer: exact_match, f1_score, or none"):
+    with pytest.raises(InputError, match="`scorer`: exact_match, f1_score, or none"):
         read(tmp_path)
     (row,) = read(tmp_path, scorer="exact_match")
 

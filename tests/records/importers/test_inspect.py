@@ -81,9 +81,9 @@ def test_the_user_or_the_task_chooses_among_scorers(tmp_path):
     path = save(tmp_path / "log.json", inspect_log(samples))
     headed = inspect_log(samples, headline_metric={"scorer": "judge", "score": "facts"})
 
-    with pytest.raises(InputError, match=r"--scorer: match, judge\.facts, judge\.style"):
+    with pytest.raises(InputError, match=r"`scorer`: match, judge\.facts, judge\.style"):
         read(path)
-    with pytest.raises(InputError, match="--label-threshold"):
+    with pytest.raises(InputError, match="`label_threshold`"):
         read(path, scorer="judge.style")
     assert column(read(path, scorer="match"), "correct") == [False]
     assert column(read(path, scorer="judge.style", label_threshold=0.5), "correct") == [True]

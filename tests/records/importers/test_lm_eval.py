@@ -108,7 +108,7 @@ def test_each_question_comes_once_under_the_chosen_filter(tmp_path, scorer, answ
 
 @pytest.mark.parametrize("scorer", [None, "exact_match", "lose"])
 def test_the_user_has_to_choose_among_filters(tmp_path, scorer):
-    with pytest.raises(InputError, match="--scorer: strict, loose, or none"):
+    with pytest.raises(InputError, match="`scorer`: strict, loose, or none"):
         read(save(tmp_path / "log.jsonl", harness_sums()), scorer=scorer)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from knowwhen.errors import InputError, check_extra
-from knowwhen.records.fields import as_json
+from knowwhen.records.fields import as_json, without_surrogates
 from knowwhen.records.limits import check_unpacked
 from knowwhen.records.record import Row
 
@@ -16,7 +16,7 @@ PARQUET_MAGIC, FILE_MAGIC, STREAM_MAGIC = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff
 ROWS_READ_AT_ONCE, ROWS_IN_A_GROUP = 256, 10_000
 JSON_COLUMNS = b"knowwhen.json_columns"  # Those whose values are of no one plain type.
 
-Kind = tuple[str, ...]  # Such as ("list", "float").
+ColumnType = tuple[str, ...]  # Such as ("list", "float").
 
 
 def check_installed(name: str) -> None:
@@ -24,6 +24,7 @@ def check_installed(name: str) -> None:
 
 
 def read_arrow(file: Path, start: bytes, name: str) -> Iterator[tuple[str, Row]]:
+    """Yield each row with its place. `start` holds the file's first bytes, which tell its kind."""
     check_installed(name)
     number = 0
     try:
@@ -48,6 +49,7 @@ def read_arrow(file: Path, start: bytes, name: str) -> Iterator[tuple[str, Row]]
 
 
 def _batches(stream: BinaryIO, start: bytes, name: str) -> tuple[Any, Iterator[Any]]:
+    """Return a file's schema and its batches of rows."""
     import pyarrow
     from pyarrow import parquet
 
@@ -66,6 +68,7 @@ def _batches(stream: BinaryIO, start: bytes, name: str) -> tuple[Any, Iterator[A
 
 
 def _decoders(schema: Any) -> dict[str, Callable[[Any], object]]:
+    """Return, for each column that needs one, a function that makes its cells plain JSON."""
     from pyarrow import types
 
     notes = schema.metadata or {}
@@ -86,6 +89,7 @@ def _decoders(schema: Any) -> dict[str, Callable[[Any], object]]:
 
 
 def _plain(value: Any) -> object:
+    """Turn an Arrow value into one that JSON can hold."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple):
@@ -95,10 +99,11 @@ def _plain(value: Any) -> object:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def kind_of(value: object) -> Kind:
+def type_of(value: object) -> ColumnType:
+    """Return the narrowest type of column that holds a value exactly."""
     if isinstance(value, list):
-        inner = {kind_of(item) for item in value}
-        shared = shared_kind(inner) if inner else ()
+        inner = {type_of(item) for item in value}
+        shared = _common_type(inner) if inner else ()
         return ("list", *shared) if len(shared) < 2 and shared != ("json",) else ("json",)
     if isinstance(value, str):
         is_whole = value.isascii() or value.encode(errors="replace").decode() == value
@@ -108,41 +113,46 @@ def kind_of(value: object) -> Kind:
     return ("integer",) if isinstance(value, int) and abs(value) < 2**53 else ("json",)
 
 
-def shared_kind(kinds: set[Kind]) -> Kind:
+def _common_type(kinds: set[ColumnType]) -> ColumnType:
+    """Return the type of column that holds values of all these types."""
     if any(len(kind) > 1 for kind in kinds):
         kinds = kinds - {("list",)}  # An empty list suits any other.
     floats = {(*kind[:-1], "float") if kind[-1] == "integer" else kind for kind in kinds}
-    return next((next(iter(own)) for own in (kinds, floats) if len(own) == 1), ("json",))
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return floats.pop() if len(floats) == 1 else ("json",)
 
 
 def write_parquet(
-    stream: BinaryIO, columns: Mapping[str, set[Kind]], rows: Iterator[Mapping[str, Any]]
+    stream: BinaryIO, columns: Mapping[str, set[ColumnType]], rows: Iterator[Mapping[str, Any]]
 ) -> None:
+    """Write rows, given the types that each column's values have."""
     import pyarrow
     from pyarrow import parquet
 
     plain = {"flag": pyarrow.bool_(), "integer": pyarrow.int64(), "float": pyarrow.float64()}
 
-    def type_of(kind: Kind) -> Any:
+    def arrow_type(kind: ColumnType) -> Any:
         item = plain.get(kind[-1], pyarrow.string())
         return pyarrow.list_(item) if kind[0] == "list" else item
 
-    def values(some: Sequence[Mapping[str, Any]], column: str) -> list[object]:
-        found = [row.get(column) for row in some]
+    def values(batch: Sequence[Mapping[str, Any]], column: str) -> list[object]:
+        found = [row.get(column) for row in batch]
         if column not in as_text:
             return found
-        encoded = (None if own is None else as_json(own) for own in found)
-        return [own and own.encode(errors="backslashreplace").decode() for own in encoded]
+        return [None if cell is None else without_surrogates(as_json(cell)) for cell in found]
 
-    kinds = {column: shared_kind(own or {("text",)}) for column, own in columns.items()}
+    kinds = {column: _common_type(types or {("text",)}) for column, types in columns.items()}
     as_text = [column for column, kind in kinds.items() if kind == ("json",)]
     schema = pyarrow.schema(
         [
-            (column.encode(errors="backslashreplace"), type_of(kind))
+            (column.encode(errors="backslashreplace"), arrow_type(kind))
             for column, kind in kinds.items()
         ],
         {JSON_COLUMNS: json.dumps(as_text)},
     )
     with parquet.ParquetWriter(stream, schema) as writer:
-        while some := list(islice(rows, ROWS_IN_A_GROUP)):
-            writer.write_batch(pyarrow.record_batch([values(some, own) for own in kinds], schema))
+        while batch := list(islice(rows, ROWS_IN_A_GROUP)):
+            writer.write_batch(
+                pyarrow.record_batch([values(batch, name) for name in kinds], schema)
+            )

@@ -12,7 +12,7 @@ from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any, TextIO
 
-from knowwhen.errors import InputError, tell, warn
+from knowwhen.errors import InputError, setting, tell, warn
 from knowwhen.records import limits
 from knowwhen.records.cells import ONLY_TEXT
 from knowwhen.records.fields import as_json
@@ -33,19 +33,24 @@ from knowwhen.storage.files import StrPath
 # are already there count too, so that reading undoes exactly what writing did.
 FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)[=+\-@\t\r]")
 MAY_START_A_FORMULA = frozenset("'=+-@\t\r")
-STATED_DELIMITER = re.compile(r'(?i)"?sep=([^"\r\n])"?[\r\n]')  # Excel's own first line.
+STATED_DELIMITER = re.compile(r'(?i)"?sep=([^"\r\n])"?[\r\n]')  # Excel's cell first line.
 MARKDOWN_RULE = re.compile(r"^ *\|( *:?-+:? *\|)+ *\r?$", re.MULTILINE)
 CHARACTERS_THAT_SHOW_THE_DELIMITER = 2**18
 
 
 def read_delimited(path: StrPath) -> Iterator[tuple[str, Row]]:
+    """Yield each row of a table with its place, having found the delimiter and the header."""
     name, options = name_of(path), options_for(path)
     csv.field_size_limit(limits.LONGEST_ROW)
     sample, lines = opening(path, CHARACTERS_THAT_SHOW_THE_DELIMITER), read_lines(path)
     if stated := STATED_DELIMITER.match(sample):
         next(lines)
     usual = DELIMITERS.get(suffix_of(Path(path)), ",")
-    delimiter = options.delimiter or (stated and stated[1]) or _sniff(sample, usual, name, options)
+    delimiter = (
+        options.delimiter
+        or (stated and stated[1])
+        or _guess_delimiter(sample, usual, name, options)
+    )
     if delimiter == "|" and MARKDOWN_RULE.search(sample):
         tell(f"{name} is read as a Markdown table.")
         return read_table(_markdown_cells(lines), name, options, delimiter)
@@ -70,22 +75,22 @@ def _first_rows(sample: str, delimiter: str, options: ReadOptions) -> list[Numbe
     return []
 
 
-def _sniff(sample: str, usual: str, name: str, options: ReadOptions) -> str:
+def _guess_delimiter(sample: str, usual: str, name: str, options: ReadOptions) -> str:
     """Take the delimiter that gives a header of known names, or else rows of one width."""
 
-    def merit(delimiter: str) -> tuple[int, float]:
+    def fit(delimiter: str) -> tuple[int, float]:
         if not (rows := _first_rows(sample, delimiter, options)):
             return 0, 0
         header, *rest = (cells for _, cells in rows[find_header(rows, options) :])
         alike = (1 + sum(len(cells) == len(header) for cells in rest)) / (1 + len(rest))
         return known_names(header, options), alike if len(header) > 1 else 0
 
-    merits = {delimiter: merit(delimiter) for delimiter in dict.fromkeys((usual, *",;\t|"))}
-    best, second, *_ = sorted(merits, key=lambda delimiter: merits[delimiter], reverse=True)
-    if merits[best] == merits[second] and merits[best][1] and not merits[best][0]:
+    fits = {delimiter: fit(delimiter) for delimiter in dict.fromkeys((usual, *",;\t|"))}
+    best, second, *_ = sorted(fits, key=lambda delimiter: fits[delimiter], reverse=True)
+    if fits[best] == fits[second] and fits[best][1] and not fits[best][0]:
         raise InputError(
             f"{name}: both {best!r} and {second!r} split its rows evenly. Say which is meant, with "
-            "--delimiter."
+            f"{setting('delimiter')}."
         )
     return best
 
@@ -93,13 +98,14 @@ def _sniff(sample: str, usual: str, name: str, options: ReadOptions) -> str:
 def _numbered_cells(
     lines: Iterable[str], name: str, delimiter: str, is_spaced: bool
 ) -> Iterator[Numbered]:
+    """Parse lines into cells, and warn where a stray quotation mark seems to swallow rows."""
     number, is_warned = 0, False
     parsed = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     try:
         for number, cells in enumerate(parsed, 1):
             text = "\0" + "\0".join(cells)
             if "\0'" in text:
-                cells = [own[1:] if own[:1] == "'" and FORMULA.match(own) else own for own in cells]
+                cells = list(map(_unescaped, cells))
             if "\n" in text and not is_warned and _holds_rows(cells, delimiter):
                 is_warned = True
                 warn(
@@ -115,6 +121,11 @@ def _numbered_cells(
         ) from None
 
 
+def _unescaped(cell: str) -> str:
+    """Remove the apostrophe that kept a spreadsheet from running a cell as a formula."""
+    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
+
+
 def _holds_rows(cells: list[str], delimiter: str) -> bool:
     """Tell whether a cell's lines would make whole rows. Prose has a space after its commas."""
     for position, cell in enumerate(cells):
@@ -127,7 +138,7 @@ def _holds_rows(cells: list[str], delimiter: str) -> bool:
 
 
 def write_delimited(stream: TextIO, rows: Iterable[Mapping[str, Any]], delimiter: str) -> None:
-    """The header must name the columns of every row, so rows wait on disk until it is known."""
+    """Write a table. Its header must name every row's columns, so rows wait on disk until then."""
     columns: dict[str, None] = {}
     has_grown, order = False, list(columns)
     with tempfile.TemporaryFile("w+", 2**16, "utf-8", "", errors="backslashreplace") as waiting:
@@ -153,12 +164,13 @@ def write_delimited(stream: TextIO, rows: Iterable[Mapping[str, Any]], delimiter
 
 def _write_cells(values: Iterable[object]) -> list[str]:
     return [
-        own if type(own) is str and own[:1] not in MAY_START_A_FORMULA else _write_cell(own)
-        for own in values
+        cell if type(cell) is str and cell[:1] not in MAY_START_A_FORMULA else _write_cell(cell)
+        for cell in values
     ]
 
 
 def _write_cell(value: object) -> str:
+    """Return a value as the text of a cell, which no spreadsheet will run as a formula."""
     if type(value) is not str:
         if value is None or type(value) is bool:
             return "" if value is None else "true" if value else "false"

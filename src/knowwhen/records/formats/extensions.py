@@ -15,4 +15,5 @@ def is_gzipped(path: Path) -> bool:
 
 
 def suffix_of(path: Path) -> str:
+    """Return the extension in lower case, looking past any .gz."""
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()

@@ -1,14 +1,16 @@
 """Rows in JSON and JSON Lines."""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TextIO
 
 from knowwhen.errors import InputError
+from knowwhen.records.fields import as_json
 from knowwhen.records.formats.text import name_of, read_lines, read_whole
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
 from knowwhen.records.names import field_of
 from knowwhen.records.options import options_for
+from knowwhen.records.record import Row
 from knowwhen.storage.files import StrPath
 
 KEYS_OF_THE_ROWS = ("records", "examples", "predictions")
@@ -16,10 +18,9 @@ KEYS_OF_THE_ROWS = ("records", "examples", "predictions")
 LONE_KEYS = ("data", "rows", "items", "results")
 TOO_DEEP = f"it is nested too deeply, over {DEEPEST_NESTING} levels"
 
-Rows = Iterable[tuple[str, object]]
-
 
 def read_json_lines(path: StrPath) -> Iterator[tuple[str, object]]:
+    """Yield the value on each line with its place. A line that is not JSON is a bad row."""
     name, options = name_of(path), options_for(path)
     for number, line in enumerate(read_lines(path), start=1):
         if line.isspace():
@@ -37,7 +38,7 @@ def read_json_lines(path: StrPath) -> Iterator[tuple[str, object]]:
             yield place, row
 
 
-def read_json(path: StrPath) -> tuple[Rows, dict[str, Any]]:
+def read_json(path: StrPath) -> tuple[Iterator[tuple[str, object]], dict[str, Any]]:
     """Return the rows, and the object around them if there is one."""
     name, text = name_of(path), read_whole(path)
     try:
@@ -50,14 +51,26 @@ def read_json(path: StrPath) -> tuple[Rows, dict[str, Any]]:
     is_row = not isinstance(content, dict) or not isinstance(content.get("question", {}), dict)
     around: dict[str, Any] = {} if is_row else content
     keys = (*KEYS_OF_THE_ROWS, *(LONE_KEYS if len(around) == 1 else ()))
-    inside = (own for key in keys if isinstance(own := around.get(key), list))
+    inside = (around[key] for key in keys if isinstance(around.get(key), list))
     rows = next(inside, content) if isinstance(content, dict | list) else [content]
     if isinstance(rows, dict):
-        rows = _as_a_frame(rows, name) or [rows]
+        rows = _frame_rows(rows, name) or [rows]
     return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), around
 
 
-def _as_a_frame(document: dict[str, Any], name: str) -> list[Any]:
+def write_json_lines(stream: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    stream.writelines(f"{as_json(row)}\n" for row in rows)
+
+
+def write_json(stream: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a list with one row on each line, as the rows come."""
+    stream.write("[")
+    for number, row in enumerate(rows):
+        stream.write(f"{',' if number else ''}\n{as_json(row)}")
+    stream.write("\n]\n")
+
+
+def _frame_rows(document: dict[str, Any], name: str) -> list[Any]:
     """Return the rows of a table in any of the forms that pandas and `datasets` write."""
     rows, columns = document.get("data"), document.get("columns")
     if isinstance(rows, list) and document.keys() == {"schema", "data"}:
@@ -68,16 +81,20 @@ def _as_a_frame(document: dict[str, Any], name: str) -> list[Any]:
             raise InputError(f"{name}: its 'data' do not match its 'columns'. Save it again.")
         return [dict(zip(names, row, strict=False)) for row in rows]
     parts = list(document.values())
-    if parts and all(isinstance(own, list) and len(own) == len(parts[0]) for own in parts):
-        asked = (own for column, own in document.items() if field_of(column) == "question")
-        if any(own and isinstance(own[0], str) for own in asked):
+    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        asked = (part for column, part in document.items() if field_of(column) == "question")
+        if any(part and isinstance(part[0], str) for part in asked):
             return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
-    if not parts or not all(isinstance(own, dict) for own in parts):
-        return []
-    is_even, index = all(own.keys() == parts[0].keys() for own in parts), parts[0]
+    return _indexed_rows(document) if parts and all(type(part) is dict for part in parts) else []
+
+
+def _indexed_rows(document: dict[str, Row]) -> list[Row]:
+    """Return the rows of an object of objects, keyed by column and then index, or the reverse."""
+    parts = list(document.values())
+    is_even, index = all(part.keys() == parts[0].keys() for part in parts), parts[0]
     has_fields = _names_a_question(index) and not _names_a_question(document)
     if is_even and (all(map(str.isdigit, index)) or (_names_a_question(document) and parts[1:])):
-        keyed = {key: {column: own[key] for column, own in document.items()} for key in index}
+        keyed = {key: {column: part[key] for column, part in document.items()} for key in index}
     elif all(map(str.isdigit, document)) or (has_fields and all(map(_names_a_question, parts))):
         keyed = document
     else:
@@ -91,6 +108,7 @@ def _names_a_question(columns: Iterable[str]) -> bool:
 
 
 def _loads(text: str) -> Any:
+    """Parse JSON, and raise RecursionError if it is nested beyond the limit."""
     content = json.loads(text)
     may_be_deep = len(text) > 2 * DEEPEST_NESTING and (
         text.count("[") + text.count("{") > DEEPEST_NESTING

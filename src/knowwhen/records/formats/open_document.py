@@ -1,17 +1,18 @@
 """The cells of an OpenDocument spreadsheet.
 
-Libraries give a cell's value but not the text that it shows, and spell out every repeated blank.
+Libraries such as python-calamine give a number but not the text that its cell shows, so that 007
+becomes 7, and they do not say which cells are merged.
 """
 
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import iterparse
 
-from knowwhen.records.fields import Shown
-from knowwhen.records.formats.tables import Numbered, Spans
+from knowwhen.records.fields import FormattedNumber
+from knowwhen.records.formats.tables import Numbered, Sheets, Spans
 
 OFFICE, TABLE, TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "table", "text")
@@ -22,14 +23,13 @@ NUMBERS = ("float", "percentage", "currency")
 MARKS = {f"{TEXT}tab": "\t", f"{TEXT}line-break": "\n", f"{TEXT}s": " "}
 
 
-def open_document_sheets(
-    archive: zipfile.ZipFile,
-) -> dict[str, Callable[[Spans], Iterator[Numbered]]]:
+def open_document_sheets(archive: zipfile.ZipFile) -> Sheets:
     titles = dict.fromkeys(title for title, _ in _row_elements(archive))
     return {title: partial(_rows, archive, title) for title in titles}
 
 
 def _row_elements(archive: zipfile.ZipFile) -> Iterator[tuple[str, Element]]:
+    """Yield the XML of each row, with the title of its sheet."""
     title = ""
     with archive.open("content.xml") as stream:
         for event, element in iterparse(stream, ("start", "end")):
@@ -54,6 +54,7 @@ def _rows(archive: zipfile.ZipFile, wanted: str, spans: Spans) -> Iterator[Numbe
 
 
 def _cells(row: Element) -> tuple[list[object], dict[int, int]]:
+    """Return a row's values, and the heights of the merged cells that start in it."""
     cells: list[object] = []
     heights = {}
     blanks = 0  # They are spelled out only if something follows them.
@@ -82,7 +83,7 @@ def _value(cell: Element) -> object:
         return shown
     number = float(cell.get(f"{OFFICE}value", ""))
     is_plain = number.is_integer() and shown in ("", str(int(number)))
-    return int(number) if is_plain else Shown(number, shown or str(number))
+    return int(number) if is_plain else FormattedNumber(number, shown or str(number))
 
 
 def _text(element: Element) -> str:
@@ -92,6 +93,7 @@ def _text(element: Element) -> str:
 
 
 def _times(element: Element, attribute: str, most: int) -> int:
+    """Return how often an element is repeated, within a limit."""
     if not 0 < (times := int(element.get(attribute, 1))) <= most:
         raise ValueError(f"it repeats something {times:,} times")
     return times

@@ -1,12 +1,12 @@
 """From the cells of any table to rows: finding the header, and giving known fields their types."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from statistics import median_high
 from typing import Any
 
-from knowwhen.errors import InputError, count, tell
+from knowwhen.errors import InputError, count, setting, tell
 from knowwhen.records.cells import NESTED, cell_reader
 from knowwhen.records.fields import PARSERS, field_name, is_blank
 from knowwhen.records.names import HEADERS, field_of, key_of
@@ -26,6 +26,8 @@ FIGURE = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)? ?%?|=.+")
 Cells = Sequence[Any]  # An empty cell is "".
 Numbered = tuple[int, Cells]  # As a spreadsheet numbers its rows.
 Spans = dict[int, dict[int, int]]  # The heights of merged cells, by first row and by position.
+# By title. A sheet enters each merged cell in the spans that it is given before it yields its row.
+Sheets = Mapping[str, Callable[[Spans], Iterator[Numbered]]]
 
 
 def has_content(cells: Cells) -> bool:
@@ -33,6 +35,7 @@ def has_content(cells: Cells) -> bool:
 
 
 def known_names(cells: Cells, options: ReadOptions) -> int:
+    """Count the cells that hold a familiar name of a column."""
     keys = {key_of(cell) for cell in cells if isinstance(cell, str) and len(cell) < 100} - {""}
     return len(keys & HEADERS.union(map(key_of, options.map.values())))
 
@@ -54,6 +57,7 @@ def find_header(rows: Sequence[Numbered], options: ReadOptions) -> int:
 
 
 def first_rows(rows: Iterable[Numbered], options: ReadOptions) -> list[Numbered]:
+    """Return the first rows with content, among which the header must be."""
     start = options.header_row or 1
     filled = (row for row in rows if row[0] >= start and has_content(row[1]))
     return list(islice(filled, ROWS_THAT_SHOW_THE_HEADER))
@@ -70,11 +74,13 @@ def read_table(
     if position:
         tell(
             f"{name}: row {number} is read as the header, and {count(position, 'row')} above it as "
-            "a title. If that is wrong, give --header-row."
+            f"a title. If that is wrong, give {setting('header_row')}."
         )
     header = _read_header(titles, f"{name}, row {number}")
     width, is_named = len(header), all(header)
-    readers = [(own, cell_reader(own)) for own in header if own in PARSERS or own in NESTED]
+    readers = [
+        (column, cell_reader(column)) for column in header if column in PARSERS or column in NESTED
+    ]
     has_answers = not {"question", "answer"}.isdisjoint([*map(field_of, header), *options.map])
     marked = {f"\ufeff{titles[0]}", f'\ufeff"{titles[0]}"'}  # Joined files keep their marks.
     suspect = {"", *titles, *marked, *TOTALS}
@@ -83,10 +89,12 @@ def read_table(
         if not cells or (not str(cells[0]).strip() and not has_content(cells)):
             continue
         if cells[0] in suspect:
-            if _repeats([titles[0], *cells[1:]] if cells[0] in marked else cells, titles, place):
+            if _repeats_header(
+                [titles[0], *cells[1:]] if cells[0] in marked else cells, titles, place
+            ):
                 continue
             if has_answers and _are_totals(cells, header):
-                remedy = "Remove it, or give --skip-bad-rows"
+                remedy = f"Remove it, or give {setting('bad_rows', flag='--skip-bad-rows')}"
                 options.reject(place, InputError(f"{place}: it holds totals. {remedy}."), cells)
                 continue
         if delimiter and len(cells) != width and _is_ragged(cells, header):
@@ -99,7 +107,8 @@ def read_table(
         yield place, row
 
 
-def _repeats(cells: Cells, titles: Cells, place: str) -> bool:
+def _repeats_header(cells: Cells, titles: Cells, place: str) -> bool:
+    """Tell whether a row is the header again, as in joined files. Another order is an error."""
     if cells == titles:
         tell(f"{place} repeats the header, and is no record.")
     elif len(named := {*titles} - {""}) > 1 and {*cells} - {""} == named:
@@ -111,18 +120,20 @@ def _repeats(cells: Cells, titles: Cells, place: str) -> bool:
 
 
 def _are_totals(cells: Cells, header: Sequence[str]) -> bool:
-    """Such a row has a word, then only figures, with gaps below the columns of text."""
+    """Tell a row of totals: a word, then only figures, with gaps below the columns of text."""
     word, *rest = (cell for cell in cells if not is_blank(cell))
-    if word not in TOTALS or not rest or not all(FIGURE.fullmatch(str(own)) for own in rest):
+    if word not in TOTALS or not rest or not all(FIGURE.fullmatch(str(cell)) for cell in rest):
         return False
     return any(map(is_blank, map(_with_gaps(header, cells).get, filter(None, header))))
 
 
 def _is_ragged(cells: Cells, header: Sequence[str]) -> bool:
+    """Tell whether a row has content beyond the header, or ends before a named column."""
     return has_content(cells[len(header) :]) or any(header[len(cells) :])
 
 
 def _with_gaps(header: Sequence[str], cells: Cells) -> Row:
+    """Make a row of cells that do not line up with the header. Unnamed columns are numbered."""
     row = dict.fromkeys(filter(None, header), "")
     for position, cell in enumerate(cells):
         column = header[position] if position < len(header) else ""
@@ -133,10 +144,10 @@ def _with_gaps(header: Sequence[str], cells: Cells) -> Row:
 
 def _wrong_width(place: str, cells: Cells, header: Sequence[str], delimiter: str) -> InputError:
     remedy = f"Put quotes around text that contains {delimiter!r} or a line break"
-    cause = "The file may be cut off. " * (len(cells) < len(header))
+    cause = "The file may be cut off. " if len(cells) < len(header) else ""
     return InputError(
         f"{place}: it has {count(len(cells), 'cell')}, but the header has {len(header)}. {cause}"
-        f"{remedy}, or give --delimiter or --header-row."
+        f"{remedy}, or give {setting('delimiter')} or {setting('header_row')}."
     )
 
 

@@ -1,6 +1,5 @@
 """A file as text: unpacked, decoded, and within the limits."""
 
-import codecs
 import gzip
 import io
 import os
@@ -12,35 +11,31 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO, Any, BinaryIO, TextIO
 
-from knowwhen.errors import InputError, tell
+from knowwhen.errors import InputError, setting, tell
 from knowwhen.records import limits
 from knowwhen.records.options import options_for
 from knowwhen.storage.files import NO_ROOM, StrPath
 
 STANDARD_INPUT = "-"
 GZIP_MAGIC = b"\x1f\x8b"
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-WITHOUT_A_MARK = {"utf-16-le": rb"([^\0]\0){2}", "utf-16-be": rb"(\0[^\0]){2}"}
-UTF_8 = "utf-8-sig"
-UNDECODED = re.compile("[\udc80-\udcff]")
-# Western text has no such runs of accented letters, and no such bytes. Other scripts have both.
-NOT_WESTERN = re.compile("[\udcc0-\udcff]{4}|[\udc80-\udcff]{6}|[\udc81\udc8d\udc8f\udc90\udc9d]")
+BLOCK_BYTES, SAMPLE_BLOCKS = 2**12, 50
+SELF_EVIDENT = ("utf-8-sig", "utf-16", "utf-32")  # A file's own bytes outrank the user's setting.
+UNDECODED = re.compile("[\udc80-\udcff]")  # What the error handler `surrogateescape` leaves.
+NON_ASCII_EXCERPT = re.compile(r"[ -~]{0,20}[^\0-\x7f][^\r\n]{0,30}")
 
 
 def name_of(path: StrPath) -> str:
+    """Return what a message calls a file."""
     return "Standard input" if os.fspath(path) == STANDARD_INPUT else os.fspath(path)
 
 
 @cache
 def _copy_of_pipe(name: str, identity: object) -> IO[bytes]:
+    """Copy a pipe to a temporary file. `identity` tells apart pipes of one name."""
     copy = tempfile.NamedTemporaryFile(prefix="knowwhen-")  # noqa: SIM115
     if name == STANDARD_INPUT:
         shutil.copyfileobj(sys.stdin.buffer, copy)
@@ -52,7 +47,10 @@ def _copy_of_pipe(name: str, identity: object) -> IO[bytes]:
 
 
 def on_disk(path: StrPath) -> Path:
-    """A pipe is copied once, since telling a format takes more than one look."""
+    """Return a file with the path's content, which can be read more than once.
+
+    A pipe is copied, since telling a format takes more than one look.
+    """
     name, file = os.fspath(path), Path(path)
     if name == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
@@ -63,6 +61,7 @@ def on_disk(path: StrPath) -> Path:
 
 @contextmanager
 def explaining_faults(name: str) -> Iterator[None]:
+    """Turn the errors of opening and unpacking a file into messages for the user."""
     try:
         yield
     except FileNotFoundError:
@@ -81,7 +80,9 @@ def explaining_faults(name: str) -> Iterator[None]:
         ) from None
 
 
-class _Unpacking(io.RawIOBase):
+class _LimitedGzip(io.RawIOBase):
+    """The bytes inside a gzip file, refused once they outgrow it beyond the limit."""
+
     def __init__(self, packed: BinaryIO, name: str) -> None:
         self._packed, self._name, self._gzip = packed, name, gzip.GzipFile(fileobj=packed)
 
@@ -93,8 +94,8 @@ class _Unpacking(io.RawIOBase):
         return self._gzip.readinto(buffer)
 
 
-def _look_ahead(raw: BinaryIO, name: str) -> None:
-    """Unpacking is far quicker than reading rows, so this refuses a file long before they would."""
+def _check_compression(raw: BinaryIO, name: str) -> None:
+    """Refuse a gzip file whose start unpacks beyond the limit, before any slow parsing."""
     with gzip.GzipFile(fileobj=raw) as ahead:
         while ahead.read(8 * limits.MEGABYTE) and ahead.tell() > limits.MOST_SHRINKING * raw.tell():
             limits.check_unpacked(name, raw.tell(), ahead.tell(), is_whole=False)
@@ -102,81 +103,108 @@ def _look_ahead(raw: BinaryIO, name: str) -> None:
 
 
 @contextmanager
-def _opened(path: StrPath) -> Iterator[TextIO]:
-    name, encoding = name_of(path), options_for(path).encoding
+def _unpacked(path: StrPath) -> Iterator[BinaryIO]:
+    """Open a file's bytes, unpacking them if they are gzipped."""
+    name = name_of(path)
     with explaining_faults(name), on_disk(path).open("rb") as raw:
-        binary: Any = raw
         if raw.peek(2).startswith(GZIP_MAGIC):
-            _look_ahead(raw, name)
-            binary = io.BufferedReader(_Unpacking(raw, name), 2**16)
-        start = binary.peek(4)
-        found = [own for mark, own in MARKS.items() if start.startswith(mark)]
-        found += [own for own, pattern in WITHOUT_A_MARK.items() if re.match(pattern, start)]
-        if start.startswith(codecs.BOM_UTF8) or not (found or encoding):
-            encoding = UTF_8
-        encoding = found[0] if found else encoding
+            _check_compression(raw, name)
+            yield io.BufferedReader(_LimitedGzip(raw, name), 2**16)
+        else:
+            yield raw
+
+
+def _encoding_of(path: StrPath, most_blocks: int | None = None) -> str:
+    """Return a file's encoding, judged from where it stops being plain ASCII, however late."""
+    import chardet  # Slow to load.
+
+    with _unpacked(path) as stream:
+        blocks = islice(iter(partial(stream.read, BLOCK_BYTES), b""), most_blocks)
+        telling = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
+        sample = b"".join(islice(telling, SAMPLE_BLOCKS))
+    detected = chardet.detect(
+        sample,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=["shift_jis_2004"],  # It reads a backslash as ¥, and cp932 does not.
+        compat_names=False,
+    )["encoding"]
+    encoding = "utf-8" if detected in (None, "ascii") else str(detected)
+    return encoding if encoding.startswith(SELF_EVIDENT) else options_for(path).encoding or encoding
+
+
+@contextmanager
+def _decoded(path: StrPath, encoding: str) -> Iterator[TextIO]:
+    """Open a file as text. Undecodable bytes are let through, so that their line can be named."""
+    with _unpacked(path) as stream:
         try:
-            # Undecodable bytes are let through, so that their line can be named or read otherwise.
-            yield io.TextIOWrapper(binary, encoding, "surrogateescape", newline="")
+            yield io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
         except UnicodeError:
             raise InputError(
-                f"{name} is not whole {encoding} text. Copy it again, or give its --encoding."
+                f"{name_of(path)} is not whole {encoding} text. Copy it again, or give its "
+                f"{setting('encoding')}."
             ) from None
 
 
-class _Decoding:
-    """Windows-1252 can be told from UTF-8 only at its first accent, however late that comes."""
+def _checked_lines(path: StrPath, longest: int) -> Iterator[str]:
+    """Yield a file's lines, cut at `longest` characters, and refuse any that is garbled."""
+    name, encoding = name_of(path), _encoding_of(path)
+    is_guess = not encoding.startswith("utf") and options_for(path).encoding is None
+    kinds: set[bool] = set()  # Whether lines are UTF-8. If only some are, the guess garbles those.
+    with _decoded(path, encoding) as stream:
+        for number, line in enumerate(iter(partial(stream.readline, longest), ""), start=1):
+            if not line.isascii():
+                if is_guess and not kinds:
+                    _tell_of_guess(name, encoding, line)
+                kinds.add(is_guess and _is_utf_8(line.encode(encoding, "replace")))
+                if len(kinds) > 1 or UNDECODED.search(line):
+                    expected = "UTF-8" if len(kinds) > 1 or "utf-8" in encoding else encoding
+                    raise InputError(
+                        f"{name}, line {number}: the text is not {expected} throughout. Save the "
+                        f"file as UTF-8, or give its {setting('encoding')}, such as cp1251 or "
+                        "shift_jis."
+                    )
+            yield line
 
-    def __init__(self, path: StrPath, encoding: str) -> None:
-        self._name, self._encoding = name_of(path), encoding
-        self._is_open = encoding == UTF_8 and options_for(path).encoding is None
-        self._is_western = False
 
-    def __call__(self, text: str, line: int) -> str:
-        """Return text that is not ASCII, mended if need be. It starts on the given line."""
-        first = UNDECODED.search(text)
-        if not first and not self._is_western:
-            self._is_open = False
-            return text
-        is_mixed = not UNDECODED.sub("", text).isascii()
-        if not first or not self._is_open or is_mixed or NOT_WESTERN.search(text):
-            line += text.count("\n", 0, first.start() if first else 0)
-            kind = "UTF-8 or Windows-1252 throughout" if self._encoding == UTF_8 else self._encoding
-            raise InputError(
-                f"{self._name}, line {line}: the text is not {kind}. Save the file as UTF-8, or "
-                "give its --encoding, such as cp1251 or shift_jis."
-            )
-        if not self._is_western:
-            tell(f"{self._name} is read as Windows-1252. If letters look wrong, give --encoding.")
-        self._is_western = True
-        return text.encode("ascii", "surrogateescape").decode("cp1252")
+def _tell_of_guess(name: str, encoding: str, line: str) -> None:
+    """Show the first text that depends on the encoding, as no detector can tell a lone word."""
+    if excerpt := NON_ASCII_EXCERPT.search(line):
+        tell(
+            f"{name} is read as {encoding}, which gives {excerpt[0]!r}. If that looks wrong, give "
+            f"{setting('encoding')}."
+        )
+
+
+def _is_utf_8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
 
 
 def read_lines(path: StrPath) -> Iterator[str]:
     """Yield the lines of a text file, gzipped or not, each with its ending."""
-    with _opened(path) as stream:
-        decode, longest = _Decoding(path, stream.encoding), limits.LONGEST_ROW
-        for number, line in enumerate(iter(partial(stream.readline, longest + 1), ""), start=1):
-            if len(line) > longest:
-                raise InputError(
-                    f"{name_of(path)}, line {number}: it has over {longest:,} characters, which is "
-                    "the most for a row. Shorten it, or remove it."
-                )
-            yield line if line.isascii() else decode(line, number)
+    longest = limits.LONGEST_ROW
+    for number, line in enumerate(_checked_lines(path, longest + 1), start=1):
+        if len(line) > longest:
+            raise InputError(
+                f"{name_of(path)}, line {number}: it has over {longest:,} characters, which is "
+                "the most for a row. Shorten it, or remove it."
+            )
+        yield line
 
 
 def read_whole(path: StrPath) -> str:
-    with _opened(path) as stream:
-        limits.check_unpacked(name_of(path), size := on_disk(path).stat().st_size, size)
-        parts, length = [], 0
-        while part := stream.read(limits.MEGABYTE):
-            parts.append(part)
-            limits.check_unpacked(name_of(path), length := length + len(part), length)
-        text = "".join(parts)
-        return text if text.isascii() else _Decoding(path, stream.encoding)(text, 1)
+    """Return all of a text file, gzipped or not, if it is within the limit for a document."""
+    name, lines, length = name_of(path), [], 0
+    with explaining_faults(name):
+        size = on_disk(path).stat().st_size
+    limits.check_unpacked(name, size, size)
+    for line in _checked_lines(path, limits.LONGEST_ROW):
+        lines.append(line)
+        length += len(line)
+        limits.check_unpacked(name, length, length)
+    return "".join(lines)
 
 
 def opening(path: StrPath, characters: int) -> str:
     """Return the start of a file, undecodable bytes and all, to tell its format by."""
-    with _opened(path) as stream:
+    with _decoded(path, _encoding_of(path, characters // BLOCK_BYTES)) as stream:
         return stream.read(characters)

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from knowwhen.errors import InputError, warn
-from knowwhen.records.importers.log import Importer, Log
+from knowwhen.records.formats.detection import first_row, read_file
+from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.messages import from_messages
-from knowwhen.records.importers.scores import Scored, labelled
-from knowwhen.records.importers.siblings import beside, first_row, plain_name, rows_of
+from knowwhen.records.importers.scores import ScoredRow, labelled
+from knowwhen.records.importers.siblings import beside, plain_name
 from knowwhen.records.record import Row
 
 STATE, STATS = "scenario_state.json", "per_instance_stats.json"
@@ -30,7 +31,7 @@ NOT_GRADES = re.compile(
 )
 NOT_THE_TASK = ("model=", "model_deployment=", "method=")
 
-Key = tuple[str, str, int]  # An instance, how it was perturbed, and the trial.
+InstanceKey = tuple[str, str, int]  # An instance, how it was perturbed, and the trial.
 
 
 def recognises(first: Row) -> bool:
@@ -43,7 +44,8 @@ def _is_companion(row: Row) -> bool:
     return is_stats or keys >= {"adapter_spec", "scenario_spec"}
 
 
-def read(log: Log) -> Iterator[Row]:
+def read(log: ToolLog) -> Iterator[Row]:
+    """Yield a record for each instance, graded by the statistics beside the file."""
     for run in log.rows():
         if _is_companion(run):
             raise InputError(
@@ -56,9 +58,9 @@ def read(log: Log) -> Iterator[Row]:
         yield from labelled(log, _answers(log, run), main=main)
 
 
-def _answers(log: Log, run: Row) -> Iterator[Scored]:
+def _answers(log: ToolLog, run: Row) -> Iterator[ScoredRow]:
     adapter, stats, task = run["adapter_spec"], _stats(log), _task(log.path)
-    seen: set[Key] = set()
+    seen: set[InstanceKey] = set()
     for state in log.each(run["request_states"], "request"):
         instance, result = state["instance"], state.get("result") or {}
         key = _key(instance["id"], instance, state)
@@ -77,18 +79,19 @@ def _answers(log: Log, run: Row) -> Iterator[Scored]:
             yield _record(adapter, task, state, scores), grades
 
 
-def _key(instance_id: str, instance: Row, trial: Row) -> Key:
+def _key(instance_id: str, instance: Row, trial: Row) -> InstanceKey:
     perturbation = json.dumps(instance.get("perturbation"), sort_keys=True)
     return instance_id, perturbation, trial.get("train_trial_index", 0)
 
 
-def _stats(log: Log) -> dict[Key, Row]:
+def _stats(log: ToolLog) -> dict[InstanceKey, Row]:
+    """Return the mean of each metric for each instance."""
     path = beside(log.path, STATS)
     if path is None:
         warn(f"{log.name}: there is no {STATS} beside it, which is where HELM keeps the grades.")
         return {}
-    stats: dict[Key, Row] = defaultdict(dict)
-    for place, entry in rows_of(path):
+    stats: dict[InstanceKey, Row] = defaultdict(dict)
+    for place, entry in read_file(path):
         log.place = place
         means = stats[_key(entry["instance_id"], entry, entry)]  # Each metric adds an entry.
         for stat in entry["stats"]:
@@ -98,6 +101,7 @@ def _stats(log: Log) -> dict[Key, Row]:
 
 
 def _task(path: Path) -> str:
+    """Return the scenario's name with its settings, less those that name the model or method."""
     spec = beside(path, "run_spec.json")
     scenario, _, settings = (first_row(spec).get("name", "") if spec else "").partition(":")
     kept = ",".join(each for each in settings.split(",") if not each.startswith(NOT_THE_TASK))
@@ -134,7 +138,7 @@ def _record(adapter: Row, task: str, state: Row, scores: Row) -> Row:
 
 
 def _completion(completions: list[Row]) -> Row:
-    """HELM grades the likeliest completion, without the space around it."""
+    """Return the fields of the likeliest completion, which is the one that HELM grades."""
     best, *others = sorted(completions, key=lambda each: -each.get("logprob", 0))
     logprobs = [token["logprob"] for token in best.get("tokens", [])]
     return {
@@ -146,6 +150,7 @@ def _completion(completions: list[Row]) -> Row:
 
 
 def companions(paths: list[Path]) -> Iterator[Path]:
+    """Yield the files of a run or a suite that hold no answers."""
     runs = {path.parent for path in paths if plain_name(path) == STATE}
     suites = {run.parent for run in runs}
     for path in paths:

@@ -1,16 +1,23 @@
-"""Logs of the Inspect framework."""
+"""Logs of the Inspect framework, as JSON or as .eval archives."""
 
+import json
+import lzma
 import re
+import struct
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from knowwhen.errors import InputError, tell, warn
-from knowwhen.records.importers.log import Importer, Log
+from knowwhen.records.formats.detection import first_row
+from knowwhen.records.formats.text import name_of, on_disk
+from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.messages import from_messages
 from knowwhen.records.importers.payloads import from_response
-from knowwhen.records.importers.scores import Scored, labelled
-from knowwhen.records.importers.siblings import first_row
+from knowwhen.records.importers.scores import ScoredRow, labelled
+from knowwhen.records.limits import MEGABYTE, opened_archive
 from knowwhen.records.record import Row
 
 VERDICTS = {"C": True, "I": False, "N": False, "P": 0.5}  # N is no answer, P is partly right.
@@ -18,14 +25,20 @@ ATTACHMENT_PREFIXES = ("attachment://", "tc://")
 LISTINGS = ("logs.json", "listing.json", "eval-set.json")
 LOG_NAME = re.compile(r"\d{4}-\d\d-\d\dT[\d+-]+_(.+_[A-Za-z0-9]{22})\.(?:eval|json)")
 
+ARCHIVE_HEADERS = ("header.json", "_journal/start.json")  # An unfinished run has only the second.
+# A very large sample is a folder, with its messages and attachments in numbered pieces.
+ARCHIVE_SAMPLE = re.compile(r"(samples/(.*)_epoch_(\d+))(\.json|/sample\.json)", re.DOTALL)
+ZSTANDARD = 93
+LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
+
 
 def recognises(first: Row) -> bool:
     spec = first.get("eval")
     return isinstance(spec, dict) and spec.keys() >= {"task", "model"} and "version" in first
 
 
-def read(log: Log) -> Iterator[Row]:
-    """The first row is the header. It holds the samples, or else they are the rows after it."""
+def read(log: ToolLog) -> Iterator[Row]:
+    """Yield a record for each sample. The first row is the header, which may hold the samples."""
     rows = log.rows()
     header = next(rows)
     samples = log.each(header["samples"], "sample") if header.get("samples") else rows
@@ -45,7 +58,7 @@ def _headline(header: Row) -> str | None:
     return ".".join(filter(None, parts))
 
 
-def _answers(log: Log, spec: Row, samples: Iterator[Row]) -> Iterator[Scored]:
+def _answers(log: ToolLog, spec: Row, samples: Iterator[Row]) -> Iterator[ScoredRow]:
     is_empty = True
     for sample in samples:
         is_empty = False
@@ -99,6 +112,7 @@ def _first_attempt(turns: list[Row], given: str | list[Row]) -> Iterator[Row]:
 
 
 def _reply(sample: Row, output: Row) -> Row:
+    """Return a sample's answer, with its log-probabilities and reasoning where they are its own."""
     reply = from_response({"choices": output.get("choices") or []})
     text = output.get("completion") or reply.get("answer", "")
     if text != reply.get("answer"):  # An agent submitted it, in other tokens than these.
@@ -112,6 +126,7 @@ def _reply(sample: Row, output: Row) -> Row:
 
 
 def _resolved(value: Any, attachments: Mapping[str, str]) -> Any:
+    """Replace references to attachments by their texts."""
     if isinstance(value, dict):
         return {key: _resolved(item, attachments) for key, item in value.items()}
     if isinstance(value, list):
@@ -122,6 +137,7 @@ def _resolved(value: Any, attachments: Mapping[str, str]) -> Any:
 
 
 def _scores(scores: Row) -> Row:
+    """Return a sample's scores by name. A scorer with several values gives one score for each."""
     values: Row = {}
     for name, score in scores.items():
         value = score.get("value")
@@ -134,6 +150,75 @@ def _scores(scores: Row) -> Row:
     }
 
 
+def is_archive(path: Path) -> bool:
+    """Tell an .eval file, which is a zip of JSON files, from other zip files."""
+    with opened_archive(on_disk(path), name_of(path)) as archive:
+        names = archive.namelist()
+    has_samples = path.suffix.lower() == ".eval" or any(map(ARCHIVE_SAMPLE.fullmatch, names))
+    return has_samples and any(header in names for header in ARCHIVE_HEADERS)
+
+
+def archive_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    """Yield the header, then the samples in the order of their epochs and ids."""
+    with opened_archive(on_disk(path), name_of(path)) as archive:
+        names = set(archive.namelist())  # A sample that was run again is in there twice.
+        header = next(name for name in ARCHIVE_HEADERS if name in names)
+        yield f"{name_of(path)}, {header}", _json_part(path, archive, header)
+        matches = [match for match in map(ARCHIVE_SAMPLE.fullmatch, names) if match]
+        for match in sorted(matches, key=lambda each: (int(each[3]), each[2].zfill(20), each[0])):
+            sample = _json_part(path, archive, match[0])
+            if match[4] != ".json":
+                texts = _pieces(path, archive, f"{match[1]}/attachments")
+                turns = _pieces(path, archive, f"{match[1]}/messages")
+                ranges = sample.get("message_refs") or []
+                sample["attachments"] = {str(index): text for index, text in enumerate(texts)}
+                sample["messages"] = [turn for start, end in ranges for turn in turns[start:end]]
+            yield f"{name_of(path)}, {match[0]}", sample
+
+
+def _pieces(path: Path, archive: ZipFile, folder: str) -> list[Any]:
+    """Join a list whose pieces are each named for the position of their first item."""
+    items: list[Any] = []
+    while (name := f"{folder}/{len(items)}.json") in archive.NameToInfo:
+        if not (piece := _json_part(path, archive, name)):
+            break
+        items += piece
+    return items
+
+
+def _json_part(path: Path, archive: ZipFile, name: str) -> Any:
+    part = archive.getinfo(name)
+    try:
+        if part.compress_type == ZSTANDARD:
+            return json.loads(_unzstd(path, part))
+        with archive.open(part) as stream:
+            return json.loads(stream.read(part.file_size))
+    except (ValueError, OSError, lzma.LZMAError) as error:
+        raise BadZipFile(f"{name}: {error}") from None
+
+
+def _unzstd(path: Path, part: ZipInfo) -> bytearray:
+    """Unpack a part that has Zstandard compression, which `zipfile` lacks before Python 3.14."""
+    import zstandard
+
+    content = bytearray()
+    with on_disk(path).open("rb") as file:
+        file.seek(part.header_offset)
+        file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), 1)
+        stream = zstandard.ZstdDecompressor().stream_reader(file)
+        try:
+            # A read stops at the end of a frame, and a large part has several.
+            while missing := part.file_size - len(content):
+                if not (piece := stream.read(min(missing, MEGABYTE))):
+                    break
+                content += piece
+        except zstandard.ZstdError as error:
+            raise ValueError(error) from None
+    if zlib.crc32(content) != part.CRC:
+        raise ValueError("its checksum is wrong")
+    return content
+
+
 def companions(paths: list[Path]) -> list[Path]:
     """Return a folder's listings, JSON copies of its .eval files, and runs that were retried."""
     zipped = {path.with_suffix(".json") for path in paths if path.suffix == ".eval"}
@@ -142,7 +227,7 @@ def companions(paths: list[Path]) -> list[Path]:
 
 
 def _retried(paths: set[Path]) -> list[Path]:
-    """A retry keeps the task's id, and takes over the samples that were done."""
+    """Return the logs that a later retry, which keeps the task's id, has taken over."""
     runs = {
         path: (path.parent, match[1])
         for path in sorted(paths)

@@ -7,11 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from knowwhen.records.formats.detection import first_row, read_file
 from knowwhen.records.importers import traces
-from knowwhen.records.importers.log import Importer, Log
+from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.payloads import decoded, first_of
 from knowwhen.records.importers.scores import NO_SCORER, labelled
-from knowwhen.records.importers.siblings import files_in, first_row, rows_of
+from knowwhen.records.importers.siblings import files_in
 from knowwhen.records.record import Row
 
 KINDS = {"GENERATION": traces.MODEL_CALL, "RETRIEVER": traces.RETRIEVAL}
@@ -33,7 +34,7 @@ def recognises(first: Row) -> bool:
 
 
 def _plain(row: Row) -> Row:
-    """The API writes traceId where blob storage writes trace_id."""
+    """Return a row with its keys in one spelling: traceId and trace_id are the same."""
     return {
         str(key).replace("_", "").lower(): None if value in ("", NULL_CELL) else value
         for key, value in row.items()
@@ -54,11 +55,12 @@ def _is_observation(row: object) -> bool:
     return plain.keys() >= {"id", "traceid", "starttime"} and plain.get("type") in TYPES
 
 
-def read(log: Log) -> Iterator[Row]:
+def read(log: ToolLog) -> Iterator[Row]:
     return labelled(log, traces.answers(log, _traces(log)), on_request=True)
 
 
-def _traces(log: Log) -> Iterator[list[traces.Span]]:
+def _traces(log: ToolLog) -> Iterator[list[traces.TraceSpan]]:
+    """Yield the spans of each trace, with their scores."""
     exported = _exported_scores(log)
     keyed = ((first_of(_plain(row), ["traceid", "id"]), row) for row in _flattened(log))
     for rows in traces.grouped(log, keyed):
@@ -73,7 +75,7 @@ def _traces(log: Log) -> Iterator[list[traces.Span]]:
 
 
 def _without_judges(rows: list[Row]) -> list[Row]:
-    """An evaluator sees the right answer and writes a grade, and so do the calls inside it."""
+    """Leave out evaluators and the calls inside them, which see the right answer."""
     plain = list(map(_plain, rows))
     if any(row.get("environment") in JUDGE_ENVIRONMENTS for row in plain):
         return []
@@ -85,7 +87,8 @@ def _without_judges(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["id"] not in judges]
 
 
-def _flattened(log: Log) -> Iterator[Row]:
+def _flattened(log: ToolLog) -> Iterator[Row]:
+    """Yield every trace and observation as a row, however the export nests them."""
     for line in log.rows():
         for item in log.each(line["data"], "item") if "data" in line and "meta" in line else [line]:
             trace = item.get("trace") or item
@@ -98,7 +101,7 @@ def _flattened(log: Log) -> Iterator[Row]:
                 yield from filter(_is_observation, listed if isinstance(listed, list) else [])
 
 
-def _span(row: Row, trace: str, listed: list[Row]) -> traces.Span:
+def _span(row: Row, trace: str, listed: list[Row]) -> traces.TraceSpan:
     plain, is_call = _plain(row), _is_observation(row)
     is_root = not plain.get("parentobservationid") or plain.get("isrootobservation") is True
     values: dict[str, list[Any]] = defaultdict(list)
@@ -107,7 +110,7 @@ def _span(row: Row, trace: str, listed: list[Row]) -> traces.Span:
         if (owner == row["id"] and is_call) or (not owner and is_root):
             values[score["name"]].append(_value(score))
     scores = _score_columns(row) | values
-    return traces.Span(
+    return traces.TraceSpan(
         id=row["id"],
         depth=0 if not is_call else 1 if is_root else 2,
         kind=KINDS.get(plain["type"]) if is_call else None,
@@ -133,12 +136,13 @@ def _listed_scores(row: Row) -> list[Row]:
 
 
 def _value(score: Row) -> object:
-    """A category's number is only its position in a list."""
+    """Return a score's value. A category gives its name, as its number is only a position."""
     is_text = score.get("datatype") in ("CATEGORICAL", "TEXT")
     return first_of(score, ["stringvalue", "value"] if is_text else ["value", "stringvalue"])
 
 
 def _score_columns(row: Row) -> dict[str, list[Any]]:
+    """Return the scores of a table export, which gives each a column of lists."""
     cells = {
         name: decoded(cell)
         for name, cell in row.items()
@@ -152,20 +156,20 @@ def _score_columns(row: Row) -> dict[str, list[Any]]:
 
 
 def _one_value(values: list[Any]) -> object:
-    """Several scores of one name count as their mean, or as the last if they are words."""
+    """Return the mean of several scores of one name, or the last if they are words."""
     try:
         return fmean(map(float, values))
     except (TypeError, ValueError):
         return values[-1]
 
 
-def _exported_scores(log: Log) -> dict[str, list[Row]]:
+def _exported_scores(log: ToolLog) -> dict[str, list[Row]]:
     """Return the scores that a blob storage export keeps in a folder of their own, by trace."""
     folder = log.path.absolute().parent
     if folder.name not in BLOB_FOLDERS or log.options.scorer == NO_SCORER:
         return {}
     files = {path: path.stat() for path in files_in(folder.parent / "scores")}
-    return _scores_in(tuple((path, own.st_mtime_ns, own.st_size) for path, own in files.items()))
+    return _scores_in(tuple((path, stat.st_mtime_ns, stat.st_size) for path, stat in files.items()))
 
 
 @lru_cache(1)  # An export has a file for each hour, and each needs all the scores.
@@ -173,7 +177,7 @@ def _scores_in(versions: tuple[tuple[Path, int, int], ...]) -> dict[str, list[Ro
     scores: dict[str, list[Row]] = defaultdict(list)
     seen: Row = {}
     for path, *_ in versions:
-        rows = (row for _, row in rows_of(path)) if _is_score(first_row(path)) else ()
+        rows = (row for _, row in read_file(path)) if _is_score(first_row(path)) else ()
         for plain in map(_plain, filter(_is_score, rows)):
             kept = ("traceid", "observationid", "name", "value", "stringvalue", "datatype")
             seen[plain["id"]] = {key: plain.get(key) for key in kept}
@@ -187,7 +191,7 @@ def _is_score(row: object) -> bool:
 
 
 def companions(paths: list[Path]) -> Iterator[Path]:
-    """A blob storage export may hold the same traces in up to three folders."""
+    """Yield the files of a blob storage export whose traces a fuller folder holds too."""
     folders = {path.parent for path in paths}
     for path in paths:
         if path.parent.name == "manifests":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from knowwhen.records.fields import is_blank, unpack
 from knowwhen.records.importers import traces
-from knowwhen.records.importers.log import Importer, Log
+from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.payloads import decoded, first_of
 from knowwhen.records.importers.scores import labelled
 from knowwhen.records.record import Row
@@ -25,11 +25,12 @@ def _is_run(row: object) -> bool:
     return "dotted_order" in row or row.keys() >= {"run_type", "inputs", "start_time"}
 
 
-def read(log: Log) -> Iterator[Row]:
+def read(log: ToolLog) -> Iterator[Row]:
     return labelled(log, traces.answers(log, _traces(log)), on_request=True)
 
 
-def _traces(log: Log) -> Iterator[list[traces.Span]]:
+def _traces(log: ToolLog) -> Iterator[list[traces.TraceSpan]]:
+    """Yield the spans of each trace."""
     for entries in traces.grouped(log, _keyed(log)):
         runs: dict[str, Row] = defaultdict(dict)
         for entry in entries:  # A run is posted when it starts, and patched when it ends.
@@ -37,7 +38,8 @@ def _traces(log: Log) -> Iterator[list[traces.Span]]:
         yield [_span(run) for run in runs.values()]
 
 
-def _keyed(log: Log) -> Iterator[tuple[object, Row]]:
+def _keyed(log: ToolLog) -> Iterator[tuple[object, Row]]:
+    """Yield every run with the id of its trace."""
     for line in log.rows():
         listed = [run for key in LISTS_OF_RUNS for run in line.get(key) or []]
         for run in [line] if "id" in line else log.each(listed, "run"):
@@ -52,7 +54,7 @@ def _with_children(run: Row) -> Iterator[Row]:
         yield from _with_children(child | {"parent_run_id": run["id"]})
 
 
-def _span(run: Row) -> traces.Span:
+def _span(run: Row) -> traces.TraceSpan:
     # In a table these are JSON, or what pandas makes of a dictionary.
     inputs, outputs, extra, feedback = (
         unpack(run.get(key), "{") for key in ("inputs", "outputs", "extra", "feedback_stats")
@@ -62,7 +64,7 @@ def _span(run: Row) -> traces.Span:
     settings |= _mapping(run.get("metadata"))  # The newer query API has it here, and capitals.
     has_parent = run.get("parent_run_id") or run.get("is_root") is False
     is_inner = has_parent or run.get("trace_id", run["id"]) != run["id"]
-    return traces.Span(
+    return traces.TraceSpan(
         id=run["id"],
         depth=2 if is_inner else 1,
         kind=KINDS.get(run.get("run_type", "").lower()),
@@ -82,7 +84,7 @@ def _span(run: Row) -> traces.Span:
 
 
 def _score(stats: Row) -> object:
-    """Feedback is summed up as a mean, or as a count of each category."""
+    """Return the mean of some feedback, or its category if it has only one."""
     if stats.get("avg") is not None:
         return stats["avg"]
     categories = list(stats.get("values") or [])

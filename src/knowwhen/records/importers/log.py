@@ -12,7 +12,7 @@ from knowwhen.records.record import Row
 
 
 @dataclass
-class Log:
+class ToolLog:
     """One file that is being imported."""
 
     path: Path
@@ -30,6 +30,7 @@ class Log:
         return name_of(self.path)
 
     def rows(self) -> Iterator[Row]:
+        """Yield the file's rows, keeping `place` at the current one."""
         for place, row in self.source:
             self.place = place
             yield row
@@ -41,6 +42,7 @@ class Log:
             yield item
 
     def announce(self, detail: str = "") -> None:
+        """Tell the user what kind of log this is."""
         tell(f"{self.name} is {self.title}{', ' if detail else ''}{detail}.")
 
     def skip(self, reason: str, number: int = 1) -> None:
@@ -55,7 +57,10 @@ class Log:
 
 @dataclass(frozen=True)
 class Importer:
+    """How to recognise and read one tool's logs."""
+
     title: str  # Completes "FILE is ...".
     recognises: Callable[[Row], bool]  # Sees the first row of any file, so it must not raise.
-    read: Callable[[Log], Iterator[Row]]
+    read: Callable[[ToolLog], Iterator[Row]]
+    # Of a folder's files, those that only go with a log and hold no records of their own.
     companions: Callable[[list[Path]], Iterable[Path]] = lambda paths: ()

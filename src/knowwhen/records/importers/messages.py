@@ -21,6 +21,8 @@ TEXTS = (None, "text", "input_text", "output_text", "summary_text", "reasoning_t
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """One message of a chat, in a form that is the same for every provider."""
+
     role: str
     text: str = ""
     reasoning: str = ""
@@ -51,6 +53,7 @@ def from_messages(messages: object) -> Row:
 
 
 def _turns(messages: object) -> Iterator[Turn]:
+    """Yield a chat's turns. A tool's result is a turn of its own."""
     earlier_thought = ""
     for item in messages if isinstance(messages, list | tuple) else []:
         message = _plain(item)
@@ -96,6 +99,7 @@ def _plain(item: object) -> dict[str, Any]:
 
 
 def _with_role(message: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """Return a message under the role that a name or class stands for, if it has content."""
     name = name.lower().removesuffix("chunk").removesuffix("message")
     name = _string(message.get("role")) if name == "chat" else name
     keys = [key for key in ("content", "value", "parts", "text") if key in message]
@@ -108,6 +112,7 @@ def _with_role(message: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def _parts(message: Mapping[str, Any], key: str = "content") -> list[Mapping[str, Any]]:
+    """Return a message's content as a list of parts, even if it is plain text."""
     content = message.get(key)
     if content is None:
         return []
@@ -138,6 +143,7 @@ def _thought(part: Mapping[str, Any]) -> str:
 
 
 def _stated_thought(message: Mapping[str, Any]) -> str:
+    """Return the reasoning that a message holds beside its content."""
     extra = message.get("additional_kwargs")
     holders = [message, extra] if isinstance(extra, Mapping) else [message]
     found = (

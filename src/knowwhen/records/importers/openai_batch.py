@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, setting, warn
+from knowwhen.records.formats.detection import first_row, read_file
 from knowwhen.records.importers.chat_completions import reply_in
-from knowwhen.records.importers.log import Importer, Log
+from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.payloads import asked
-from knowwhen.records.importers.siblings import files_in, first_row, plain_name, rows_of
+from knowwhen.records.importers.siblings import files_in, plain_name
 from knowwhen.records.importers.spool import Spool, spooled
 from knowwhen.records.record import Row
 
@@ -28,7 +29,8 @@ def _is_result(row: Row) -> bool:
     return response is None and isinstance(row.get("error"), dict)
 
 
-def read(log: Log) -> Iterator[Row]:
+def read(log: ToolLog) -> Iterator[Row]:
+    """Yield a record for each response, or for each request if the file has only those."""
     ids: set[str] = set()
     with spooled() as results, spooled() as requests:
         for number, line in enumerate(log.rows()):
@@ -46,13 +48,14 @@ def read(log: Log) -> Iterator[Row]:
             yield from _joined(log, results, requests, ids)
 
 
-def _joined(log: Log, results: Spool, requests: Spool, ids: set[str]) -> Iterator[Row]:
+def _joined(log: ToolLog, results: Spool, requests: Spool, ids: set[str]) -> Iterator[Row]:
+    """Yield each response with the question of its request."""
     paths = [log.options.requests] if log.options.requests else _requests_beside(log.path, ids)
     keys = _kept_requests(log, paths, requests)
     if paths and ids.isdisjoint(keys):
         raise InputError(
             f"{log.name}: none of its custom_id values is in {paths[0]}. Name this batch's input "
-            "file with --requests."
+            f"file with {setting('requests')}."
         )
     log.announce(f"joined with the requests in {', '.join(map(str, paths))}" if paths else "")
     answers = unasked = 0
@@ -67,18 +70,19 @@ def _joined(log: Log, results: Spool, requests: Spool, ids: set[str]) -> Iterato
     if unasked:
         warn(
             f"{log.name}: no request was found for {count(unasked, 'response')}, so the question "
-            "is missing. Name the batch's input file with --requests."
+            f"is missing. Name the batch's input file with {setting('requests')}."
         )
 
 
-def _kept_requests(log: Log, paths: list[Path], spool: Spool) -> dict[str, int]:
+def _kept_requests(log: ToolLog, paths: list[Path], spool: Spool) -> dict[str, int]:
+    """Spool what each request asked, and return its key by custom_id."""
     keys: dict[str, int] = {}
-    for place, line in (row for path in paths for row in rows_of(path)):
+    for place, line in (row for path in paths for row in read_file(path)):
         log.place = place
         if not _is_request(line) or str(line["custom_id"]) in keys:
             raise InputError(
                 f"{place}: this is not a Batch request with a body and a custom_id of its own. "
-                "Name the batch's input file, unedited, with --requests."
+                f"Name the batch's input file, unedited, with {setting('requests')}."
             )
         keys[str(line["custom_id"])] = spool.add(asked(line["body"]))
     return keys
@@ -99,18 +103,20 @@ def _requests_beside(path: Path, ids: set[str]) -> list[Path]:
         names = ", ".join(other.name for other in shared)
         raise InputError(
             f"{path}: its custom_id values are in several files beside it ({names}). Name this "
-            "batch's input file with --requests."
+            f"batch's input file with {setting('requests')}."
         )
     return found
 
 
 def _stem(path: Path) -> str:
+    """Return a file's name without the words that say which side of a batch it holds."""
     return SIDE_WORDS.sub("", plain_name(path).lower())
 
 
 def _request_files(paths: list[Path]) -> dict[Path, set[str]]:
+    """Return the files that hold requests, each with its ids."""
     return {
-        path: {str(line["custom_id"]) for _, line in rows_of(path) if _is_request(line)}
+        path: {str(line["custom_id"]) for _, line in read_file(path) if _is_request(line)}
         for path in paths
         if _is_request(_first_line(path))
     }
@@ -121,6 +127,7 @@ def _first_line(path: Path) -> Row:
 
 
 def companions(paths: list[Path]) -> list[Path]:
+    """Return the input files whose output is among the paths."""
     answered = {str(row["custom_id"]) for row in map(_first_line, paths) if _is_result(row)}
     requests = _request_files(paths) if answered else {}
     return [path for path, ids in requests.items() if ids & answered]

@@ -101,6 +101,7 @@ def _asked_inside(value: object) -> Row:
 
 
 def _chat_so_far(messages: list[Any]) -> Row:
+    """Return the question and context of a chat that has not been answered yet."""
     row = from_messages(messages)
     # A last assistant turn in a request is the start of the reply, written by the caller.
     prefill = [{"role": "assistant", "content": row["answer"]}] if row.get("answer") else []
@@ -109,7 +110,7 @@ def _chat_so_far(messages: list[Any]) -> Row:
 
 
 def together(turns: list[Any], texts: list[str]) -> list[Any]:
-    """A context is all turns or all texts."""
+    """Add passages to a context, which is either all turns or all texts."""
     if turns and isinstance(turns[0], dict):
         return turns + [{"role": "context", "content": text} for text in texts]
     return turns + texts
@@ -155,6 +156,7 @@ def _logprobs(given: Row | None) -> list[float]:
 
 
 def _from_items(items: list[Row]) -> Row:
+    """Return the fields of the output items of the Responses API."""
     reply = {k: v for k, v in from_messages(items).items() if k in ("answer", "reasoning")}
     parts = items[-1]["content"] if "answer" in reply and "role" in items[-1] else []
     tokens = [token["logprob"] for part in parts for token in part.get("logprobs") or []]
@@ -185,7 +187,7 @@ def answered(given: object) -> Row:
 
 
 def _flat(generations: list[Any]) -> list[Row]:
-    """LangChain lists the generations of each prompt, and a run has one prompt."""
+    """Return the generations of a run's one prompt. LangChain may list them by prompt."""
     return generations[0] if isinstance(generations[0], list) else generations
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from knowwhen.records.importers.log import Importer, Log
+from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.messages import is_messages
 from knowwhen.records.importers.payloads import (
     CONTEXT_KEYS,
@@ -16,7 +16,7 @@ from knowwhen.records.importers.payloads import (
     is_label,
     passages,
 )
-from knowwhen.records.importers.scores import Scored, labelled
+from knowwhen.records.importers.scores import ScoredRow, labelled
 from knowwhen.records.record import Row
 
 VERDICT = "pass"
@@ -42,11 +42,11 @@ def _results(line: Row) -> Any:
     return results.get("results") if isinstance(results, dict) else results
 
 
-def read(log: Log) -> Iterator[Row]:
+def read(log: ToolLog) -> Iterator[Row]:
     return labelled(log, _answers(log), main=VERDICT)
 
 
-def _answers(log: Log) -> Iterator[Scored]:
+def _answers(log: ToolLog) -> Iterator[ScoredRow]:
     for line in log.rows():
         for result in log.each(_results(line), "result") if "results" in line else [line]:
             response = result.get("response") or {}
@@ -77,7 +77,7 @@ def _record(result: Row, response: Row) -> Row:
 
 
 def _question(variables: Row, prompt: str) -> Row:
-    """Prefer the question to the prompt around it, unless other variables are part of it."""
+    """Return the question's variable, or the whole prompt if other variables are part of it."""
     question = first_of(variables, QUESTION_KEYS)
     asking = [
         name
@@ -90,6 +90,7 @@ def _question(variables: Row, prompt: str) -> Row:
 
 
 def _filled(value: object, variables: Row) -> object:
+    """Return the variable's value for a template such as {{answer}}, or else the value itself."""
     match = LONE_VARIABLE.fullmatch(value) if isinstance(value, str) else None
     return variables.get(match[1]) if match else value
 
@@ -101,7 +102,7 @@ def _is_literal(value: object) -> bool:
 
 
 def _scores(result: Row) -> Row:
-    """A test with no assertions passes, and one whose grader broke fails. Neither is a grade."""
+    """Return a test's scores, or none if it had no assertions or its grader broke."""
     grading = result.get("gradingResult") or {}
     checks = [grading, *(grading.get("componentResults") or [])]
     is_broken = any((check.get("metadata") or {}).get("graderError") for check in checks)

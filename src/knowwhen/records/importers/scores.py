@@ -4,19 +4,19 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, setting, warn
 from knowwhen.records.fields import GRADES, is_blank
-from knowwhen.records.importers.log import Log
+from knowwhen.records.importers.log import ToolLog
 from knowwhen.records.importers.spool import spooled
 from knowwhen.records.record import Row
 
 NO_SCORER = "none"
 
-Scored = tuple[Row, Mapping[str, Any]]  # A record, and its scores by name.
+ScoredRow = tuple[Row, Mapping[str, Any]]  # A record, and its scores by name.
 
 
 def labelled(
-    log: Log, answers: Iterable[Scored], *, main: str | None = None, on_request: bool = False
+    log: ToolLog, answers: Iterable[ScoredRow], *, main: str | None = None, on_request: bool = False
 ) -> Iterator[Row]:
     """Yield each record with the chosen score in `correct`.
 
@@ -35,7 +35,7 @@ def labelled(
             yield row | {"correct": label(log, scores.get(scorer))}
 
 
-def choose(log: Log, names: Collection[str], main: str | None = None) -> str | None:
+def choose(log: ToolLog, names: Collection[str], main: str | None = None) -> str | None:
     """Return the name of the score to use, or None for no labels, and say which it is."""
     wanted = _wanted(log, names)
     if wanted == NO_SCORER or not names:
@@ -46,31 +46,34 @@ def choose(log: Log, names: Collection[str], main: str | None = None) -> str | N
     if wanted not in names:
         problem = "several scorers" if wanted is None else f"no scorer named {wanted!r}"
         raise InputError(
-            f"{log.name} is {log.title} with {problem}. Choose with --scorer: "
+            f"{log.name} is {log.title} with {problem}. Choose with {setting('scorer')}: "
             f"{_listed(names)}, or {NO_SCORER} for no labels. For several logs, list names with "
             "commas, and each takes the first that it has."
         )
     others = [name for name in names if name != wanted]
-    hint = f" (--scorer also takes {_listed(others)})" if others and not log.options.scorer else ""
-    log.announce(f"graded by {wanted}{hint}")
+    hint = f" ({setting('scorer')} also takes {_listed(others)})"
+    log.announce(f"graded by {wanted}{hint if others and not log.options.scorer else ''}")
     return wanted
 
 
-def preferences(log: Log) -> list[str]:
-    """Return what --scorer may mean: one name, or else a list of them, as a folder may need."""
+def preferences(log: ToolLog) -> list[str]:
+    """Return what `scorer` may mean: one name, or else a list of them, as a folder may need."""
     given = log.options.scorer
     return [] if given is None else [given, *(name.strip() for name in given.split(","))]
 
 
-def _wanted(log: Log, names: Collection[str]) -> str | None:
+def _wanted(log: ToolLog, names: Collection[str]) -> str | None:
+    """Return the first of the user's scorers that the log has, or else what the user gave."""
     known = (name for name in preferences(log) if name in names or name == NO_SCORER)
     return next(known, log.options.scorer)
 
 
-def _requested(log: Log, names: Collection[str]) -> str | None:
+def _requested(log: ToolLog, names: Collection[str]) -> str | None:
+    """Return the score that the user named, if the log has it. None is chosen by default."""
     wanted = _wanted(log, names)
     if wanted is None and names:
-        log.announce(f"read without labels (--scorer makes one of {_listed(names)} the label)")
+        hint = f"{setting('scorer')} makes one of {_listed(names)} the label"
+        log.announce(f"read without labels ({hint})")
         return None
     if wanted not in (None, NO_SCORER, *names):
         # No error, since one trace of a folder may well be unscored.
@@ -80,7 +83,7 @@ def _requested(log: Log, names: Collection[str]) -> str | None:
     return choose(log, names)
 
 
-def label(log: Log, score: object) -> bool | float | None:
+def label(log: ToolLog, score: object) -> bool | float | None:
     """Return a verdict as a boolean, and a graded score as its number."""
     if is_blank(score) or isinstance(score, bool):
         return score if isinstance(score, bool) else None
@@ -92,7 +95,7 @@ def label(log: Log, score: object) -> bool | float | None:
             return GRADES[word]
         raise InputError(
             f"{log.place}: the score {word[:40]!r} is neither a verdict nor a number. Choose "
-            f"another with --scorer, or {NO_SCORER} for no labels."
+            f"another with {setting('scorer')}, or {NO_SCORER} for no labels."
         ) from None
     if not math.isfinite(number):
         return None

@@ -13,6 +13,8 @@ IN_MEMORY = 16 * MEGABYTE
 
 
 class Spool:
+    """JSON values in a temporary file, which can be fetched by key or iterated in order."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 

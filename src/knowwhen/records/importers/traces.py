@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from knowwhen.records.fields import is_blank
-from knowwhen.records.importers.log import Log
+from knowwhen.records.importers.log import ToolLog
 from knowwhen.records.importers.payloads import (
     answered,
     as_text,
@@ -16,7 +16,7 @@ from knowwhen.records.importers.payloads import (
     together,
     unlabelled_text,
 )
-from knowwhen.records.importers.scores import Scored
+from knowwhen.records.importers.scores import ScoredRow
 from knowwhen.records.importers.spool import spooled
 from knowwhen.records.record import Row
 
@@ -24,7 +24,9 @@ MODEL_CALL, RETRIEVAL = "model", "retrieval"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Span:
+class TraceSpan:
+    """A trace, or one call inside it."""
+
     id: str
     depth: int  # 0 is the trace itself, 1 its outermost call, and 2 anything inside that.
     kind: str | None = None
@@ -37,7 +39,7 @@ class Span:
     metadata: Row = field(default_factory=dict)
 
 
-def grouped(log: Log, keyed: Iterable[tuple[object, Row]]) -> Iterator[list[Row]]:
+def grouped(log: ToolLog, keyed: Iterable[tuple[object, Row]]) -> Iterator[list[Row]]:
     """Yield the rows of each trace together. An export has them in any order."""
     keys: dict[str, list[int]] = defaultdict(list)
     with spooled() as spool:
@@ -49,7 +51,7 @@ def grouped(log: Log, keyed: Iterable[tuple[object, Row]]) -> Iterator[list[Row]
             yield [row for _, row in kept]
 
 
-def answers(log: Log, traces: Iterable[list[Span]]) -> Iterator[Scored]:
+def answers(log: ToolLog, traces: Iterable[list[TraceSpan]]) -> Iterator[ScoredRow]:
     """Yield each trace's final answer. From an export of model calls alone, each call's."""
     has_only_calls, rootless = True, 0
     with spooled() as loose:
@@ -66,10 +68,11 @@ def answers(log: Log, traces: Iterable[list[Span]]) -> Iterator[Scored]:
             return
         for place, calls in loose:
             log.place = place
-            yield from _of_trace(log, [Span(**call) for call in calls])
+            yield from _of_trace(log, [TraceSpan(**call) for call in calls])
 
 
-def _of_trace(log: Log, spans: list[Span]) -> Iterator[Scored]:
+def _of_trace(log: ToolLog, spans: list[TraceSpan]) -> Iterator[ScoredRow]:
+    """Yield one answer for a trace with one root, and otherwise one for each model call."""
     spans = sorted(spans, key=lambda span: (span.depth, span.start))
     calls = [span for span in spans if span.kind == MODEL_CALL]
     roots = [span for span in spans if span.depth < 2]
@@ -86,7 +89,8 @@ def _of_trace(log: Log, spans: list[Span]) -> Iterator[Scored]:
             log.skip("with no answer, or only a tool call")
 
 
-def _answer(outer: list[Span], spans: list[Span]) -> Scored | None:
+def _answer(outer: list[TraceSpan], spans: list[TraceSpan]) -> ScoredRow | None:
+    """Return the record and scores of the `outer` spans' final answer, or None without one."""
     calls = sorted((span for span in spans if span.kind == MODEL_CALL), key=lambda s: s.start)
     replies = [(call, {} if call.has_failed else answered(call.output)) for call in calls]
     # A trace without an output of its own ends with its last model call.
@@ -118,14 +122,15 @@ def _answer(outer: list[Span], spans: list[Span]) -> Scored | None:
     return row | {k: v for k, v in extras.items() if k not in row} | outer[0].metadata, scores
 
 
-def _with_retrieved(context: list[Any], spans: list[Span]) -> list[Any]:
+def _with_retrieved(context: list[Any], spans: list[TraceSpan]) -> list[Any]:
+    """Add to a context the retrieved passages that it does not hold yet."""
     known = [item["content"] if isinstance(item, dict) else item for item in context]
     outputs = (decoded(span.output) for span in spans if span.kind == RETRIEVAL)
     found = dict.fromkeys(text for output in outputs for text in passages(output))
-    return together(context, [text for text in found if not any(text in own for own in known)])
+    return together(context, [text for text in found if not any(text in seen for seen in known)])
 
 
-def _first_request(spans: list[Span]) -> Row:
+def _first_request(spans: list[TraceSpan]) -> Row:
     requests = (asked(span.input) for span in spans)
     return next((request for request in requests if "question" in request), {})
 

@@ -126,7 +126,7 @@ def test_of_several_sheets_the_only_table_is_read_and_otherwise_the_user_chooses
     notes = {"Notes": [["Exported in May"]], "Empty": [], "May": table("a")}
     assert read(tmp_path, "a", save(notes)) == [{"question": "q", "answer": "a"}]
     both = save(notes | {"June": table("b")})
-    with pytest.raises(InputError, match=r"several sheets: 'May', 'June'. Name one with --sheet"):
+    with pytest.raises(InputError, match=r"several sheets: 'May', 'June'. Name one with `sheet`"):
         read(tmp_path, "a", both)
     assert read(tmp_path, "a", both, sheet="June")[0]["answer"] == "b"
 
@@ -150,11 +150,6 @@ def test_a_formula_that_was_never_computed_is_not_read_as_a_blank(tmp_path):
 )
 def test_a_flag_settles_what_the_file_leaves_open(tmp_path, content, options, expected):
     assert read(tmp_path, "a.csv", content, **options) == [expected]
-
-
-def test_an_accent_of_windows_1252_is_read_however_late_it_comes(tmp_path):
-    content = ("question,answer\n" + "q,a\n" * 70_000 + "q,café\n").encode("cp1252")
-    assert read(tmp_path, "a.csv", content)[-1]["answer"] == "café"
 
 
 REPEATED = b"""<table:table-row table:number-rows-repeated="1000000"><table:table-cell

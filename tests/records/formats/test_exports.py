@@ -127,7 +127,7 @@ def test_a_row_of_totals_is_no_record(tmp_path):
     ("content", "options", "message"),
     [
         ("question,correct\nq,1\nq,5\n", {}, "a score and not a grade"),
-        ("question,correct\nq,80%\n", {"label_threshold": 50}, "--label-threshold 0.5"),
+        ("question,correct\nq,80%\n", {"label_threshold": 50}, "`label_threshold` 0.5"),
         ("question,answer\nq,a\nanswer,question\na,q\n", {}, "row 3 .* another order"),
         ("question,ok\nq,1\n", {"map": {"correct": "ok", "context": "ok"}}, "cannot be both"),
     ],
@@ -141,7 +141,7 @@ def test_a_fault_of_the_whole_file_cannot_be_skipped(tmp_path, content, options,
     ("content", "message"),
     [
         ('question,answer,correct\nq,"a,1\nq,b,0\nq,5",1\n', "seems to join several rows"),
-        ("question,answer,response,correct\nq,gold,guess,1\n", "--map answer=response"),
+        ("question,answer,response,correct\nq,gold,guess,1\n", "map={'answer': 'response'"),
     ],
 )
 def test_a_likely_misreading_is_warned_of(tmp_path, content, message):
