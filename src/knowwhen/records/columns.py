@@ -1,16 +1,16 @@
 """Which of a file's columns hold which of a record's fields."""
 
+import re
 import reprlib
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 from knowwhen.errors import InputError, flag_name, setting, warn
-from knowwhen.records.cells import cell_reader
-from knowwhen.records.fields import PARSERS, is_blank, parse_label, unpack
+from knowwhen.records.fields import PARSERS, cell_reader, is_blank, parse_label, unpack
 from knowwhen.records.importers.messages import from_messages, is_messages
 from knowwhen.records.names import (
     FIELD_BY_NAME,
@@ -21,13 +21,13 @@ from knowwhen.records.names import (
     key_of,
 )
 from knowwhen.records.numbers import SCORE_COLUMN
-from knowwhen.records.paths import paths_in, steps_of, value_at
-from knowwhen.records.record import LABEL_FIELDS, Row
+from knowwhen.records.record import LABEL_FIELDS, PlacedRows, Row
 
 MOST_COLUMNS_NAMED, MOST_COLUMNS_REMEMBERED = 16, 10_000
 WATCHED = LABEL_FIELDS | {"question", "answer"}
+EVERY_ITEM, POSITION = "*", re.compile(r"-?\d{1,9}")  # Steps into a list.
 
-ColumnPath = tuple[str, ...]
+ColumnPath = tuple[str, ...]  # A column and the steps into it, as in `reply.choices[0].text`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Columns:
         present = list(dict.fromkeys(column for row in head for column in row))
         sources = {}
         for field, path in given.items():
-            steps = steps_of(path, present) if path else None
+            steps = _steps_of(path, present) if path else None
             if steps and (len(steps) == 1 or _values(head, steps)):
                 sources[field] = steps
             elif path and is_strict and field not in present:
@@ -102,7 +102,7 @@ class Columns:
                 names[column] = field
         return names
 
-    def apply(self, rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
+    def apply(self, rows: Iterable[tuple[str, Row]]) -> PlacedRows:
         """Yield the rows with their fields under the fields' own names."""
         rename, chat = self._renames().get, self.sources.get(MESSAGES)
         moves = [
@@ -113,14 +113,14 @@ class Columns:
         for place, row in rows:
             mapped = dict(zip(map(rename, row, row), row.values()))  # noqa: B905
             for field, column, inside, read in moves:
-                value = value_at(row.get(column), inside) if inside else row.get(column)
+                value = _value_at(row.get(column), inside) if inside else row.get(column)
                 if value is None:
                     continue
                 if field in row and rename(field) is None and (inside or column != field):
                     mapped[f"original_{field}"] = row[field]  # The first rows did not have it.
                 mapped[field] = read(value)
             if chat:
-                self._add_chat(unpack(value_at(row, chat), "["), chat, mapped)
+                self._add_chat(unpack(_value_at(row, chat), "["), chat, mapped)
             yield place, mapped
 
     def _add_chat(self, chat: object, steps: ColumnPath, mapped: Row) -> None:
@@ -146,7 +146,7 @@ class Columns:
 
 def warning_of_renames(
     rows: Iterable[tuple[str, Row]], head: Sequence[Row], settled: Collection[str]
-) -> Iterator[tuple[str, Row]]:
+) -> PlacedRows:
     """Yield the rows, and warn of any that names a field otherwise than the first rows did."""
     shapes = {frozenset(row) for row in head}
     present = set().union(*shapes)
@@ -196,12 +196,12 @@ def map_setting(columns: Mapping[str, str]) -> str:
 
 def listed(head: Sequence[Row]) -> str:
     """List the columns of some rows, for a message."""
-    found = dict.fromkeys(path for row in head for path in paths_in(row))
+    found = dict.fromkeys(path for row in head for path in _paths_in(row))
     return ", ".join(map(reprlib.repr, islice(found, MOST_COLUMNS_NAMED))) or "none"
 
 
 def _values(head: Sequence[Row], steps: ColumnPath) -> list[object]:
-    return [value for row in head if not is_blank(value := value_at(row, steps))]
+    return [value for row in head if not is_blank(value := _value_at(row, steps))]
 
 
 def _recognised(
@@ -287,3 +287,40 @@ def _parses(parse: Callable[[object], object], value: object) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _steps_of(path: str, columns: Sequence[str]) -> ColumnPath | None:
+    """Return the column that a path starts from, then the steps into it. A name may have dots."""
+    parts = re.sub(r"\[([^\]]*)\]", r".\1", path).split(".")
+    starts = [
+        (path, ()),
+        *((".".join(parts[:n]), tuple(parts[n:])) for n in range(len(parts), 0, -1)),
+    ]
+    for start, rest in starts:
+        alike = [column for column in columns if column == start]
+        alike = alike or [column for column in columns if key_of(column) == key_of(start)]
+        if len(alike) == 1:
+            return alike[0], *rest
+    return None
+
+
+def _value_at(value: Any, steps: Sequence[str]) -> Any:
+    """Return the value at the end of a path, or None. A cell may hold its object as text."""
+    for number, step in enumerate(steps):
+        value = unpack(unpack(value, "{"), "[")
+        if isinstance(value, list) and step in (EVERY_ITEM, ""):
+            return [_value_at(item, steps[number + 1 :]) for item in value]
+        if isinstance(value, list) and POSITION.fullmatch(step):
+            value = value[int(step)] if -len(value) <= int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, Mapping) else None
+    return value
+
+
+def _paths_in(row: Mapping[str, Any], depth: int = 2) -> Iterator[str]:
+    """Yield the paths that could be mapped, for a message."""
+    for name, value in row.items():
+        if depth and isinstance(value, Mapping) and value:
+            yield from (f"{name}.{inner}" for inner in _paths_in(value, depth - 1))
+        else:
+            yield str(name)

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, count, warn
 from knowwhen.records.bad_rows import BadRows
-from knowwhen.records.cells import TIDY_TYPES, tidy_value
 from knowwhen.records.columns import listed
-from knowwhen.records.fields import PARSERS, is_blank
+from knowwhen.records.fields import PARSERS, TIDY_TYPES, field_error, is_blank, tidy_value
 from knowwhen.records.importers.registry import without_companions
 from knowwhen.records.listing import check_made_here
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
-from knowwhen.records.record import Row, field_error
-from knowwhen.records.sources import Placed, Source, placed_rows, source_name, with_file_name
+from knowwhen.records.record import PlacedRows, Row
+from knowwhen.records.sources import Source, placed_rows, source_name, with_file_name
 from knowwhen.records.writing import write_rows
 from knowwhen.storage.files import StrPath, check_distinct
 from knowwhen.terminal.progress import progress
@@ -23,7 +22,7 @@ from knowwhen.terminal.progress import progress
 ROWS_BETWEEN_UPDATES = 1000
 
 
-def tidy_rows(source: Source, options: ReadOptions | None = None) -> Placed:
+def tidy_rows(source: Source, options: ReadOptions | None = None) -> PlacedRows:
     """Yield rows whose known fields are checked, and written as JSON would have them."""
     options, tidy_type = options or options_for(source), TIDY_TYPES.get
     for place, row in placed_rows(source, columns=(), recognises=True, options=options):
@@ -39,7 +38,7 @@ def tidy_rows(source: Source, options: ReadOptions | None = None) -> Placed:
             yield place, row
 
 
-def tidy_files(files: Sequence[Path]) -> Placed:
+def tidy_files(files: Sequence[Path]) -> PlacedRows:
     """Yield the tidy rows of several files. Among several, each row names its file."""
     if len(files) == 1:
         return tidy_rows(files[0])

@@ -2,18 +2,23 @@
 
 import math
 import re
-from collections.abc import Iterator
 
 from knowwhen.errors import setting
-from knowwhen.records.cells import cell_reader
-from knowwhen.records.fields import TEXT_FIELDS, AmbiguousFileError, is_blank, parse_number
+from knowwhen.records.fields import (
+    TEXT_FIELDS,
+    AmbiguousFileError,
+    cell_reader,
+    field_error,
+    is_blank,
+    parse_number,
+)
 from knowwhen.records.options import ReadOptions
-from knowwhen.records.record import Row, field_error
+from knowwhen.records.record import PlacedRows
 
 SCORE_COLUMN = "graded_score"
 
 
-def with_plain_numbers(rows: Iterator[tuple[str, Row]], decimal: str) -> Iterator[tuple[str, Row]]:
+def with_plain_numbers(rows: PlacedRows, decimal: str) -> PlacedRows:
     """Rewrite numbers with a full stop and no grouping. Text fields stay as they are written."""
     group = "." if decimal == "," else ","
     whole = rf"(?:[1-9]\d{{0,2}}(?:\{group}\d{{3}})+|\d+)"
@@ -26,9 +31,7 @@ def with_plain_numbers(rows: Iterator[tuple[str, Row]], decimal: str) -> Iterato
         yield place, row
 
 
-def with_threshold(
-    rows: Iterator[tuple[str, Row]], options: ReadOptions
-) -> Iterator[tuple[str, Row]]:
+def with_threshold(rows: PlacedRows, options: ReadOptions) -> PlacedRows:
     """Turn a graded score in `correct` into a label, and keep the score beside it."""
     threshold = options.label_threshold or 0
     for place, row in rows:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
 
 from knowwhen.errors import count, warn
 from knowwhen.records.record import Record
@@ -11,33 +13,31 @@ IMPOSSIBLE_LOGPROB = -9999.0
 FEWEST_ROWS_TO_DOUBT = 8
 
 
+class Placeholder(NamedTuple):
+    """A value that an endpoint may put in a field of every row."""
+
+    field: str
+    missing: Any  # What the field holds in a record that lacks it.
+    symptom: str
+    matches: Callable[[Any], bool]
+
+
+PLACEHOLDERS = (
+    Placeholder("token_logprobs", (), "holds only zeros", lambda logprobs: not any(logprobs)),
+    Placeholder("answer_probability", None, "is always 0", lambda probability: probability == 0),
+    Placeholder("answer_probability", None, "is always 1", lambda probability: probability == 1),
+)
+
+
 def without_placeholders(records: Iterable[Record], look_ahead: int) -> Iterator[Record]:
     """Yield the records in order, with placeholder likelihoods made missing, and warn of those.
 
     A row of zeros is real unless all rows are such. To find out, at most `look_ahead` rows wait.
     """
-    records = _blank_if_all_are_flat(
-        _without_impossible(records),
-        "'token_logprobs' holds only zeros",
-        lambda record: not any(record.token_logprobs) if record.token_logprobs else None,
-        lambda record: replace(record, token_logprobs=()),
-        look_ahead,
-    )
-    for value in (0, 1):
-        records = _blank_if_all_are_flat(
-            records,
-            f"'answer_probability' is always {value}",
-            _probability_equals(value),
-            lambda record: replace(record, answer_probability=None),
-            look_ahead,
-        )
+    records = _without_impossible(records)
+    for placeholder in PLACEHOLDERS:
+        records = _blank_if_in_every_row(records, placeholder, look_ahead)
     return records
-
-
-def _probability_equals(value: int) -> Callable[[Record], bool | None]:
-    return lambda record: (
-        None if record.answer_probability is None else record.answer_probability == value
-    )
 
 
 def _without_impossible(records: Iterable[Record]) -> Iterator[Record]:
@@ -55,44 +55,37 @@ def _without_impossible(records: Iterable[Record]) -> Iterator[Record]:
         )
 
 
-def _blank_if_all_are_flat(
-    records: Iterable[Record],
-    symptom: str,
-    is_flat: Callable[[Record], bool | None],
-    blank: Callable[[Record], Record],
-    look_ahead: int,
+def _blank_if_in_every_row(
+    records: Iterable[Record], placeholder: Placeholder, look_ahead: int
 ) -> Iterator[Record]:
-    """Yield the records, with a field blanked if it is the same placeholder in all of them.
-
-    `is_flat` tells whether a record has the placeholder, and gives None if it lacks the field.
-    """
+    """Yield the records, with a field made missing while all that have it hold the placeholder."""
+    field, missing, symptom, matches = placeholder
     remaining = iter(records)
     waiting: list[Record] = []
-    flat_rows, placeholders = 0, False
+    matched, is_placeholder = 0, False
 
-    def release() -> Iterator[Record]:
-        nonlocal placeholders
-        if flat_rows >= FEWEST_ROWS_TO_DOUBT and waiting and not placeholders:
-            placeholders = True
+    def release(*, may_decide: bool) -> Iterator[Record]:
+        nonlocal is_placeholder
+        if may_decide and matched >= FEWEST_ROWS_TO_DOUBT and waiting and not is_placeholder:
+            is_placeholder = True
             warn(
-                f"{waiting[0].place} and on: {symptom}, which is a placeholder and counts as "
-                "missing. Check that the endpoint really returns log-probabilities."
+                f"{waiting[0].place} and on: {field!r} {symptom}, which is a placeholder and "
+                "counts as missing. Check that the endpoint really returns log-probabilities."
             )
-        yield from map(blank, waiting) if placeholders else waiting
+        for record in waiting:
+            yield replace(record, **{field: missing}) if is_placeholder else record
         waiting.clear()
 
     for record in remaining:
-        flat = is_flat(record)
-        if flat is False:
-            yield from map(blank, waiting) if placeholders else waiting
-            yield record
-            yield from remaining
+        has_field = (value := getattr(record, field)) != missing
+        if has_field and not matches(value):
+            yield from chain(release(may_decide=False), [record], remaining)
             return
-        if flat or waiting:
+        if has_field or waiting:
             waiting.append(record)
-            flat_rows += bool(flat)
+            matched += has_field
         else:
             yield record
         if len(waiting) >= look_ahead:
-            yield from release()
-    yield from release()
+            yield from release(may_decide=True)
+    yield from release(may_decide=True)

@@ -1,15 +1,13 @@
 """The record: one answer to one question."""
 
 import math
-import reprlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from knowwhen.errors import InputError
 from knowwhen.records.fields import (
     PARSERS,
-    AmbiguousFileError,
+    field_error,
     is_blank,
     parse_label,
     parse_passages,
@@ -17,6 +15,8 @@ from knowwhen.records.fields import (
 )
 
 Row = dict[str, Any]
+PlacedRows = Iterator[tuple[str, Row]]  # Each row comes after its place, such as "a.csv, row 2".
+RowsToWrite = Iterable[Mapping[str, Any]]
 Decision = Literal["answer", "abstain"]
 
 LABEL_FIELDS = frozenset({"correct", "references"})
@@ -28,12 +28,6 @@ SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
 )
 AUDIT, CALIBRATOR = "audit", "calibrator"  # The columns that a service adds to its log.
-
-
-def field_error(place: str, name: str, value: object, problem: ValueError) -> InputError:
-    """Return the error for a field's value, of which `problem` says what is wrong."""
-    kind = AmbiguousFileError if isinstance(problem, AmbiguousFileError) else InputError
-    return kind(f"{place}: {name!r} is {reprlib.repr(value)}, {problem}")
 
 
 def mean_probability(logprobs: Sequence[float]) -> float:
@@ -178,3 +172,6 @@ class Record:
             if spelling in self.row:
                 return self.row[spelling]
         return None
+
+
+from knowwhen.records.fields import field_error as field_error  # noqa  # FORWARD

@@ -16,12 +16,11 @@ from knowwhen.records.listing import FILE_COLUMN, files_of, takes_in
 from knowwhen.records.names import MAPPABLE
 from knowwhen.records.numbers import with_plain_numbers, with_threshold
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.record import Record, Row
+from knowwhen.records.record import PlacedRows, Record, Row
 from knowwhen.storage.files import StrPath
 
 # A DataFrame and a Dataset are iterables too. Naming their types would mean importing them.
 Source = StrPath | Iterable[Any]
-Placed = Iterator[tuple[str, Row]]
 Listener = Callable[[dict[str, str]], None]  # Is told where each renamed field comes from.
 
 ROWS_THAT_SHOW_THE_COLUMNS = 1000
@@ -61,7 +60,7 @@ def placed_rows(
     kept: Collection[str] = (),
     options: ReadOptions | None = None,
     on_mapping: Listener | None = None,
-) -> Placed:
+) -> PlacedRows:
     """Yield each row with its place, under the names that the `map` option gives.
 
     A source that `recognises` also has its columns matched to a record's fields by their names,
@@ -90,7 +89,7 @@ def placed_rows(
         shown = [row for _, row in head]
         _check_columns(name, shown, given, columns or ())
         mapping.warn_of_labels(name, columns or ())
-        mapped: Placed = chain(head, mapping.apply(rows) if mapping else rows)
+        mapped: PlacedRows = chain(head, mapping.apply(rows) if mapping else rows)
         if recognises and not is_imported:
             mapped = warning_of_renames(mapped, shown, {*options.map, *kept})
         if options.label_threshold is not None and not any("correct" in row for row in shown):
@@ -110,7 +109,7 @@ def placed_rows(
         raise InputError(f"{source_name(source)} has no rows {cause}.")
 
 
-def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
+def _parts(source: Source) -> Iterator[tuple[str, PlacedRows, bool]]:
     """Yield each file's name and rows, and whether they come from another tool's log."""
     if not isinstance(source, str | os.PathLike):
         yield source_name(source), _in_memory(source), False
@@ -122,7 +121,7 @@ def _parts(source: Source) -> Iterator[tuple[str, Placed, bool]]:
         yield name_of(file), with_file_name(rows, file, files) if is_marked else rows, is_imported
 
 
-def with_file_name(rows: Placed, file: StrPath, among: Sequence[StrPath] = ()) -> Placed:
+def with_file_name(rows: PlacedRows, file: StrPath, among: Sequence[StrPath] = ()) -> PlacedRows:
     """Add each row's file to it, and warn if that file was made from one `among` the inputs."""
     name = name_of(file)
     for number, (place, row) in enumerate(rows):
@@ -132,7 +131,7 @@ def with_file_name(rows: Placed, file: StrPath, among: Sequence[StrPath] = ()) -
         yield place, row
 
 
-def _in_memory(source: Any) -> Placed:
+def _in_memory(source: Any) -> PlacedRows:
     for number, row in enumerate(_rows_in_memory(source), start=1):
         if not isinstance(row, Mapping):
             raise InputError(f"Row {number}: {reprlib.repr(row)} is not a record. Give a dict.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.records.columns import listed
-from knowwhen.records.fields import PARSERS, field_name, is_blank
+from knowwhen.records.fields import PARSERS, field_error, field_name, is_blank
 from knowwhen.records.formats.detection import is_json_document, is_text
 from knowwhen.records.formats.extensions import JSON, READABLE, suffix_of
 from knowwhen.records.formats.json_files import read_json
@@ -17,8 +17,8 @@ from knowwhen.records.formats.text import read_lines
 from knowwhen.records.listing import is_several
 from knowwhen.records.names import FIELD_OF, key_of
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.record import Row, field_error
-from knowwhen.records.sources import Placed, Source, placed_rows, source_name
+from knowwhen.records.record import PlacedRows, Row
+from knowwhen.records.sources import Source, placed_rows, source_name
 from knowwhen.storage.files import StrPath
 
 Parser = Callable[[object], Any]
@@ -129,7 +129,7 @@ def read_system_file(
     return file
 
 
-def _without_bad_rows(rows: Placed, options: ReadOptions) -> Placed:
+def _without_bad_rows(rows: PlacedRows, options: ReadOptions) -> PlacedRows:
     for place, row in rows:
         for name in ("correct", "confidence", "decision"):
             try:
@@ -164,7 +164,7 @@ def _from_rows(
     return SystemFile(name, [FileEntry(place, row) for place, row in rows], header or {})
 
 
-def _read_text(path: StrPath, name: str, layout: TextLayout, as_table: Placed) -> SystemFile:
+def _read_text(path: StrPath, name: str, layout: TextLayout, as_table: PlacedRows) -> SystemFile:
     """Read lines of text by their `layout`, or `as_table` if the file names its own fields."""
     lines = [line.rstrip("\r\n") for line in read_lines(path)]
     first = next(filter(str.strip, lines), "")

@@ -4,26 +4,17 @@ import gzip
 import io
 import json
 import tempfile
-from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from knowwhen.errors import InputError
-from knowwhen.records.formats import arrow
+from knowwhen.records.formats import arrow, extensions
 from knowwhen.records.formats.delimited import write_delimited
 from knowwhen.records.formats.excel import write_excel
-from knowwhen.records.formats.extensions import (
-    BINARY,
-    DELIMITERS,
-    EXCEL,
-    JSON,
-    PARQUET,
-    WRITABLE,
-    is_gzipped,
-    suffix_of,
-)
+from knowwhen.records.formats.extensions import BINARY, EXCEL, PARQUET, is_gzipped, suffix_of
 from knowwhen.records.formats.json_files import write_json, write_json_lines
+from knowwhen.records.record import RowsToWrite
 from knowwhen.storage.files import replacing
 
 
@@ -33,12 +24,12 @@ def check_format(path: Path) -> None:
     if kind in BINARY and is_gzipped(path):
         kind += ".gz"
     if kind.removesuffix(".gz") in {*BINARY, ".zip", ".html"} and kind not in (EXCEL, PARQUET):
-        raise InputError(f"{path}: records cannot be written as {kind}. Use {WRITABLE}.")
+        raise InputError(f"{path}: records cannot be written as {kind}. Use {extensions.WRITABLE}.")
     if kind == PARQUET:
         arrow.check_installed(str(path))
 
 
-def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+def write_rows(path: Path, rows: RowsToWrite) -> None:
     """Write rows as they come. The file appears only once the last row is in it."""
     check_format(path)
     kind = suffix_of(path)
@@ -52,15 +43,15 @@ def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         # Half of a surrogate pair goes back out as the JSON escape that brought it in.
         stream = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
         stack.callback(stream.detach)
-        if kind in DELIMITERS:
-            write_delimited(stream, rows, DELIMITERS[kind])
-        elif kind == JSON:
+        if kind in extensions.DELIMITERS:
+            write_delimited(stream, rows, extensions.DELIMITERS[kind])
+        elif kind == extensions.JSON:
             write_json(stream, rows)
         else:
             write_json_lines(stream, rows)
 
 
-def _write_by_column(stream: BinaryIO, rows: Iterable[Mapping[str, Any]], path: Path) -> None:
+def _write_by_column(stream: BinaryIO, rows: RowsToWrite, path: Path) -> None:
     """Write Parquet or Excel. These state every column first, so rows wait on disk until then."""
     columns: dict[str, set[arrow.ColumnType]] = {}
     with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from knowwhen.errors import InputError, check_extra
 from knowwhen.records.fields import as_json, without_surrogates
 from knowwhen.records.limits import check_unpacked
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows
 
 PARQUET_MAGIC, FILE_MAGIC, STREAM_MAGIC = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 ROWS_READ_AT_ONCE, ROWS_IN_A_GROUP = 256, 10_000
@@ -23,7 +23,7 @@ def check_installed(name: str) -> None:
     check_extra("parquet", f"{name}: a Parquet or Arrow file", "pyarrow")
 
 
-def read_arrow(file: Path, start: bytes, name: str) -> Iterator[tuple[str, Row]]:
+def read_arrow(file: Path, start: bytes, name: str) -> PlacedRows:
     """Yield each row with its place. `start` holds the file's first bytes, which tell its kind."""
     check_installed(name)
     number = 0

@@ -6,16 +6,15 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from json.encoder import encode_basestring
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from knowwhen.errors import InputError, setting, tell, warn
 from knowwhen.records import limits
-from knowwhen.records.cells import ONLY_TEXT
-from knowwhen.records.fields import as_json
+from knowwhen.records.fields import ONLY_TEXT, as_json
 from knowwhen.records.formats.extensions import DELIMITERS, suffix_of
 from knowwhen.records.formats.tables import (
     Numbered,
@@ -26,7 +25,7 @@ from knowwhen.records.formats.tables import (
 )
 from knowwhen.records.formats.text import name_of, opening, read_lines
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows, RowsToWrite
 from knowwhen.storage.files import StrPath
 
 # A spreadsheet runs such a cell as a formula unless an apostrophe comes first. Apostrophes that
@@ -38,7 +37,7 @@ MARKDOWN_RULE = re.compile(r"^ *\|( *:?-+:? *\|)+ *\r?$", re.MULTILINE)
 CHARACTERS_THAT_SHOW_THE_DELIMITER = 2**18
 
 
-def read_delimited(path: StrPath) -> Iterator[tuple[str, Row]]:
+def read_delimited(path: StrPath) -> PlacedRows:
     """Yield each row of a table with its place, having found the delimiter and the header."""
     name, options = name_of(path), options_for(path)
     csv.field_size_limit(limits.LONGEST_ROW)
@@ -137,7 +136,7 @@ def _holds_rows(cells: list[str], delimiter: str) -> bool:
     return False
 
 
-def write_delimited(stream: TextIO, rows: Iterable[Mapping[str, Any]], delimiter: str) -> None:
+def write_delimited(stream: TextIO, rows: RowsToWrite, delimiter: str) -> None:
     """Write a table. Its header must name every row's columns, so rows wait on disk until then."""
     columns: dict[str, None] = {}
     has_grown, order = False, list(columns)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.errors import InputError
-from knowwhen.records.formats import arrow, workbooks
+from knowwhen.records.formats import arrow
 from knowwhen.records.formats.delimited import read_delimited
 from knowwhen.records.formats.extensions import BINARY, DELIMITERS, JSON, LINES, suffix_of
 from knowwhen.records.formats.json_files import read_json, read_json_lines
 from knowwhen.records.formats.text import explaining_faults, name_of, on_disk, opening
-from knowwhen.records.limits import opened_archive
-from knowwhen.records.options import ReadOptions, options_for
+from knowwhen.records.formats.workbooks import read_workbook
+from knowwhen.records.options import options_for
 from knowwhen.records.record import Row
 from knowwhen.storage.files import StrPath
 
@@ -42,10 +42,8 @@ def is_json_document(path: StrPath) -> bool:
 def read_file(path: StrPath) -> Iterator[tuple[str, Any]]:
     """Yield each row of a file with its place, one at a time."""
     name, options, start = name_of(path), options_for(path), _first_bytes(path)
-    if start.startswith(ZIP_MAGIC):
-        return _read_archive(on_disk(path), name, options)
-    if start.startswith(OLD_EXCEL_MAGIC):
-        return workbooks.read_workbook(on_disk(path), None, name, options)
+    if start.startswith((ZIP_MAGIC, OLD_EXCEL_MAGIC)):
+        return read_workbook(on_disk(path), name, options, is_zipped=start.startswith(ZIP_MAGIC))
     if start.startswith(ARROW_MAGICS):
         return arrow.read_arrow(on_disk(path), start, name)
     kind = _text_format(path)
@@ -63,13 +61,6 @@ def first_row(path: Path) -> Row:
     except InputError:
         return {}
     return row if isinstance(row, dict) else {}
-
-
-def _read_archive(file: Path, name: str, options: ReadOptions) -> Iterator[tuple[str, Row]]:
-    with opened_archive(file, name) as archive:
-        if not workbooks.is_workbook(archive):
-            raise InputError(f"{name} is a zip file, but no workbook or Inspect log. Unpack it.")
-        yield from workbooks.read_workbook(file, archive, name, options)
 
 
 def _text_format(path: StrPath) -> str:

@@ -6,7 +6,7 @@ import re
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import IO, Any, BinaryIO
@@ -15,6 +15,7 @@ from knowwhen.errors import InputError, warn
 from knowwhen.records.fields import FormattedNumber, as_json, without_surrogates
 from knowwhen.records.formats.tables import Numbered, Sheets, Spans
 from knowwhen.records.limits import check_unpacked
+from knowwhen.records.record import RowsToWrite
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
 LARGEST_EXACT_NUMBER = 10**15
@@ -134,9 +135,7 @@ def _cell_value(value: Any, style: str | None) -> object:
     return FormattedNumber(value, format(value, form))
 
 
-def write_excel(
-    stream: BinaryIO, columns: list[str], rows: Iterable[Mapping[str, Any]], name: str
-) -> None:
+def write_excel(stream: BinaryIO, columns: list[str], rows: RowsToWrite, name: str) -> None:
     """Write one sheet. What is past Excel's limits is an error, and is never cut."""
 
     def refuse(problem: str) -> InputError:

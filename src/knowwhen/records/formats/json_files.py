@@ -1,7 +1,7 @@
 """Rows in JSON and JSON Lines."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from knowwhen.errors import InputError
@@ -10,7 +10,7 @@ from knowwhen.records.formats.text import name_of, read_lines, read_whole
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
 from knowwhen.records.names import field_of
 from knowwhen.records.options import options_for
-from knowwhen.records.record import Row
+from knowwhen.records.record import Row, RowsToWrite
 from knowwhen.storage.files import StrPath
 
 KEYS_OF_THE_ROWS = ("records", "examples", "predictions")
@@ -58,11 +58,11 @@ def read_json(path: StrPath) -> tuple[Iterator[tuple[str, object]], dict[str, An
     return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), around
 
 
-def write_json_lines(stream: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+def write_json_lines(stream: TextIO, rows: RowsToWrite) -> None:
     stream.writelines(f"{as_json(row)}\n" for row in rows)
 
 
-def write_json(stream: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+def write_json(stream: TextIO, rows: RowsToWrite) -> None:
     """Write a list with one row on each line, as the rows come."""
     stream.write("[")
     for number, row in enumerate(rows):

@@ -7,11 +7,10 @@ from statistics import median_high
 from typing import Any
 
 from knowwhen.errors import InputError, count, setting, tell
-from knowwhen.records.cells import NESTED, cell_reader
-from knowwhen.records.fields import PARSERS, field_name, is_blank
+from knowwhen.records.fields import NESTED, PARSERS, cell_reader, field_name, is_blank
 from knowwhen.records.names import HEADERS, field_of, key_of
 from knowwhen.records.options import ReadOptions
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows, Row
 
 ROWS_THAT_SHOW_THE_HEADER = 50
 _TOTALS = "total,totals,grand total,subtotal,sum,average,avg,mean,overall,summe,gesamt,mittelwert"
@@ -65,7 +64,7 @@ def first_rows(rows: Iterable[Numbered], options: ReadOptions) -> list[Numbered]
 
 def read_table(
     rows: Iterator[Numbered], name: str, options: ReadOptions, delimiter: str | None = None
-) -> Iterator[tuple[str, Row]]:
+) -> PlacedRows:
     """Yield each row with its place. Only with a `delimiter` can a row have the wrong width."""
     if not (head := first_rows(rows, options)):
         return

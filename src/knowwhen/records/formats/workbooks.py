@@ -1,8 +1,7 @@
 """Rows from a workbook of any format: choosing its sheet, and filling in merged cells."""
 
-import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from knowwhen.errors import InputError, look_up, setting, tell
@@ -18,25 +17,23 @@ from knowwhen.records.formats.tables import (
     known_names,
     read_table,
 )
+from knowwhen.records.limits import opened_archive
 from knowwhen.records.options import ReadOptions
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows
 
 
-def is_workbook(archive: zipfile.ZipFile) -> bool:
-    return bool({"xl/workbook.xml", "content.xml"}.intersection(archive.namelist()))
-
-
-def read_workbook(
-    file: Path, archive: zipfile.ZipFile | None, name: str, options: ReadOptions
-) -> Iterator[tuple[str, Row]]:
-    """Yield the rows of one sheet. Without an `archive`, the file is in Excel's old format."""
-    with _explaining_damage(name), file.open("rb") as stream:
+def read_workbook(file: Path, name: str, options: ReadOptions, *, is_zipped: bool) -> PlacedRows:
+    """Yield the rows of one sheet. A workbook that is not zipped is in Excel's old format."""
+    opening = opened_archive(file, name) if is_zipped else nullcontext()
+    with opening as archive, _explaining_damage(name), file.open("rb") as stream:
         if archive is None:
             sheets = old_excel_sheets(stream, name)
         elif "content.xml" in archive.namelist():
             sheets = open_document_sheets(archive)
-        else:
+        elif "xl/workbook.xml" in archive.namelist():
             sheets = excel_sheets(stream, archive, name)
+        else:
+            raise InputError(f"{name} is a zip file, but no workbook or Inspect log. Unpack it.")
         title = _choose_sheet(sheets, name, options)
         place = f"{name}, sheet {title!r}" if len(sheets) > 1 else name
         spans: Spans = {}

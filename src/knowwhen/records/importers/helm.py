@@ -8,10 +8,9 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, warn
 from knowwhen.records.formats.detection import first_row, read_file
-from knowwhen.records.importers.log import Importer, ToolLog
+from knowwhen.records.importers.log import Importer, ToolLog, beside, plain_name
 from knowwhen.records.importers.messages import from_messages
 from knowwhen.records.importers.scores import ScoredRow, labelled
-from knowwhen.records.importers.siblings import beside, plain_name
 from knowwhen.records.record import Row
 
 STATE, STATS = "scenario_state.json", "per_instance_stats.json"

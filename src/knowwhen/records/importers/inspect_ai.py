@@ -18,7 +18,7 @@ from knowwhen.records.importers.messages import from_messages
 from knowwhen.records.importers.payloads import from_response
 from knowwhen.records.importers.scores import ScoredRow, labelled
 from knowwhen.records.limits import MEGABYTE, opened_archive
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows, Row
 
 VERDICTS = {"C": True, "I": False, "N": False, "P": 0.5}  # N is no answer, P is partly right.
 ATTACHMENT_PREFIXES = ("attachment://", "tc://")
@@ -158,7 +158,7 @@ def is_archive(path: Path) -> bool:
     return has_samples and any(header in names for header in ARCHIVE_HEADERS)
 
 
-def archive_rows(path: Path) -> Iterator[tuple[str, Row]]:
+def archive_rows(path: Path) -> PlacedRows:
     """Yield the header, then the samples in the order of their epochs and ids."""
     with opened_archive(on_disk(path), name_of(path)) as archive:
         names = set(archive.namelist())  # A sample that was run again is in there twice.

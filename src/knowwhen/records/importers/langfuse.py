@@ -9,10 +9,9 @@ from typing import Any
 
 from knowwhen.records.formats.detection import first_row, read_file
 from knowwhen.records.importers import traces
-from knowwhen.records.importers.log import Importer, ToolLog
+from knowwhen.records.importers.log import Importer, ToolLog, files_in
 from knowwhen.records.importers.payloads import decoded, first_of
 from knowwhen.records.importers.scores import NO_SCORER, labelled
-from knowwhen.records.importers.siblings import files_in
 from knowwhen.records.record import Row
 
 KINDS = {"GENERATION": traces.MODEL_CALL, "RETRIEVER": traces.RETRIEVAL}

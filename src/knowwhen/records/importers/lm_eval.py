@@ -13,13 +13,12 @@ from typing import Any
 from knowwhen.errors import InputError, count, warn
 from knowwhen.records.fields import unpack
 from knowwhen.records.formats.detection import first_row
-from knowwhen.records.importers.log import Importer, ToolLog
-from knowwhen.records.importers.messages import is_messages
-from knowwhen.records.importers.payloads import QUESTION_KEYS, as_text, asked, decoded
+from knowwhen.records.importers.log import Importer, ToolLog, files_in, plain_name
+from knowwhen.records.importers.messages import as_text, is_messages
+from knowwhen.records.importers.payloads import QUESTION_KEYS, asked, decoded
 from knowwhen.records.importers.scores import NO_SCORER, choose, label, preferences
-from knowwhen.records.importers.siblings import files_in, plain_name
-from knowwhen.records.importers.spool import spooled
-from knowwhen.records.record import Row
+from knowwhen.records.importers.spool import Spool
+from knowwhen.records.record import PlacedRows, Row
 
 DATE = r"\d{4}-\d\d-\d\dT[\d.-]+"
 SAMPLES_NAME = re.compile(rf"samples_(.+)_({DATE})\.jsonl?")
@@ -53,7 +52,7 @@ def read(log: ToolLog) -> Iterator[Row]:
     """Yield a record for each document, once the whole log has shown which scorers it has."""
     scorers: dict[MetricAndFilter, None] = {}
     repeats: Counter[str] = Counter()
-    with spooled() as spool:
+    with Spool() as spool:
         for line in log.rows():
             if _is_summary(line):
                 raise InputError(
@@ -98,9 +97,7 @@ def _chosen(log: ToolLog, scorers: list[MetricAndFilter]) -> MetricAndFilter | N
     return None if name is None else names[name]
 
 
-def _records(
-    log: ToolLog, lines: Iterator[tuple[str, Row]], scorer: MetricAndFilter | None
-) -> Iterator[Row]:
+def _records(log: ToolLog, lines: PlacedRows, scorer: MetricAndFilter | None) -> Iterator[Row]:
     """Yield the records of one filter, and warn where a rebuilt choice contradicts its grade."""
     metric, kept_filter = scorer or (None, None)
     task, model = _run(log.path)

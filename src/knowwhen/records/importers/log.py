@@ -1,4 +1,4 @@
-"""What an importer is, and what it is given."""
+"""What an importer is, and what it is given: a log, and the files beside it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 from knowwhen.errors import count, tell, warn
 from knowwhen.records.formats.text import name_of
 from knowwhen.records.options import ReadOptions
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows, Row
 
 
 @dataclass
@@ -18,7 +18,7 @@ class ToolLog:
     path: Path
     title: str
     options: ReadOptions
-    source: Iterator[tuple[str, Row]]
+    source: PlacedRows
     place: str = ""  # Where the importer is, for its errors and for the row that it yields next.
     skipped: Counter[str] = field(default_factory=Counter)
 
@@ -64,3 +64,22 @@ class Importer:
     read: Callable[[ToolLog], Iterator[Row]]
     # Of a folder's files, those that only go with a log and hold no records of their own.
     companions: Callable[[list[Path]], Iterable[Path]] = lambda paths: ()
+
+
+def beside(log: Path, name: str) -> Path | None:
+    """Return the file of that name in the log's folder, gzipped or not."""
+    paths = (log.parent / name, log.parent / f"{name}.gz")
+    return next((path for path in paths if path.is_file()), None)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Return a folder's files in order of name, or none if it cannot be listed."""
+    try:
+        return sorted(path for path in folder.iterdir() if path.is_file())
+    except OSError:
+        return []
+
+
+def plain_name(path: Path) -> str:
+    """Return a file's name without any .gz."""
+    return path.name.removesuffix(".gz")

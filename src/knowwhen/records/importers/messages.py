@@ -117,7 +117,8 @@ def _parts(message: Mapping[str, Any], key: str = "content") -> list[Mapping[str
     if content is None:
         return []
     items = content if isinstance(content, list | tuple) else [content]
-    return [item if _is_part(item) else {"text": _written(item)} for item in items]
+    items = ["" if item is None else item for item in items]
+    return [item if _is_part(item) else {"text": as_text(item)} for item in items]
 
 
 def _is_part(item: object) -> bool:
@@ -171,7 +172,6 @@ def _string(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _written(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False, default=str)
+def as_text(value: object) -> str:
+    """Return a text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

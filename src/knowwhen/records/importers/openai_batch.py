@@ -7,10 +7,9 @@ from pathlib import Path
 from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.records.formats.detection import first_row, read_file
 from knowwhen.records.importers.chat_completions import reply_in
-from knowwhen.records.importers.log import Importer, ToolLog
+from knowwhen.records.importers.log import Importer, ToolLog, files_in, plain_name
 from knowwhen.records.importers.payloads import asked
-from knowwhen.records.importers.siblings import files_in, plain_name
-from knowwhen.records.importers.spool import Spool, spooled
+from knowwhen.records.importers.spool import Spool
 from knowwhen.records.record import Row
 
 SIDE_WORDS = re.compile(r"inputs?|outputs?|requests?|responses?|results?|errors?|[\W_]")
@@ -32,7 +31,7 @@ def _is_result(row: Row) -> bool:
 def read(log: ToolLog) -> Iterator[Row]:
     """Yield a record for each response, or for each request if the file has only those."""
     ids: set[str] = set()
-    with spooled() as results, spooled() as requests:
+    with Spool() as results, Spool() as requests:
         for number, line in enumerate(log.rows()):
             if _is_request(line):
                 if not number:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from knowwhen.records.fields import PASSAGE_KEYS, is_blank
-from knowwhen.records.importers.messages import from_messages, is_messages
+from knowwhen.records.importers.messages import as_text, from_messages, is_messages
 from knowwhen.records.names import FIELD_OF, PERHAPS_CORRECT, key_of
 from knowwhen.records.record import LABEL_FIELDS, Row
 
@@ -24,10 +24,6 @@ def decoded(value: Any) -> Any:
         except (ValueError, RecursionError):
             break
     return value
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def first_of(holder: Mapping[str, Any], keys: Iterable[str]) -> Any:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from knowwhen.records.importers.log import Importer, ToolLog
-from knowwhen.records.importers.messages import is_messages
+from knowwhen.records.importers.messages import as_text, is_messages
 from knowwhen.records.importers.payloads import (
     CONTEXT_KEYS,
     QUESTION_KEYS,
-    as_text,
     asked,
     decoded,
     first_of,

@@ -2,7 +2,7 @@
 
 import reprlib
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from knowwhen.records.importers import (
 )
 from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.options import ReadOptions, options_for
-from knowwhen.records.record import Row
+from knowwhen.records.record import PlacedRows, Row
 from knowwhen.storage.files import StrPath
 
 IMPORTERS = (
@@ -38,7 +38,7 @@ IMPORTERS = (
 WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RuntimeError)
 
 
-def read_rows(path: StrPath) -> tuple[Iterator[tuple[str, Row]], bool]:
+def read_rows(path: StrPath) -> tuple[PlacedRows, bool]:
     """Return a file's rows, and whether they were imported from another tool's log."""
     options = options_for(path)
     if is_zip(path) and inspect_ai.is_archive(Path(path)):
@@ -62,9 +62,7 @@ def _importer_for(first: Row) -> Importer | None:
     return next((importer for importer in IMPORTERS if importer.recognises(first)), None)
 
 
-def _only_objects(
-    rows: Iterable[tuple[str, object]], options: ReadOptions
-) -> Iterator[tuple[str, Row]]:
+def _only_objects(rows: Iterable[tuple[str, object]], options: ReadOptions) -> PlacedRows:
     """Yield the rows that are objects. Any other value is a bad row."""
     for place, row in rows:
         if isinstance(row, dict):
@@ -83,7 +81,7 @@ def without_companions(paths: list[Path]) -> list[Path]:
     return [path for path in paths if path not in companions]
 
 
-def _imported(importer: Importer, log: ToolLog) -> Iterator[tuple[str, Row]]:
+def _imported(importer: Importer, log: ToolLog) -> PlacedRows:
     """Yield an importer's records, and explain a log that has not the shape it expects."""
     try:
         for row in importer.read(log):

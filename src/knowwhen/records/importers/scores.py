@@ -7,7 +7,7 @@ from typing import Any
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.records.fields import GRADES, is_blank
 from knowwhen.records.importers.log import ToolLog
-from knowwhen.records.importers.spool import spooled
+from knowwhen.records.importers.spool import Spool
 from knowwhen.records.record import Row
 
 NO_SCORER = "none"
@@ -24,7 +24,7 @@ def labelled(
     measure anything, such as toxicity, so that even a lone one is no label until it is named.
     """
     names: dict[str, None] = {}
-    with spooled() as spool:
+    with Spool() as spool:
         for row, scores in answers:
             given = {name: score for name, score in scores.items() if not is_blank(score)}
             names |= dict.fromkeys(given)

@@ -3,20 +3,23 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 from knowwhen.records.limits import MEGABYTE
 
 IN_MEMORY = 16 * MEGABYTE
 
 
-class Spool:
+class Spool(AbstractContextManager["Spool"]):
     """JSON values in a temporary file, which can be fetched by key or iterated in order."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+
+    def __exit__(self, *error: object) -> None:
+        self._file.close()
 
     def add(self, value: object) -> int:
         """Keep a JSON value, and return the key under which `get` finds it."""
@@ -31,9 +34,3 @@ class Spool:
     def __iter__(self) -> Iterator[Any]:
         self._file.seek(0)
         return map(json.loads, self._file)
-
-
-@contextmanager
-def spooled() -> Iterator[Spool]:
-    with SpooledTemporaryFile(IN_MEMORY) as file:
-        yield Spool(file)

@@ -7,9 +7,9 @@ from typing import Any
 
 from knowwhen.records.fields import is_blank
 from knowwhen.records.importers.log import ToolLog
+from knowwhen.records.importers.messages import as_text
 from knowwhen.records.importers.payloads import (
     answered,
-    as_text,
     asked,
     decoded,
     passages,
@@ -17,7 +17,7 @@ from knowwhen.records.importers.payloads import (
     unlabelled_text,
 )
 from knowwhen.records.importers.scores import ScoredRow
-from knowwhen.records.importers.spool import spooled
+from knowwhen.records.importers.spool import Spool
 from knowwhen.records.record import Row
 
 MODEL_CALL, RETRIEVAL = "model", "retrieval"
@@ -42,7 +42,7 @@ class TraceSpan:
 def grouped(log: ToolLog, keyed: Iterable[tuple[object, Row]]) -> Iterator[list[Row]]:
     """Yield the rows of each trace together. An export has them in any order."""
     keys: dict[str, list[int]] = defaultdict(list)
-    with spooled() as spool:
+    with Spool() as spool:
         for trace, row in keyed:
             keys[str(trace)].append(spool.add([log.place, row]))
         for group in keys.values():
@@ -54,7 +54,7 @@ def grouped(log: ToolLog, keyed: Iterable[tuple[object, Row]]) -> Iterator[list[
 def answers(log: ToolLog, traces: Iterable[list[TraceSpan]]) -> Iterator[ScoredRow]:
     """Yield each trace's final answer. From an export of model calls alone, each call's."""
     has_only_calls, rootless = True, 0
-    with spooled() as loose:
+    with Spool() as loose:
         for spans in traces:
             has_only_calls &= all(span.kind == MODEL_CALL for span in spans)
             if any(span.depth < 2 for span in spans):
