@@ -9,7 +9,7 @@ from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING
 
 from knowwhen import models
-from knowwhen.errors import InputError, check_range, warn
+from knowwhen.errors import InputError, check_range, setting, warn
 from knowwhen.models.interface import Failure, Request
 from knowwhen.models.specs import (
     Endpoint,
@@ -34,31 +34,48 @@ ONE_WAY, BY_CODE = ("marian", "fsmt"), ("m2m_100", "mbart")
 SPARE_TOKENS = 6
 MOST_BEAMS = 20
 
-Versions = list[tuple[str, float]]  # Translations, each with its weight.
+Translations = list[tuple[str, float]]  # Translations, each with its weight.
 
 
 @dataclass(frozen=True)
 class Paraphrasing:
-    """Back-translation. `translator` goes both ways, unless another is named to come `back`."""
+    """How to paraphrase texts, by translating them into another language and back.
+
+    Args:
+        translator: A local model or an endpoint. It goes both ways, unless `back` is given.
+        back: The model that translates back.
+        languages: The language of the texts, and then the one to go through.
+        beams: How many translations to make each way.
+
+    Raises:
+        InputError: `beams` is not from 1 to 20, or `languages` are not two.
+
+    Example:
+        >>> route = knowwhen.Paraphrasing("causal-model", languages=("English", "French"), beams=2)
+        >>> chooser = knowwhen.Chooser("causal-model", paraphrase=route)
+    """
 
     translator: Model | str = models.DEFAULT_TRANSLATOR
     _: KW_ONLY
     back: Model | str | None = None
-    languages: Sequence[str] = models.DEFAULT_LANGUAGES  # The texts' own, then one to go through.
+    languages: Sequence[str] = models.DEFAULT_LANGUAGES
     beams: int = models.DEFAULT_PARAPHRASE_BEAMS
 
     def __post_init__(self) -> None:
-        check_range("--paraphrase-beams", self.beams, 1, MOST_BEAMS)
+        check_range(setting("beams", flag="--paraphrase-beams"), self.beams, 1, MOST_BEAMS)
         if len(self.languages) != 2 or isinstance(self.languages, str) or not all(self.languages):
-            raise InputError("--languages takes two: that of the answers, then one to go through.")
+            raise InputError(
+                f"{setting('languages')} takes two: that of the answers, then one to go through."
+            )
 
 
 def translators_of(route: Paraphrasing) -> tuple[Model, Model]:
+    """Return the model that translates there, and the one that translates back."""
     return as_model(route.translator), as_model(route.back or route.translator)
 
 
 class BackTranslator:
-    """Round trips are kept on disk, so a model is loaded only if some text is new."""
+    """Makes round trips of texts. They are cached, so a model is loaded only for a new text."""
 
     def __init__(self, route: Paraphrasing, *, by_probability: bool = False) -> None:
         self._route, self._by_probability = route, by_probability
@@ -76,8 +93,10 @@ class BackTranslator:
         if new := [text for text in keys if text not in found]:
             home, away = self._route.languages
             there = self._translate(self._there, new, home, away)
-            abroad = list(dict.fromkeys(text for own in there.values() for text, _ in own))
-            back = self._translate(self._back, abroad, away, home)
+            intermediate = list(
+                dict.fromkeys(text for versions in there.values() for text, _ in versions)
+            )
+            back = self._translate(self._back, intermediate, away, home)
             for text in new:
                 weights: dict[str, float] = defaultdict(float)
                 for version, outward in there[text]:
@@ -91,35 +110,37 @@ class BackTranslator:
 
     def _translate(
         self, model: Model, texts: list[str], source: str, target: str
-    ) -> dict[str, Versions]:
+    ) -> dict[str, Translations]:
+        """Return the translations of each text that are not empty."""
         if isinstance(model, Endpoint):
             sampled = self._by_endpoint(model, texts, source, target)
-            versions = [[(version, 1.0) for version in own] for own in sampled]
+            versions = [[(version, 1.0) for version in samples] for samples in sampled]
         else:
             versions = self._by_beams(model, texts, source, target)
-        return {
-            text: [(version, weight) for version, weight in own if version]
-            for text, own in zip(texts, versions, strict=True)
-        }
+        filled = ([(version, weight) for version, weight in each if version] for each in versions)
+        return dict(zip(texts, filled, strict=True))
 
     def _by_endpoint(
         self, model: Endpoint, texts: list[str], source: str, target: str
     ) -> list[list[str]]:
-        """An endpoint has no beams, so it is asked for as many samples."""
+        """Translate through an endpoint. It has no beams, so it is asked for as many samples."""
         beams = self._route.beams
 
         def ask(text: str) -> list[str]:
             prompt = INSTRUCTION.format(source=source, target=target, text=text)
             versions: list[str] = []
             while (left := beams - len(versions)) > 0:
-                room = len(text) + 50 + (model.thinking_tokens or 0)
-                request = Request(prompt, room, temperature=float(beams > 1), n=left, seed=left)
+                budget = len(text) + 50 + (model.thinking_tokens or 0)
+                request = Request(prompt, budget, temperature=float(beams > 1), n=left, seed=left)
                 (reply,) = backend.complete([request])
                 if isinstance(reply, Failure):
                     raise InputError(
                         f"{model.name} gave no translation ({reply.reason}). Run it again to go on."
                     )
-                versions += [own.text.strip() * (own.ending == "stop") for own in reply.completions]
+                # One that was cut off counts as a try, but is of no use.
+                versions += [
+                    c.text.strip() if c.ending == "stop" else "" for c in reply.completions
+                ]
             return versions
 
         # Unlike an executor, this pool does not hold up Ctrl-C for a call that hangs.
@@ -131,7 +152,8 @@ class BackTranslator:
 
     def _by_beams(
         self, model: LocalModel, texts: list[str], source: str, target: str
-    ) -> list[Versions]:
+    ) -> list[Translations]:
+        """Translate by beam search with a local model, in the wording that its kind expects."""
         check_can_run(model)
         from knowwhen.models.torch.likelihoods import Reader
 
@@ -140,9 +162,8 @@ class BackTranslator:
         reader, settings = self._readers[model.name], {}
         kind, wording = reader.model.config.model_type, "{text}"
         if kind in ONE_WAY and self._there.name == self._back.name:
-            raise InputError(
-                f"{model.name} translates one way. Give --translator twice: there, then back."
-            )
+            second = setting("back", flag="--translator twice: there, then back")
+            raise InputError(f"{model.name} translates one way. Give {second}.")
         if kind in BY_CODE:
             reader.tokenizer.src_lang = source
             settings["forced_bos_token_id"] = _language_token(reader, target)
@@ -153,8 +174,8 @@ class BackTranslator:
             reader.prompt_ids(wording.format(source=source, target=target, text=t)) for t in texts
         ]
         versions: list[list[str]] = [[] for _ in texts]
-        rooms = [2 * len(reader.answer_ids(text)) + SPARE_TOKENS for text in texts]
-        fitting = [n for n, own in enumerate(prompts) if len(own) + rooms[n] <= reader.window]
+        budgets = [2 * len(reader.answer_ids(text)) + SPARE_TOKENS for text in texts]
+        fitting = [n for n, ids in enumerate(prompts) if len(ids) + budgets[n] <= reader.window]
         if len(fitting) < len(texts):
             warn(
                 f"{model.name} cannot translate the longest texts, so they get no paraphrases: "
@@ -162,16 +183,19 @@ class BackTranslator:
             )
         for positions in reader.batches([prompts[number] for number in fitting]):
             batch = [fitting[position] for position in positions]
-            room = min(max(rooms[n] for n in batch), reader.window - len(prompts[batch[0]]))
-            written = reader.beams([prompts[n] for n in batch], self._route.beams, room, **settings)
-            for number, own in zip(batch, written, strict=True):
-                versions[number] = own
+            budget = min(max(budgets[n] for n in batch), reader.window - len(prompts[batch[0]]))
+            written = reader.beams(
+                [prompts[n] for n in batch], self._route.beams, budget, **settings
+            )
+            for number, beams in zip(batch, written, strict=True):
+                versions[number] = beams
         if not self._by_probability:
-            return [[(version, 1.0) for version in own] for own in versions]
+            return [[(version, 1.0) for version in beams] for beams in versions]
         return [_weighed(reader, *pair) for pair in zip(prompts, versions, strict=True)]
 
 
-def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Versions:
+def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Translations:
+    """Weigh each distinct translation by its probability."""
     if not (distinct := list(dict.fromkeys(versions))):
         return []
     with reader.not_learning():
@@ -180,8 +204,11 @@ def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Versio
 
 
 def _language_token(reader: "Reader", code: str) -> int:
+    """Return the token that makes a multilingual translator write this language."""
     vocabulary = reader.tokenizer.get_vocab()
     for token in (f"__{code}__", code):
         if token in vocabulary and token in reader.tokenizer.all_special_tokens:
             return int(vocabulary[token])
-    raise InputError(f"{reader.name} has no language {code!r}. Give --languages in its own codes.")
+    raise InputError(
+        f"{reader.name} has no language {code!r}. Give {setting('languages')} in its own codes."
+    )

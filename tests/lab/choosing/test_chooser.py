@@ -282,7 +282,7 @@ def test_what_would_fail_after_fine_tuning_fails_before_it(tiny_writer, tmp_path
 
 
 def test_a_model_that_lora_cannot_adapt_is_explained(tiny_writer):
-    with pytest.raises(InputError, match="Leave out --lora"):
+    with pytest.raises(InputError, match="Leave out `lora`"):
         Chooser(tiny_writer("mamba")).fine_tune(quiz(1), lora=True)
 
 
@@ -390,7 +390,7 @@ def test_paraphrases_from_an_endpoint_add_up_are_cached_and_need_its_address_aga
     )
 
     chooser.save(tmp_path / "kept")
-    with pytest.raises(InputError, match="as --translator-url"):
+    with pytest.raises(InputError, match="as `translator_url`"):
         Chooser.load(tmp_path / "kept")
     fake.script = lambda _: reply(choice("never asked"))
     loaded = Chooser.load(tmp_path / "kept", translator_url=fake.model().base_url)

@@ -15,7 +15,7 @@ import knowwhen
 from knowwhen import InputError, LocalModel, Paraphrasing, probe
 from knowwhen.lab.probing import selection
 from knowwhen.lab.probing.cloze import ClozeModel
-from knowwhen.lab.probing.ensembles import Sheet
+from knowwhen.lab.probing.ensembles import ScoreTable
 from knowwhen.models.specs import Control
 
 pytestmark = pytest.mark.usefixtures("shared_tokenizers")
@@ -38,9 +38,9 @@ def test_learned_weights_recover_the_mixture_that_made_the_data():
     rng = np.random.default_rng(0)
     scores = log_softmax(3 * rng.normal(size=(3, 3000, 6)), axis=2)
     drawn = (np.tensordot([0.7, 0.3, 0], scores, 1) + rng.gumbel(size=(3000, 6))).argmax(axis=1)
-    sheet = Sheet(scores, np.eye(6, dtype=bool)[drawn], scores.argmax(axis=2) == drawn)
-    assert sheet.learned_weights() == pytest.approx([0.7, 0.3, 0], abs=0.03)
-    assert sheet.best_first().tolist() == [0, 1, 2]
+    table = ScoreTable(scores, np.eye(6, dtype=bool)[drawn], scores.argmax(axis=2) == drawn)
+    assert table.learned_weights() == pytest.approx([0.7, 0.3, 0], abs=0.03)
+    assert table.best_first().tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ def test_mining_takes_middle_words_and_dependency_paths(out, tmp_path):
     with warned() as messages:
         found = knowwhen.mine_prompts(aligned, out, method="middle-words")
     assert (templates(found), len(messages)) == (["[Y], the seat of [X] ."], 1)
-    with pytest.raises(InputError, match="--method middle-words"):
+    with pytest.raises(InputError, match="`method='middle-words'`"):
         knowwhen.mine_prompts(aligned[:1], out, parser="no_such_parser")
 
 
@@ -261,7 +261,7 @@ def test_a_real_translator_rewords_a_template(tmp_path, out):
     ("search", "model", "settings", "message"),
     [
         ("autoprompt", "gpt2", {}, "takes a masked model"),
-        ("autoprompt", "bert", {"triggers": 5, "steps": 3}, "--steps is 3"),
+        ("autoprompt", "bert", {"triggers": 5, "steps": 3}, "`steps` is 3"),
         ("select_prompts", "gpt2", {"prompts": NOISE, "backward": True}, "takes a masked model"),
         ("select_prompts", "bert", {"prompts": NOISE, "method": "oracle"}, "no method named"),
         ("tune_prompts", "gpt2", {}, "'capital' has no template"),

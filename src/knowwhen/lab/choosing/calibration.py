@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, softmax
 
-from knowwhen.errors import InputError, check_range, count, look_up, warn
+from knowwhen.errors import InputError, check_range, count, look_up, setting, warn
 from knowwhen.lab.choosing.files import QuestionFile
-from knowwhen.lab.choosing.fitted import Calibrated, Fitted
+from knowwhen.lab.choosing.fitted import ChooserCalibration, ChooserState
 from knowwhen.lab.choosing.questions import Question
 from knowwhen.lab.choosing.slates import Slate
 from knowwhen.methods.stacked.learners import import_lightgbm
@@ -34,10 +34,11 @@ MOST_ROUNDS, PATIENCE, FOLDS = 100, 5, 5
 
 def check_settings(method: str, seed: int) -> None:
     look_up("method", method, FEWEST_QUESTIONS)
-    check_range("--seed", seed, 0, 2**32 - 1)
+    check_range(setting("seed"), seed, 0, 2**32 - 1)
 
 
 def check_enough(file: QuestionFile, method: str) -> None:
+    """Refuse a file with too few distinct questions for the method."""
     if (distinct := len(set(file.hashes))) < FEWEST_QUESTIONS[method]:
         raise InputError(
             f"{file.name} leaves {count(distinct, 'question')} to calibrate on, and a {method} "
@@ -52,7 +53,7 @@ def fit(
     rights: Sequence[Bools],
     input_scores: Sequence[float] | None,
     seed: int,
-) -> tuple[Calibrated, str]:
+) -> tuple[ChooserCalibration, str]:
     """Fit trees if there are `input_scores` for them, and otherwise a temperature."""
     if not (coverage := float(np.mean([right.any() for right in rights]))):
         raise InputError(f"{file.name}: no candidate is ever right. Check the references.")
@@ -62,7 +63,7 @@ def fit(
     else:
         features = list(map(tree_features, slates, input_scores))
         trees = fit_tree(features, rights, file.groups(), seed)
-    found = Calibrated(
+    found = ChooserCalibration(
         method="tree" if trees else "temperature",
         questions=len(slates),
         coverage=coverage,
@@ -78,49 +79,47 @@ def fit(
 
 
 def confidences(
-    fitted: Fitted, slates: Sequence[Slate], input_scores: Sequence[float]
+    fitted: ChooserState, slates: Sequence[Slate], input_scores: Sequence[float]
 ) -> list[Floats]:
-    """Only trees read the `input_scores`."""
+    """Return the confidence in each candidate. Only trees read `input_scores`."""
     if (calibrated := fitted.calibrated) is None:
         return [slate.probabilities for slate in slates]
     if calibrated.temperature is None:
         return with_tree(list(map(tree_features, slates, input_scores)), fitted.trees)
-    return [with_temperature(own, calibrated.temperature, calibrated.coverage) for own in slates]
+    return [with_temperature(s, calibrated.temperature, calibrated.coverage) for s in slates]
 
 
 def fit_temperature(slates: Sequence[Slate], rights: Sequence[Bools]) -> float:
-    """Give the right candidates the most mass. Questions that have none are skipped."""
-    usable = [
-        (own.log_probabilities, right)
-        for own, right in zip(slates, rights, strict=True)
-        if right.any()
-    ]
-    scores = np.full((len(usable), max(len(own) for own, _ in usable)), -np.inf)
+    """Find the temperature that gives right candidates the most mass, where there are any."""
+    usable = [(slate, right) for slate, right in zip(slates, rights, strict=True) if right.any()]
+    scores = np.full((len(usable), max(len(right) for _, right in usable)), -np.inf)
     of_right = scores.copy()
-    for row, (own, right) in enumerate(usable):
-        scores[row, : len(own)], of_right[row, : len(own)] = own, np.where(right, own, -np.inf)
+    for row, (slate, right) in enumerate(usable):
+        scores[row, : len(right)] = logprobs = slate.log_probabilities
+        of_right[row, : len(right)] = np.where(right, logprobs, -np.inf)
 
     def loss(log_temperature: float) -> float:
         scale = np.exp(-log_temperature)
         misses = logsumexp(scale * scores, axis=1) - logsumexp(scale * of_right, axis=1)
-        # Without a pull towards 1, a file with no mistake would drive it to certainty.
+        # Without a prior at 1, a file with no mistake would drive it to certainty.
         return float(misses.sum() + 0.01 * log_temperature**2)
 
     return float(np.exp(minimize_scalar(loss, bounds=LOG_TEMPERATURES, method="bounded").x))
 
 
 def with_temperature(slate: Slate, temperature: float, coverage: float) -> Floats:
-    """The right answer may be no candidate at all, so they share only the chance that it is."""
+    """Rescale the probabilities to sum to `coverage`, the chance that any candidate is right."""
     return np.asarray(coverage * softmax(slate.log_probabilities / temperature), dtype=np.float64)
 
 
 def tree_features(slate: Slate, input_score: float) -> Floats:
+    """Return a row of features for each candidate. Stored trees depend on their order."""
     columns = slate.probabilities, slate.entropy, input_score, slate.input_length, slate.lengths
     return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float64)
 
 
 def fit_tree(features: Sequence[Floats], rights: Sequence[Bools], groups: Ints, seed: int) -> str:
-    """Whole groups are held out to stop on, as the candidates of a question go together."""
+    """Train boosted trees, stopping early on whole groups of questions that are held out."""
     lightgbm = import_lightgbm()
     held_out = (np.random.default_rng(seed).permutation(groups.max() + 1) % FOLDS == 0)[groups]
     is_held = np.repeat(held_out, list(map(len, rights)))
@@ -137,10 +136,11 @@ def fit_tree(features: Sequence[Floats], rights: Sequence[Bools], groups: Ints, 
 
 
 def with_tree(features: Sequence[Floats], trees: str) -> list[Floats]:
+    """Return the trees' confidence in each candidate of each question."""
     predicted = import_lightgbm().Booster(model_str=trees).predict(np.vstack(features))
     return np.split(predicted, np.cumsum(list(map(len, features)))[:-1])
 
 
 def best_first(slate: Slate, confidences: Floats) -> list[int]:
-    """A tree gives many ties, which the model's own probabilities settle."""
+    """Rank the candidates by confidence, and a tree's many ties by the model's own probability."""
     return list(np.lexsort((-slate.log_probabilities, -confidences)).tolist())

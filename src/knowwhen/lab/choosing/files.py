@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Self
 
 import numpy as np
 
 from knowwhen.errors import InputError, warn
+from knowwhen.lab.choosing.fitted import ChooserRecipe
 from knowwhen.lab.choosing.questions import template_of
-from knowwhen.lab.choosing.recipe import Recipe
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.stats.arrays import Ints
@@ -21,12 +21,14 @@ FEWEST_GROUPS = 5
 
 @dataclass(frozen=True, slots=True)
 class QuestionFile:
+    """The records of a file of questions, each with a hash to know it again by."""
+
     name: str
     records: list[Record]
     hashes: list[str]  # Of what each row asks.
 
     @classmethod
-    def read(cls, data: Source, recipe: Recipe, limit: int | None = None) -> Self:
+    def read(cls, data: Source, recipe: ChooserRecipe, limit: int | None = None) -> Self:
         if isinstance(data, cls):
             return data
         template = template_of(recipe.template)
@@ -35,58 +37,51 @@ class QuestionFile:
         columns = sorted(places - {"question"})
 
         def asked(record: Record) -> str:
-            """Output rows may gain a `question` and `choices`, but ask what they did before."""
+            """Hash what a row asks, which stays the same if it gains `question` or `choices`."""
             question = record.question if "question" in places else ""
             choices = [] if recipe.labels else sorted(record.choices)
             cells = [str(record.row.get(name)) for name in columns]
             return fingerprint(question, record.context, choices, cells)[:12]
 
-        hashes = list(map(asked, records))
-        return cls(source_name(data), records, hashes)
+        return cls(source_name(data), records, list(map(asked, records)))
 
     def only(self, keep: Sequence[bool]) -> Self:
-        rows = np.flatnonzero(keep)
-        return type(self)(
-            self.name, [self.records[n] for n in rows], [self.hashes[n] for n in rows]
-        )
+        records, hashes = list(compress(self.records, keep)), list(compress(self.hashes, keep))
+        return replace(self, records=records, hashes=hashes)
 
     def with_references(self) -> Self:
+        """Keep the rows that can be fitted on, and warn of the others."""
         has_some = [bool(record.references) for record in self.records]
         if not any(has_some):
             raise InputError(
                 f"{self.name}: no row has 'references'. Add the right answers to fit on."
             )
-        self.warn(
-            [not has for has in has_some], "there are no 'references'. Such rows are left out"
-        )
+        lacks = [not has for has in has_some]
+        self.warn(lacks, "there are no 'references'. Such rows are left out")
         return self.only(has_some)
 
     def without(self, tuned_on: Collection[str]) -> Self:
-        seen = set(tuned_on)
-        self.warn(
-            [own in seen for own in self.hashes],
-            "this question is among those to fine-tune on. Such rows are not calibrated on",
-        )
-        return self.only([own not in seen for own in self.hashes])
+        """Leave out the questions that are fine-tuned on, with a warning."""
+        message = "this question is among those to fine-tune on. Such rows are not calibrated on"
+        return self.only([not is_seen for is_seen in self.warn_of_any_among(tuned_on, message)])
 
-    def warn_of_any_among(self, fitted_on: Collection[str]) -> None:
-        seen = set(fitted_on)
-        self.warn(
-            [own in seen for own in self.hashes],
-            "this question was fitted on, so figures on it flatter. Such rows",
-        )
+    def warn_of_any_among(self, hashes: Collection[str], message: str) -> list[bool]:
+        """Warn of the questions that have one of these hashes, and mark them."""
+        seen = set(hashes)
+        marks = [name in seen for name in self.hashes]
+        self.warn(marks, message)
+        return marks
 
     def warn(self, marks: Sequence[bool], message: str) -> None:
+        """Warn once of all the marked rows, with the place of the first and their number."""
         if any(marks):
             first = self.records[marks.index(True)]
             warn(f"{first.place}: {message}: {sum(marks):,} of {len(marks):,}.")
 
     def groups(self) -> Ints:
-        """Questions on one passage go together, unless there are hardly any passages."""
-        keys = [
-            str(r.context) if r.context else own
-            for r, own in zip(self.records, self.hashes, strict=True)
-        ]
+        """Number the rows by their passage, or by their question if there are few passages."""
+        rows = zip(self.records, self.hashes, strict=True)
+        keys = [str(record.context) if record.context else name for record, name in rows]
         keys = keys if len(set(keys)) >= FEWEST_GROUPS else self.hashes
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         return np.array([numbers[key] for key in keys], dtype=np.int64)
@@ -99,5 +94,5 @@ class QuestionFile:
         return self.only((~is_held).tolist()), rest.only(is_held.tolist())
 
     def __iter__(self) -> Iterator[object]:
-        """A file that is read already can stand wherever rows do."""
+        """Yield the rows, so that a file that is read already can stand wherever rows do."""
         return (record.row for record in self.records)

@@ -5,18 +5,19 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import chain
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from knowwhen.errors import InputError
-from knowwhen.lab.choosing.fitted import Loss, Tuned
-from knowwhen.lab.choosing.labels import Lesson
+from knowwhen.errors import InputError, setting
+from knowwhen.lab.choosing.fitted import RankingLoss, TuningRun
+from knowwhen.lab.choosing.labels import TrainingQuestion
 from knowwhen.models.torch.altering import tensors_to_bytes
 from knowwhen.models.torch.likelihoods import Reader
-from knowwhen.models.torch.schedule import share_of_peak
+from knowwhen.models.torch.training import linear_schedule, take_step
 from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.terminal.progress import progress
@@ -29,7 +30,8 @@ SECONDS_BETWEEN_CHECKPOINTS = 120
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def loss_of(kind: Loss, scores: Tensor, right: Tensor) -> Tensor:
+def loss_of(kind: RankingLoss, scores: Tensor, right: Tensor) -> Tensor:
+    """Return one question's loss, from its candidates' scores and which of them are right."""
     if kind == "softmax":
         return scores.logsumexp(0) - scores[right].logsumexp(0)
     return (MARGIN + scores[~right] - scores[right].max()).relu().sum()
@@ -49,26 +51,27 @@ def _trainable(reader: Reader, lora: bool, seed: int) -> dict[str, Tensor]:
                 inject_adapter_in_model(config, reader.model)
             except ValueError:
                 raise InputError(
-                    f"{reader.name} has layers that LoRA cannot adapt. Leave out --lora."
+                    f"{reader.name} has layers that LoRA cannot adapt. Leave out {setting('lora')}."
                 ) from None
     reader.model.eval()
-    return {name: own for name, own in reader.model.named_parameters() if own.requires_grad}
+    return {name: value for name, value in reader.model.named_parameters() if value.requires_grad}
 
 
 def _restore(parameters: dict[str, Tensor], saved: dict[str, Tensor]) -> bool:
-    """Return False, and change nothing, if the saved weights are of another model."""
-    if any(name not in saved or saved[name].shape != own.shape for name, own in parameters.items()):
+    """Copy saved weights in. If they are of another model, change nothing and return False."""
+    if any(name not in saved or saved[name].shape != parameters[name].shape for name in parameters):
         return False
     with torch.no_grad():
-        for name, own in parameters.items():
-            own.copy_(saved[name])
+        for name, parameter in parameters.items():
+            parameter.copy_(saved[name])
     return True
 
 
 def plan_for(
-    questions: int, loss: Loss, lora: bool, steps: int | None, rate: float | None, seed: int
-) -> Tuned:
-    return Tuned(
+    questions: int, loss: RankingLoss, lora: bool, steps: int | None, rate: float | None, seed: int
+) -> TuningRun:
+    """Fill in the defaults: one pass over the questions, at a rate that suits the method."""
+    return TuningRun(
         loss=loss,
         lora=lora,
         steps=steps or math.ceil(questions / QUESTIONS_IN_A_STEP),
@@ -78,35 +81,36 @@ def plan_for(
     )
 
 
-def load_weights(reader: Reader, plan: Tuned, weights: bytes) -> None:
+def load_weights(reader: Reader, plan: TuningRun, weights: bytes) -> None:
+    """Put fine-tuned weights into the model that they were trained from."""
     if not _restore(_trainable(reader, plan.lora, plan.seed), safetensors.torch.load(weights)):
         raise InputError(f"{reader.name} is no longer the model that was fine-tuned. Fit again.")
 
 
 def fine_tune(
-    reader: Reader, lessons: Sequence[Lesson], plan: Tuned, checkpoints: Checkpoints
+    reader: Reader, examples: Sequence[TrainingQuestion], plan: TuningRun, checkpoints: Checkpoints
 ) -> bytes:
-    """Return the weights that changed. There is no dropout, so a resumed run equals a whole one."""
+    """Train the model, and return the weights that changed.
+
+    There is no dropout, so a resumed run equals a whole one.
+    """
     parameters = _trainable(reader, plan.lora, plan.seed)
-    optimizer = torch.optim.AdamW(
-        parameters.values(), plan.learning_rate, weight_decay=0, fused=True
-    )
-    key = fingerprint(reader.name, plan.model_dump(), list(map(asdict, lessons)))
+    optimizer = torch.optim.AdamW(parameters.values(), weight_decay=0, fused=True)
+    key = fingerprint(reader.name, plan.model_dump(), list(map(asdict, examples)))
     name = f"tuning-{key}.safetensors"
-    done = _resume(checkpoints, name, parameters, optimizer)
+    done = checkpoints.load(name, lambda content: _resume(content, parameters, optimizer)) or 0
     rng = np.random.default_rng(plan.seed)
-    passes = math.ceil(plan.steps * QUESTIONS_IN_A_STEP / len(lessons))
-    order = np.concatenate([rng.permutation(len(lessons)) for _ in range(passes)])
+    passes = math.ceil(plan.steps * QUESTIONS_IN_A_STEP / len(examples))
+    order = np.concatenate([rng.permutation(len(examples)) for _ in range(passes)])
     saved_at = time.monotonic()
     with progress("Fine-tuning", total=plan.steps, done=done, unit="steps") as bar:
         for step in range(done, plan.steps):
-            optimizer.param_groups[0]["lr"] = plan.learning_rate * share_of_peak(step, plan.steps)
             drawn = order[step * QUESTIONS_IN_A_STEP : (step + 1) * QUESTIONS_IN_A_STEP]
-            _learn(reader, [lessons[number] for number in drawn], plan.loss)
-            if not torch.nn.utils.clip_grad_norm_(parameters.values(), 1.0).isfinite():
-                raise InputError(f"Fine-tuning diverged at step {step + 1}. Lower --learning-rate.")
-            optimizer.step()
-            optimizer.zero_grad()
+            _learn(reader, [examples[number] for number in drawn], plan.loss)
+            rate = plan.learning_rate * linear_schedule(step, plan.steps)
+            if not take_step(optimizer, rate, max_norm=1.0):
+                remedy = f"Lower {setting('learning_rate')}."
+                raise InputError(f"Fine-tuning diverged at step {step + 1}. {remedy}")
             is_due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
             if checkpoints.folder and (is_due or step + 1 == plan.steps):
                 checkpoints.write(name, _state(step + 1, parameters, optimizer))
@@ -115,52 +119,39 @@ def fine_tune(
     return tensors_to_bytes(parameters)
 
 
-def _learn(reader: Reader, lessons: Sequence[Lesson], kind: Loss) -> None:
-    for batch in reader.batches([lesson.prompt for lesson in lessons]):
-        some = [lessons[number] for number in batch]
-        wordings = [[ids for own in lesson.candidates for ids in own] for lesson in some]
+def _learn(reader: Reader, examples: Sequence[TrainingQuestion], kind: RankingLoss) -> None:
+    """Accumulate the gradient of the mean loss over the examples."""
+    for batch in reader.batches([example.prompt for example in examples]):
+        some = [examples[number] for number in batch]
+        wordings = [list(chain.from_iterable(example.candidates)) for example in some]
+        all_scores = reader.read([example.prompt for example in some]).scores(wordings)
         losses = []
-        for lesson, scores in zip(
-            some, reader.read([own.prompt for own in some]).scores(wordings), strict=True
-        ):
-            summed = [
-                own.logsumexp(0)
-                for own in scores.split_with_sizes(list(map(len, lesson.candidates)))
-            ]
-            right = torch.tensor(lesson.right, device=reader.device)
-            losses.append(loss_of(kind, torch.stack(summed), right))
-        (torch.stack(losses).sum() / len(lessons)).backward()  # type: ignore[no-untyped-call]
+        for example, scores in zip(some, all_scores, strict=True):
+            by_candidate = scores.split_with_sizes(list(map(len, example.candidates)))
+            summed = torch.stack([part.logsumexp(0) for part in by_candidate])
+            losses.append(loss_of(kind, summed, torch.tensor(example.right, device=reader.device)))
+        torch.autograd.backward(torch.stack(losses).sum() / len(examples))
 
 
 def _state(step: int, parameters: dict[str, Tensor], optimizer: torch.optim.Optimizer) -> bytes:
+    """Return a checkpoint: the weights, the optimizer's moments, and the steps done."""
     moments = {
-        f"{moment}/{name}": optimizer.state[own][moment]
-        for name, own in parameters.items()
-        if own in optimizer.state
+        f"{moment}/{name}": optimizer.state[parameter][moment]
+        for name, parameter in parameters.items()
+        if parameter in optimizer.state
         for moment in MOMENTS
     }
     return tensors_to_bytes({**parameters, **moments, "/step": torch.tensor(step)})
 
 
-def _resume(
-    checkpoints: Checkpoints,
-    name: str,
-    parameters: dict[str, Tensor],
-    optimizer: torch.optim.Optimizer,
-) -> int:
-    if (content := checkpoints.read(name)) is None:
-        return 0
-    try:
-        saved = safetensors.torch.load(content)
-    except safetensors.SafetensorError:
-        saved = {}
+def _resume(content: bytes, parameters: dict[str, Tensor], optimizer: torch.optim.Optimizer) -> int:
+    """Restore a checkpoint, and return the steps that it had done."""
+    saved = safetensors.torch.load(content)
+    step = saved["/step"]
     if not _restore(parameters, saved):
-        checkpoints.warn_of_damage(name)
-        return 0
-    for key, own in parameters.items():
-        if f"{MOMENTS[0]}/{key}" in saved:
-            state = {moment: saved[f"{moment}/{key}"] for moment in MOMENTS} | {
-                "step": saved["/step"]
-            }
-            optimizer.state[own] = {part: value.to(own, copy=True) for part, value in state.items()}
-    return int(saved["/step"])
+        raise ValueError("The weights are of another model.")
+    for name, parameter in parameters.items():
+        if f"{MOMENTS[0]}/{name}" in saved:
+            state = {moment: saved[f"{moment}/{name}"] for moment in MOMENTS} | {"step": step}
+            optimizer.state[parameter] = {key: state[key].to(parameter, copy=True) for key in state}
+    return int(step)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knowwhen.errors import InputError, warn
-from knowwhen.grading import GRADERS
+from knowwhen.grading.rules.registry import GRADERS
 from knowwhen.lab.choosing.files import QuestionFile
+from knowwhen.lab.choosing.fitted import ChooserRecipe
 from knowwhen.lab.choosing.questions import Question
-from knowwhen.lab.choosing.recipe import Recipe
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools
 from knowwhen.text.choices import chosen_option
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
-    """A question to fine-tune on."""
+class TrainingQuestion:
+    """A question to fine-tune on. The names of its fields are hashed into that of a checkpoint."""
 
     prompt: list[int]
     candidates: list[list[list[int]]]  # The tokens of each wording of each.
@@ -33,40 +33,48 @@ def right_candidates(
     file: QuestionFile,
     questions: Sequence[Question],
     texts: Sequence[Sequence[str]],
-    recipe: Recipe,
-    fate: str,
+    recipe: ChooserRecipe,
+    consequence: str,
 ) -> list[Bools]:
-    """`fate` says what becomes of a row whose reference is none of its choices."""
+    """Mark each question's right candidates.
+
+    `consequence` tells the user what becomes of a row whose reference is none of its choices.
+    """
     rights, absent = [], []
-    for record, question, own in zip(file.records, questions, texts, strict=True):
-        rights.append(_right(record, question, own, recipe))
+    for record, question, candidates in zip(file.records, questions, texts, strict=True):
+        rights.append(_right(record, question, candidates, recipe))
         if record.references and question.options and not rights[-1].any():
             absent.append(record)
     if absent:
         warn(
             f"{absent[0].place}: the reference {absent[0].references[0][:60]!r} is none of the "
-            f"choices. Such rows {fate}: {len(absent):,}. Give the right choice's text or letter."
+            f"choices. Such rows {consequence}: {len(absent):,}. Give the right choice's text or "
+            "letter."
         )
     return rights
 
 
-def lessons_from(
+def training_questions(
     file: QuestionFile,
     questions: Sequence[Question],
     texts: Sequence[list[str]],
-    recipe: Recipe,
+    recipe: ChooserRecipe,
     reader: "Reader",
-) -> list[Lesson]:
+) -> list[TrainingQuestion]:
+    """Return the questions that have both a right and a wrong candidate, in tokens."""
     rights = right_candidates(file, questions, texts, recipe, "are left out")
     rows = zip(file.records, questions, texts, rights, strict=True)
-    if not (lessons := [lesson for row in rows if (lesson := _lesson(*row, reader))]):
+    if not (examples := [made for row in rows if (made := _training_question(*row, reader))]):
         raise InputError(
             f"{file.name}: no question has a right and a wrong candidate to learn from."
         )
-    return lessons
+    return examples
 
 
-def _right(record: Record, question: Question, texts: Sequence[str], recipe: Recipe) -> Bools:
+def _right(
+    record: Record, question: Question, texts: Sequence[str], recipe: ChooserRecipe
+) -> Bools:
+    """Grade proposed candidates with the grader, and options by which one a reference names."""
     if not record.references:
         return np.zeros(len(texts), bool)
     if not question.options:
@@ -83,22 +91,33 @@ def _right(record: Record, question: Question, texts: Sequence[str], recipe: Rec
 
 
 def _choice_named(reference: str, choices: Sequence[str]) -> str:
-    """A reply may hold its option among other words, but "New York" does not name "York"."""
+    """Return the choice that a reference names by its words or letter, or else "".
+
+    Holding it is not enough: "New York" does not name "York".
+    """
     if (option := chosen_option(reference, choices)) is None:
         return ""
-    said, own = ([w for w in words(t) if w not in ARTICLES] for t in (reference, choices[option]))
-    return choices[option].strip() if said == own or chosen_option(reference, ()) == option else ""
+    choice = choices[option]
+    said, listed = ([w for w in words(text) if w not in ARTICLES] for text in (reference, choice))
+    return choice.strip() if said == listed or chosen_option(reference, ()) == option else ""
 
 
-def _lesson(
+def _training_question(
     record: Record, question: Question, texts: list[str], right: Bools, reader: "Reader"
-) -> Lesson | None:
-    """The reference joins proposed candidates, for training only. None: nothing can be learnt."""
+) -> TrainingQuestion | None:
+    """Tokenize a question, or return None if nothing can be learned from it.
+
+    If no proposed candidate is right, the reference joins them, for training only.
+    """
     reference, is_right = record.references[0].strip(), list(right.tolist())
     if not question.options and not right.any():
         texts, is_right = [*texts, reference], [*is_right, True]
     view = next((view for view in question.views if reference in view.passage), question.views[0])
     candidates = [list(map(reader.answer_ids, question.options.get(t, [t]))) for t in texts]
-    longest = max(len(ids) for own in candidates for ids in own)
+    longest = max(len(ids) for wordings in candidates for ids in wordings)
     fits = longest <= reader.room_after(view.prompt)
-    return Lesson(view.prompt, candidates, is_right) if fits and len(set(is_right)) == 2 else None
+    return (
+        TrainingQuestion(view.prompt, candidates, is_right)
+        if fits and len(set(is_right)) == 2
+        else None
+    )

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.generation.templates import Template
-from knowwhen.lab.choosing.recipe import Recipe
+from knowwhen.lab.choosing.fitted import ChooserRecipe
 from knowwhen.lab.choosing.retrieval import Corpus
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import LABEL_FIELDS, Record
@@ -15,28 +16,26 @@ from knowwhen.storage.files import StrPath
 
 if TYPE_CHECKING:
     from knowwhen.models.torch.likelihoods import Reader
+
 LONGEST_PROPOSAL = 20  # Tokens, with the one that ends it.
 SHARE_OF_OVERLAP = 4  # Windows overlap by one part in so many.
 FEWEST_CHARACTERS_IN_A_WINDOW = 100
 
-OF_CHOICES = {
-    "empty": "a choice is empty, and is no candidate",
-    "repeated": "a choice is repeated, and counts once",
-    "single": "there is only one choice, so its probability is 1 and says nothing",
-}
+EMPTY_CHOICE = "a choice is empty, and is no candidate"
+REPEATED_CHOICE = "a choice is repeated, and counts once"
+SINGLE_CHOICE = "there is only one choice, so its probability is 1 and says nothing"
 UNKNOWN = "a choice has characters that the model's tokenizer lacks, so the model cannot see them"
 UNKNOWN_IN_PROMPT = "the prompt has characters that the model's tokenizer lacks, so it misses them"
 WINDOWS = "the passage is longer than the model's window, so it is read in overlapping parts"
 OVERLONG = "the prompt is longer than those that the model was trained on, and is read whole"
 NO_PASSAGE = "no passage of the corpus shares a word with the question, so none is added"
 SHORTENED = "the passage from the corpus is too long for the model's window, so its end is left out"
-UNSEEN = "the model will not see 'context', as --template lacks it"
 # An earlier run's `candidates` say which of them is right.
 BARRED = LABEL_FIELDS | {"answer", "candidates"}
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class PromptView:
     """One prompt for a question: one order of its options, and one window of its passage."""
 
     prompt: list[int]
@@ -46,9 +45,14 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """A record as it is put to the model.
+
+    The names of its fields, and of a view's, are hashed into the names of checkpoints.
+    """
+
     text: str
     options: dict[str, list[str]]  # Each with its wordings. Empty: the model proposes candidates.
-    views: list[View]
+    views: list[PromptView]
     retrieved: str
 
     @property
@@ -56,13 +60,16 @@ class Question:
         return "choices" if self.options else "spans" if self.views[0].passage else "open answers"
 
 
-class Asker:
-    def __init__(self, recipe: Recipe, reader: "Reader", corpus: Corpus | None) -> None:
+class QuestionBuilder:
+    """Builds the prompts of records so that they fit the model's window."""
+
+    def __init__(self, recipe: ChooserRecipe, reader: "Reader", corpus: Corpus | None) -> None:
         self._recipe, self._reader, self._corpus = recipe, reader, corpus
         self._template = template_of(recipe.template)
-        self._remarks: dict[str, list[str]] = defaultdict(list)
+        self._remarks: dict[str, list[str]] = defaultdict(list)  # Each warning, with its rows.
 
-    def ask(self, records: Sequence[Record]) -> list[Question]:
+    def build(self, records: Sequence[Record]) -> list[Question]:
+        """Return a question for each record, with one warning for each kind of flaw among them."""
         self._remarks.clear()
         questions = [self._question(record) for record in records]
         for remark, places in self._remarks.items():
@@ -70,6 +77,7 @@ class Asker:
         return questions
 
     def _question(self, labelled: Record) -> Question:
+        """Build a prompt for each order of the options and each window of the passage."""
         row = {name: value for name, value in labelled.row.items() if name not in LABEL_FIELDS}
         record = replace(labelled, references=(), correct=None, row=row)
         options = self._recipe.labels or self._options(record)
@@ -79,20 +87,22 @@ class Asker:
         if self._corpus and not retrieved:
             self._remarks[NO_PASSAGE].append(record.place)
         self._remark_on_columns(record, has_options=bool(options))
-        answers = [
-            self._reader.answer_ids(own) for wordings in options.values() for own in wordings
-        ]
+        answers = list(map(self._reader.answer_ids, chain.from_iterable(options.values())))
         longest = max(map(len, answers), default=LONGEST_PROPOSAL)
-        turns = min(self._recipe.orders, len(shown)) or 1
-        orders = [shown[at:] + shown[:at] for at in (n * len(shown) // turns for n in range(turns))]
+        rotations = min(self._recipe.orders, len(shown)) or 1
+        orders = [
+            shown[at:] + shown[:at]
+            for at in (n * len(shown) // rotations for n in range(rotations))
+        ]
 
         def prompt(passage: str, order: list[str]) -> list[int]:
             context = "\n".join(filter(None, (retrieved, passage)))
             return self._reader.prompt_ids(self._prompt(record, context, order))
 
         def fits(passage: str) -> bool:
-            size = max(len(prompt(passage, own)) for own in orders)
-            size += longest * self._reader.is_causal
+            size = max(len(prompt(passage, order)) for order in orders)
+            if self._reader.is_causal:  # Its answer shares the window with the prompt.
+                size += longest
             return size <= self._reader.window and longest <= (self._reader.positions or longest)
 
         whole, found = "\n".join(record.context), retrieved
@@ -103,7 +113,9 @@ class Asker:
             retrieved = opening.rpartition(" ")[0] or opening
         if retrieved != found:
             self._remarks[SHORTENED].append(record.place)
-        views = [View(prompt(p, own), n, p) for n, own in enumerate(orders) for p in passages]
+        views = [
+            PromptView(prompt(p, order), n, p) for n, order in enumerate(orders) for p in passages
+        ]
         if any(map(self._reader.lacks_characters, answers)):
             self._remarks[UNKNOWN].append(record.place)
         elif any(self._reader.lacks_characters(view.prompt) for view in views):
@@ -120,13 +132,13 @@ class Asker:
                 if record.row.get(name)
             ]
         if self._template:
-            places = self._template.places
+            places, flag = self._template.places, setting("template")
             if record.context and "context" not in places:
-                remarks.append(UNSEEN)
+                remarks.append(f"the model will not see 'context', as {flag} lacks it")
             is_filled = {name: not is_blank(record.row.get(name)) for name in places}
             is_filled |= {"context": bool(record.context or self._corpus), "choices": has_options}
             remarks += [
-                f"there is nothing to put in the {{{name}}} of --template"
+                f"there is nothing to put in the {{{name}}} of {flag}"
                 for name in sorted(places)
                 if not is_filled[name]
             ]
@@ -134,21 +146,23 @@ class Asker:
             self._remarks[remark].append(record.place)
 
     def _options(self, record: Record) -> dict[str, list[str]]:
+        """Return a record's distinct choices, each as its own only wording."""
         filled = [choice.strip() for choice in record.choices if choice.strip()]
         options = {choice: [choice] for choice in filled}
-        faults = len(filled) < len(record.choices), len(options) < len(filled), len(options) == 1
-        for remark, is_so in zip(OF_CHOICES.values(), faults, strict=True):
-            if is_so:
-                self._remarks[remark].append(record.place)
+        if len(filled) < len(record.choices):
+            self._remarks[EMPTY_CHOICE].append(record.place)
+        if len(options) < len(filled):
+            self._remarks[REPEATED_CHOICE].append(record.place)
+        if len(options) == 1:
+            self._remarks[SINGLE_CHOICE].append(record.place)
         return options
 
     def _prompt(self, record: Record, context: str, options: list[str]) -> str:
+        """Fill the user's template, or else write the default prompt."""
         listed = "\n".join(f"- {option}" for option in options)
         if self._template:
-            parts = {"context": context, "choices": listed}
-            return self._template.fill(
-                record, parts | ({"question": record.question} if record.question else {})
-            )
+            question = {"question": record.question} if record.question else {}
+            return self._template.fill(record, {"context": context, "choices": listed} | question)
         lines = [context, f"Question: {record.question}", listed and f"Options:\n{listed}"]
         if self._reader.is_chat:
             how = "the text of the right option" if options else "a few words"
@@ -156,7 +170,7 @@ class Asker:
         return "\n".join(filter(None, [*lines, "Answer:"]))
 
     def _windows(self, passage: str, fits: Callable[[str], bool], place: str) -> list[str] | None:
-        """None: the rest of the prompt leaves no room."""
+        """Cut a passage into windows that fit. None: the rest of the prompt is too long."""
         if fits(passage):
             return [passage]
         size = len(passage)
@@ -179,17 +193,18 @@ class Asker:
 
 
 def template_of(given: StrPath | None) -> Template | None:
+    """Read the user's template, which may show no label."""
     template = None if given is None else Template(given, needs=None, barred=BARRED)
     if template and not template.places:
         raise InputError(
-            "--template has no place such as {question}, so every row would get the same prompt. "
-            "Add one."
+            f"{setting('template')} has no place such as {{question}}, so every row would get the "
+            "same prompt. Add one."
         )
     return template
 
 
 def _overlapping(text: str, size: int) -> list[str]:
-    """Cut at spaces where there are any near, so that no window has half a word."""
+    """Cut a text into overlapping windows, at spaces where there are any near."""
 
     def at_a_space(place: int) -> int:
         space = text.rfind(" ", max(place - size // 10, 0), place)

@@ -8,9 +8,8 @@ from string import ascii_uppercase
 from knowwhen.errors import count
 from knowwhen.generation.rows import OF_THE_ANSWER
 from knowwhen.lab.choosing.calibration import best_first
-from knowwhen.lab.choosing.fitted import Calibrated, Tuned
+from knowwhen.lab.choosing.fitted import ChooserCalibration, ChooserRecipe, TuningRun
 from knowwhen.lab.choosing.questions import Question
-from knowwhen.lab.choosing.recipe import Recipe
 from knowwhen.lab.choosing.slates import Slate
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record, Row
@@ -23,9 +22,23 @@ STALE = OF_THE_ANSWER | {"retrieved", "windows"}
 
 @dataclass(frozen=True, slots=True)
 class Chosen:
+    """What `Chooser.choose` gives.
+
+    Attributes:
+        rows: The rows with `answer`, `confidence`, `candidates` and `signals`, and with `correct`
+            where they have references.
+        summary: What `knowwhen choose` prints.
+        coverage: How often the candidates hold the reference, or None if no row has one.
+
+    Example:
+        >>> row = {"question": "Capital of Italy?", "choices": ["Rome", "Oslo"], "references": "A"}
+        >>> knowwhen.Chooser("causal-model").choose([row]).coverage
+        1.0
+    """
+
     rows: list[Row]
     summary: str
-    coverage: float | None  # How often the candidates hold the reference. None: no row has one.
+    coverage: float | None
 
 
 def as_row(
@@ -34,8 +47,9 @@ def as_row(
     slate: Slate,
     confidences: Floats,
     right: Bools,
-    recipe: Recipe,
+    recipe: ChooserRecipe,
 ) -> Row:
+    """Return the record's row with its best candidate as the answer, and all of them listed."""
     order, probabilities = best_first(slate, confidences), slate.probabilities
     row = {name: value for name, value in record.row.items() if name not in STALE}
     if not is_blank(record.row.get("answer")):
@@ -55,7 +69,7 @@ def as_row(
                 "text": slate.texts[number],
                 "confidence": round(float(confidences[number]), 6),
                 "probability": round(float(probabilities[number]), 6),
-                "logprob": round(fmean(own[number] for own in slate.scores), 6),
+                "logprob": round(fmean(scores[number] for scores in slate.scores), 6),
                 **({"correct": bool(right[number])} if record.references else {}),
             }
             for number in order
@@ -66,43 +80,44 @@ def as_row(
     if (windows := len(question.views) // len(slate.scores)) > 1:
         row["windows"] = windows
     if record.references:
-        row |= {
-            "correct": bool(right[order[0]]),
-            "grader": "choice" if question.options else recipe.grader,
-        }
+        row["correct"] = bool(right[order[0]])
+        row["grader"] = "choice" if question.options else recipe.grader
     return row
 
 
 def _as_an_answer(text: str, choices: Sequence[str]) -> str:
-    """Other commands would take the option "C" for the third, so it gets its own letter too."""
+    """Write an option so that graders read it rightly: "C" as the first one becomes "A. C"."""
     position, misread = referenced_option(text, choices), chosen_option(text, choices)
     if position is None or position == misread:
         return text
     return f"{ascii_uppercase[position]}. {text}" if position < len(ascii_uppercase) else text
 
 
-def summarise(rows: Sequence[Row], tuned: Tuned | None, fitted: Calibrated | None) -> Chosen:
+def summarise(
+    rows: Sequence[Row], tuned: TuningRun | None, fitted: ChooserCalibration | None
+) -> Chosen:
     lines = [
         f"{rows[0]['model']} answered {count(len(rows), 'question')}, at a mean confidence of "
         f"{fmean(row['confidence'] for row in rows):.1%}. {_how(tuned, fitted)}"
     ]
     coverage = None
     if graded := [row for row in rows if "correct" in row]:
-        rights = [[own["correct"] for own in row["candidates"]] for row in graded]
+        rights = [[candidate["correct"] for candidate in row["candidates"]] for row in graded]
         coverage = fmean(map(any, rights))
         lines.append(
-            f"It is right on {fmean(own[0] for own in rights):.1%} of the {len(graded):,} with "
+            f"It is right on {fmean(right[0] for right in rights):.1%} of the {len(graded):,} with "
             f"references. The candidates hold the reference in {coverage:.1%}, and a uniform guess "
             f"among them would get {fmean(map(fmean, rights)):.1%}."
         )
     return Chosen(list(rows), "\n".join(lines), coverage)
 
 
-def _how(tuned: Tuned | None, fitted: Calibrated | None) -> str:
+def _how(tuned: TuningRun | None, fitted: ChooserCalibration | None) -> str:
+    """Say how the chooser was fine-tuned and calibrated."""
     steps = []
     if tuned:
-        lessons = count(tuned.questions, "question")
-        steps.append(f"It was fine-tuned with the {tuned.loss} loss on {lessons}.")
+        questions = count(tuned.questions, "question")
+        steps.append(f"It was fine-tuned with the {tuned.loss} loss on {questions}.")
     if fitted:
         method = f"a temperature of {fitted.temperature:.3g}" if fitted.temperature else "a tree"
         steps.append(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from knowwhen.errors import InputError, check_extra, warn
+from knowwhen.errors import InputError, check_extra, setting, warn
 from knowwhen.records.fields import is_blank, parse_text
 from knowwhen.records.formats.extensions import DELIMITERS, suffix_of
 from knowwhen.records.reading import read_lines
@@ -21,16 +21,17 @@ SENTENCES = 3
 
 
 class Corpus:
+    """Passages with a BM25 index."""
+
     def __init__(self, passages: Sequence[tuple[str, str]]) -> None:
         """Each passage is a title, which may be empty, and a text."""
-        check_extra("train", "Searching a --corpus", "bm25s")
+        check_extra("train", f"Searching a {setting('corpus')}", "bm25s")
         import bm25s
 
         self._passages = passages
         self._index = bm25s.BM25()
-        self._index.index(
-            [_terms(f"{title} {text}") for title, text in passages], show_progress=False
-        )
+        terms = [_terms(f"{title} {text}") for title, text in passages]
+        self._index.index(terms, show_progress=False)
 
     @classmethod
     def read(cls, source: Source) -> Self:
@@ -76,15 +77,17 @@ class Corpus:
 
 
 def _rows(source: Source) -> Iterator[tuple[str, Row]]:
+    """Yield each passage as a row, with its place for messages."""
     if isinstance(source, str | os.PathLike) and not _holds_records(Path(source)):
         lines = enumerate(read_lines(Path(source)), start=1)
         return ((f"{source}, line {n}", {"text": line}) for n, line in lines if line.strip())
     if isinstance(source, list | tuple):
-        source = [{"text": own} if isinstance(own, str) else own for own in source]
+        source = [{"text": item} if isinstance(item, str) else item for item in source]
     return placed_rows(source)
 
 
 def _holds_records(path: Path) -> bool:
+    """Tell a file of records from one with a passage on each line."""
     if suffix_of(path) in {".json", *DELIMITERS, *RECORD_SUFFIXES}:
         return True
     return next(filter(str.strip, read_lines(path)), "").lstrip().startswith('{"')

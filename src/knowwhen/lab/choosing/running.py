@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from knowwhen.errors import check_range
+from knowwhen.errors import check_range, setting
 from knowwhen.lab.choosing import calibration
 from knowwhen.lab.choosing.chooser import Chooser
 from knowwhen.lab.choosing.files import QuestionFile
@@ -25,14 +25,12 @@ def run(
     seed: int,
     folder: Path | None,
 ) -> str:
-    """Return a summary. `tuning` holds the arguments of `Chooser.fine_tune`."""
+    """Run the command, and return a summary. `tuning` has the arguments of `Chooser.fine_tune`."""
     calibration.check_settings(method, seed)
-    check_range("--limit", limit, 1, math.inf)
+    check_range(setting("limit"), limit, 1, math.inf)
     asked = QuestionFile.read(questions, chooser._recipe, limit)
-    held_out, train = (
-        None if path is None else QuestionFile.read(path, chooser._recipe)
-        for path in (calibrate_on, train_on)
-    )
+    held_out = QuestionFile.read(calibrate_on, chooser._recipe) if calibrate_on else None
+    train = QuestionFile.read(train_on, chooser._recipe) if train_on else None
     held_out = held_out and held_out.with_references()
     if tuning is not None and train is None and held_out:
         train, held_out = held_out.split(seed)
@@ -40,9 +38,10 @@ def run(
     if held_out:
         held_out = held_out.without(train.hashes if train else [])
         calibration.check_enough(held_out, method)
-    for later in (held_out if train else None, asked if train or held_out else None):
-        if later:
-            chooser._check(later)
+    if train and held_out:
+        chooser._check(held_out)
+    if train or held_out:
+        chooser._check(asked)
     if tuning is not None and train:
         chooser.fine_tune(train, seed=seed, **tuning)
     if held_out:

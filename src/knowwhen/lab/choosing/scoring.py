@@ -2,13 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, setting
 from knowwhen.lab.choosing.proposing import best_apart, propose
-from knowwhen.lab.choosing.questions import Question
+from knowwhen.lab.choosing.questions import PromptView, Question
 from knowwhen.lab.choosing.slates import Slate
 from knowwhen.lab.translation import BackTranslator
 from knowwhen.storage.checkpoints import Checkpoints
@@ -17,8 +18,9 @@ from knowwhen.terminal.progress import progress
 
 if TYPE_CHECKING:
     from knowwhen.models.torch.likelihoods import Reader
-Item = TypeVar("Item")
-Wordings = dict[str, list[str]]
+
+Scorable = TypeVar("Scorable")
+Wordings = dict[str, list[str]]  # Each candidate, with the texts that count as it.
 
 QUESTIONS_AT_ONCE = 100
 MOST_PARAPHRASES = 4
@@ -26,6 +28,8 @@ MOST_PARAPHRASES = 4
 
 @dataclass(frozen=True, slots=True)
 class CandidateScorer:
+    """Scores the candidates of questions with a model, and proposes some where there are none."""
+
     reader: "Reader"
     most: int  # Candidates to propose.
     translator: BackTranslator | None
@@ -40,25 +44,26 @@ class CandidateScorer:
         return [Slate(**fields) for fields in found]
 
     def input_scores(self, questions: Sequence[Question]) -> list[float]:
-        """Return each question's mean log-probability per token, with nothing to go by."""
+        """Return each question's own mean log-probability per token, after an empty prompt."""
         reader = self.reader
 
         def score(some: Sequence[list[int]]) -> list[float]:
             (scores,) = reader.scores([reader.prompt_ids("")], [some])
             return [total / len(ids) for total, ids in zip(scores.tolist(), some, strict=True)]
 
-        room = reader.window - len(reader.prompt_ids(""))
-        texts = [reader.answer_ids(question.text)[:room] for question in questions]
+        budget = reader.window - len(reader.prompt_ids(""))
+        texts = [reader.answer_ids(question.text)[:budget] for question in questions]
         return self._resumably("inputs", texts, len, list, score)
 
     def _resumably(
         self,
         kind: str,
-        items: Sequence[Item],
-        size: Callable[[Item], int],
-        key: Callable[[Item], object],
-        compute: Callable[[Sequence[Item]], list[Any]],
+        items: Sequence[Scorable],
+        size: Callable[[Scorable], int],
+        key: Callable[[Scorable], object],
+        compute: Callable[[Sequence[Scorable]], list[Any]],
     ) -> list[Any]:
+        """Compute a result for each item, the largest first, with a checkpoint for each chunk."""
         order = sorted(range(len(items)), key=lambda number: -size(items[number]))
         found: dict[int, Any] = {}
         with progress(f"Scoring {kind}", total=len(items), unit="questions") as bar:
@@ -66,7 +71,7 @@ class CandidateScorer:
                 numbers = order[start : start + QUESTIONS_AT_ONCE]
                 some = [items[number] for number in numbers]
                 name = f"{kind}-{fingerprint(self.identity, list(map(key, some)))}.json"
-                if (results := self._kept(name)) is None:
+                if (results := self.checkpoints.load(name, json.loads)) is None:
                     with self.reader.not_learning():
                         results = compute(some)
                     self.checkpoints.write(name, json.dumps(results).encode())
@@ -74,54 +79,50 @@ class CandidateScorer:
                 bar.update(len(some))
         return [found[number] for number in range(len(items))]
 
-    def _kept(self, name: str) -> list[Any] | None:
-        content = self.checkpoints.read(name)
-        try:
-            return list(json.loads(content)) if content else None
-        except ValueError:
-            self.checkpoints.warn_of_damage(name)
-            return None
-
     def _slates(self, questions: Sequence[Question]) -> list[dict[str, Any]]:
+        """Score some questions, and return their slates as plain data."""
         reader = self.reader
         self._reworded([question.options for question in questions])  # All at once is quicker.
-        views = [(number, view) for number, own in enumerate(questions) for view in own.views]
+        views = [(n, view) for n, question in enumerate(questions) for view in question.views]
         by_order: list[dict[int, dict[str, float]]] = [{} for _ in questions]
         for batch in reader.batches([view.prompt for _, view in views]):
             some = [views[number] for number in batch]
-            reading = reader.read([view.prompt for _, view in some])
-            open_ones = [None if questions[owner].options else view for owner, view in some]
-            proposals = propose(reader, reading, open_ones, self.most)
-            groups = self._reworded(
-                [
-                    questions[owner].options or {text: [text] for text in proposed}
-                    for (owner, _), proposed in zip(some, proposals, strict=True)
-                ]
-            )
-            ids = [
-                self._fitting(view.prompt, own) for (_, view), own in zip(some, groups, strict=True)
-            ]
-            scores = reading.scores([[each for part in own for each in part] for own in ids])
-            for (owner, view), texts, parts, own in zip(some, groups, ids, scores, strict=True):
-                if not own.isfinite().all():
-                    raise InputError(
-                        f"{reader.name} gives scores that are no numbers. Try --device cpu."
-                    )
-                best = by_order[owner].setdefault(view.order, {})
-                for text, part in zip(
-                    texts, own.split_with_sizes(list(map(len, parts))), strict=True
-                ):
-                    # Of several windows, the one that speaks most for a candidate counts.
-                    best[text] = max(best.get(text, -math.inf), float(part.logsumexp(0)))
+            scored = self._score_views([(questions[number], view) for number, view in some])
+            for (number, view), scores in zip(some, scored, strict=True):
+                best = by_order[number].setdefault(view.order, {})
+                # Of several windows, the one that speaks most for a candidate counts.
+                best |= {text: max(best.get(text, -math.inf), scores[text]) for text in scores}
         return [asdict(self._slate(*pair)) for pair in zip(questions, by_order, strict=True)]
 
-    def _fitting(self, prompt: list[int], groups: Wordings) -> list[list[list[int]]]:
-        """Room was left for a candidate's own words, but a paraphrase may be longer."""
-        room = self.reader.room_after(prompt)
-        tokenized = (map(self.reader.answer_ids, wordings) for wordings in groups.values())
-        return [[own, *(ids for ids in others if len(ids) <= room)] for own, *others in tokenized]
+    def _score_views(self, batch: list[tuple[Question, PromptView]]) -> Iterator[dict[str, float]]:
+        """Yield the log-probability of each candidate in each view, summed over its wordings."""
+        reader = self.reader
+        encoded = reader.read([view.prompt for _, view in batch])
+        open_views = [None if question.options else view for question, view in batch]
+        proposals = propose(reader, encoded, open_views, self.most)
+        groups = self._reworded(
+            [
+                question.options or {text: [text] for text in proposed}
+                for (question, _), proposed in zip(batch, proposals, strict=True)
+            ]
+        )
+        ids = [self._tokenized(view, group) for (_, view), group in zip(batch, groups, strict=True)]
+        all_scores = encoded.scores([list(chain.from_iterable(candidates)) for candidates in ids])
+        for texts, candidates, scores in zip(groups, ids, all_scores, strict=True):
+            if not scores.isfinite().all():
+                remedy = f"Try {setting('device', 'cpu')}."
+                raise InputError(f"{reader.name} gives scores that are no numbers. {remedy}")
+            parts = scores.split_with_sizes(list(map(len, candidates)))
+            yield {text: float(part.logsumexp(0)) for text, part in zip(texts, parts, strict=True)}
+
+    def _tokenized(self, view: PromptView, candidates: Wordings) -> list[list[list[int]]]:
+        """Tokenize each wording of each candidate, but for paraphrases that overrun the window."""
+        budget = self.reader.room_after(view.prompt)
+        tokenized = (map(self.reader.answer_ids, wordings) for wordings in candidates.values())
+        return [[first, *(ids for ids in rest if len(ids) <= budget)] for first, *rest in tokenized]
 
     def _slate(self, question: Question, by_order: dict[int, dict[str, float]]) -> Slate:
+        """Gather a question's scores. Of the candidates of several windows, the best stay."""
         texts = list(question.options or by_order[0])
         if not question.options and len(question.views) > 1:
             texts = best_apart(by_order[0], self.most) or texts
@@ -133,24 +134,23 @@ class CandidateScorer:
         )
 
     def _reworded(self, groups: list[Wordings]) -> list[Wordings]:
+        """Add paraphrases to each group of candidates, if there is a translator."""
         if self.translator is None:
             return groups
-        texts = [wordings[0] for own in groups for wordings in own.values() if wordings[0]]
+        texts = [wordings[0] for group in groups for wordings in group.values() if wordings[0]]
         trips = self.translator.round_trips(texts)
-        return [with_paraphrases(own, trips) for own in groups]
+        return [with_paraphrases(group, trips) for group in groups]
 
 
 def with_paraphrases(candidates: Wordings, trips: dict[str, list[str]]) -> Wordings:
-    """A wording that two candidates share speaks for neither, and none may count twice."""
+    """Add round trips to each candidate's wordings, but none that another candidate shares."""
     offered = {text: trips.get(wordings[0], []) for text, wordings in candidates.items()}
-
-    def others_of(text: str) -> set[str]:
-        rivals = (other for other in candidates if other != text)
-        return {own.casefold() for other in rivals for own in (*candidates[other], *offered[other])}
-
     reworded = {}
     for text, wordings in candidates.items():
-        taken = others_of(text)
-        new = [own for own in offered[text] if own not in wordings and own.casefold() not in taken]
-        reworded[text] = [*wordings, *new[:MOST_PARAPHRASES]]
+        others = (candidates[other] + offered[other] for other in candidates if other != text)
+        taken = set(map(str.casefold, chain.from_iterable(others)))
+        added = [
+            new for new in offered[text] if new not in wordings and new.casefold() not in taken
+        ]
+        reworded[text] = [*wordings, *added[:MOST_PARAPHRASES]]
     return reworded

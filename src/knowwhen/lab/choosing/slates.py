@@ -10,6 +10,8 @@ from knowwhen.stats.arrays import Floats
 
 @dataclass(frozen=True, slots=True)
 class Slate:
+    """A question's candidates and their scores. Checkpoints store these fields by name."""
+
     texts: list[str]
     scores: list[list[float]]  # Log-probabilities: a list for each order of the options.
     lengths: list[int]  # In tokens.
@@ -17,12 +19,12 @@ class Slate:
 
     @property
     def probabilities(self) -> Floats:
-        """Normalised over the candidates, and averaged over the orders."""
+        """Each candidate's probability, normalised over the candidates and averaged over orders."""
         return np.asarray(softmax(self.scores, axis=1).mean(axis=0), dtype=np.float64)
 
     @property
     def log_probabilities(self) -> Floats:
-        """The same, for candidates too unlikely for a float."""
+        """The logarithms of `probabilities`, which hold even where those round to zero."""
         each = self.scores - logsumexp(self.scores, axis=1, keepdims=True)
         return np.asarray(logsumexp(each, axis=0) - np.log(len(self.scores)), dtype=np.float64)
 
@@ -31,10 +33,11 @@ class Slate:
         return float(entr(self.probabilities).sum())
 
     def likelihood(self, candidate: int) -> float:
+        """Return the model's probability of a candidate, among all that it could write."""
         return min(float(np.exp(np.array(self.scores)[:, candidate]).mean()), 1.0)
 
     def signals(self, candidate: int) -> dict[str, float]:
-        """Evidence about one candidate for `fit`. None of it has seen a label."""
+        """Return evidence about one candidate for `fit`. None of it has seen a label."""
         probabilities = self.probabilities
         runner_up = np.delete(probabilities, candidate).max(initial=0)
         signals = {

@@ -3,7 +3,6 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.rows import OF_THE_ANSWER, rows_of
 from knowwhen.generation.runner import Runner
 from knowwhen.generation.templates import Template
-from knowwhen.grading.auto import grade_auto
-from knowwhen.lab.probing.ensembles import NEVER, Sheet
+from knowwhen.grading.rules.auto import grade_auto
+from knowwhen.lab.probing.ensembles import IMPOSSIBLE, ScoreTable
 from knowwhen.lab.probing.facts import OBJECTS, Fact
-from knowwhen.lab.probing.prober import Answer, identity_of
+from knowwhen.lab.probing.prober import ProbeAnswer, identity_of
 from knowwhen.models.specs import Control, Model, address_of, altered, settings_of
 from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.storage.cache import cache_folder
@@ -32,13 +31,14 @@ OUTVOTED = -5.0  # A template's log-probability, in effect, for an answer that i
 
 
 def question_for(prompt: Prompt, fact: Fact) -> tuple[Record, str]:
+    """Return a fact as a record without its labels, and the question that asks for it."""
     template = Template(prompt.as_question(), needs="question", barred=UNREAD)
     record = Record.from_row(fact.row | {"question": fact.subject}, fact.place, UNREAD)
     return record, template.fill(record, {"question": fact.subject})
 
 
-class Asker:
-    """Several templates answer by a weighted vote. Calls are kept until `forget`."""
+class QuestionProber:
+    """A prober that has a generator write its answers. Several templates answer by a vote."""
 
     scores_backward = False
 
@@ -46,69 +46,64 @@ class Asker:
         self._model, self._control = altered(model, None, control), control
         self._remarks = Remarks(model.name)
         self._folder = cache_folder() / "journals" / fingerprint(identity_of(self._model), job)
-        self._heard: dict[tuple[str, str], Row] = {}
+        self._answered: dict[tuple[bytes | None, str], Row] = {}  # By prefix and question.
 
-    def forget(self) -> None:
-        """The model behind an endpoint may change, so its answers serve only to resume."""
+    def delete_journals(self) -> None:
+        """Drop the stored answers. They serve only to resume, as an endpoint's model may change."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def objection(self, prompt: Prompt, facts: Sequence[Fact]) -> str:
+    def why_unusable(self, prompt: Prompt, facts: Sequence[Fact]) -> str:
         if prompt.labels or not prompt.is_readable:
             return f"this prompt is for a masked model, and {self._model.name} is a generator."
         return ""
 
-    def is_within_reach(self, prompt: Prompt, fact: Fact) -> bool:
+    def can_predict(self, prompt: Prompt, fact: Fact) -> bool:
         return True
 
-    def answer(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[Answer]:
+    def answer(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
         answers = []
         for fact, rows in zip(facts, self._ask(prompts, facts), strict=True):
             votes: dict[str, float] = defaultdict(float)
             for prompt, row in zip(prompts, rows, strict=True):
-                votes[_meaning(row)] += prompt.weight or 0
-            row = max(rows, key=lambda own: votes[_meaning(own)])
+                votes[_normalised(row)] += prompt.weight or 0
+            row = max(rows, key=lambda row: votes[_normalised(row)])
             fields = {name: row[name] for name in row if name in OF_THE_ANSWER} | {"grader": "auto"}
             if len(prompts) > 1:
-                fields["confidence"] = min(round(votes[_meaning(row)], 6), 1.0)
+                fields["confidence"] = min(round(votes[_normalised(row)], 6), 1.0)
                 fields["signals"] = {"prompt_agreement": fields["confidence"]}
             elif "answer_probability" in row:
                 fields["confidence"] = row["answer_probability"]
-            answers.append(Answer(row["answer"], _is_right(row, fact), fields))
+            answers.append(ProbeAnswer(row["answer"], _is_right(row, fact), fields))
         return answers
 
-    def sheet(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> Sheet:
-        scores = np.full((len(prompts), len(facts), len(prompts)), NEVER)
+    def score_table(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> ScoreTable:
+        scores = np.full((len(prompts), len(facts), len(prompts)), IMPOSSIBLE)
         hits = np.zeros((len(prompts), len(facts)), bool)
         for number, rows in enumerate(self._ask(prompts, facts)):
-            meanings = list(map(_meaning, rows))
+            answers = list(map(_normalised, rows))
             hits[:, number] = [_is_right(row, facts[number]) for row in rows]
-            for meaning in set(meanings):  # An answer stands where its first template does.
-                said = np.array(meanings) == meaning
-                scores[:, number, meanings.index(meaning)] = np.where(said, 0, OUTVOTED)
-        return Sheet(scores, hits.T & (scores[0] > NEVER), hits)
+            for answer in set(answers):  # An answer's column is that of its first template.
+                said = np.array(answers) == answer
+                scores[:, number, answers.index(answer)] = np.where(said, 0, OUTVOTED)
+        return ScoreTable(scores, hits.T & (scores[0] > IMPOSSIBLE), hits)
 
     def _ask(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[list[Row]]:
         """Return the rows of `generate`, by fact and template."""
-        asked = [[question_for(prompt, fact) for fact in facts] for prompt in prompts]
-        names = [prompt.tuned_name for prompt in prompts]
-        for name, prompt in dict(zip(names, prompts, strict=True)).items():
-            new = {
-                text: record
-                for own, questions in zip(names, asked, strict=True)
-                for record, text in questions
-                if own == name and (name, text) not in self._heard
-            }
-            rows = self._run(altered(self._model, prompt.prefix, self._control), new)
-            self._heard |= zip(((name, text) for text in new), rows, strict=True)
-        by_template = (
-            [self._heard[name, text] for _, text in own]
-            for name, own in zip(names, asked, strict=True)
-        )
-        return list(map(list, zip(*by_template, strict=True)))
+        keys = []  # By template and fact.
+        new: dict[bytes | None, dict[str, Record]] = defaultdict(dict)
+        for prompt in prompts:
+            questions = [question_for(prompt, fact) for fact in facts]
+            keys.append([(prompt.prefix, text) for _, text in questions])
+            for record, text in questions:
+                if (prompt.prefix, text) not in self._answered:
+                    new[prompt.prefix][text] = record
+        for prefix, records in new.items():
+            rows = self._run(altered(self._model, prefix, self._control), records)
+            self._answered |= zip(((prefix, text) for text in records), rows, strict=True)
+        return [[self._answered[key] for key in of_fact] for of_fact in zip(*keys, strict=True)]
 
     def _run(self, model: Model, questions: dict[str, Record]) -> list[Row]:
-        if not questions:
-            return []
+        """Ask these questions through a journal, and return a row for each."""
         tasks = tasks_for((record, text) for text, record in questions.items())
         settings = settings_of(model) | PROTOCOL.settings()
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -127,10 +122,11 @@ class Asker:
         return rows_of(PROTOCOL, settings, tasks, ledger, self._remarks)
 
 
-def _meaning(row: Row) -> str:
+def _normalised(row: Row) -> str:
+    """Return a row's answer without case, punctuation or articles, to count votes by."""
     return " ".join(word for word in words(row["answer"]) if word not in ARTICLES) or row["answer"]
 
 
 def _is_right(row: Row, fact: Fact) -> bool:
-    given = Record(fact.subject, row["answer"], choices=fact.choices)
-    return grade_auto(replace(given, references=fact.objects))
+    record = Record(fact.subject, row["answer"], choices=fact.choices, references=fact.objects)
+    return grade_auto(record)

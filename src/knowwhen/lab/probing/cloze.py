@@ -15,21 +15,15 @@ from knowwhen.models.specs import Control, LocalModel
 from knowwhen.models.torch.altering import randomise
 from knowwhen.models.torch.kernels import has_fast_bfloat16, use_fast_kernels
 from knowwhen.models.torch.likelihoods import NO_LIMIT, Reader
-from knowwhen.models.torch.loading import (
-    is_masked,
-    load_config,
-    load_model,
-    padded,
-    pick_device,
-    positions_of,
-)
+from knowwhen.models.torch.loading import is_masked, load_config, load_model, pick_device
+from knowwhen.models.torch.tokenizing import padded, positions_of
 from knowwhen.storage.cache import Cache
 
-Ids = tuple[int, ...]
+TokenIds = tuple[int, ...]
 
 TOKENS_AT_ONCE = 4096
 LOGITS_AT_ONCE = 256
-TEXTS_REMEMBERED = 2**19
+MOST_TEXTS_CACHED = 2**19
 # A subject that spells "[MASK]" is text, and no blank.
 AS_TEXT = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
 IDS_ALONE = {"return_attention_mask": False, "return_token_type_ids": False}
@@ -37,20 +31,22 @@ IDS_ALONE = {"return_attention_mask": False, "return_token_type_ids": False}
 
 @dataclass(frozen=True, slots=True)
 class Cloze:
-    ids: Ids
-    blanks: Ids  # The positions to predict at.
-    free: Ids = ()  # The positions whose embeddings a prompt's vectors replace.
+    """A tokenized text with blanks to predict. Its `repr` is part of the keys of the cache."""
+
+    ids: TokenIds
+    blanks: TokenIds  # The positions to predict at.
+    free: TokenIds = ()  # The positions whose embeddings a prompt's vectors replace.
 
 
 class ClozeModel:
-    """Its unit of work is the state at a blank: what the last layer turns into logits.
+    """A masked or causal model that predicts only at the blanks of a text.
 
-    A state is 40 times smaller than its logits, and they follow from it cheaply. So logits are
-    computed at the blanks alone, and the states are what is cached.
+    It works in states: the hidden state at a blank, which the last layer turns into logits. A state
+    is 40 times smaller than its logits, and they follow from it cheaply, so states are cached.
     """
 
     def __init__(self, spec: LocalModel, control: Control | None = None, *, rough: bool = False):
-        """A `rough` model computes in bfloat16 where that is faster, which suits a search."""
+        """Load the model. A `rough` one computes in bfloat16 where that is faster."""
         self.name, self.batch_size = spec.name, spec.batch_size
         self.device = pick_device(spec.device)
         self.reader: Reader | None = None  # Only a causal model has one.
@@ -61,7 +57,7 @@ class ClozeModel:
             self.reader = Reader(spec)
             self.model, self.tokenizer = self.reader.model, self.reader.tokenizer
         randomise(self.model.requires_grad_(False), control)
-        self._tokens: dict[str, Ids] = {}
+        self._tokens: dict[str, TokenIds] = {}
         self.opening, self.closing = self._special_tokens()
         self.window: int = min(
             positions_of(self.model) or NO_LIMIT, self.tokenizer.model_max_length
@@ -76,14 +72,14 @@ class ClozeModel:
         self.identity = self._identity()
         self.cache = Cache("scores")
 
-    def tokens(self, text: str) -> Ids:
+    def tokens(self, text: str) -> TokenIds:
         if text not in self._tokens:
-            self.remember([text])
+            self.tokenize_ahead([text])
         return self._tokens[text]
 
-    def remember(self, texts: Sequence[str]) -> None:
+    def tokenize_ahead(self, texts: Sequence[str]) -> None:
         """Tokenize many texts at once, which is faster. Memory is freed now and then."""
-        if len(self._tokens) > TEXTS_REMEMBERED:
+        if len(self._tokens) > MOST_TEXTS_CACHED:
             self._tokens.clear()
         spelled = self.tokenizer(list(texts), **AS_TEXT, **IDS_ALONE)["input_ids"]
         self._tokens |= zip(texts, map(tuple, spelled), strict=True)
@@ -91,12 +87,13 @@ class ClozeModel:
     @cached_property
     def spellings(self) -> list[str]:
         """The text of each token."""
-        return list(self.tokenizer.batch_decode([[own] for own in range(len(self.tokenizer))]))
+        return list(self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))]))
 
-    def _special_tokens(self) -> tuple[Ids, Ids]:
+    def _special_tokens(self) -> tuple[TokenIds, TokenIds]:
+        """Return the tokens that go before a text, and those that go after it."""
         if self.reader:
             first = self.tokenizer("a")["input_ids"][0]
-            return (first,) * (first == self.tokenizer.bos_token_id), ()
+            return ((first,) if first == self.tokenizer.bos_token_id else ()), ()
         if self.tokenizer.mask_token is None:
             raise InputError(f"{self.name} has no mask token. Give a masked or causal model.")
         ids = tuple(self.tokenizer(self.tokenizer.mask_token)["input_ids"])
@@ -114,17 +111,18 @@ class ClozeModel:
         if len(seen) != 1 or not torch.equal(seen[0].float(), logits.float()):
             return None
         head = torch.nn.Linear(layer.in_features, layer.out_features, False, device="meta")
-        for name, own in layer.named_parameters():
-            setattr(head, name, torch.nn.Parameter(own.detach().float(), requires_grad=False))
+        for name, weights in layer.named_parameters():
+            setattr(head, name, torch.nn.Parameter(weights.detach().float(), requires_grad=False))
         use_fast_kernels(head, self.device)
         return head
 
     def _identity(self) -> str:
-        """Tell a retrained or edited folder, or a control, from the model of the same name."""
+        """Return a hash that tells a retrained, edited or randomised model from its original."""
         config = self.model.config.to_json_string()
         digest = hashlib.sha256(f"{self.name} {self.model.dtype} {config}".encode())
-        for own in self.model.parameters():
-            for part in (own.flatten()[:: own.numel() // 64 + 1], own.sum(dtype=torch.float32)):
+        for weights in self.model.parameters():
+            sample = weights.flatten()[:: weights.numel() // 64 + 1]
+            for part in (sample, weights.sum(dtype=torch.float32)):
                 digest.update(part.float().cpu().numpy().tobytes())
         return digest.hexdigest()
 
@@ -135,19 +133,20 @@ class ClozeModel:
     def logits(self, states: Tensor) -> Tensor:
         return torch.as_tensor(self.head(states) if self.head else states)
 
-    def logprobs(self, states: Sequence[Tensor], targets: Sequence[Sequence[Ids]]) -> Tensor:
-        """Return each cloze's mean over its blanks. At a blank, the target tokens add up."""
-        wanted = [tokens for own in targets for tokens in own]
-        filled, _ = padded(wanted, -1, self.device)
-        each = []
-        for some, tokens in zip(
-            *(torch.split(own, LOGITS_AT_ONCE) for own in (torch.cat(list(states)), filled)),
-            strict=True,
-        ):
-            found = self.logits(some).log_softmax(dim=1).gather(1, tokens.clamp(min=0))
-            each.append(found.masked_fill(tokens < 0, -torch.inf).logsumexp(dim=1))
-        by_cloze = torch.cat(each).split_with_sizes(list(map(len, targets)))
-        return torch.stack([own.mean() for own in by_cloze])
+    def logprobs(self, states: Sequence[Tensor], targets: Sequence[Sequence[TokenIds]]) -> Tensor:
+        """Return each cloze's mean log-probability over its blanks.
+
+        `targets` lists the right tokens at each blank, whose probabilities add up.
+        """
+        wanted, _ = padded([tokens for blanks in targets for tokens in blanks], -1, self.device)
+        at_blanks, by_blank = torch.cat(list(states)), []
+        for start in range(0, len(wanted), LOGITS_AT_ONCE):
+            rows = slice(start, start + LOGITS_AT_ONCE)
+            logprobs = self.logits(at_blanks[rows]).log_softmax(dim=1)
+            found = logprobs.gather(1, wanted[rows].clamp(min=0))
+            by_blank.append(found.masked_fill(wanted[rows] < 0, -torch.inf).logsumexp(dim=1))
+        by_cloze = torch.cat(by_blank).split_with_sizes(list(map(len, targets)))
+        return torch.stack([blanks.mean() for blanks in by_cloze])
 
     def states(
         self, clozes: Sequence[Cloze], vectors: Tensor | None = None, wrapped: Any = None
@@ -159,8 +158,8 @@ class ClozeModel:
         if vectors is not None:
             inputs["inputs_embeds"] = embedded = self.embed(inputs.pop("input_ids"))
             free = vectors.to(embedded).repeat(len(clozes), 1)
-            embedded[_places([cloze.free for cloze in clozes])] = free
-        model, blanks = wrapped or self.model, _places([cloze.blanks for cloze in clozes])
+            embedded[_as_index([cloze.free for cloze in clozes])] = free
+        model, blanks = wrapped or self.model, _as_index([cloze.blanks for cloze in clozes])
         if self.head is None:
             return torch.as_tensor(model(**inputs).logits[blanks]).float()
         found = []
@@ -180,36 +179,37 @@ class ClozeModel:
         vectors: Tensor | None = None,
         wrapped: Any = None,
         *,
-        kept_as: str | None = "",
+        cached_as: str | None = "",
     ) -> list[Tensor]:
-        """Return each cloze's states. `kept_as` names the vectors in the cache; None skips it."""
+        """Return each cloze's states. `cached_as` names the tuned vectors; None skips the cache."""
         distinct = list(dict.fromkeys(clozes))
-        is_kept = kept_as is not None and self.head is not None
-        keys = {own: self.key(kept_as, own) for own in distinct if is_kept}
+        is_cached = cached_as is not None and self.head is not None
+        keys = {cloze: self.key(cached_as, cloze) for cloze in distinct if is_cached}
         stored, found = self.cache.get(keys.values()) if keys else {}, {}
-        for own, key in keys.items():
+        for cloze, key in keys.items():
             if key in stored:
                 flat = torch.frombuffer(bytearray(stored[key]), dtype=self.model.dtype)
-                found[own] = flat.view(len(own.blanks), -1).to(self.device, torch.float32)
-        new = sorted((own for own in distinct if own not in found), key=lambda own: -len(own.ids))
+                found[cloze] = flat.view(len(cloze.blanks), -1).to(self.device, torch.float32)
+        new = [cloze for cloze in distinct if cloze not in found]
         for batch in self._batches(new):
-            states = self.states(batch, vectors, wrapped)
-            found |= zip(
-                batch, states.split_with_sizes([len(c.blanks) for c in batch]), strict=True
-            )
-        self.cache.put({keys[own]: self._bytes(found[own]) for own in new if is_kept})
-        return [found[own] for own in clozes]
+            sizes = [len(cloze.blanks) for cloze in batch]
+            states = self.states(batch, vectors, wrapped).split_with_sizes(sizes)
+            found |= zip(batch, states, strict=True)
+        self.cache.put({keys[cloze]: self._bytes(found[cloze]) for cloze in new if is_cached})
+        return [found[cloze] for cloze in clozes]
 
     def key(self, *parts: object) -> str:
+        """Return a key for the cache that no other model shares."""
         return hashlib.sha256(repr((self.identity, parts)).encode()).hexdigest()[:32]
 
     def _bytes(self, states: Tensor) -> bytes:
         return states.to("cpu", self.model.dtype).view(torch.uint8).numpy().tobytes()
 
-    def _batches(self, longest_first: Sequence[Cloze]) -> list[list[Cloze]]:
+    def _batches(self, clozes: Sequence[Cloze]) -> list[list[Cloze]]:
+        """Group clozes of like length, so that little of a batch is padding."""
         most = TOKENS_AT_ONCE if self.head else LOGITS_AT_ONCE
         batches: list[list[Cloze]] = []
-        for cloze in longest_first:
+        for cloze in sorted(clozes, key=lambda cloze: -len(cloze.ids)):
             last = batches[-1] if batches else []
             tokens = len(last) * len(last[0].ids) if last else 0
             padding = len(last[0].ids) - len(cloze.ids) if last else 0
@@ -220,6 +220,7 @@ class ClozeModel:
         return batches
 
 
-def _places(positions: Sequence[Ids]) -> tuple[list[int], list[int]]:
-    rows = [row for row, own in enumerate(positions) for _ in own]
-    return rows, [position for own in positions for position in own]
+def _as_index(positions: Sequence[TokenIds]) -> tuple[list[int], list[int]]:
+    """Turn each row's positions into an index of a tensor: the rows, then the columns."""
+    rows = [row for row, in_row in enumerate(positions) for _ in in_row]
+    return rows, [position for in_row in positions for position in in_row]

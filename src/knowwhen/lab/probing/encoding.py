@@ -4,13 +4,18 @@ from collections.abc import Sequence
 
 from knowwhen.errors import InputError
 from knowwhen.generation.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt, count_vectors
-from knowwhen.lab.probing.cloze import Cloze, ClozeModel, Ids
+from knowwhen.lab.probing.cloze import Cloze, ClozeModel, TokenIds
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.models.torch.likelihoods import Reader
 
 
 def is_spaced(prompt: Prompt, slot: str = OBJECT) -> bool:
+    """Tell whether a space comes before the slot, which changes how a word is tokenized."""
     return prompt.template.partition(slot)[0][-1:].isspace()
+
+
+def spaced(text: str, has_space: bool) -> str:
+    return f" {text}" if has_space else text
 
 
 def forward(model: ClozeModel, prompt: Prompt, fact: Fact, length: int = 1) -> Cloze:
@@ -18,19 +23,19 @@ def forward(model: ClozeModel, prompt: Prompt, fact: Fact, length: int = 1) -> C
     return _cloze(model, prompt, fact, {SUBJECT: fact.subject}, length)
 
 
-def backward(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> tuple[Cloze, Ids]:
+def backward(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> tuple[Cloze, TokenIds]:
     """Ask for the subject, with `word` as the object. Also return the subject's tokens."""
-    subject = model.tokens(" " * is_spaced(prompt, SUBJECT) + fact.subject) or model.tokens("?")
+    subject = model.tokens(spaced(fact.subject, is_spaced(prompt, SUBJECT))) or model.tokens("?")
     return _cloze(model, prompt, fact, {OBJECT: word}, len(subject)), subject
 
 
 def sentences(
     model: ClozeModel, prompt: Prompt, fact: Fact, words: Sequence[str]
-) -> tuple[Ids, list[Ids]]:
+) -> tuple[TokenIds, list[TokenIds]]:
     """Return what a causal model reads before the object, and the rest with each word as that."""
     start = forward(model, prompt, fact).ids
     rest = prompt.template.partition(OBJECT)[2].replace(SUBJECT, fact.subject)
-    ends = [model.tokens(" " * is_spaced(prompt) + word + rest) for word in words]
+    ends = [model.tokens(spaced(word + rest, is_spaced(prompt))) for word in words]
     check_fits(model, count_vectors(prompt.prefix) + len(start) + max(map(len, ends)), fact)
     return start, ends
 
@@ -38,6 +43,7 @@ def sentences(
 def _cloze(
     model: ClozeModel, prompt: Prompt, fact: Fact, texts: dict[str, str], length: int
 ) -> Cloze:
+    """Fill the slots that are in `texts`, and put a blank of `length` tokens in the other."""
     ids, text = list(model.opening), ""
     blanks: list[int] = []
     free: list[int] = []
@@ -66,6 +72,7 @@ def _cloze(
 
 
 def check_fits(model: ClozeModel | Reader, length: int, fact: Fact) -> None:
+    """Refuse a fact whose prompt is longer than the model's window."""
     if length > model.window:
         raise InputError(
             f"{fact.place}: with its template this row has {length:,} tokens, and {model.name} "

@@ -11,16 +11,18 @@ from knowwhen.generation.prompt_files import Prompt
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
 # The score of an option that only pads a row. Infinity would not survive a weight of 0.
-NEVER = -1e4
-SPREAD_OF_LOG_WEIGHTS = 3.0
+IMPOSSIBLE = -1e4
+PRIOR_STANDARD_DEVIATION = 3.0  # Of the logarithms of the weights.
 NEGLIGIBLE_WEIGHT = 0.02
 
 
 @dataclass(frozen=True, slots=True)
-class Sheet:
+class ScoreTable:
+    """How each template scores the options of each fact, and which options are right."""
+
     scores: Floats  # Log-probabilities, by template, fact and option.
     right: Bools  # By fact and option.
-    hits: Bools  # By template and fact.
+    hits: Bools  # Whether the top option is right, by template and fact.
 
     def best_first(self) -> Ints:
         """Rank by accuracy, and equals by the probability that they give the right objects."""
@@ -28,7 +30,7 @@ class Sheet:
         return np.lexsort((-mass, -self.hits.sum(axis=1)))
 
     def learned_weights(self) -> Floats:
-        """Maximise the likelihood of the right objects, under a weak pull towards equal weights."""
+        """Maximise the likelihood of the right objects, with a weak prior on equal weights."""
         has_right = self.right.any(axis=1)
         scores, right = self.scores[:, has_right], self.right[has_right]
         flat = scores.reshape(len(scores), -1).astype(np.float64)
@@ -38,28 +40,32 @@ class Sheet:
             total = (weights @ flat).reshape(right.shape)
             among_right = np.where(right, total, -np.inf)
             value = (logsumexp(total, axis=1) - logsumexp(among_right, axis=1)).sum()
-            slope = flat @ (softmax(total, axis=1) - softmax(among_right, axis=1)).ravel()
-            pull = log_weights / SPREAD_OF_LOG_WEIGHTS**2
-            return value + pull @ log_weights / 2, weights * (slope - weights @ slope) + pull
+            gradient = flat @ (softmax(total, axis=1) - softmax(among_right, axis=1)).ravel()
+            prior = log_weights / PRIOR_STANDARD_DEVIATION**2
+            return value + prior @ log_weights / 2, weights * (
+                gradient - weights @ gradient
+            ) + prior
 
         start = np.zeros(len(scores))
         found = minimize(loss, start, jac=True, method="L-BFGS-B").x if right.size else start
         return np.asarray(softmax(found))
 
 
-def weighed(prompts: Sequence[Prompt]) -> list[Prompt]:
+def normalise_weights(prompts: Sequence[Prompt]) -> list[Prompt]:
     """Return the prompts that count, the heaviest first, with weights that sum to 1.
 
     Each costs a pass over the facts, so the lightest go while they hold next to nothing together.
     """
-    if not any(own.weight for own in prompts):
-        prompts = [own.but(weight=1.0) for own in prompts]
-    weights = np.array([(own.weight or 0) + own.backward_weight for own in prompts])
+    if not any(prompt.weight for prompt in prompts):
+        prompts = [prompt.but(weight=1.0) for prompt in prompts]
+    weights = np.array([(prompt.weight or 0) + prompt.backward_weight for prompt in prompts])
     order = np.argsort(-weights, kind="stable")
-    lighter = np.cumsum(weights[order][::-1])[::-1]
-    kept = order[(lighter > NEGLIGIBLE_WEIGHT * weights.sum()) | (weights[order] == weights.max())]
+    tail = np.cumsum(weights[order][::-1])[::-1]  # Each weight plus all the lighter ones.
+    kept = order[(tail > NEGLIGIBLE_WEIGHT * weights.sum()) | (weights[order] == weights.max())]
     total = float(weights[kept].sum())
     return [
-        own.but(weight=(own.weight or 0) / total, backward_weight=own.backward_weight / total)
-        for own in (prompts[number] for number in kept)
+        prompt.but(
+            weight=(prompt.weight or 0) / total, backward_weight=prompt.backward_weight / total
+        )
+        for prompt in (prompts[number] for number in kept)
     ]

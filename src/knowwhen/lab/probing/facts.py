@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from knowwhen.errors import InputError, check_range, look_up
+from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.generation.prompt_files import EVERY_RELATION, by_relation
 from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.record import Row
@@ -24,11 +24,13 @@ SUBJECTS, OBJECTS = zip(*PAIRS, strict=True)
 RELATIONS = ("relation", "predicate_id")
 COLUMNS = {*SUBJECTS, *OBJECTS, *RELATIONS, "choices", "context", "sentence", "split", "uhn"}
 
-Parsed = TypeVar("Parsed")
+CellValue = TypeVar("CellValue")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Fact:
+    """A subject and the objects that complete it in a relation, with the row that says so."""
+
     relation: str
     subject: str
     objects: tuple[str, ...]  # Any of them is right.
@@ -43,33 +45,34 @@ class Fact:
 
     @property
     def hash(self) -> str:
+        """The short name by which a prompts file lists the facts that it was fitted on."""
         return fingerprint(self.relation, self.subject, sorted(self.objects))[:10]
 
 
-Facts = dict[str, list[Fact]]
-
-
 def read_facts(data: Source, only: Sequence[str] = ()) -> list[Fact]:
+    """Read the facts of the relations in `only`, or of every relation."""
     facts = [_fact(row, place) for place, row in placed_rows(data)]
     if not facts:
         raise InputError(f"{source_name(data)} has no rows. Give at least one fact.")
-    only, grouped = [only] if isinstance(only, str) else only, by_relation(facts)
+    only = [only] if isinstance(only, str) else only
+    grouped = by_relation(facts)
     for name in only:
         look_up("relation", name, grouped)
     return [fact for fact in facts if not only or fact.relation in only]
 
 
 def shuffled(facts: Iterable[Fact], seed: int) -> list[Fact]:
-    """The order depends on subjects alone, so a larger sample holds every smaller one."""
+    """Shuffle facts by a hash of their subjects, so a larger sample holds every smaller one."""
     return sorted(facts, key=lambda fact: fingerprint(seed, fact.relation, fact.subject))
 
 
 def sample(facts: Sequence[Fact], limit: int | None, seed: int) -> list[Fact]:
     """Return at most `limit` facts of each relation, in the order of the file."""
-    check_range("--limit", limit, 1, 10**9)
+    check_range(setting("limit"), limit, 1, 10**9)
     if limit is None:
         return list(facts)
-    drawn = {fact for own in by_relation(facts).values() for fact in shuffled(own, seed)[:limit]}
+    groups = by_relation(facts).values()
+    drawn = {fact for group in groups for fact in shuffled(group, seed)[:limit]}
     return [fact for fact in facts if fact in drawn]
 
 
@@ -78,20 +81,25 @@ def unhelpful_names(facts: Sequence[Fact]) -> list[Fact]:
 
     def is_kept(fact: Fact) -> bool:
         if is_blank(fact.row.get("uhn")):
-            return not any(own.lower() in fact.subject.lower() for own in fact.objects)
+            return not any(word.lower() in fact.subject.lower() for word in fact.objects)
         return _parsed(fact.row, "uhn", parse_label, fact.place)
 
     if not (kept := list(filter(is_kept, facts))):
-        raise InputError("--uhn leaves no fact, as each can be guessed from its subject. Drop it.")
+        raise InputError(
+            f"{setting('uhn')} leaves no fact, as each can be guessed from its subject. Drop it."
+        )
     return kept
 
 
 def _fact(given: Row, place: str) -> Fact:
+    """Parse a row, whichever pair of columns it uses."""
     row = {_plain_name(name, given): cell for name, cell in given.items()}
     filled = {name for name, cell in row.items() if not is_blank(cell)}
     # A blank cell is a gap to point out, and no reason to take the object from another column.
-    mixed = [next((name for name in own if name in row), own[0]) for own in (SUBJECTS, OBJECTS)]
-    subject, target = next(filter(filled.issuperset, PAIRS), mixed)
+    present = [
+        next((name for name in side if name in row), side[0]) for side in (SUBJECTS, OBJECTS)
+    ]
+    subject, target = next(filter(filled.issuperset, PAIRS), present)
 
     def texts(name: str) -> tuple[str, ...]:
         found = _parsed(row, name, parse_texts, place) if name in filled else ()
@@ -111,11 +119,13 @@ def _fact(given: Row, place: str) -> Fact:
 
 
 def _plain_name(name: str, row: Row) -> str:
+    """Return a known column's name in lower case, and any other name as it is."""
     plain = str(name).strip().lower()
     return plain if plain in COLUMNS and plain not in row else name
 
 
-def _parsed(row: Row, name: str, parse: Callable[[object], Parsed], place: str) -> Parsed:
+def _parsed(row: Row, name: str, parse: Callable[[object], CellValue], place: str) -> CellValue:
+    """Parse a cell, or say where it is and what is wrong with it."""
     try:
         return parse(row[name])
     except ValueError as problem:

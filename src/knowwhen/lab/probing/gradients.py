@@ -1,30 +1,21 @@
 """The two searches that follow a model's gradients, as users call them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
-from knowwhen.errors import InputError, check_range
+from knowwhen.errors import InputError, check_range, setting
 from knowwhen.generation.prompt_files import Prompt, by_relation
 from knowwhen.lab import probing
-from knowwhen.lab.probing.asking import Asker
+from knowwhen.lab.probing import searching
+from knowwhen.lab.probing.asking import QuestionProber
 from knowwhen.lab.probing.facts import Fact, read_facts
-from knowwhen.lab.probing.prober import (
-    Prober,
-    check_blanks,
-    kind_of,
-    model_named,
-    open_prober,
-    open_scorer,
-    usable,
-)
+from knowwhen.lab.probing.opening import check_blanks, kind_of, open_cloze_prober, open_prober
+from knowwhen.lab.probing.prober import Prober, usable_prompts
 from knowwhen.lab.probing.searching import (
     Found,
-    Lesson,
-    Outcome,
+    RelationSplit,
     Search,
-    accuracy,
-    baselines,
-    checked_output,
+    SearchOutcome,
+    spelled_settings,
 )
 from knowwhen.lab.probing.templates import Templates
 from knowwhen.lab.probing.word_lists import WordLists
@@ -32,21 +23,9 @@ from knowwhen.models.specs import LocalModel, Model
 from knowwhen.records.sources import Source
 from knowwhen.storage.files import StrPath
 
-if TYPE_CHECKING:
-    from knowwhen.lab.probing.cloze import ClozeModel
-    from knowwhen.models.torch.likelihoods import Reader
-
-
-class Usual(NamedTuple):
-    vectors: int
-    epochs: int
-    learning_rate: float
-
-
-OPTIPROMPT, PREFIX_TUNING = Usual(5, 10, 3e-3), Usual(10, 5, 1e-3)
 MOST_VECTORS = 200
-PLAIN = Prompt(template="[X] [Y]")
-FLATTERS = "These facts also picked the best step, which flatters it."
+PLAIN = Prompt(template="[X] [Y]")  # Stands in for a template that is yet to be found.
+CAVEAT = "These facts also picked the best step, which flatters it."
 
 
 def autoprompt(
@@ -68,44 +47,75 @@ def autoprompt(
     control: str | None = None,
     seed: int = 0,
 ) -> Found:
-    """Search for trigger tokens, and for label tokens too if the rows have `text` and `label`.
+    """Search a masked model's vocabulary for the tokens of a prompt, as AutoPrompt does.
 
-    In each of `steps`, the gradient shortlists `tries` tokens for one of the triggers. These
-    start from the manual template, unless their number is given.
+    For rows of `text` and `label`, it also finds the tokens that stand for each class.
+
+    Args:
+        facts: The training facts, as for `probe`. Those of the `test` split are left out, and a
+            development split, or else a fifth of the subjects, is held out.
+        output: The prompts file to write.
+        model: A masked model that runs on this machine.
+        relations: Rows of `relation` and its manual `template`.
+        template: One manual template for all relations, as text or a file.
+        triggers: Start from so many masks. By default, from the manual template, or else from 5.
+        steps: How many steps to take. Each may change one trigger token.
+        tries: How many tokens the gradient shortlists in a step.
+        facts_in_a_step: How many facts they are tried on.
+        label_tokens: How many tokens stand for each class.
+        vocab: The words of one token that may be predicted. By default, the model's own.
+        candidates: Objects of any length that may be predicted: a list, or those of some facts.
+        only: The relations to search for. By default, all.
+        limit: The most training facts of each relation.
+        control: `random-weights` or `random-embeddings`, to see what the search finds in a model
+            that knows nothing.
+        seed: The seed of every random draw.
+
+    Returns:
+        The rows that were written, and their accuracy on the held-out facts.
+
+    Raises:
+        InputError: A file or setting is unusable, the model is not a masked one, or no relation
+            has facts of five subjects.
+
+    Example:
+        >>> lands = ["France", "Italy", "Spain", "Japan", "Egypt"]
+        >>> cities = ["Paris", "Rome", "Madrid", "Tokyo", "Cairo"]
+        >>> facts = [{"subject": land, "object": city} for land, city in zip(lands, cities)]
+        >>> found = knowwhen.autoprompt(facts, "p.jsonl", model="masked-model", triggers=2, steps=2)
+        >>> found.rows[0]["template"], len(found.rows[0]["triggers"])
+        ('[X] [T] [T] [Y] .', 2)
     """
-    path = checked_output(output, [facts, relations, template, vocab, candidates])
-    words, spec = WordLists.read(vocab, candidates), model_named(model)
-    search = Search.of(spec, words, control, limit, seed, path)
-    check_range("--triggers", triggers, 1, 50)
-    check_range("--tries", tries, 1, 1000)
-    check_range("--facts-in-a-step", facts_in_a_step, 1, 10**4)
-    check_range("--label-tokens", label_tokens, 1, 100)
-    templates, given = Templates.read(relations, template), read_facts(facts, only)
-    starts = [None if triggers else templates.manual(name) for name in by_relation(given)]
+    path = searching.checked_output(output, [facts, relations, template, vocab, candidates])
+    check_range(setting("triggers"), triggers, 1, 50)
+    check_range(setting("tries"), tries, 1, 1000)
+    check_range(setting("facts_in_a_step"), facts_in_a_step, 1, 10**4)
+    check_range(setting("label_tokens"), label_tokens, 1, 100)
+    words, templates = WordLists.read(vocab, candidates), Templates.read(relations, template)
+    search = Search(model, templates, words, control, limit, seed)
+    spec, given = search.model, read_facts(facts, only)
+    starts = {name: None if triggers else templates.manual(name) for name in by_relation(given)}
     masks = triggers or probing.DEFAULT_TRIGGERS
-    check_range("--steps", steps, 1 if all(starts) else masks, 10**6)  # Each mask takes a step.
+    # It takes a step to replace each mask.
+    check_range(setting("steps"), steps, 1 if all(starts.values()) else masks, 10**6)
     if not isinstance(spec, LocalModel) or kind_of(spec) != "masked":
         raise InputError(
             f"AutoPrompt takes a masked model, such as BERT, which {spec.name} is not. For "
             "a generator, use `prompts tune` or `prompts select`."
         )
-    from knowwhen.lab.probing.triggers import Plan, search_triggers
+    from knowwhen.lab.probing.triggers import TriggerSettings, search_triggers
 
-    plan = Plan(masks, steps, tries, facts_in_a_step, label_tokens, seed)
-    check_blanks(
-        [own for n in by_relation(given) for own in templates.every(n)], spec.name, "masked"
-    )
-    with open_scorer(spec, words, search.control, rough=True) as prober:
+    settings = TriggerSettings(masks, steps, tries, facts_in_a_step, label_tokens, seed)
+    check_blanks(templates.every(*starts), spec.name, "masked")
+    with open_cloze_prober(spec, words, search.control, rough=True) as prober:
 
-        def learn(lesson: Lesson) -> Outcome:
-            start = None if triggers else templates.manual(lesson.relation)
-            found = search_triggers(prober, start, lesson, plan)
-            return _outcome(prober, found, templates, lesson)
+        def learn(split: RelationSplit) -> SearchOutcome:
+            found = search_triggers(prober, starts[split.relation], split, settings)
+            return _outcome(prober, found, templates, split)
 
-        lessons = search.lessons(given, lambda f: f.is_class or prober.is_within_reach(PLAIN, f))
-        return search.carry_out(
-            lessons, learn, lambda r: (plan, triggers, templates.every(r)), FLATTERS
-        )
+        splits = search.split(given, lambda fact: fact.is_class or prober.can_predict(PLAIN, fact))
+        described = f"{spelled_settings(settings)}, {triggers!r}"
+        return search.run(splits, learn, lambda relation: described, path, CAVEAT)
 
 
 def tune_prompts(
@@ -125,17 +135,52 @@ def tune_prompts(
     control: str | None = None,
     seed: int = 0,
 ) -> Found:
-    """Train input vectors for a masked model, or a prefix for a generator. The model is frozen.
+    """Train continuous prompts: input vectors for a masked model, or a prefix for a generator.
 
-    A masked model's vectors start from the manual template, unless their number is given.
+    The model itself stays frozen.
+
+    Args:
+        facts: The training facts, as for `probe`. Those of the `test` split are left out, and a
+            development split, or else a fifth of the subjects, is held out.
+        output: The prompts file to write.
+        model: A masked, causal or encoder-decoder model that runs on this machine.
+        relations: Rows of `relation` and its manual `template`.
+        template: One manual template for all relations, as text or a file. A generator needs
+            this or `relations`.
+        vectors: How many vectors to train. By default a masked model gets one for each token of
+            the manual template, or else 5, and a prefix has 10.
+        epochs: Passes over the facts. By default 10, or 5 for a prefix.
+        learning_rate: At its peak. By default 0.003, or 0.001 for a prefix.
+        vocab: The words of one token that may be predicted. By default, the model's own.
+        candidates: Objects of any length that may be predicted: a list, or those of some facts.
+        only: The relations to search for. By default, all.
+        limit: The most training facts of each relation.
+        control: `random-weights` or `random-embeddings`, to see what the search finds in a model
+            that knows nothing.
+        seed: The seed of every random draw.
+
+    Returns:
+        The rows that were written, and their accuracy on the held-out facts.
+
+    Raises:
+        InputError: A file or setting is unusable, the model is an endpoint, no relation has facts
+            of five subjects, or training diverges.
+
+    Example:
+        >>> lands = ["France", "Italy", "Spain", "Japan", "Egypt"]
+        >>> cities = ["Paris", "Rome", "Madrid", "Tokyo", "Cairo"]
+        >>> facts = [{"subject": land, "object": city} for land, city in zip(lands, cities)]
+        >>> found = knowwhen.tune_prompts(facts, "p.jsonl", model="masked-model", epochs=1)
+        >>> found.rows[0]["template"]
+        '[X] [T] [T] [T] [T] [T] [Y] .'
     """
-    path = checked_output(output, [facts, relations, template, vocab, candidates])
-    words, spec = WordLists.read(vocab, candidates), model_named(model)
-    search = Search.of(spec, words, control, limit, seed, path)
-    check_range("--vectors", vectors, 1, MOST_VECTORS)
-    check_range("--epochs", epochs, 1, 10**4)
-    check_range("--learning-rate", learning_rate, 1e-9, 10)
-    templates, given = Templates.read(relations, template), read_facts(facts, only)
+    path = searching.checked_output(output, [facts, relations, template, vocab, candidates])
+    check_range(setting("vectors"), vectors, 1, MOST_VECTORS)
+    check_range(setting("epochs"), epochs, 1, 10**4)
+    check_range(setting("learning_rate"), learning_rate, 1e-9, 10)
+    words, templates = WordLists.read(vocab, candidates), Templates.read(relations, template)
+    search = Search(model, templates, words, control, limit, seed)
+    spec, given = search.model, read_facts(facts, only)
     if not isinstance(spec, LocalModel):
         raise InputError("Tuning takes a model's weights, which an endpoint hides. Use `select`.")
     grouped, kind = by_relation(given), kind_of(spec)
@@ -143,50 +188,44 @@ def tune_prompts(
         templates.check_cover(grouped)
     from knowwhen.lab.probing import tuning
 
-    usual = OPTIPROMPT if kind == "masked" else PREFIX_TUNING
+    def settings_for(relation: str) -> tuning.TuningSettings:
+        default = tuning.OPTIPROMPT if kind == "masked" else tuning.PREFIX_TUNING
+        from_template = kind == "masked" and templates.manual(relation)
+        number = vectors or (0 if from_template else default.vectors)
+        rate = learning_rate or default.learning_rate
+        return tuning.TuningSettings(number, epochs or default.epochs, rate, seed)
 
-    def plan(relation: str) -> tuning.Plan:
-        is_worded = kind == "masked" and templates.manual(relation)
-        number = vectors or (0 if is_worded else usual.vectors)
-        return tuning.Plan(
-            number, epochs or usual.epochs, learning_rate or usual.learning_rate, seed
+    manuals, job = templates.every(*grouped), [fact.hash for fact in given]
+    with open_prober(spec, manuals, words, search.control, job=job, rough=True) as prober:
+        for manual in manuals:
+            usable_prompts(prober, [manual], grouped[manual.relation])  # Or else it refuses.
+        frozen = (
+            tuning.load_generator(spec, kind, search.control)
+            if isinstance(prober, QuestionProber)
+            else prober
         )
 
-    manuals = [own for name in grouped for own in templates.every(name)]
-    job = [fact.hash for fact in given]
-    with open_prober(spec, manuals, words, search.control, job=job, rough=True) as prober:
-        for own in manuals:
-            usable(prober, [own], grouped[own.relation])
-        frozen = _generator(spec, kind, search) if isinstance(prober, Asker) else prober
-
-        def learn(lesson: Lesson) -> Outcome:
-            manual, own = templates.manual(lesson.relation), plan(lesson.relation)
-            if kind == "masked" and not isinstance(prober, Asker):
-                found = tuning.tune_vectors(prober, manual, lesson, own)
+        def learn(split: RelationSplit) -> SearchOutcome:
+            manual, settings = templates.manual(split.relation), settings_for(split.relation)
+            if kind == "masked" and not isinstance(prober, QuestionProber):
+                found = tuning.tune_vectors(prober, manual, split, settings)
             else:
-                found = tuning.tune_prefix(frozen, templates.every(lesson.relation)[0], lesson, own)
-            return _outcome(prober, found, templates, lesson)
+                assert manual  # A generator's relations were checked for one.
+                found = tuning.tune_prefix(frozen, manual, split, settings)
+            return _outcome(prober, found, templates, split)
 
         def is_usable(fact: Fact) -> bool:
-            return prober.is_within_reach(templates.manual(fact.relation) or PLAIN, fact)
+            return prober.can_predict(templates.manual(fact.relation) or PLAIN, fact)
 
-        lessons = search.lessons(given, is_usable)
-        return search.carry_out(lessons, learn, lambda r: (plan(r), templates.every(r)), FLATTERS)
-
-
-def _generator(spec: LocalModel, kind: str, search: Search) -> "ClozeModel | Reader":
-    from knowwhen.lab.probing.cloze import ClozeModel
-    from knowwhen.models.torch.altering import randomise
-    from knowwhen.models.torch.likelihoods import Reader
-
-    if kind == "causal":
-        return ClozeModel(spec, search.control)
-    reader = Reader(spec)
-    randomise(reader.model, search.control)
-    return reader
+        splits = search.split(given, is_usable)
+        return search.run(splits, learn, lambda r: spelled_settings(settings_for(r)), path, CAVEAT)
 
 
-def _outcome(prober: Prober, found: Prompt, templates: Templates, lesson: Lesson) -> Outcome:
-    manual = templates.manual(lesson.relation)
-    figures = baselines(prober, manual and manual.but(labels=manual.labels or found.labels), lesson)
-    return [found], figures | {found.source: accuracy(prober, [found], lesson.held_out)}
+def _outcome(
+    prober: Prober, found: Prompt, templates: Templates, split: RelationSplit
+) -> SearchOutcome:
+    """Set the prompt that was found beside the baselines, on the held-out facts."""
+    if manual := templates.manual(split.relation):
+        manual = manual.but(labels=manual.labels or found.labels)
+    figures = searching.baselines(prober, manual, split)
+    return [found], figures | {found.source: searching.accuracy(prober, [found], split.held_out)}

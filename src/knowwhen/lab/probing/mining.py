@@ -3,22 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import regex
 
-from knowwhen.errors import InputError, check_extra, check_range, count, look_up, warn
-from knowwhen.generation.prompt_files import EVERY_RELATION, OBJECT, SLOT, SUBJECT, Prompt
+from knowwhen.errors import InputError, check_extra, check_range, count, look_up, setting, warn
+from knowwhen.generation.prompt_files import OBJECT, SLOT, SUBJECT, Prompt
 from knowwhen.lab import probing
 from knowwhen.lab.probing.facts import Fact, read_facts
-from knowwhen.lab.probing.searching import Found, checked_output
+from knowwhen.lab.probing.searching import Found, checked_output, write_templates
 from knowwhen.lab.probing.word_lists import is_plain_text
 from knowwhen.records.fields import is_blank
 from knowwhen.records.reading import read_lines
-from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
-from knowwhen.records.writing import write_rows
 from knowwhen.storage.files import StrPath, is_stream
 from knowwhen.terminal.progress import progress
 from knowwhen.text.words import STOP_WORDS, UNSPACED, sentences, words
@@ -28,28 +27,24 @@ METHODS = {"both": (MIDDLE, DEPENDENCY), MIDDLE: (MIDDLE,), DEPENDENCY: (DEPENDE
 MOST_WORDS = 10
 LETTER = regex.compile(rf"(?V1)[[\p{{L}}\p{{N}}]--[{UNSPACED}]]")
 
-Span = tuple[int, int]
+CharacterRange = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Mention:
+    """A sentence, and where a fact's subject and object stand in it."""
+
     fact: Fact
     sentence: str
-    subject: Span
-    object: Span
+    subject: CharacterRange
+    object: CharacterRange
 
     def template(self, start: int, end: int) -> str:
         """Return a stretch of the sentence that holds both, with slots in their places."""
         (first, slot), (second, other) = sorted([(self.subject, SUBJECT), (self.object, OBJECT)])
-        text = self.sentence
-        parts = (
-            text[start : first[0]],
-            slot,
-            text[first[1] : second[0]],
-            other,
-            text[second[1] : end],
-        )
-        return f"{' '.join(''.join(parts).split())} ."
+        before, after = self.sentence[start : first[0]], self.sentence[second[1] : end]
+        between = self.sentence[first[1] : second[0]]
+        return " ".join(f"{before}{slot}{between}{other}{after} .".split())
 
 
 def mine_prompts(
@@ -62,19 +57,40 @@ def mine_prompts(
     keep: int = probing.DEFAULT_TEMPLATES_KEPT,
     only: Sequence[str] = (),
 ) -> Found:
-    """Write each relation's most frequent templates.
+    """Find templates in sentences that state facts, and write each relation's most frequent.
 
-    `sentences` are facts that each have a `sentence`, or any text, in which `facts` are looked for.
+    Args:
+        sentences: Facts that each have a `sentence`, or any text in which to look for `facts`.
+        output: The prompts file to write.
+        facts: The facts to look for. Those of the `test` split are left out.
+        method: `middle-words`, `dependency-path` or `both`.
+        parser: The spaCy model that finds dependency paths, by name or folder.
+        keep: The most templates for each relation.
+        only: The relations to mine. By default, all.
+
+    Returns:
+        The templates, for `select_prompts` to weigh.
+
+    Raises:
+        InputError: A file or setting is unusable, the parser is missing, or no sentence gives a
+            template.
+
+    Example:
+        >>> rows = [{"subject": "Dante", "object": "Italy", "sentence": "Dante lived in Italy."}]
+        >>> knowwhen.mine_prompts(rows, "mined.jsonl", method="middle-words").rows[0]["template"]
+        '[X] lived in [Y] .'
     """
     path = checked_output(output, [sentences, facts])
     methods = look_up("method", method, METHODS)
-    check_range("--keep", keep, 1, 10**6)
+    check_range(setting("keep"), keep, 1, 10**6)
     if facts is None and is_plain_text(sentences) and not is_stream(Path(sentences)):
-        raise InputError(f"{sentences} is plain text. Give the facts to look for in it as --facts.")
+        raise InputError(
+            f"{sentences} is plain text. Give the facts to look for in it as {setting('facts')}."
+        )
     given = read_facts(sentences if facts is None else facts, only)
     if not (given := [fact for fact in given if fact.split != "test"]):
         raise InputError("Every fact is of the test split, which is not mined. Give others.")
-    mentions = list(_aligned(given) if facts is None else _sought(given, sentences))
+    mentions = list(_in_rows(given) if facts is None else _in_corpus(given, sentences))
     found: dict[str, Iterator[str]] = {}
     if MIDDLE in methods:
         found[MIDDLE] = map(_middle_words, mentions)
@@ -85,19 +101,17 @@ def mine_prompts(
     origins: dict[tuple[str, str], str] = {}
     for name, templates in found.items():
         for mention, template in zip(mentions, templates, strict=True):
-            if is_worth_keeping(template):
+            if _is_worth_keeping(template):
                 support[mention.fact.relation][template].add(mention.fact.hash)
                 origins.setdefault((mention.fact.relation, template), name)
     rows = []
-    for relation, own in support.items():
-        kept = sorted(own, key=lambda text: (-len(own[text]), len(text)))[:keep]
-        seen = " ".join(sorted({name for template in kept for name in own[template]}))
+    for relation, hashes in support.items():
+        kept = sorted(hashes, key=lambda text: (-len(hashes[text]), len(text)))[:keep]
+        seen = " ".join(sorted({name for template in kept for name in hashes[template]}))
         for template in kept:
-            prompt = Prompt(
-                relation=relation, template=template, source=origins[relation, template]
-            )
-            prompt = prompt.but(fitted_on=seen) if template == kept[0] else prompt
-            rows.append(prompt.as_row() | {"facts": len(own[template])})
+            source, fitted_on = origins[relation, template], seen if template == kept[0] else ""
+            prompt = Prompt(relation=relation, template=template, source=source)
+            rows.append(prompt.but(fitted_on=fitted_on).as_row() | {"facts": len(hashes[template])})
     if not rows:
         raise InputError(
             f"{source_name(sentences)} gives no template: no sentence has a subject and its object "
@@ -105,37 +119,24 @@ def mine_prompts(
         )
     if bare := sorted({fact.relation for fact in given} - set(support)):
         warn(f"No template was found for {count(len(bare), 'relation')}, such as {bare[0]!r}.")
-    write_rows(path, rows)
-    return Found(rows, {}, listing(rows, f"from {count(len(mentions), 'sentence')}", path))
+    return write_templates(rows, f"from {count(len(mentions), 'sentence')}", path)
 
 
-def listing(rows: Sequence[Row], origin: str, path: Path) -> str:
-    relations = {row["relation"] for row in rows}
-    first = [row["template"] for row in rows if row["relation"] == rows[0]["relation"]][:5]
-    whose = "" if rows[0]["relation"] == EVERY_RELATION else f" for {rows[0]['relation']}"
-    return "\n".join(
-        [
-            f"Kept {count(len(rows), 'template')} for {count(len(relations), 'relation')}, "
-            f"{origin}. The first{whose}:\n",
-            *(f"  {template}" for template in first),
-            f"\nWeigh them with `prompts select`.\nWrote {path}",
-        ]
-    )
-
-
-def is_worth_keeping(template: str) -> bool:
-    own = words(SLOT.sub(" ", template))
+def _is_worth_keeping(template: str) -> bool:
+    """Tell whether a template is short, has each slot once, and has more than stop words."""
+    wording = words(SLOT.sub(" ", template))
     has_its_slots = sorted(SLOT.findall(template)) == [SUBJECT, OBJECT]
-    return has_its_slots and len(own) <= MOST_WORDS and not STOP_WORDS.issuperset(own)
+    return has_its_slots and len(wording) <= MOST_WORDS and not STOP_WORDS.issuperset(wording)
 
 
-def _aligned(facts: Sequence[Fact]) -> Iterator[Mention]:
+def _in_rows(facts: Sequence[Fact]) -> Iterator[Mention]:
+    """Find each fact in the `sentence` of its row."""
     missed = []
     for fact in facts:
         if is_blank(fact.row.get("sentence")):
             raise InputError(
-                f"{fact.place}: there is no 'sentence'. Add one, or give your text as SENTENCES "
-                "and this file as --facts."
+                f"{fact.place}: there is no 'sentence'. Add one, or give your text as "
+                f"{setting('sentences', flag='SENTENCES')} and this file as {setting('facts')}."
             )
         if mention := _mention(fact, str(fact.row["sentence"])):
             yield mention
@@ -148,11 +149,12 @@ def _aligned(facts: Sequence[Fact]) -> Iterator[Mention]:
         )
 
 
-def _sought(facts: Sequence[Fact], corpus: Source) -> Iterator[Mention]:
+def _in_corpus(facts: Sequence[Fact], corpus: Source) -> Iterator[Mention]:
+    """Find facts in any text, by way of the longest word of each subject."""
     by_word = defaultdict(list)
     for fact in facts:
         by_word[max(words(fact.subject), key=len, default="")].append(fact)
-    for sentence in (own for text in _texts(corpus) for own in sentences(text)):
+    for sentence in chain.from_iterable(map(sentences, _texts(corpus))):
         for word in dict.fromkeys(words(sentence)):
             yield from filter(None, (_mention(fact, sentence) for fact in by_word.get(word, ())))
 
@@ -181,7 +183,8 @@ def _mention(fact: Fact, sentence: str) -> Mention | None:
     return Mention(fact, sentence, *closest) if closest else None
 
 
-def _spans(name: str, sentence: str) -> Iterator[Span]:
+def _spans(name: str, sentence: str) -> Iterator[CharacterRange]:
+    """Yield each place where a name stands as whole words."""
     start = -1
     while (start := sentence.find(name, start + 1)) >= 0:
         end = start + len(name)
@@ -190,6 +193,7 @@ def _spans(name: str, sentence: str) -> Iterator[Span]:
 
 
 def _middle_words(mention: Mention) -> str:
+    """Keep only the words between the subject and the object."""
     return mention.template(len(mention.sentence), 0)
 
 
@@ -222,7 +226,7 @@ def _load_parser(name: StrPath) -> Any:
     if parser is None or not parser.has_pipe("parser"):
         raise InputError(
             f"spaCy has no parser named {str(name)!r} here. Run `python -m spacy download "
-            f"{probing.DEFAULT_PARSER}`, name a model's folder with --parser, or use --method "
-            f"{MIDDLE}."
+            f"{probing.DEFAULT_PARSER}`, name a model's folder with {setting('parser')}, or use "
+            f"{setting('method', MIDDLE)}."
         )
     return parser

@@ -7,25 +7,25 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from knowwhen.errors import InputError, count, warn
-from knowwhen.lab.probing.cloze import ClozeModel, Ids
+from knowwhen.errors import InputError, count, setting, warn
+from knowwhen.lab.probing.cloze import ClozeModel, TokenIds
+from knowwhen.lab.probing.encoding import spaced
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.text.words import STOP_WORDS
 
 
 class Options:
-    """Candidates of any length. Some tokenizers spell a word otherwise after a space."""
+    """The candidates for a blank, which may be of any length."""
 
-    are_phrases = True
+    are_phrases = True  # Whether an option may have several tokens.
 
     def __init__(self, model: ClozeModel, words: Sequence[str]) -> None:
         self.model, self.words = model, list(words)
         self._by_length: dict[bool, dict[int, tuple[Tensor, Tensor]]] = {}
 
-    def tokens(self, word: str, is_spaced: bool) -> Ids:
-        return self.model.tokens(" " * is_spaced + word) or (
-            self.model.tokenizer.unk_token_id or 0,
-        )
+    def tokens(self, word: str, is_spaced: bool) -> TokenIds:
+        unknown = self.model.tokenizer.unk_token_id or 0
+        return self.model.tokens(spaced(word, is_spaced)) or (unknown,)
 
     def _key(self, word: str) -> Hashable:
         return word
@@ -35,10 +35,11 @@ class Options:
         return {self._key(word): number for number, word in enumerate(self.words)}
 
     def right(self, fact: Fact) -> list[int]:
+        """Return the positions of the fact's objects among the options."""
         keys = map(self._key, fact.objects)
         return [self._positions[key] for key in keys if key in self._positions]
 
-    def targets(self, fact: Fact, is_spaced: bool) -> list[Ids]:
+    def targets(self, fact: Fact, is_spaced: bool) -> list[TokenIds]:
         """Return, for each blank of the right answer, the tokens that are right there."""
         return [(token,) for token in self.tokens(self.words[self.right(fact)[0]], is_spaced)]
 
@@ -51,28 +52,28 @@ class Options:
                 groups[len(ids)].append(number)
             self._by_length[is_spaced] = {
                 length: (
-                    torch.tensor(own, device=self.model.device),
-                    torch.tensor([spelled[number] for number in own], device=self.model.device),
+                    torch.tensor(numbers, device=self.model.device),
+                    torch.tensor([spelled[number] for number in numbers], device=self.model.device),
                 )
-                for length, own in groups.items()
+                for length, numbers in groups.items()
             }
         return self._by_length[is_spaced]
 
     def scores(self, logprobs: Tensor, tokens: Tensor) -> Tensor:
         """From log-probabilities by fact, blank and token, give each option its tokens' mean."""
-        each = [logprobs[:, blank].index_select(1, own) for blank, own in enumerate(tokens.T)]
+        each = [logprobs[:, blank].index_select(1, ids) for blank, ids in enumerate(tokens.T)]
         return torch.stack(each).mean(dim=0)
 
 
 class Vocabulary(Options):
-    """Words of one token each."""
+    """Options of one token each: the words given, or all the content words of the model."""
 
     are_phrases = False
 
     def __init__(self, model: ClozeModel, given: Sequence[str]) -> None:
         tokenizer = model.tokenizer
-        words = given or list(filter(_is_telling, map(str.strip, model.spellings)))
-        model.remember([f" {word}" for word in words])
+        words = given or list(filter(_is_content_word, map(str.strip, model.spellings)))
+        model.tokenize_ahead([f" {word}" for word in words])
         special, single = set(tokenizer.all_special_ids), {}
         split = []
         for word in words:
@@ -82,14 +83,14 @@ class Vocabulary(Options):
             elif ids not in single or tokenizer.decode(ids).strip() == word:
                 single[ids] = word
         if given and split:
-            problem = f"{count(len(split), 'word')} of --vocab, such as {split[0]!r}, cannot be "
-            problem += f"predicted, as {model.name} has no single token for them."
+            problem = f"{count(len(split), 'word')} of {setting('vocab')}, such as {split[0]!r}, "
+            problem += f"cannot be predicted, as {model.name} has no single token for them."
             if not single:
-                raise InputError(f"{problem} Give the list as --candidates.")
-            warn(f"{problem} To keep them, give the list as --candidates.")
+                raise InputError(f"{problem} Give the list as {setting('candidates')}.")
+            warn(f"{problem} To keep them, give the list as {setting('candidates')}.")
         super().__init__(model, list(single.values()))
 
-    def tokens(self, word: str, is_spaced: bool) -> Ids:
+    def tokens(self, word: str, is_spaced: bool) -> TokenIds:
         ids = super().tokens(word, is_spaced)
         return ids if len(ids) == 1 else super().tokens(word, True)
 
@@ -98,30 +99,31 @@ class Vocabulary(Options):
 
 
 class Classes(Options):
-    """A class has the summed probability of its label tokens."""
+    """Classes as options. Each has the summed probability of its label tokens."""
 
     are_phrases = False
 
     def __init__(self, model: ClozeModel, labels: Mapping[str, Sequence[str]], place: str) -> None:
         super().__init__(model, sorted(labels))  # So that all templates share one order.
-        self._ids = [tuple(_token(model, own, place) for own in labels[n]) for n in self.words]
+        self._ids = [[_token(model, word, place) for word in labels[name]] for name in self.words]
 
-    def targets(self, fact: Fact, is_spaced: bool) -> list[Ids]:
+    def targets(self, fact: Fact, is_spaced: bool) -> list[TokenIds]:
         return [tuple(token for number in self.right(fact) for token in self._ids[number])]
 
     def lengths(self, is_spaced: bool) -> dict[int, tuple[Tensor, Tensor]]:
         return {1: (torch.arange(len(self.words), device=self.model.device), torch.empty(0))}
 
     def scores(self, logprobs: Tensor, tokens: Tensor) -> Tensor:
-        return torch.stack([logprobs[:, 0, list(own)].logsumexp(1) for own in self._ids], dim=1)
+        return torch.stack([logprobs[:, 0, ids].logsumexp(1) for ids in self._ids], dim=1)
 
 
-def _is_telling(word: str) -> bool:
-    """A stop word is none at the start of a sentence either, but "US" is."""
+def _is_content_word(word: str) -> bool:
+    """Tell whether a token is a word and no stop word. "The" is a stop word, but "US" is not."""
     return any(map(str.isalnum, word)) and word[0].lower() + word[1:] not in STOP_WORDS
 
 
 def _token(model: ClozeModel, word: str, place: str) -> int:
+    """Return the one token of a label word."""
     ids = model.tokens(f" {word}")
     if len(ids) != 1 or ids[0] == model.tokenizer.unk_token_id:
         raise InputError(

@@ -2,23 +2,26 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
-from knowwhen.errors import InputError, check_range, count, look_up, warn
-from knowwhen.generation.prompt_files import Prompt, by_relation, searched_on
+from knowwhen.errors import InputError, check_range, count, look_up, setting, warn
+from knowwhen.generation.prompt_files import EVERY_RELATION, Prompt, by_relation, searched_on
+from knowwhen.lab.probing import DEFAULT_BATCH_SIZE
 from knowwhen.lab.probing.facts import Fact, shuffled
-from knowwhen.lab.probing.prober import Prober, identity_of, warn_of_unreachable
+from knowwhen.lab.probing.prober import Prober, identity_of, warn_of_unpredictable
+from knowwhen.lab.probing.templates import Templates
 from knowwhen.lab.probing.word_lists import WordLists
-from knowwhen.models.specs import Control, Model
+from knowwhen.models.specs import Control, Model, as_model
 from knowwhen.records.record import Row
 from knowwhen.records.writing import check_format, write_rows
 from knowwhen.storage import checkpoints
 from knowwhen.storage.files import StrPath, check_distinct, check_writable, is_file, is_stream
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.terminal.progress import progress
+from knowwhen.terminal.tables import format_table
 
 HELD_OUT_SPLITS = ("dev", "validation", "valid", "val")
 ONE_IN_SO_MANY_HELD_OUT = 5
@@ -27,11 +30,29 @@ CONTROLS: dict[str, Literal["weights", "embeddings"]] = {
     "random-weights": "weights",
     "random-embeddings": "embeddings",
 }
+# What a checkpoint's name takes of a prompt, in this order. A change orphans stored checkpoints.
+HASHED_PROMPT_FIELDS = (
+    *("relation", "template", "label", "source", "weight", "backward_weight", "triggers", "labels"),
+    *("model", "control", "seed", "fitted_on", "vectors", "prefix"),
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """What a search wrote, with the accuracy of each method on the held-out training facts."""
+    """What a search for prompts found and wrote.
+
+    Attributes:
+        rows: The rows of the prompts file.
+        held_out: The accuracy of each method and baseline on the training facts that were held
+            out, as a mean over the relations. Mining and paraphrasing leave it empty.
+        summary: What the command prints.
+
+    Example:
+        >>> rows = [{"subject": "Dante", "object": "Italy", "sentence": "Dante lived in Italy."}]
+        >>> found = knowwhen.mine_prompts(rows, "mined.jsonl", method="middle-words")
+        >>> len(found.rows), found.held_out
+        (1, {})
+    """
 
     rows: list[Row] = field(repr=False)
     held_out: dict[str, float]
@@ -39,133 +60,179 @@ class Found:
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class RelationSplit:
+    """A relation's facts to search on, and those held out to judge the result."""
+
     relation: str
     train: list[Fact]
     held_out: list[Fact]
 
 
-Outcome = tuple[list[Prompt], dict[str, float]]
+# The prompts found for a relation, and the held-out accuracy of each method.
+SearchOutcome = tuple[list[Prompt], dict[str, float]]
 
 
-@dataclass(frozen=True, slots=True)
 class Search:
-    model: Model
-    words: WordLists
-    control: Control | None
-    limit: int | None
-    seed: int
-    output: Path
+    """A search with a model, which runs a relation at a time and resumes after the last one."""
 
-    @classmethod
-    def of(
-        cls,
-        model: Model,
+    def __init__(
+        self,
+        model: Model | StrPath,
+        templates: Templates,
         words: WordLists,
         control: str | None,
         limit: int | None,
         seed: int,
-        output: Path,
-    ) -> "Search":
-        check_range("--limit", limit, FEWEST_FACTS, 10**9)
-        check_range("--seed", seed, 0, 2**32 - 1)
-        drawn = Control(look_up("control", control, CONTROLS), seed) if control else None
-        return cls(model, words, drawn, limit, seed, output)
+    ) -> None:
+        self.model = as_model(model, DEFAULT_BATCH_SIZE)
+        check_range(setting("limit"), limit, FEWEST_FACTS, 10**9)
+        check_range(setting("seed"), seed, 0, 2**32 - 1)
+        self.control = Control(look_up("control", control, CONTROLS), seed) if control else None
+        self._templates, self._words, self._limit, self._seed = templates, words, limit, seed
 
-    def lessons(self, facts: Sequence[Fact], is_usable: Callable[[Fact], bool]) -> list[Lesson]:
+    def split(
+        self, facts: Sequence[Fact], is_usable: Callable[[Fact], bool]
+    ) -> list[RelationSplit]:
+        """Split each relation's facts, leaving out test facts and relations that have too few."""
         facts = [fact for fact in facts if fact.split != "test"]
-        beyond = [fact for fact in facts if not is_usable(fact)]
-        warn_of_unreachable(beyond, len(facts), "are not trained on")
-        lessons, scarce = [], []
-        for relation, own in by_relation(facts).items():
-            train, held_out = _sides(shuffled(filter(is_usable, own), self.seed))
+        unusable = [fact for fact in facts if not is_usable(fact)]
+        warn_of_unpredictable(unusable, len(facts), "are not trained on")
+        most_held_out = self._limit and max(self._limit // (ONE_IN_SO_MANY_HELD_OUT - 1), 1)
+        splits, scarce = [], []
+        for relation, group in by_relation(facts).items():
+            train, held_out = _hold_out(shuffled(filter(is_usable, group), self._seed))
             if len(train) + len(held_out) < FEWEST_FACTS or not train or not held_out:
-                scarce.append(own[0])
+                scarce.append(group[0])
                 continue
-            fewer = self.limit and max(self.limit // (ONE_IN_SO_MANY_HELD_OUT - 1), 1)
-            lessons.append(Lesson(relation, train[: self.limit], held_out[:fewer]))
-        if scarce or not lessons:
+            splits.append(RelationSplit(relation, train[: self._limit], held_out[:most_held_out]))
+        if scarce or not splits:
             named = f"{scarce[0].place}: {scarce[0].relation!r}" if scarce else "The file"
             problem = f"{named} has too few training facts: a search takes {FEWEST_FACTS} subjects."
-            if not lessons:
+            if not splits:
                 raise InputError(f"{problem} Give more; a few hundred are good.")
             warn(f"{problem} Left out: {count(len(scarce), 'relation')}.")
-        return lessons
+        return splits
 
-    def carry_out(
+    def run(
         self,
-        lessons: Sequence[Lesson],
-        learn: Callable[[Lesson], Outcome],
-        settings: Callable[[str], object],
-        caveat: str,
+        splits: Sequence[RelationSplit],
+        learn: Callable[[RelationSplit], SearchOutcome],
+        describe: Callable[[str], str],
+        output: Path,
+        remark: str,
     ) -> Found:
-        """`settings` gives all else that bears on a relation's outcome."""
-        folder = None if is_stream(self.output) else checkpoints.beside(self.output)
-        kept, rows, figures = checkpoints.Checkpoints(folder), [], []
-        shared = [identity_of(self.model), repr(self.control), self.seed, repr(self.words)]
-        with progress("Searching", total=len(lessons), unit="relations") as bar:
-            for lesson in lessons:
-                facts = [[fact.row for fact in own] for own in (lesson.train, lesson.held_out)]
-                key = fingerprint(shared, repr(facts), repr(settings(lesson.relation)))
-                if (done := _recall(kept, f"relation-{key}.json")) is None:
-                    prompts, accuracies = learn(lesson)
-                    done = self._rows(prompts, lesson), accuracies
-                    kept.write(f"relation-{key}.json", json.dumps(done).encode())
+        """Learn each relation's prompts, and write them all.
+
+        `describe` gives a relation's settings as text, to name its checkpoint by. `remark` goes
+        into the summary.
+        """
+        folder = None if is_stream(output) else checkpoints.beside(output)
+        saved, rows, figures = checkpoints.Checkpoints(folder), [], []
+        with progress("Searching", total=len(splits), unit="relations") as bar:
+            for split in splits:
+                name = self._checkpoint_name(split, describe(split.relation))
+                if (done := saved.load(name, _parse_checkpoint)) is None:
+                    prompts, accuracies = learn(split)
+                    done = self._rows(prompts, split), accuracies
+                    saved.write(name, json.dumps(done).encode())
                 rows += done[0]
                 figures.append(done[1])
                 bar.update()
-        write_rows(self.output, rows)
+        write_rows(output, rows)
         if folder:
             checkpoints.clear(folder)
-        shared_methods = [name for name in figures[0] if all(name in own for own in figures)]
-        held_out = {name: fmean(own[name] for own in figures) for name in shared_methods}
-        return Found(rows, held_out, self._summary(lessons, held_out, caveat))
+        methods = [name for name in figures[0] if all(name in others for others in figures)]
+        held_out = {name: fmean(relation[name] for relation in figures) for name in methods}
+        ending = f"{remark} Test on other facts with `probe --prompts`.\nWrote {output}"
+        return Found(rows, held_out, f"{self._summary(splits, held_out)}\n\n{ending}")
 
-    def _rows(self, prompts: Sequence[Prompt], lesson: Lesson) -> list[Row]:
-        origin = {"model": self.model.name, "seed": self.seed, "fitted_on": ""}
+    def _checkpoint_name(self, split: RelationSplit, settings: str) -> str:
+        """Hash all that bears on a relation's outcome."""
+        control = _spelled("Control", asdict(self.control)) if self.control else "None"
+        words = _spelled("WordLists", asdict(self._words))
+        shared = [identity_of(self.model), control, self._seed, words]
+        facts = [[fact.row for fact in side] for side in (split.train, split.held_out)]
+        prompts = ", ".join(map(_spelled_prompt, self._templates.every(split.relation)))
+        return f"relation-{fingerprint(shared, repr(facts), f'({settings}, [{prompts}])')}.json"
+
+    def _rows(self, prompts: Sequence[Prompt], split: RelationSplit) -> list[Row]:
+        """Mark prompts with their origin. The first lists every fact that went into any of them."""
+        origin = {"model": self.model.name, "seed": self._seed, "fitted_on": ""}
         origin["control"] = self.control and self.control.kind
-        first, *rest = (own.but(relation=lesson.relation, **origin) for own in prompts)
-        seen = [*searched_on(prompts), *(fact.hash for fact in (*lesson.train, *lesson.held_out))]
-        return [own.as_row() for own in (first.but(fitted_on=" ".join(dict.fromkeys(seen))), *rest)]
+        marked = [prompt.but(relation=split.relation, **origin) for prompt in prompts]
+        seen = [*searched_on(prompts), *(fact.hash for fact in (*split.train, *split.held_out))]
+        marked[0] = marked[0].but(fitted_on=" ".join(dict.fromkeys(seen)))
+        return [prompt.as_row() for prompt in marked]
 
-    def _summary(self, lessons: Sequence[Lesson], held_out: Mapping[str, float], more: str) -> str:
-        trained = sum(len(own.train) for own in lessons)
-        held = sum(len(own.held_out) for own in lessons)
+    def _summary(self, splits: Sequence[RelationSplit], held_out: Mapping[str, float]) -> str:
+        trained = sum(len(split.train) for split in splits)
+        held = sum(len(split.held_out) for split in splits)
         control = f", with random {self.control.kind}" if self.control else ""
-        width = max(map(len, held_out))
-        return "\n".join(
-            [
-                f"Searched {count(len(lessons), 'relation')} with {self.model.name}{control}, on "
-                f"{count(trained, 'fact')}. Accuracy on {held:,} more that were held out:\n",
-                *(f"  {name:<{width}}  {share:6.1%}" for name, share in held_out.items()),
-                f"\n{more} Test on other facts with `probe --prompts`.",
-                f"Wrote {self.output}",
-            ]
+        table = format_table([[name, f"{share:6.1%}"] for name, share in held_out.items()])
+        return (
+            f"Searched {count(len(splits), 'relation')} with {self.model.name}{control}, on "
+            f"{count(trained, 'fact')}. Accuracy on {held:,} more that were held out:\n\n{table}"
         )
 
 
+def spelled_settings(settings: Any) -> str:
+    """Write a search's dataclass of settings as it goes into the name of a checkpoint."""
+    return _spelled("Plan", asdict(settings))
+
+
+def _spelled(label: str, fields: Mapping[str, object]) -> str:
+    """Write fields as `label(name=value, ...)`, to be hashed.
+
+    The labels and the names of the fields are part of the format of checkpoints. They are given
+    apart from the names of classes, so that those are free to change.
+    """
+    return f"{label}({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
+
+
+def _spelled_prompt(prompt: Prompt) -> str:
+    fields = {name: getattr(prompt, name) for name in HASHED_PROMPT_FIELDS}
+    # Messages name this setting differently in Python, but the checkpoint is the same.
+    place = "--template" if prompt.place == setting("template") else prompt.place
+    return _spelled("Prompt", fields | {"place": place})
+
+
 def checked_output(output: StrPath, inputs: Iterable[object]) -> Path:
+    """Refuse, before any work, an output that cannot be written or is one of the inputs."""
     path = Path(output)
-    check_distinct((Path(own) for own in inputs if is_file(own)), [path])
+    check_distinct((Path(given) for given in inputs if is_file(given)), [path])
     check_format(path)
     check_writable(path)
     return path
+
+
+def write_templates(rows: list[Row], origin: str, output: Path) -> Found:
+    """Write templates that are not weighed yet, and list the first few in the summary."""
+    write_rows(output, rows)
+    relations, first = {row["relation"] for row in rows}, rows[0]["relation"]
+    whose = "" if first == EVERY_RELATION else f" for {first}"
+    listed = "\n".join([f"  {row['template']}" for row in rows if row["relation"] == first][:5])
+    summary = (
+        f"Kept {count(len(rows), 'template')} for {count(len(relations), 'relation')}, {origin}. "
+        f"The first{whose}:\n\n{listed}\n\nWeigh them with `prompts select`.\nWrote {output}"
+    )
+    return Found(rows, {}, summary)
 
 
 def accuracy(prober: Prober, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> float:
     return fmean(answer.is_right for answer in prober.answer(prompts, facts))
 
 
-def baselines(prober: Prober, manual: Prompt | None, lesson: Lesson) -> dict[str, float]:
-    objects = [fact.objects[0] for fact in lesson.train]
+def baselines(prober: Prober, manual: Prompt | None, split: RelationSplit) -> dict[str, float]:
+    """Return the held-out accuracy of the commonest training object, and of the manual template."""
+    objects = [fact.objects[0] for fact in split.train]
     commonest = max(sorted(set(objects)), key=objects.count)
-    figures = {"majority object": fmean(commonest in fact.objects for fact in lesson.held_out)}
-    if manual and not prober.objection(manual, lesson.held_out):
-        figures["manual"] = accuracy(prober, [manual], lesson.held_out)
+    figures = {"majority object": fmean(commonest in fact.objects for fact in split.held_out)}
+    if manual and not prober.why_unusable(manual, split.held_out):
+        figures["manual"] = accuracy(prober, [manual], split.held_out)
     return figures
 
 
-def _sides(facts: Sequence[Fact]) -> tuple[list[Fact], list[Fact]]:
+def _hold_out(facts: Sequence[Fact]) -> tuple[list[Fact], list[Fact]]:
     """Hold out the file's own development split, or else every fifth subject."""
     held = {fact for fact in facts if fact.split in HELD_OUT_SPLITS}
     if not 0 < len(held) < len(facts):
@@ -174,12 +241,6 @@ def _sides(facts: Sequence[Fact]) -> tuple[list[Fact], list[Fact]]:
     return [fact for fact in facts if fact not in held], [fact for fact in facts if fact in held]
 
 
-def _recall(kept: checkpoints.Checkpoints, name: str) -> tuple[list[Row], dict[str, float]] | None:
-    if (content := kept.read(name)) is None:
-        return None
-    try:
-        rows, figures = json.loads(content)
-        return list(rows), dict(figures)
-    except (ValueError, TypeError):
-        kept.warn_of_damage(name)
-        return None
+def _parse_checkpoint(content: bytes) -> tuple[list[Row], dict[str, float]]:
+    rows, accuracies = json.loads(content)
+    return list(rows), dict(accuracies)

@@ -10,29 +10,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knowwhen.errors import InputError, check_range, look_up
+from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.generation.prompt_files import Prompt, by_relation, searched_on, warn_of_other_model
-from knowwhen.lab import probing
-from knowwhen.lab.probing.asking import Asker
-from knowwhen.lab.probing.ensembles import Sheet, weighed
+from knowwhen.lab.probing import DEFAULT_TOP_K, searching
+from knowwhen.lab.probing.asking import QuestionProber
+from knowwhen.lab.probing.ensembles import normalise_weights
 from knowwhen.lab.probing.facts import Fact, read_facts
-from knowwhen.lab.probing.prober import (
-    Prober,
-    kind_of,
-    model_named,
-    open_prober,
-    usable,
-    warn_of_unusable,
-)
-from knowwhen.lab.probing.searching import (
-    Found,
-    Lesson,
-    Outcome,
-    Search,
-    accuracy,
-    baselines,
-    checked_output,
-)
+from knowwhen.lab.probing.opening import kind_of, open_prober
+from knowwhen.lab.probing.prober import Prober, usable_prompts, warn_of_unusable
+from knowwhen.lab.probing.searching import Found, RelationSplit, Search, SearchOutcome, accuracy
 from knowwhen.lab.probing.templates import Templates
 from knowwhen.lab.probing.word_lists import WordLists
 from knowwhen.models.specs import Model
@@ -40,15 +26,17 @@ from knowwhen.records.sources import Source
 from knowwhen.storage.files import StrPath
 
 if TYPE_CHECKING:
-    from knowwhen.lab.probing.scoring import Scorer
+    from knowwhen.lab.probing.scoring import ClozeProber
 
 METHODS = {name: name for name in ("top-1", "top-k", "ensemble")}
-FINALISTS, FEWEST_FACTS_IN_A_HEAT = 10, 16
+FINALISTS, FEWEST_FACTS_IN_A_ROUND = 10, 16
 ORACLE = "oracle (a diagnostic: right if any template is)"
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class SelectionSettings:
+    """How templates are selected. The names of the fields are hashed into those of checkpoints."""
+
     method: str
     top_k: int
     backward: bool
@@ -65,7 +53,7 @@ def select_prompts(
     template: StrPath | None = None,
     sources: Sequence[str] = (),
     method: str | None = None,
-    top_k: int = probing.DEFAULT_TOP_K,
+    top_k: int = DEFAULT_TOP_K,
     backward: bool = False,
     race: bool = False,
     vocab: Source | None = None,
@@ -75,111 +63,149 @@ def select_prompts(
     control: str | None = None,
     seed: int = 0,
 ) -> Found:
-    """Weigh the templates in `prompts`, a file or a list of files, and the manual ones.
+    """Pick each relation's best templates, or weigh them together, as LPAQA does.
 
     Args:
+        facts: The training facts, as for `probe`. Those of the `test` split are left out, and a
+            development split, or else a fifth of the subjects, is held out.
+        output: The prompts file to write.
+        model: A masked, causal or encoder-decoder model, or an endpoint.
+        prompts: The templates to choose among, beside the manual ones: rows, a file or several.
+        relations: Rows of `relation` and its manual `template`.
+        template: One manual template for all relations, as text or a file.
+        sources: Use only the prompts with one of these values in `source`.
         method: `top-1`, `top-k` or `ensemble`. By default the last, or the first for questions.
-        backward: Also score the subject given each likely object.
+        top_k: How many templates `top-k` averages.
+        backward: Also score the subject given each likely object. This takes a masked model.
         race: Drop the worse half of the templates on a few facts, again and again.
+        vocab: The words of one token that may be predicted. By default, the model's own.
+        candidates: Objects of any length that may be predicted: a list, or those of some facts.
+        only: The relations to search for. By default, all.
         limit: The most training facts of each relation.
+        control: `random-weights` or `random-embeddings`, to see what the search finds in a model
+            that knows nothing.
+        seed: The seed of every random draw.
+
+    Returns:
+        The rows that were written, and their accuracy on the held-out facts.
+
+    Raises:
+        InputError: A file or setting is unusable, or no relation has facts of five subjects.
+
+    Example:
+        >>> lands = ["France", "Italy", "Spain", "Japan", "Egypt"]
+        >>> cities = ["Paris", "Rome", "Madrid", "Tokyo", "Cairo"]
+        >>> facts = [{"subject": land, "object": city} for land, city in zip(lands, cities)]
+        >>> pool = [{"template": "[X] has [Y] ."}, {"template": "The capital of [X] is [Y] ."}]
+        >>> found = knowwhen.select_prompts(
+        ...     facts, "best.jsonl", model="masked-model", prompts=pool, method="top-1"
+        ... )
+        >>> [row["weight"] for row in found.rows]
+        [1.0, 0.0]
     """
     files = _files(prompts)
-    path = checked_output(output, [facts, relations, template, vocab, candidates, *files])
-    words = WordLists.read(vocab, candidates)
-    search = Search.of(model_named(model), words, control, limit, seed, path)
-    check_range("--top-k", top_k, 1, 1000)
+    path = searching.checked_output(output, [facts, relations, template, vocab, candidates, *files])
+    check_range(setting("top_k"), top_k, 1, 1000)
     look_up("method", method or "ensemble", METHODS)
-    templates, given = Templates.read(relations, template, files, sources), read_facts(facts, only)
+    words = WordLists.read(vocab, candidates)
+    templates = Templates.read(relations, template, files, sources)
+    search = Search(model, templates, words, control, limit, seed)
+    given = read_facts(facts, only)
     grouped = by_relation(given)
     templates.check_cover(grouped)
-    every = [own for name in grouped for own in templates.every(name)]
+    every, name = templates.every(*grouped), search.model.name
     if backward and kind_of(search.model) != "masked":
-        raise InputError(f"--backward takes a masked model, which {search.model.name} is not.")
-    job = [[fact.hash for fact in given], [own.shown for own in every]]
+        raise InputError(f"{setting('backward')} takes a masked model, which {name} is not.")
+    job = [[fact.hash for fact in given], [prompt.shown for prompt in every]]
     with open_prober(search.model, every, words, search.control, job=job, rough=True) as prober:
-        default = "top-1" if isinstance(prober, Asker) else "ensemble"
-        plan = Plan(method or default, top_k, backward, race)
+        default = "top-1" if isinstance(prober, QuestionProber) else "ensemble"
+        settings = SelectionSettings(method or default, top_k, backward, race)
         pools = {
-            name: _distinct(usable(prober, templates.every(name), own))
-            for name, own in grouped.items()
+            relation: _distinct(usable_prompts(prober, templates.every(relation), group))
+            for relation, group in grouped.items()
         }
-        warn_of_unusable(prober, [(own, grouped[own.relation]) for own in every])
-        warn_of_other_model(every, search.model.name, search.control)
-        return search.carry_out(
-            search.lessons(given, lambda f: prober.is_within_reach(pools[f.relation][0], f)),
-            lambda own: _select(prober, pools[own.relation], templates, own, plan),
-            lambda relation: (plan, templates.every(relation)),
-            f"The file has the {plan.method} weights.",
+        warn_of_unusable(prober, every, grouped)
+        warn_of_other_model(every, name, search.control)
+        return search.run(
+            search.split(given, lambda fact: prober.can_predict(pools[fact.relation][0], fact)),
+            lambda split: _select(prober, pools[split.relation], templates, split, settings),
+            lambda relation: searching.spelled_settings(settings),
+            path,
+            f"The file has the {settings.method} weights.",
         )
 
 
 def _files(prompts: Source | Sequence[StrPath]) -> list[Source]:
-    """A list holds either paths, or the rows of one file."""
+    """Return the prompts files. A list holds either paths, or the rows of one file."""
     if not isinstance(prompts, Sequence) or isinstance(prompts, str):
         return [prompts]
-    paths: list[Source] = [own for own in prompts if isinstance(own, str | PathLike)]
-    return paths or [[own for own in prompts if not isinstance(own, str | PathLike)]]
+    paths: list[Source] = [item for item in prompts if isinstance(item, str | PathLike)]
+    return paths or [[item for item in prompts if not isinstance(item, str | PathLike)]]
 
 
 def _distinct(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """Keep the first of equal templates, without any weight that it came with."""
     first: dict[object, Prompt] = {}
-    for own in prompts:
-        first.setdefault(_identity(own), own.but(weight=0.0, backward_weight=0.0))
+    for prompt in prompts:
+        first.setdefault(_identity(prompt), prompt.but(weight=0.0, backward_weight=0.0))
     return list(first.values())
 
 
 def _identity(prompt: Prompt) -> tuple[object, ...]:
-    """A space before a full stop makes no other template, and would get it a second vote."""
+    """Return what makes templates equal. A space before a full stop must not earn a second vote."""
     return re.sub(r" (?=[.,])", "", prompt.shown), prompt.tuned_name, *prompt.labels.items()
 
 
 def _select(
-    prober: "Scorer | Asker", pool: list[Prompt], templates: Templates, lesson: Lesson, plan: Plan
-) -> Outcome:
-    pool = _race(prober, pool, lesson.train) if plan.race else pool
-    sheet = prober.sheet(pool, lesson.train)
-    order = sheet.best_first()
-    ranked = [pool[number] for number in order]
+    prober: "ClozeProber | QuestionProber",
+    pool: list[Prompt],
+    templates: Templates,
+    split: RelationSplit,
+    settings: SelectionSettings,
+) -> SearchOutcome:
+    """Weigh one relation's templates. Those that get no weight follow, the best first."""
+    pool = _race(prober, pool, split.train) if settings.race else pool
+    table = prober.score_table(pool, split.train)
+    ranked = [pool[number] for number in table.best_first()]
+    weights = zip(pool, table.learned_weights().tolist(), strict=True)
     choices = {
-        "top-1": weighed(ranked[:1]),
-        "top-k": weighed(ranked[: plan.top_k]),
-        "ensemble": _with_weights(pool, sheet),
+        "top-1": normalise_weights(ranked[:1]),
+        "top-k": normalise_weights(ranked[: settings.top_k]),
+        "ensemble": normalise_weights([prompt.but(weight=weight) for prompt, weight in weights]),
     }
-    any_right = prober.sheet(pool, lesson.held_out).hits.any(axis=0)
-    figures = baselines(prober, templates.manual(lesson.relation), lesson)
-    for name, own in choices.items():
-        figures[name.replace("-k", f"-{plan.top_k}")] = accuracy(prober, own, lesson.held_out)
-    chosen = choices[plan.method]
-    if plan.backward and not isinstance(prober, Asker):
-        chosen = _both_ways(prober, chosen, lesson.train)
-        figures[f"{plan.method}, both ways"] = accuracy(prober, chosen, lesson.held_out)
+    any_right = prober.score_table(pool, split.held_out).hits.any(axis=0)
+    figures = searching.baselines(prober, templates.manual(split.relation), split)
+    for name, prompts in choices.items():
+        figures[name.replace("-k", f"-{settings.top_k}")] = accuracy(
+            prober, prompts, split.held_out
+        )
+    chosen = choices[settings.method]
+    if settings.backward and not isinstance(prober, QuestionProber):
+        chosen = _both_ways(prober, chosen, split.train)
+        figures[f"{settings.method}, both ways"] = accuracy(prober, chosen, split.held_out)
     figures[ORACLE] = float(any_right.mean())
     # A template that was mined or searched for has already seen facts of its own.
-    chosen[0] = chosen[0].but(fitted_on=" ".join(searched_on(templates.every(lesson.relation))))
+    chosen[0] = chosen[0].but(fitted_on=" ".join(searched_on(templates.every(split.relation))))
     taken = set(map(_identity, chosen))
-    return [*chosen, *(own for own in ranked if _identity(own) not in taken)], figures
+    return [*chosen, *(prompt for prompt in ranked if _identity(prompt) not in taken)], figures
 
 
-def _with_weights(pool: Sequence[Prompt], sheet: Sheet) -> list[Prompt]:
-    weights = sheet.learned_weights().tolist()
-    return weighed([own.but(weight=weight) for own, weight in zip(pool, weights, strict=True)])
-
-
-def _both_ways(scorer: "Scorer", chosen: Sequence[Prompt], facts: Sequence[Fact]) -> list[Prompt]:
-    weights = scorer.sheet_both_ways(chosen, facts).learned_weights().reshape(2, -1).T.tolist()
-    return weighed(
-        [
-            own.but(weight=forward, backward_weight=backward)
-            for own, (forward, backward) in zip(chosen, weights, strict=True)
-        ]
-    )
+def _both_ways(prober: "ClozeProber", chosen: list[Prompt], facts: Sequence[Fact]) -> list[Prompt]:
+    """Weigh each template twice: for predicting the object, and for predicting the subject."""
+    weights = prober.score_table_both_ways(chosen, facts).learned_weights().reshape(2, -1).tolist()
+    both = zip(chosen, *weights, strict=True)
+    return normalise_weights([p.but(weight=ahead, backward_weight=back) for p, ahead, back in both])
 
 
 def _race(prober: Prober, pool: list[Prompt], facts: Sequence[Fact]) -> list[Prompt]:
-    """Successive halving. A template goes on for its accuracy, or for what it adds to others."""
-    for heats_left in range(math.ceil(math.log2(len(pool) / FINALISTS)), 0, -1):
-        sheet = prober.sheet(pool, facts[: max(len(facts) >> heats_left, FEWEST_FACTS_IN_A_HEAT)])
-        in_turn = zip(sheet.best_first(), np.argsort(-sheet.learned_weights()), strict=True)
+    """Shrink the pool by successive halving, on ever more facts.
+
+    A template goes on for its accuracy, or for what it adds to the others.
+    """
+    for rounds_left in range(math.ceil(math.log2(len(pool) / FINALISTS)), 0, -1):
+        size = max(len(facts) >> rounds_left, FEWEST_FACTS_IN_A_ROUND)
+        table = prober.score_table(pool, facts[:size])
+        in_turn = zip(table.best_first(), np.argsort(-table.learned_weights()), strict=True)
         going_on = list(dict.fromkeys(chain(*in_turn)))[: max(len(pool) // 2, FINALISTS)]
         pool = [pool[number] for number in going_on]
     return pool

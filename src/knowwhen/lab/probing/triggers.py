@@ -8,21 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, setting
 from knowwhen.generation.prompt_files import Prompt
-from knowwhen.lab.probing import encoding
+from knowwhen.lab.probing import encoding, losses
 from knowwhen.lab.probing.cloze import ClozeModel
 from knowwhen.lab.probing.facts import Fact
-from knowwhen.lab.probing.learning import (
-    FACTS_IN_A_STEP,
-    example,
-    free_template,
-    mean_loss,
-    right_logprobs,
-    with_free_tokens,
-)
-from knowwhen.lab.probing.scoring import Scorer
-from knowwhen.lab.probing.searching import Lesson, accuracy
+from knowwhen.lab.probing.losses import FACTS_IN_A_STEP, example_for, mean_loss, right_logprobs
+from knowwhen.lab.probing.scoring import ClozeProber
+from knowwhen.lab.probing.searching import RelationSplit, accuracy
 from knowwhen.models.torch.altering import to_bytes
 from knowwhen.terminal.progress import progress
 
@@ -30,7 +23,9 @@ STEPS_OF_THE_CLASSIFIER, RATE_OF_THE_CLASSIFIER = 300, 3e-4
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class TriggerSettings:
+    """How triggers are searched. The names of the fields are hashed into those of checkpoints."""
+
     triggers: int
     steps: int
     tries: int
@@ -39,75 +34,86 @@ class Plan:
     seed: int
 
 
-def search_triggers(scorer: Scorer, manual: Prompt | None, lesson: Lesson, plan: Plan) -> Prompt:
-    model, rng = scorer.model, np.random.default_rng(plan.seed)
-    prompt = _start(model, manual, plan.triggers)
-    if lesson.train[0].is_class:
-        prompt = prompt.but(labels=label_tokens(scorer, prompt, lesson.train, plan.label_tokens))
-    barred = _barred(scorer, prompt, lesson.train)
-    batches = _batches(lesson.train, plan.facts_in_a_step, rng)
-    table = model.embed(torch.arange(len(barred))).float()
+def search_triggers(
+    prober: ClozeProber, manual: Prompt | None, split: RelationSplit, settings: TriggerSettings
+) -> Prompt:
+    """Swap one trigger at a time, and return the prompt that did best on the held-out facts."""
+    model, rng = prober.model, np.random.default_rng(settings.seed)
+    prompt = _first_prompt(model, manual, settings.triggers)
+    if split.train[0].is_class:
+        prompt = prompt.but(labels=label_tokens(prober, prompt, split.train, settings.label_tokens))
+    barred = _barred(prober, prompt, split.train)
+    batches = _batches(split.train, settings.facts_in_a_step, rng)
+    embeddings = model.embed(torch.arange(len(barred))).float()
     # Positions take turns, so even a short search reaches each, and no mask is left.
     positions = (n for _ in count() for n in rng.permutation(len(prompt.triggers)).tolist())
     masks = prompt.triggers.count(model.tokenizer.mask_token)
-    best, best_merit = prompt, -np.inf if masks else _merit(scorer, prompt, lesson.held_out)
-    with progress(lesson.relation, total=plan.steps, unit="steps") as bar:
-        for step, position in enumerate(islice(positions, plan.steps)):
-            slope = _gradient(scorer, prompt, next(batches))[position]
-            promise = -(table @ slope).masked_fill(barred, torch.inf)
-            promise[model.tokenizer.convert_tokens_to_ids(prompt.triggers[position])] = -torch.inf
-            shortlist = promise.topk(min(plan.tries, int(promise.isfinite().sum()))).indices
+    best = prompt
+    best_score = -np.inf if masks else _held_out_score(prober, prompt, split.held_out)
+    with progress(split.relation, total=settings.steps, unit="steps") as bar:
+        for step, position in enumerate(islice(positions, settings.steps)):
+            gradient = _gradient(prober, prompt, next(batches))[position]
+            # To first order, this is how much each token would lower the loss.
+            gains = -(embeddings @ gradient).masked_fill(barred, torch.inf)
+            gains[model.tokenizer.convert_tokens_to_ids(prompt.triggers[position])] = -torch.inf
+            shortlist = gains.topk(min(settings.tries, int(gains.isfinite().sum()))).indices
             before, after = prompt.triggers[:position], prompt.triggers[position + 1 :]
-            rivals = [prompt] * (step >= masks) + [
+            candidates = [
                 prompt.but(triggers=(*before, token, *after))
                 for token in model.tokenizer.convert_ids_to_tokens(shortlist.tolist())
             ]
-            winner = _winner(scorer, rivals, next(batches))
+            if step >= masks:  # A mask has to go, but any other token may stay.
+                candidates.insert(0, prompt)
+            winner = _winner(prober, candidates, next(batches))
             if winner is not prompt and step + 1 >= masks:
-                merit = _merit(scorer, winner, lesson.held_out)
-                best, best_merit = (winner, merit) if merit > best_merit else (best, best_merit)
+                score = _held_out_score(prober, winner, split.held_out)
+                if score > best_score:
+                    best, best_score = winner, score
             prompt = winner
             bar.update()
     return best
 
 
-def _start(model: ClozeModel, manual: Prompt | None, number: int) -> Prompt:
-    template, ids = free_template(number), [model.tokenizer.mask_token_id] * number
+def _first_prompt(model: ClozeModel, manual: Prompt | None, number: int) -> Prompt:
+    """Start from the manual template's tokens, or else from so many masks."""
+    template, ids = losses.free_template(number), [model.tokenizer.mask_token_id] * number
     if manual:
-        template, ids = with_free_tokens(model, manual, "--triggers")
+        template, ids = losses.with_free_tokens(model, manual, "triggers")
     triggers = tuple(model.tokenizer.convert_ids_to_tokens(ids))
     return Prompt(template=template, triggers=triggers, source="autoprompt", weight=1.0)
 
 
-def _gradient(scorer: Scorer, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
-    ids = scorer.model.tokenizer.convert_tokens_to_ids(list(prompt.triggers))
-    vectors = scorer.model.embed(ids).float().requires_grad_()
+def _gradient(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
+    """Return the gradient of the loss for the embedding of each trigger."""
+    ids = prober.model.tokenizer.convert_tokens_to_ids(list(prompt.triggers))
+    vectors = prober.model.embed(ids).float().requires_grad_()
     prompt = prompt.but(triggers=(), vectors=to_bytes(vectors))
-    ordered = sorted(facts, key=lambda fact: len(scorer.model.tokens(fact.subject)))
+    ordered = sorted(facts, key=lambda fact: len(prober.model.tokens(fact.subject)))
     for start in range(0, len(ordered), FACTS_IN_A_STEP):  # Batches of like length pad little.
-        some = [example(scorer, prompt, own) for own in ordered[start : start + FACTS_IN_A_STEP]]
-        torch.autograd.backward(mean_loss(scorer.model, some, vectors) * len(some))
+        some = [example_for(prober, prompt, f) for f in ordered[start : start + FACTS_IN_A_STEP]]
+        torch.autograd.backward(mean_loss(prober.model, some, vectors) * len(some))
     return torch.as_tensor(vectors.grad)
 
 
-def _winner(scorer: Scorer, rivals: Sequence[Prompt], facts: Sequence[Fact]) -> Prompt:
-    """All run on the first half of the facts, and the best third of them on the rest."""
+def _winner(prober: ClozeProber, candidates: Sequence[Prompt], facts: Sequence[Fact]) -> Prompt:
+    """Pick the best: all are tried on half the facts, and the best third on the rest."""
     half = (len(facts) + 1) // 2
-    totals = right_logprobs(scorer, rivals, facts[:half]).sum(dim=1)
-    leaders = sorted({0, *totals.topk(len(rivals) // 3 + 1).indices.tolist()})
+    totals = right_logprobs(prober, candidates, facts[:half]).sum(dim=1)
+    leaders = sorted({0, *totals.topk(len(candidates) // 3 + 1).indices.tolist()})
     if facts[half:]:
-        left = [rivals[number] for number in leaders]
-        totals[leaders] += right_logprobs(scorer, left, facts[half:]).sum(dim=1)
-    return rivals[leaders[int(totals[leaders].argmax())]]
+        left = [candidates[number] for number in leaders]
+        totals[leaders] += right_logprobs(prober, left, facts[half:]).sum(dim=1)
+    return candidates[leaders[int(totals[leaders].argmax())]]
 
 
-def _merit(scorer: Scorer, prompt: Prompt, facts: Sequence[Fact]) -> float:
+def _held_out_score(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> float:
     if prompt.labels:
-        return accuracy(scorer, [prompt], facts)
-    return float(right_logprobs(scorer, [prompt], facts).mean())
+        return accuracy(prober, [prompt], facts)
+    return float(right_logprobs(prober, [prompt], facts).mean())
 
 
 def _batches(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> Iterator[list[Fact]]:
+    """Yield full batches of shuffled facts without end."""
     size = min(size, len(facts))
     while True:
         order = rng.permutation(len(facts))
@@ -115,14 +121,14 @@ def _batches(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> Iter
             yield [facts[number] for number in order[start : start + size]]
 
 
-def _barred(scorer: Scorer, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
-    """A trigger that names an answer would win without drawing anything out."""
-    model = scorer.model
+def _barred(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
+    """Mark the tokens that may be no trigger: one that names an answer would win unfairly."""
+    model = prober.model
     barred = [text.lstrip(" #")[:1].isupper() or "[unused" in text for text in model.spellings]
     named = list(model.tokenizer.all_special_ids)
     for fact in facts:
-        options = scorer.options(prompt, fact)
-        named += [token for own in options.targets(fact, True) for token in own]
+        options = prober.options(prompt, fact)
+        named += [token for blank in options.targets(fact, True) for token in blank]
         for number in () if prompt.labels else options.right(fact):
             named += options.tokens(options.words[number], True)
     for token in named:
@@ -131,10 +137,13 @@ def _barred(scorer: Scorer, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
 
 
 def label_tokens(
-    scorer: Scorer, prompt: Prompt, facts: Sequence[Fact], number: int
+    prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact], number: int
 ) -> dict[str, tuple[str, ...]]:
-    """Train a classifier on the states at the mask, and let it classify the output embeddings."""
-    model, classes = scorer.model, sorted({fact.objects[0] for fact in facts})
+    """Choose tokens for each class.
+
+    A classifier is trained on the states at the mask, and then classifies the output embeddings.
+    """
+    model, classes = prober.model, sorted({fact.objects[0] for fact in facts})
     if len(classes) < 2:
         raise InputError(f"{facts[0].place}: every training row has this label. Add other classes.")
     states = torch.cat(model.read([encoding.forward(model, prompt, fact) for fact in facts]))
@@ -147,8 +156,8 @@ def label_tokens(
         loss = torch.nn.functional.cross_entropy((states - states.mean(0)) @ weights, labels)
         torch.autograd.backward(loss)
         optimizer.step()
-    words = scorer.vocabulary.words
-    ids = [scorer.vocabulary.tokens(word, True)[0] for word in words]
+    words = prober.vocabulary.words
+    ids = [prober.vocabulary.tokens(word, True)[0] for word in words]
     scores = (model.head.weight @ weights if model.head else weights).detach()[ids]
     shares = scores.log_softmax(dim=1)
     taken: set[str] = set()
@@ -158,5 +167,7 @@ def label_tokens(
         found[name] = tuple([word for word in ranked if word not in taken][:number])
         taken.update(found[name])
         if not found[name]:
-            raise InputError("--vocab has too few words for every class to get its own. Add more.")
+            raise InputError(
+                f"{setting('vocab')} has too few words for every class to get its own. Add more."
+            )
     return found
