@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knowwhen.evidence.least_supported import LeastSupported, least_supported
-from knowwhen.evidence.reading import Reading
-from knowwhen.evidence.support import support_cues
+from knowwhen.evidence.parsed import ParsedRecord
+from knowwhen.evidence.sources.support import support_cues
 
 CONTEXT = [
     "The tower opened in 1889. It was designed by Gustave Eiffel.",
@@ -20,7 +20,7 @@ FAITHFUL = """Based on the given passages:
 
 def cues(answer, context=CONTEXT):
     return support_cues(
-        Reading(record(question="About the tower?", answer=answer, context=context))
+        ParsedRecord(record(question="About the tower?", answer=answer, context=context))
     )
 
 

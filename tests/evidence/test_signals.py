@@ -6,12 +6,11 @@ from helpers import confidences, labels, noise_rows, record, without
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
-from knowwhen.evidence.agreement import agreement
-from knowwhen.evidence.consensus import consensus_cues
-from knowwhen.evidence.reading import Reading
-from knowwhen.evidence.reasoning import reasoning_cues
-from knowwhen.evidence.support import support_cues
-from knowwhen.evidence.surface import breakdown_cues, hedging_cues
+from knowwhen.evidence.parsed import ParsedRecord
+from knowwhen.evidence.sources.agreement import agreement, consensus_cues
+from knowwhen.evidence.sources.reasoning import reasoning_cues
+from knowwhen.evidence.sources.support import support_cues
+from knowwhen.evidence.sources.surface import breakdown_cues, hedging_cues
 from knowwhen.stats.metrics import ece
 
 # What a row gains, given whether the evidence should speak for its answer.
@@ -113,13 +112,15 @@ def test_agreement_looks_past_the_words_of_the_question():
         answer="The author of Emma is Jane Austen.",
         samples=samples,
     )
-    assert agreement(Reading(row)) == 0.5
+    assert agreement(ParsedRecord(row)) == 0.5
 
 
 def test_support_finds_the_invented_sentence_and_figure():
     context = ["The tower opened in 1889.", "It stands in Paris."]
     cues = support_cues(
-        Reading(record(answer="The tower stands in Paris. Tickets cost 30 euros.", context=context))
+        ParsedRecord(
+            record(answer="The tower stands in Paris. Tickets cost 30 euros.", context=context)
+        )
     )
     assert cues["new_share_worst"] == pytest.approx(4 / (4 + 2))
     assert cues["unsupported_share"] == pytest.approx(4 / 7)
@@ -129,16 +130,16 @@ def test_support_finds_the_invented_sentence_and_figure():
 def test_reasoning_is_checked_for_arithmetic_and_unused_givens():
     reasoning = "He has 3 * 4 = 12 pens. Then 12 + 1 + 1 = 14, and 14 - 5 = 8. The answer is 8."
     cues = reasoning_cues(
-        Reading(record(question="Use 3, 4, 5 and 6.", answer="8", reasoning=reasoning))
+        ParsedRecord(record(question="Use 3, 4, 5 and 6.", answer="8", reasoning=reasoning))
     )
     assert (cues["wrong_sums"], cues["givens_unused"], cues["figure_reached"]) == (0.5, 0.25, True)
 
 
 def test_hedging_looping_and_truncation_are_seen():
-    plain = Reading(
+    plain = ParsedRecord(
         record(answer="The capital is Lima, which lies on the coast of the Pacific Ocean today.")
     )
-    shaky = Reading(record(answer="I think it is perhaps " + "the city of " * 9))
+    shaky = ParsedRecord(record(answer="I think it is perhaps " + "the city of " * 9))
     assert (hedging_cues(plain)["hedges"], breakdown_cues(plain)["cut_off"]) == (0, False)
     assert hedging_cues(shaky)["hedges"] == pytest.approx(np.log(3))
     assert breakdown_cues(shaky)["cut_off"]
@@ -162,12 +163,12 @@ def test_hedging_looping_and_truncation_are_seen():
 )
 def test_answers_agree_by_what_they_name(question, answer, sample, same):
     row = record(question=question, answer=answer, samples=[sample])
-    assert consensus_cues(Reading(row))["same"] == same
+    assert consensus_cues(ParsedRecord(row))["same"] == same
 
 
 def test_semantic_entropy_counts_meanings_and_not_wordings():
     row = record(answer="Paris", samples=["It is Paris.", "Rome", "I think it is Rome."])
-    cues = consensus_cues(Reading(row))
+    cues = consensus_cues(ParsedRecord(row))
     assert cues["entropy"] == pytest.approx(np.log(2))
     assert (cues["surely_same"], cues["surely_other"]) == pytest.approx((1 / 3, 1 / 3))
 
@@ -175,7 +176,7 @@ def test_semantic_entropy_counts_meanings_and_not_wordings():
 def test_working_is_checked_for_wasted_results_and_figures_from_nowhere():
     def cues(reasoning):
         return reasoning_cues(
-            Reading(record(question="3, 4, 5?", answer="17", reasoning=reasoning))
+            ParsedRecord(record(question="3, 4, 5?", answer="17", reasoning=reasoning))
         )
 
     sound, muddled = cues("3 * 4 = 12\n12 + 5 = 17"), cues("3 * 5 = 15\n13 + 4 = 17")

@@ -8,9 +8,10 @@ from sklearn.metrics import roc_auc_score
 import knowwhen
 from knowwhen.calibrator.curve_summary import draw_curve
 from knowwhen.calibrator.manifest import CurvePoint
-from knowwhen.evidence.directions import DIRECTIONS
-from knowwhen.evidence.extraction import Models, plan_and_extract
-from knowwhen.methods.stacked import neighbours
+from knowwhen.evidence.extraction import Extractor
+from knowwhen.evidence.registry import known_directions
+from knowwhen.evidence.source import SourceSettings
+from knowwhen.methods.stacked import kernel_ridge
 from knowwhen.records.record import Record
 
 
@@ -30,7 +31,7 @@ def with_few_labels(name, strength, **settings):
     """So weak a signal often points the wrong way in 30 rows."""
     logs = (with_signal(name, 30, seed, strength) for seed in range(3))
     fresh = with_signal(name, 400, 9, 4 * strength)
-    return np.mean([auroc(knowwhen.fit(own, encoder=None, **settings), fresh) for own in logs])
+    return np.mean([auroc(knowwhen.fit(log, encoder=None, **settings), fresh) for log in logs])
 
 
 def test_a_signal_of_known_direction_needs_fewer_labels_than_an_unknown_one():
@@ -49,9 +50,8 @@ def test_every_direction_that_needs_no_model_belongs_to_a_cue():
         **{"token_logprobs": [-0.1], "stated_confidence": 0.9},
         "signals": dict.fromkeys(("p_true", "margin_min", "margin_mean", "entropy_mean"), 0.5),
     }
-    layout, _ = plan_and_extract([Record.from_row(row)] * 10, (), Models())
-    directed = {(name, cue) for name, cues in DIRECTIONS.items() for cue in cues}
-    assert {name for name, _ in directed - set(layout.cues)} == {
+    _, evidence = Extractor.fit([Record.from_row(row)] * 10, SourceSettings())
+    assert {name for name, _ in known_directions().keys() - set(evidence.names)} == {
         *("answer_closeness", "context_closeness", "context_entailment", "sample_entailment")
     }
 
@@ -85,7 +85,7 @@ def test_other_passages_make_a_template_new_but_no_other_question():
 
 
 def test_a_curve_below_chance_promises_nothing():
-    points = [CurvePoint(rows=n, auroc=own, brier=0.25) for n, own in ((50, 0.45), (100, 0.49))]
+    points = [CurvePoint(rows=n, auroc=area, brier=0.25) for n, area in ((50, 0.45), (100, 0.49))]
     assert "Further signals" in draw_curve(points)
 
 
@@ -93,7 +93,7 @@ def test_only_a_stack_can_be_started_from(calibrator, new):
     constant = knowwhen.fit(new[:60], method="constant")
     with pytest.raises(knowwhen.InputError, match="has no weights to start from"):
         knowwhen.fit(new[60:120], encoder=None, start_from=constant)
-    with pytest.raises(knowwhen.InputError, match="--start-from has no effect on platt"):
+    with pytest.raises(knowwhen.InputError, match="`start_from` has no effect on platt"):
         knowwhen.fit(new[:60], method="platt", start_from=calibrator)
 
 
@@ -113,7 +113,7 @@ def test_the_learning_curve_rises_and_leaves_the_calibrator_as_it_is(train, new,
 
 def test_a_long_log_is_summed_up_by_landmarks_with_little_loss(monkeypatch, train, new):
     whole = confidences(knowwhen.fit(train[:200], encoder=None), new[:200])
-    monkeypatch.setattr(neighbours, "MOST_ROWS_KEPT", 80)
-    monkeypatch.setattr(neighbours, "LANDMARKS", 80)
+    monkeypatch.setattr(kernel_ridge, "MOST_ROWS_KEPT", 80)
+    monkeypatch.setattr(kernel_ridge, "LANDMARKS", 80)
     summed_up = confidences(knowwhen.fit(train[:200], encoder=None), new[:200])
     assert 0 < np.abs(whole - summed_up).mean() < 0.01

@@ -1,83 +1,133 @@
-"""From records to evidence."""
+"""From records to evidence: choose the sources for a fit, run them, and save and load them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.errors import warn
-from knowwhen.evidence import metadata
-from knowwhen.evidence.catalogue import CUE_SETS, MODEL_TOPICS, TEXTS, Topic
 from knowwhen.evidence.evidence import Evidence
-from knowwhen.evidence.inference import inference_cues
-from knowwhen.evidence.meaning import closeness_cues, rarity_cues, texts_to_embed
-from knowwhen.evidence.reading import Cues, Reading
-from knowwhen.evidence.signals import COLUMN, FEWEST_ROWS_WITH_A_SIGNAL, describe, signals_of
-from knowwhen.evidence.wording import BAGS, count_bags
+from knowwhen.evidence.parsed import ParsedRecord
+from knowwhen.evidence.registry import SOURCES, source_named
+from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL, describe, signals_of
+from knowwhen.evidence.source import CueName, EvidenceSource, SavedSource, SourceSettings
+from knowwhen.evidence.sources.entailment import EntailmentSource
+from knowwhen.evidence.sources.meaning import MeaningSource
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.models.onnx.entailment import Entailment
 from knowwhen.records.record import Record
-from knowwhen.stats.arrays import Floats
 from knowwhen.terminal.progress import progress
 
 CHUNK_ROWS = 256
-
-CueName = tuple[str, str]  # Its set, and its name within the set.
-
-
-@dataclass(frozen=True, slots=True)
-class Models:
-    """The pretrained models that help to read a row."""
-
-    encoder: Encoder | None = None
-    entailment: Entailment | None = None
 
 
 class Layout(BaseModel, frozen=True):
     """Which signals and cues a calibrator reads."""
 
     signals: tuple[str, ...]
-    categories: dict[str, metadata.Categories]
-    cues: tuple[CueName, ...]
+    cues: tuple[CueName, ...] = ()
+
+
+class SourceEntry(BaseModel, frozen=True):
+    """A source as a calibrator's folder lists it."""
+
+    name: str
+    state: dict[str, Any] = {}
+    files: tuple[str, ...] = ()  # Each is stored as "<source>-<file>".
+
+
+class Extractor:
+    """The sources of one calibrator, which together turn records into evidence."""
+
+    def __init__(self, layout: Layout, sources: Sequence[EvidenceSource]) -> None:
+        self.layout, self.sources = layout, sources
+        self._cue_sets = {name: s for source in sources for name, s in source.cue_sets.items()}
+        self._matrix_topics = {name: t for s in sources for name, t in s.matrix_topics.items()}
+
+    @classmethod
+    def fit(cls, records: Sequence[Record], settings: SourceSettings) -> tuple[Self, Evidence]:
+        """Decide from the training rows what to read, and return their evidence as well."""
+        signals = _usable_signals(records, settings.features)
+        training = [ParsedRecord(record, signals) for record in records]
+        sources = [source for kind in SOURCES if (source := kind.set_up(settings, training))]
+        extractor, chunks = cls(Layout(signals=signals), sources), []
+        with progress("Reading answers", total=len(records)) as bar:
+            for start in range(0, len(records), CHUNK_ROWS):
+                chunks.append(extractor._measure(records[start : start + CHUNK_ROWS], None))
+                bar.update(len(chunks[-1]))
+        evidence = Evidence.joined(chunks)
+        return cls(Layout(signals=signals, cues=tuple(evidence.names)), sources), evidence
+
+    def extract(self, records: Sequence[Record]) -> Evidence:
+        """Return the records' evidence, with the cues that the training rows had."""
+        return self._measure(records, self.layout.cues)
 
     @property
-    def topics(self) -> list[Topic]:
-        return [_topic(cue_set) for cue_set, _ in self.cues]
+    def encoder(self) -> Encoder | None:
+        return next((s.encoder for s in self.sources if isinstance(s, MeaningSource)), None)
+
+    @property
+    def entailment(self) -> Entailment | None:
+        return next((s.model for s in self.sources if isinstance(s, EntailmentSource)), None)
+
+    def save(self) -> tuple[list[SourceEntry], dict[str, bytes]]:
+        """Return the list of its sources, and their files."""
+        entries, files = [], {}
+        for source in self.sources:
+            saved = source.save()
+            entries.append(
+                SourceEntry(name=source.name, state=dict(saved.state), files=tuple(saved.files))
+            )
+            files |= {f"{source.name}-{name}": content for name, content in saved.files.items()}
+        return entries, files
+
+    @classmethod
+    def load(
+        cls,
+        layout: Layout,
+        entries: Sequence[SourceEntry],
+        files: Mapping[str, bytes],
+        encoder: Encoder | None,
+    ) -> Self:
+        """Restore what `save` returned."""
+        sources = []
+        for entry in entries:
+            its_files = {name: files[f"{entry.name}-{name}"] for name in entry.files}
+            saved = SavedSource(entry.state, its_files)
+            sources.append(source_named(entry.name).load(saved, encoder))
+        return cls(layout, sources)
+
+    def _measure(self, records: Sequence[Record], names: Sequence[CueName] | None) -> Evidence:
+        """Run every source, and keep the named cues, or with None all that occur."""
+        signals = self.layout.signals
+        rows = [ParsedRecord(record, signals) for record in records]
+        with ExitStack() as running:
+            started = [running.enter_context(source.measuring(rows)) for source in self.sources]
+            results = [finish() for finish in started]
+        by_row: list[dict[CueName, float]] = [{} for _ in rows]
+        for result in results:
+            for found, cue_sets in zip(by_row, result.cues, strict=True):
+                for cue_set, cues in cue_sets.items():
+                    found |= {(cue_set, name): value for name, value in cues.items()}
+        if names is None:
+            names = sorted({name for found in by_row for name in found})
+        in_use = {name for name, t in self._matrix_topics.items() if t.is_known_from(signals)}
+        return Evidence(
+            cues=np.array([[found.get(name, np.nan) for name in names] for found in by_row], float),
+            names=names,
+            topics=[self._cue_sets[cue_set].topic for cue_set, _ in names],
+            bags={name: bag for r in results for name, bag in r.bags.items() if name in in_use},
+            vectors={name: v for r in results for name, v in r.vectors.items() if name in in_use},
+            matrix_topics=self._matrix_topics,
+            signals=[parsed.signals for parsed in rows],
+        )
 
 
-def plan_and_extract(
-    records: Sequence[Record], features: Sequence[str], models: Models
-) -> tuple[Layout, Evidence]:
-    """Decide from the training rows what to read, and read it."""
-    layout = _plan(records, features)
-    parts, measured = [], []
-    with progress("Reading answers", total=len(records)) as bar:
-        for start in range(0, len(records), CHUNK_ROWS):
-            part, cues = _measure(records[start : start + CHUNK_ROWS], layout, models)
-            parts.append(part)
-            # Which cues occur is known only at the end, but dicts are too large to keep.
-            chunk_names = sorted({name for row in cues for name in row})
-            measured.append((chunk_names, _table(cues, chunk_names)))
-            bar.update(len(part))
-    names = sorted({name for chunk_names, _ in measured for name in chunk_names})
-    column_of = {name: column for column, name in enumerate(names)}
-    layout = layout.model_copy(update={"cues": tuple(names)})
-    for number, (chunk_names, values) in enumerate(measured):
-        table = np.full((len(values), len(names)), np.nan)
-        table[:, [column_of[name] for name in chunk_names]] = values
-        parts[number] = replace(parts[number], cues=table, topics=layout.topics)
-    return layout, Evidence.joined(parts)
-
-
-def extract(records: Sequence[Record], layout: Layout, models: Models) -> Evidence:
-    evidence, cues = _measure(records, layout, models)
-    return replace(evidence, cues=_table(cues, layout.cues), topics=layout.topics)
-
-
-def _plan(records: Sequence[Record], features: Sequence[str]) -> Layout:
+def _usable_signals(records: Sequence[Record], features: Sequence[str]) -> tuple[str, ...]:
+    """Name the signals that enough rows have to learn from, and warn of the others."""
     rows_with = Counter(signal for record in records for signal in signals_of(record, features))
     rare = sorted(name for name, rows in rows_with.items() if rows < FEWEST_ROWS_WITH_A_SIGNAL)
     if rare:
@@ -85,68 +135,7 @@ def _plan(records: Sequence[Record], features: Sequence[str]) -> Layout:
             f"Fewer than {FEWEST_ROWS_WITH_A_SIGNAL} training rows have {describe(rare)}, which is "
             "too few to learn from. The calibrator does without."
         )
-    signals = sorted(rows_with.keys() - set(rare))
-    if len({record.model for record in records} - {""}) < 2 and "model" in signals:
-        signals.remove("model")
-    categories = {
-        s: metadata.find_categories(s, records) for s in signals if metadata.is_metadata(s)
-    }
-    return Layout(signals=tuple(signals), categories=categories, cues=())
-
-
-def _measure(
-    records: Sequence[Record], layout: Layout, models: Models
-) -> tuple[Evidence, list[dict[CueName, float]]]:
-    """Return the evidence without its cues, and the cues of each row by name."""
-    features = [name.removeprefix(COLUMN) for name in layout.signals if name.startswith(COLUMN)]
-    signals = [signals_of(record, features).intersection(layout.signals) for record in records]
-    readings = [Reading(record, layout.signals) for record in records]
-    texts = [name for name, topic in TEXTS.items() if topic.needs in (None, *layout.signals)]
-    vectors, encoder = {}, models.encoder
-    wanted = [
-        texts_to_embed(reading, "context" in has) if encoder else []
-        for reading, has in zip(readings, signals, strict=True)
-    ]
-    flat = [text for own in wanted for text in own]
-    with encoder.embedding(flat) if encoder else nullcontext() as finished:
-        rows = [_cue_sets(*row, layout) for row in zip(records, readings, signals, strict=True)]
-        bags = {name: bag for name, bag in count_bags(readings).items() if BAGS[name] in texts}
-        if encoder and finished:
-            for sets, reading in zip(rows, readings, strict=True):
-                sets |= rarity_cues(reading, encoder)
-            embedded = np.split(finished(), np.cumsum([len(own) for own in wanted])[:-1])
-            for sets, reading, own in zip(rows, readings, embedded, strict=True):
-                sets |= closeness_cues(reading, own)
-            vectors = {
-                name: np.array([own[number] for own in embedded])
-                for number, name in enumerate(TEXTS)
-                if name in texts
-            }
-    if models.entailment:
-        inferred = inference_cues(readings, signals, models.entailment)
-        rows = [sets | more for sets, more in zip(rows, inferred, strict=True)]
-    cues = [{(s, name): value for s in sets for name, value in sets[s].items()} for sets in rows]
-    return Evidence(np.empty((len(records), 0)), (), bags, vectors, signals), cues
-
-
-def _cue_sets(
-    record: Record, reading: Reading, signals: frozenset[str], layout: Layout
-) -> dict[str, Cues]:
-    sets = {
-        name: measure(reading)
-        for name, (topic, measure) in CUE_SETS.items()
-        if topic.needs is None or topic.needs in signals
-    }
-    for signal in signals.intersection(layout.categories):
-        sets[signal] = metadata.metadata_cues(signal, layout.categories[signal], record)
-    return sets
-
-
-def _table(cues: list[dict[CueName, float]], names: Sequence[CueName]) -> Floats:
-    return np.array([[row.get(name, np.nan) for name in names] for row in cues], dtype=np.float64)
-
-
-def _topic(cue_set: str) -> Topic:
-    if metadata.is_metadata(cue_set):
-        return metadata.metadata_topic(cue_set)
-    return CUE_SETS[cue_set][0] if cue_set in CUE_SETS else MODEL_TOPICS[cue_set]
+    signals = rows_with.keys() - set(rare)
+    if len({record.model for record in records} - {""}) < 2:
+        signals.discard("model")
+    return tuple(sorted(signals))

@@ -29,7 +29,7 @@ def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:
 
 
 def stated_confidence(record: Record) -> float | None:
-    """Return the row's figure, or else the one that its reply states."""
+    """Return the confidence that the model stated: the row's figure, or else its reply's."""
     if record.stated_confidence is None and record.confidence_reply:
         on_a_scale = "very high" in record.confidence_request.lower()
         return parse_confidence(record.confidence_reply, answer=record.answer, scale=on_a_scale)
@@ -37,4 +37,5 @@ def stated_confidence(record: Record) -> float | None:
 
 
 def describe(signals: Iterable[str]) -> str:
+    """List signals for a message."""
     return ", ".join(name.removeprefix(COLUMN) for name in signals)

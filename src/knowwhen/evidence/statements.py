@@ -29,7 +29,7 @@ ABOUT_THE_SOURCES = re.compile(r"(?i)\b(?:passages?|context|documents?|given|una
 RUN_TOGETHER = re.compile(r"(?<=[a-z]{2}[.!?])(?=[A-Z])")  # As scraped pages often are.
 WINDOW = re.compile(r"\S{1,200}(?:\s+\S{1,200}){0,59}")
 ROOT_LETTERS = 5  # "Preparation" supports "prepare".
-BENEFIT_OF_DOUBT = 2  # Terms. One new word of two says less than five of ten.
+SMOOTHING_TERMS = 2  # One new word of two says less than five of ten.
 WEIGHT_OF_AN_ASIDE = 0.3
 MOST_STATEMENTS = 200
 
@@ -45,6 +45,8 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class Passages:
+    """A row's passages, split into windows and indexed by term."""
+
     windows: tuple[Window, ...]
     vocabulary: frozenset[str]
     roots: frozenset[str]
@@ -58,6 +60,8 @@ class Passages:
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """One sentence of an answer, and how much of it the passages lack."""
+
     text: str
     terms: frozenset[str]
     new: frozenset[str]  # Those that neither the passages nor the question have.
@@ -66,11 +70,11 @@ class Statement:
 
     @property
     def new_share(self) -> float:
-        return len(self.new) / (len(self.terms) + BENEFIT_OF_DOUBT)
+        return len(self.new) / (len(self.terms) + SMOOTHING_TERMS)
 
     @property
     def apart_share(self) -> float:
-        return self.apart / (len(self.terms) + BENEFIT_OF_DOUBT)
+        return self.apart / (len(self.terms) + SMOOTHING_TERMS)
 
     @property
     def new_figures(self) -> int:
@@ -82,13 +86,14 @@ class Statement:
 
     @property
     def doubt(self) -> float:
-        """Grow with both the number and the share of new terms."""
+        """How unsupported it is. This grows with both the number and the share of new terms."""
         weight = WEIGHT_OF_AN_ASIDE if ABOUT_THE_SOURCES.search(self.text) else 1
         return weight * (len(self.new) + self.new_figures) * self.new_share
 
 
 @lru_cache(maxsize=8)  # Neighbouring rows often share their passages.
 def read_passages(context: tuple[str, ...]) -> Passages:
+    """Split passages into windows, and index their terms."""
     found = [
         (number, text, terms(text))
         for number, passage in enumerate(context)
@@ -111,27 +116,28 @@ def read_passages(context: tuple[str, ...]) -> Passages:
 def statements(answer: str, passages: Passages, asked: Set[str]) -> list[Statement]:
     """Return the sentences that say something, the least supported first."""
     parts = sentences(answer)[:MOST_STATEMENTS]
-    telling = [part for part in parts if words(NUMBERING.sub(" ", part))] or [answer]
+    with_words = [part for part in parts if words(NUMBERING.sub(" ", part))] or [answer]
     asked_roots = set(map(_root, asked))
     found = []
-    for text in telling:
+    for text in with_words:
         plain = terms(NUMBERING.sub(" ", text))
         said = [term for term in plain if term not in CONNECTIVES]
         is_new = [_root(t) not in passages.roots and _root(t) not in asked_roots for t in said]
-        own = frozenset(said)
+        distinct = frozenset(said)
         found.append(
             Statement(
                 text=text,
-                terms=own,
+                terms=distinct,
                 new=frozenset(term for term, new in zip(said, is_new, strict=True) if new),
                 longest_run=max((len(list(run)) for new, run in groupby(is_new) if new), default=0),
-                apart=len(own - asked) - _most_together(own - asked, passages),
+                apart=len(distinct - asked) - _most_together(distinct - asked, passages),
             )
         )
-    return sorted(found, key=lambda own: (-own.doubt, -own.apart_share))
+    return sorted(found, key=lambda statement: (-statement.doubt, -statement.apart_share))
 
 
 def _most_together(said: Set[str], passages: Passages) -> int:
+    """Return the largest number of these terms that two neighbouring windows hold."""
     shared = Counter(chain.from_iterable(passages.places.get(term, ()) for term in said))
     return max(shared.values(), default=0)
 

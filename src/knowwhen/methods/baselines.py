@@ -21,6 +21,8 @@ FILE = "baseline.json"
 
 
 class Sigmoid(BaseModel, frozen=True):
+    """A logistic curve from a signal to a confidence."""
+
     kind: Literal["sigmoid"] = "sigmoid"
     slope: float
     intercept: float
@@ -30,6 +32,8 @@ class Sigmoid(BaseModel, frozen=True):
 
 
 class Polyline(BaseModel, frozen=True):
+    """A curve of straight pieces through these points."""
+
     kind: Literal["polyline"] = "polyline"
     values: tuple[float, ...]
     confidences: tuple[float, ...]
@@ -47,19 +51,19 @@ def unchanged(values: Floats, correct: Bools) -> Curve:
 
 
 def platt(values: Floats, correct: Bools) -> Curve:
-    """Minimise the squared error against the labels, to convergence."""
-    centre, spread = values.mean(), values.std()
-    spread = spread if spread > 1e-9 else 1.0
-    scaled = (values - centre) / spread  # Likelihoods often crowd just below 1.
+    """Fit a sigmoid by least squares against the labels (Platt scaling)."""
+    centre, std = values.mean(), values.std() if values.std() > 1e-9 else 1.0
+    scaled = (values - centre) / std  # Likelihoods often crowd just below 1.
 
     def errors(weights: Floats) -> Floats:
         return np.asarray(expit(weights[0] * scaled + weights[1]) - correct)
 
     slope, intercept = least_squares(errors, np.zeros(2)).x
-    return Sigmoid(slope=slope / spread, intercept=intercept - slope * centre / spread)
+    return Sigmoid(slope=slope / std, intercept=intercept - slope * centre / std)
 
 
 def isotonic(values: Floats, correct: Bools) -> Curve:
+    """Fit the best curve that never falls (isotonic regression)."""
     from sklearn.isotonic import IsotonicRegression
 
     steps = IsotonicRegression(y_min=0, y_max=1).fit(values, correct)
@@ -67,6 +71,8 @@ def isotonic(values: Floats, correct: Bools) -> Curve:
 
 
 class _Weights(BaseModel, frozen=True):
+    """What a baseline learns, and stores."""
+
     base_rate: float  # For rows that lack the signal.
     curve: Annotated[Curve, Field(discriminator="kind")] | None
 
@@ -79,6 +85,8 @@ class _Weights(BaseModel, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class BaselineScorer:
+    """A fitted baseline."""
+
     signal: RawSignal | None
     weights: _Weights
 

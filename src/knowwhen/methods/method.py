@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
-from knowwhen.methods.apricot.settings import FineTuned
 from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.methods.raw_signals import RawSignal
 from knowwhen.models.onnx.encoder import EncoderIdentity
 from knowwhen.records.record import Record
@@ -37,9 +37,11 @@ class Scorer(Protocol):
     def signals(self) -> tuple[str, ...]:
         """Name the optional inputs that it uses, as `signals_of` names them."""
 
-    def predict(self, records: Sequence[Record]) -> Floats: ...
+    def predict(self, records: Sequence[Record]) -> Floats:
+        """Return the probability that each answer is right."""
 
-    def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]: ...
+    def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
+        """Return those probabilities, and what drove each."""
 
     def to_files(self) -> dict[str, bytes]:
         """Return its weights by file name, in formats that run no code on loading."""
@@ -53,7 +55,7 @@ class Fitted:
     # For each training row, a confidence in which the labels of its group played no part. Where
     # that would cost too much, some rows are enough, and the others hold NaN.
     held_out: Floats
-    texts: tuple[str, ...] = ("question", "answer")  # Those of the two that it reads.
+    texts: tuple[str, ...] = ("question", "answer")  # Which of these two it reads.
     encoder: EncoderIdentity | None = None
     entailment: str | None = None
     fine_tuned: FineTuned | None = None
@@ -64,7 +66,7 @@ class Method(ABC):
     """A way to turn evidence into a probability. It holds its own settings."""
 
     name: str
-    signal: RawSignal | None = None  # The one that it cannot do without.
+    signal: RawSignal | None = None  # A signal that it cannot do without.
     is_random: ClassVar[bool] = True  # Whether another seed gives another fit.
 
     @abstractmethod
@@ -85,10 +87,17 @@ class Method(ABC):
 
 
 def log_odds(confidence: Floats) -> Floats:
+    """Convert confidences to log-odds, short of certainty."""
     return np.asarray(logit(confidence).clip(-FARTHEST_LOGIT, FARTHEST_LOGIT))
 
 
+def to_confidence(logits: Floats) -> Floats:
+    """Convert log-odds to confidences, short of certainty."""
+    return expit(logits.clip(-FARTHEST_LOGIT, FARTHEST_LOGIT))
+
+
 def strongest(effects: Mapping[str, float]) -> tuple[Driver, ...]:
+    """Return the largest effects as drivers, the strongest first."""
     ranked = sorted(effects.items(), key=lambda item: -abs(item[1]))[:MOST_DRIVERS]
     return tuple(
         Driver(label, round(float(effect), 2))

@@ -19,6 +19,7 @@ PRIOR_FAILURES = 2
 
 
 def answer_kinds(records: Sequence[Record]) -> Ints:
+    """Mark each answer as `ANSWERED`, `EMPTY` or `REFUSED`."""
     return np.array([_kind(record.answer) for record in records])
 
 

@@ -5,22 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knowwhen.evidence.agreement import agreement
-from knowwhen.evidence.reading import Reading
+from knowwhen.evidence.parsed import ParsedRecord
 from knowwhen.evidence.signals import stated_confidence
+from knowwhen.evidence.sources.agreement import agreement
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 
 
 @dataclass(frozen=True, slots=True)
 class RawSignal:
+    """A number from 0 to 1 that a row may have, and that can serve as a confidence as it is."""
+
     title: str
     name: str  # As `signals_of` has it.
     source: str  # What a row needs, for messages.
     read: Callable[[Record], float | None]
 
     def values(self, records: Sequence[Record]) -> Floats:
-        """Return NaN for the rows that lack it."""
+        """Return each row's value, with NaN for the rows that lack it."""
         return np.array([self.read(record) for record in records], dtype=np.float64)
 
     def rows_with(self, records: Sequence[Record]) -> int:
@@ -43,7 +45,7 @@ AGREEMENT = RawSignal(
     "agreement with samples",
     "samples",
     "'samples'",
-    lambda record: agreement(Reading(record)) if record.samples else None,
+    lambda record: agreement(ParsedRecord(record)) if record.samples else None,
 )
 RAW_SIGNALS = (LIKELIHOOD, STATED, AGREEMENT)
 
@@ -60,5 +62,5 @@ def success_rate(records: Sequence[Record]) -> float:
 
 
 def was_asked_how_sure(record: Record) -> bool:
-    has_reply = record.row.get("confidence_reply") is not None  # An empty one is a reply too.
-    return bool(has_reply or record.confidence_request or record.stated_confidence is not None)
+    was_asked = record.has_confidence_reply or bool(record.confidence_request)
+    return was_asked or record.stated_confidence is not None

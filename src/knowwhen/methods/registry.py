@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from knowwhen.errors import InputError, look_up, setting
 from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
-from knowwhen.methods.apricot.member import JointScorer, StackedApricot
+from knowwhen.methods.apricot.joint import JointScorer, StackedApricot
 from knowwhen.methods.apricot.scorer import ApricotScorer
-from knowwhen.methods.apricot.settings import FineTuning, Plan, changed_settings, plan_for
+from knowwhen.methods.apricot.settings import FineTuning, FineTuningPlan, changed_settings, plan_for
 from knowwhen.methods.apricot.training import Apricot
 from knowwhen.methods.baselines import Baseline, isotonic, platt
 from knowwhen.methods.method import Method, Scorer
@@ -18,7 +19,7 @@ from knowwhen.methods.stacked.training import Stacked
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.storage.files import StrPath
 
-STACKING = frozenset({"quality", "entailment", "features", "start_from"})
+STACKING = frozenset({"quality", "entailment", "features", "source_options", "start_from"})
 FINE_TUNING = frozenset({"validation", *(option.name for option in fields(FineTuning))})
 
 
@@ -31,12 +32,19 @@ class MethodSettings:
     entailment: StrPath | None = None
     features: tuple[str, ...] = ()
     fine_tuning: FineTuning = field(default_factory=FineTuning)
+    # The arguments of `fit` that were given for further sources of evidence, by name.
+    source_options: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def model_names(self) -> ModelNames:
         return ModelNames.of(self.quality, self.encoder, self.entailment)
 
-    def plan(self, *, clusters: bool = False) -> Plan:
+    @property
+    def for_stacking(self) -> dict[str, Any]:
+        names = ("model_names", "features", "source_options")
+        return {name: getattr(self, name) for name in names}
+
+    def plan(self, *, clusters: bool = False) -> FineTuningPlan:
         return plan_for(self.fine_tuning, self.model_names.encoder, clusters=clusters)
 
 
@@ -59,12 +67,11 @@ def _apricot(name: str, settings: MethodSettings) -> Method:
 
 
 def _stacked(name: str, settings: MethodSettings) -> Method:
-    return Stacked(name=name, model_names=settings.model_names, features=settings.features)
+    return Stacked(name=name, **settings.for_stacking)
 
 
 def _stacked_apricot(name: str, settings: MethodSettings) -> Method:
-    models, features = settings.model_names, settings.features
-    return StackedApricot(name=name, model_names=models, features=features, plan=settings.plan())
+    return StackedApricot(name=name, plan=settings.plan(), **settings.for_stacking)
 
 
 METHODS = {
@@ -97,9 +104,11 @@ def set_up_methods(
         "entailment": settings.entailment is not None,
         **{argument: value is not None for argument, value in others.items()},
         "features": bool(settings.features),
+        **dict.fromkeys(settings.source_options, True),
     }
     for argument, is_given in given.items():
-        users = [name for name, entry in METHODS.items() if argument in entry.arguments]
+        listed_as = "source_options" if argument in settings.source_options else argument
+        users = [name for name, entry in METHODS.items() if listed_as in entry.arguments]
         if is_given and not set(users) & set(names):
             named = setting(argument, flag="--feature" if argument == "features" else None)
             raise InputError(

@@ -15,8 +15,8 @@ import knowwhen
 from knowwhen import FineTuning
 from knowwhen.fitting.reading import read_dataset
 from knowwhen.methods.apricot import fine_tune
-from knowwhen.methods.apricot.inputs import Format, Reader
-from knowwhen.methods.apricot.loop import Loop
+from knowwhen.methods.apricot.inputs import InputFormat, InputTokenizer
+from knowwhen.methods.apricot.loop import TrainingLoop
 from knowwhen.methods.apricot.settings import plan_for
 from knowwhen.methods.registry import MethodSettings, set_up_methods
 from knowwhen.models.onnx import DEFAULT_ENCODER
@@ -63,7 +63,7 @@ def flat(summary):
 
 def gap_to_pytorch(folder, loop, rows):
     form = json.loads(next(folder.glob("apricot-*.json")).read_text())["format"]
-    reader = Reader(Format(**form), next(folder.glob("tokenizer-*.json")).read_text())
+    reader = InputTokenizer(InputFormat(**form), next(folder.glob("tokenizer-*.json")).read_text())
     direct = expit(loop.network.logits(reader.tokens(list(map(Record.from_row, rows))), 1))
     assert direct.std() > 0
     return np.abs(confidences(knowwhen.load(folder), rows) - direct).max()
@@ -209,8 +209,8 @@ def test_the_command_goes_on_after_a_kill_and_clears_up(tiny_bert, tmp_path):
 
 @pytest.mark.usefixtures("no_export")
 def test_memory_running_out_is_explained(fit, monkeypatch):
-    monkeypatch.setattr(Loop, "_find_gradient", lambda _: torch.empty(2**58))
-    with pytest.raises(knowwhen.InputError, match=r"ran out of memory on cpu.*--max-tokens"):
+    monkeypatch.setattr(TrainingLoop, "_find_gradient", lambda _: torch.empty(2**58))
+    with pytest.raises(knowwhen.InputError, match=r"ran out of memory on cpu.*`max_tokens`"):
         fit(tuning={"device": "cpu"})
 
 
@@ -236,18 +236,18 @@ def test_a_folder_that_is_no_whole_encoder_is_explained(fit, tiny_bert, tmp_path
 @pytest.mark.parametrize(
     ("tuning", "settings", "message"),
     [
-        ({"backbone": "./no/such/folder"}, {}, "could not be loaded.*--backbone"),
+        ({"backbone": "./no/such/folder"}, {}, "could not be loaded.*`backbone`"),
         ({"backbone": "google/flan-t5-small"}, {}, "has a decoder too"),
         ({"preset": "huge"}, {}, "no preset named 'huge'.*laptop, paper"),
         ({"inputs": "question,correct"}, {}, "no input named 'correct'"),
         ({"inputs": []}, {}, "no input named ''"),
         ({"inputs": "question,reasoning"}, {}, "inputs include reasoning, which too few"),
-        ({"steps": 0}, {}, "--steps is 0"),
+        ({"steps": 0}, {}, "`steps` is 0"),
         ({"steps": 1.5}, {}, "whole number"),
-        ({"learning_rate": float("nan")}, {}, "--learning-rate is nan"),
+        ({"learning_rate": float("nan")}, {}, "`learning_rate` is nan"),
         ({"tune": 3, "learning_rate": 1e-4}, {}, "either it or them"),
-        ({"device": "tpu"}, {}, "--device tpu is not available"),
-        ({"device": "meta"}, {}, "--device meta is not available"),
+        ({"device": "tpu"}, {}, "`device='tpu'` is not available"),
+        ({"device": "meta"}, {}, "`device='meta'` is not available"),
         ({"class_weights": True}, {"method": "apricot"}, "`class_weights` has no effect"),
         ({}, {"method": "apricot", "encoder": None}, "clusters with an encoder"),
         ({}, {"method": "stacked"}, "`backbone` has no effect on stacked"),

@@ -7,8 +7,8 @@ from transformers import AutoTokenizer
 
 from knowwhen.methods.apricot import DEFAULT_BACKBONE, INPUTS
 from knowwhen.methods.apricot.head import part_masks
-from knowwhen.methods.apricot.inputs import Format, share_room, usual_inputs
-from knowwhen.methods.apricot.network import reader_for
+from knowwhen.methods.apricot.inputs import InputFormat, share_budget, usual_inputs
+from knowwhen.methods.apricot.network import input_tokenizer_for
 from knowwhen.models.onnx.batches import padded
 
 
@@ -17,7 +17,9 @@ def read():
     tokenizer = AutoTokenizer.from_pretrained(DEFAULT_BACKBONE)
 
     def read(inputs, max_tokens=64, **fields):
-        (tokens,) = reader_for(tokenizer, tuple(inputs), max_tokens).tokens([record(**fields)])
+        (tokens,) = input_tokenizer_for(tokenizer, tuple(inputs), max_tokens).tokens(
+            [record(**fields)]
+        )
         assert len(tokens) <= max_tokens
         return " ".join(tokenizer.convert_ids_to_tokens(tokens))
 
@@ -73,7 +75,7 @@ def test_a_separator_in_a_users_text_is_only_text(read):
 
 @given(st.lists(st.integers(0, 300), min_size=1, max_size=7), st.integers(1, 200), st.booleans())
 def test_room_is_used_in_full_and_never_exceeded(lengths, room, has_answer):
-    shares = share_room(lengths, room, 0 if has_answer else None)
+    shares = share_budget(lengths, room, 0 if has_answer else None)
     assert sum(shares) == min(room, sum(lengths))
     assert all(0 <= share <= length for share, length in zip(shares, lengths, strict=True))
     if has_answer and lengths[0] <= room // 2:
@@ -87,7 +89,7 @@ def test_reasoning_is_read_where_enough_rows_have_it():
 
 def test_the_head_tells_the_parts_apart_and_ignores_padding():
     inputs = ("question", "reasoning", "answer")
-    form = Format(inputs=inputs, max_tokens=16, opening=(1,), separator=(2,), closing=(2,))
+    form = InputFormat(inputs=inputs, max_tokens=16, opening=(1,), separator=(2,), closing=(2,))
     ids, mask = map(torch.from_numpy, padded([[1, 7, 2, 2, 8, 9, 2], [1] * 8]))
     assert part_masks(ids, mask, form)[0].tolist() == [
         [1, 1, 1, 0, 0, 0, 0, 0],

@@ -12,8 +12,14 @@ from helpers import labels, warned
 import knowwhen
 from knowwhen.methods.apricot import loop as loop_module
 from knowwhen.methods.apricot import tuning
-from knowwhen.methods.apricot.loop import Examples, Loop, rate_factor, rows_of_step, seeded
-from knowwhen.methods.apricot.losses import Loss
+from knowwhen.methods.apricot.loop import (
+    FineTuningLoss,
+    TrainingExamples,
+    TrainingLoop,
+    rate_factor,
+    rows_of_step,
+    seeded,
+)
 from knowwhen.methods.apricot.network import open_network
 from knowwhen.methods.apricot.resuming import run_to_the_end
 from knowwhen.methods.apricot.settings import PRESETS
@@ -33,16 +39,18 @@ def start(tiny_bert):
         with seeded(torch.device("cpu"), 0):
             network, reader = open_network(recipe)
         tokens = [reader.tokens(list(map(Record.from_row, rows))) for rows in (ROWS, VALIDATION)]
-        loss = Loss.of(recipe, labels(ROWS))
-        examples = Examples(tokens[0], 1.0 * labels(ROWS), tokens[1], labels(VALIDATION), loss)
+        loss = FineTuningLoss.of(recipe, labels(ROWS))
+        examples = TrainingExamples(
+            tokens[0], 1.0 * labels(ROWS), tokens[1], labels(VALIDATION), loss
+        )
         network.start_head(examples.tokens, examples.targets, balanced=False)
-        return Loop(network, examples, recipe, seed=0)
+        return TrainingLoop(network, examples, recipe, seed=0)
 
     return start
 
 
 def kill_at(monkeypatch, moves):
-    real, made = Loop._move, []
+    real, made = TrainingLoop._move, []
 
     def move(self):
         made.append(self.step)
@@ -50,7 +58,7 @@ def kill_at(monkeypatch, moves):
             raise KeyboardInterrupt
         real(self)
 
-    monkeypatch.setattr(Loop, "_move", move)
+    monkeypatch.setattr(TrainingLoop, "_move", move)
     return made
 
 
@@ -74,7 +82,7 @@ def test_the_losses_against_values_worked_out_by_hand():
     logits, correct = np.log([[3.0, 3, 3, 3]]), np.array([True, True, True, False])
 
     def loss(preset, clusters):
-        return Loss.of(PRESETS[preset](clusters), correct).against(logits, correct)[0, 2:]
+        return FineTuningLoss.of(PRESETS[preset](clusters), correct).against(logits, correct)[0, 2:]
 
     assert loss("paper", clusters=True) == pytest.approx([0.25**2, 0.75**2])
     assert loss("laptop", clusters=False) == pytest.approx(-np.log([0.75, 0.25]))
@@ -146,7 +154,7 @@ def test_a_batch_too_large_for_memory_is_run_in_smaller_pieces(start, monkeypatc
 def test_a_loss_that_is_not_a_number_stops_at_once(start):
     loop = start()
     loop.network.register_forward_hook(lambda _, __, logits: logits * math.nan)
-    with pytest.raises(knowwhen.InputError, match=r"diverged by step 1.*--learning-rate 0.0003"):
+    with pytest.raises(knowwhen.InputError, match=r"diverged by step 1.*`learning_rate=0.0003`"):
         list(loop.checks(lambda: None))
 
 

@@ -1,4 +1,4 @@
-"""APRICOT's clusters of like questions, and the targets that they give."""
+"""APRICOT's clusters of similar questions, and the targets that they give."""
 
 import numpy as np
 

@@ -10,6 +10,7 @@ from knowwhen.methods.apricot import network
 from knowwhen.models.onnx.batches import batches_by_length
 from knowwhen.models.onnx.encoder import Encoder, Vectors
 from knowwhen.models.onnx.encoder_files import find_encoder
+from knowwhen.models.torch.loading import load_encoder
 from knowwhen.records.record import Record
 from knowwhen.terminal.progress import progress
 
@@ -17,6 +18,7 @@ MOST_TOKENS = 384
 
 
 def embed_questions(records: Sequence[Record], encoder: str, device: torch.device) -> Vectors:
+    """Return a unit vector for each question, through ONNX if the encoder has such a file."""
     try:
         find_encoder(encoder, as_onnx=True)
     except InputError:
@@ -26,10 +28,10 @@ def embed_questions(records: Sequence[Record], encoder: str, device: torch.devic
 
 @torch.no_grad()
 def _with_transformers(records: Sequence[Record], name: str, device: torch.device) -> Vectors:
-    model, tokenizer = network.load_encoder(name, "--encoder")
+    model, tokenizer = load_encoder(name, "encoder")
     model.to(device).eval()
     longest = min(MOST_TOKENS, network.most_tokens_of(model, tokenizer))
-    tokens = network.reader_for(tokenizer, ("question",), longest).tokens(records)
+    tokens = network.input_tokenizer_for(tokenizer, ("question",), longest).tokens(records)
     vectors = np.empty((len(tokens), model.config.hidden_size), dtype=np.float32)
     with progress("Embedding questions", total=len(tokens)) as bar:
         for batch in batches_by_length(tokens, network.batch_tokens(device)):

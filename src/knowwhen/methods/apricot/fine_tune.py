@@ -9,20 +9,22 @@ from itertools import compress
 import numpy as np
 import torch
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import InputError, setting, warn
 from knowwhen.methods.apricot.clusters import NOISE, cluster_targets, find_clusters
 from knowwhen.methods.apricot.embedding import embed_questions
 from knowwhen.methods.apricot.export import Graph, not_exportable
-from knowwhen.methods.apricot.inputs import Reader, usual_inputs
-from knowwhen.methods.apricot.loop import Examples, Loop, is_out_of_memory, seeded
-from knowwhen.methods.apricot.losses import Loss
+from knowwhen.methods.apricot.inputs import InputTokenizer, usual_inputs
+from knowwhen.methods.apricot.loop import FineTuningLoss, TrainingExamples, TrainingLoop, seeded
 from knowwhen.methods.apricot.network import Network, open_network
 from knowwhen.methods.apricot.resuming import run_to_the_end
-from knowwhen.methods.apricot.scorer import ApricotScorer, Priors, to_confidence
-from knowwhen.methods.apricot.settings import CHECKS, Clusters, FineTuned, Plan, Recipe
+from knowwhen.methods.apricot.scorer import ApricotScorer, LabelRates
+from knowwhen.methods.apricot.settings import CHECKS, FineTuningPlan
 from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.fine_tuned import Clusters, FineTuned, Recipe
+from knowwhen.methods.method import to_confidence
 from knowwhen.methods.non_answers import answer_kinds, ceilings
 from knowwhen.models.torch.loading import cause_of, pick_device
+from knowwhen.models.torch.memory import is_out_of_memory
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.splits import first_half
@@ -34,11 +36,13 @@ PASSES = 2
 FEWEST_STEPS, ENOUGH_STEPS = 40, 200
 EXPORT_TOLERANCE = 0.001
 ROWS_TO_COMPARE = 16
-SMALLEST_SPREAD = 1e-4
+SMALLEST_STD = 1e-4
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class FineTuningResult:
+    """A fine-tuned model, and how it scored the validation rows at each check."""
+
     scorer: ApricotScorer
     summary: FineTuned
     confidences: Floats  # Checks by validation rows.
@@ -51,44 +55,48 @@ class Outcome:
         return np.asarray(self.confidences[self.losses[:, rows].mean(axis=1).argmin()])
 
 
-def fine_tune(data: Dataset, validating: Bools, plan: Plan, seed: int) -> Outcome:
+def fine_tune(
+    data: Dataset, validating: Bools, plan: FineTuningPlan, seed: int
+) -> FineTuningResult:
+    """Fine-tune on the rows that are not `validating`, and export the best step's model."""
     device = pick_device(plan.device)
     try:
         return _fine_tune(data, validating, plan, seed, device)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        elsewhere = "" if device.type == "cpu" else ", or use --device cpu"
+        elsewhere = "" if device.type == "cpu" else f", or use {setting('device', 'cpu')}"
         raise InputError(
             f"Fine-tuning {plan.recipe.backbone} ran out of memory on {device.type}. Choose a "
-            f"smaller --backbone or a lower --max-tokens{elsewhere}."
+            f"smaller {setting('backbone')} or a lower {setting('max_tokens')}{elsewhere}."
         ) from None
 
 
 def usual_steps(rows: int, batch_size: int) -> int:
+    """Return the steps for about two passes: more for a tiny log, and one pass for a huge one."""
     one_pass = rows / batch_size
     return math.ceil(max(FEWEST_STEPS, one_pass, min(PASSES * one_pass, ENOUGH_STEPS)))
 
 
 def _fine_tune(
-    data: Dataset, validating: Bools, plan: Plan, seed: int, device: torch.device
-) -> Outcome:
+    data: Dataset, validating: Bools, plan: FineTuningPlan, seed: int, device: torch.device
+) -> FineTuningResult:
     records, correct = list(compress(data.records, ~validating)), data.correct[~validating]
     validation = list(compress(data.records, validating))
     recipe = _completed(plan.recipe, data.records, len(records))
-    priors = Priors(base_rate=float(correct.mean()))
+    rates = LabelRates(base_rate=float(correct.mean()))
     if recipe.caps_non_answers and "answer" in recipe.inputs:
-        priors = priors.model_copy(update={"ceilings": ceilings(answer_kinds(records), correct)})
+        rates = rates.model_copy(update={"ceilings": ceilings(answer_kinds(records), correct)})
     with seeded(device, seed):
-        network, reader = open_network(recipe)
+        network, tokenizer = open_network(recipe)
     graph = Graph(network, recipe.backbone)
     targets, clusters = _targets(records, correct, recipe.cluster_encoder, device)
-    examples = Examples(
-        tokens=reader.tokens(records),
+    examples = TrainingExamples(
+        tokens=tokenizer.tokens(records),
         targets=targets,
-        validation_tokens=reader.tokens(validation),
+        validation_tokens=tokenizer.tokens(validation),
         validation_correct=data.correct[validating],
-        loss=Loss.of(recipe, correct),
+        loss=FineTuningLoss.of(recipe, correct),
     )
     checkpoints, start = Checkpoints(plan.checkpoints), _fingerprint(network, examples, seed)
     network.to(device).start_head(examples.tokens, targets, balanced=recipe.class_weights)
@@ -105,12 +113,12 @@ def _fine_tune(
 
     if not plan.keeps_steps:
         checkpoints = Checkpoints(None)
-    loop = Loop(network, examples, recipe, seed)
+    loop = TrainingLoop(network, examples, recipe, seed)
     steps, logits = run_to_the_end(loop, checkpoints, fingerprint(start, recipe.model_dump()))
     losses = examples.loss.against(logits, examples.validation_correct)
     best = int(losses.mean(axis=1).argmin())
     _warn_if_flat(logits[best], examples, recipe)
-    scorer = _exported(graph.with_weights_of(network), reader, priors, recipe)
+    scorer = _exported(graph.with_weights_of(network), tokenizer, rates, recipe)
     _check_export(scorer, examples, logits[best], recipe)
     summary = FineTuned(
         recipe=recipe,
@@ -120,10 +128,11 @@ def _fine_tune(
         best_step=steps[best],
         clusters=clusters,
     )
-    return Outcome(scorer, summary, priors.confidence(logits, validation), losses, halves)
+    return FineTuningResult(scorer, summary, rates.confidence(logits, validation), losses, halves)
 
 
 def _completed(recipe: Recipe, records: Sequence[Record], rows: int) -> Recipe:
+    """Fill in what the recipe leaves to the rows."""
     steps = recipe.steps or usual_steps(rows, recipe.batch_size)
     chosen = {
         "inputs": recipe.inputs or usual_inputs(records),
@@ -136,6 +145,7 @@ def _completed(recipe: Recipe, records: Sequence[Record], rows: int) -> Recipe:
 def _targets(
     records: Sequence[Record], correct: Bools, encoder: str | None, device: torch.device
 ) -> tuple[Floats, Clusters | None]:
+    """Return the labels, or with an encoder the accuracy of each question's cluster."""
     if encoder is None:
         return correct.astype(np.float64), None
     clusters = find_clusters(embed_questions(records, encoder, device))
@@ -145,7 +155,7 @@ def _targets(
     return cluster_targets(clusters, correct), found
 
 
-def _validated_on(examples: Examples, rows: Bools) -> Examples:
+def _validated_on(examples: TrainingExamples, rows: Bools) -> TrainingExamples:
     return replace(
         examples,
         validation_tokens=list(compress(examples.validation_tokens, rows)),
@@ -153,7 +163,7 @@ def _validated_on(examples: Examples, rows: Bools) -> Examples:
     )
 
 
-def _fingerprint(network: Network, examples: Examples, seed: int) -> str:
+def _fingerprint(network: Network, examples: TrainingExamples, seed: int) -> str:
     """Name the starting point: the weights, for a folder's may change, and the rows."""
     weights = hashlib.sha256()
     for weight in network.parameters():
@@ -163,18 +173,21 @@ def _fingerprint(network: Network, examples: Examples, seed: int) -> str:
     return fingerprint(__version__, weights.hexdigest(), *rows, labels, seed)
 
 
-def _warn_if_flat(logits: Floats, examples: Examples, recipe: Recipe) -> None:
+def _warn_if_flat(logits: Floats, examples: TrainingExamples, recipe: Recipe) -> None:
     rows_differ = len(set(map(tuple, examples.validation_tokens))) > 1
-    if rows_differ and logits.std() < SMALLEST_SPREAD:
+    if rows_differ and logits.std() < SMALLEST_STD:
         warn(
             f"The fine-tuned model gives every row the same confidence. Its learning rate was "
-            f"{recipe.learning_rate:g}: try another, more --steps, or --tune 10."
+            f"{recipe.learning_rate:g}: try another, more {setting('steps')}, or "
+            f"{setting('tune', 10)}."
         )
 
 
-def _exported(model: bytes, reader: Reader, priors: Priors, recipe: Recipe) -> ApricotScorer:
+def _exported(
+    model: bytes, tokenizer: InputTokenizer, rates: LabelRates, recipe: Recipe
+) -> ApricotScorer:
     try:
-        return ApricotScorer(model, reader, priors)
+        return ApricotScorer(model, tokenizer, rates)
     except Exception as error:  # ONNX Runtime has no common type for its errors.
         if is_out_of_memory(error):
             raise MemoryError from None
@@ -182,9 +195,12 @@ def _exported(model: bytes, reader: Reader, priors: Priors, recipe: Recipe) -> A
 
 
 def _check_export(
-    scorer: ApricotScorer, examples: Examples, logits: Floats, recipe: Recipe
+    scorer: ApricotScorer, examples: TrainingExamples, logits: Floats, recipe: Recipe
 ) -> None:
-    """Compare on rows of every length, as a traced graph can hold a shape as a constant."""
+    """Refuse an export that scores differently from the network.
+
+    Rows of every length are compared, as a traced graph can hold a shape as a constant.
+    """
     tokens = examples.validation_tokens
     by_length = np.argsort(list(map(len, tokens)))
     rows = by_length[np.linspace(0, len(tokens) - 1, ROWS_TO_COMPARE).astype(int)]

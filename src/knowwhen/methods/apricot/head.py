@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from knowwhen.methods.apricot.inputs import Format
+from knowwhen.methods.apricot.inputs import InputFormat
 from knowwhen.stats.arrays import Floats
 from knowwhen.stats.logistic import fit_logistic
 
-LOGIT_SPREAD = 0.75  # How far log-odds are expected to vary between rows.
+LOGIT_STD = 0.75  # How far log-odds are expected to vary between rows.
 
 
-def part_masks(ids: torch.Tensor, mask: torch.Tensor, form: Format) -> torch.Tensor:
+def part_masks(ids: torch.Tensor, mask: torch.Tensor, form: InputFormat) -> torch.Tensor:
     """Mark the tokens of each part, with the separator that ends it: rows by parts by tokens."""
     if not form.separator:
         return mask.unsqueeze(1)
@@ -28,6 +28,8 @@ def part_masks(ids: torch.Tensor, mask: torch.Tensor, form: Format) -> torch.Ten
 
 
 class LayerHead(torch.nn.Module):
+    """A linear layer on standardised mean vectors, which gives two logits."""
+
     centre: torch.Tensor
     scale: torch.Tensor
 
@@ -43,14 +45,14 @@ class LayerHead(torch.nn.Module):
 
     @torch.no_grad()
     def start_from(self, means: NDArray[np.float32], targets: Floats, *, balanced: bool) -> None:
-        """Fit the head alone first. A random one would bend the backbone towards its noise."""
+        """Fit the head alone first, since a random one would bend the backbone towards noise."""
         centre = means.mean(axis=0)
-        spreads = means.std(axis=0).mean(axis=1, keepdims=True) * math.sqrt(centre.size)
-        scale = 1 / np.maximum(spreads, 1e-2)
+        stds = means.std(axis=0).mean(axis=1, keepdims=True) * math.sqrt(centre.size)
+        scale = 1 / np.maximum(stds, 1e-2)
         columns = means - centre
         columns *= scale
         weights, intercept = fit_logistic(
-            [columns.reshape(len(means), -1)], targets, spreads=LOGIT_SPREAD
+            [columns.reshape(len(means), -1)], targets, spreads=LOGIT_STD
         )
         self.centre.copy_(torch.from_numpy(centre))
         self.scale.copy_(torch.from_numpy(scale))

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from knowwhen.evidence.reading import Reading, tidied
+from knowwhen.evidence.parsed import ParsedRecord, tidied
 from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
 from knowwhen.models.onnx.batches import Tokens, both_ends
 from knowwhen.records.record import Record
 from knowwhen.text.words import without_middle
 
 MOST_CHARACTERS_A_TOKEN = 16
-ANSWERS_SHARE = 0.75  # Of the room, which a long answer gets before any other part.
+ANSWERS_SHARE = 0.75  # Of the token budget, which a long answer gets before any other part.
 
 
 def _stated(record: Record) -> str:
-    """The reply as it was written, or else the figure that was read from it."""
+    """Return the confidence reply as it was written, or else the row's figure."""
     if record.confidence_reply or record.stated_confidence is None:
         return record.confidence_reply
     return f"{record.stated_confidence:.0%}"
@@ -31,7 +31,7 @@ TEXTS: dict[str, tuple[Callable[[Record], str], ...]] = {
     "choices": (lambda record: "; ".join(record.choices),),
     "context": (lambda record: "\n".join(record.context),),
     "reasoning": (lambda record: record.reasoning,),
-    "answer": (lambda record: Reading(record).answer,),
+    "answer": (lambda record: ParsedRecord(record).answer,),
     "confidence": (lambda record: record.confidence_request, _stated),
 }
 SIGNALS = {
@@ -51,17 +51,18 @@ def unmet_input(inputs: Sequence[str], records: Sequence[Record]) -> str | None:
 
 
 def rows_with(name: str, records: Sequence[Record]) -> int:
+    """Count the rows that have an input."""
     return sum(bool(TEXTS[name][-1](record)) for record in records)
 
 
 def usual_inputs(records: Sequence[Record]) -> tuple[str, ...]:
-    """The paper's main setting: the question, and all that the model wrote in answer."""
+    """Return the paper's main setting: the question, and all that the model wrote in answer."""
     if unmet_input(["reasoning"], records):
         return "question", "answer"
     return "question", "reasoning", "answer"
 
 
-class Format(BaseModel, frozen=True):
+class InputFormat(BaseModel, frozen=True):
     """Which parts are read, and the backbone's special tokens around and between them."""
 
     inputs: tuple[str, ...]
@@ -75,8 +76,10 @@ class Format(BaseModel, frozen=True):
         return sum(len(TEXTS[name]) for name in self.inputs)
 
 
-class Reader:
-    def __init__(self, form: Format, tokenizer: str) -> None:
+class InputTokenizer:
+    """Turns records into the token sequences that the model reads."""
+
+    def __init__(self, form: InputFormat, tokenizer: str) -> None:
         self.form, self.tokenizer_json = form, tokenizer
         self._tokenizer = Tokenizer.from_str(tokenizer)
         self._tokenizer.no_padding()
@@ -95,10 +98,11 @@ class Reader:
         return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
     def _shortened(self, parts: list[Tokens]) -> list[Tokens]:
+        """Cut the parts to fit. Reasoning keeps its end, and any other part both of its ends."""
         form, names = self.form, [name for name, _ in self._parts]
         special = len(form.opening) + len(form.separator) * (len(parts) - 1) + len(form.closing)
         answer = names.index("answer") if "answer" in names else None
-        shares = share_room(list(map(len, parts)), form.max_tokens - special, answer)
+        shares = share_budget(list(map(len, parts)), form.max_tokens - special, answer)
         return [
             part[len(part) - share :] if name == "reasoning" else both_ends(part, share)
             for name, part, share in zip(names, parts, shares, strict=True)
@@ -111,14 +115,14 @@ class Reader:
         return [*tokens, *self.form.closing]
 
 
-def share_room(lengths: Sequence[int], room: int, answer: int | None) -> list[int]:
-    """Divide the room: to the answer first, then evenly, with short parts passing on their rest."""
+def share_budget(lengths: Sequence[int], budget: int, answer: int | None) -> list[int]:
+    """Divide the token budget: first to the answer, then evenly, passing on what is unused."""
     shares = [0] * len(lengths)
     if answer is not None:
-        shares[answer] = min(lengths[answer], int(ANSWERS_SHARE * room))
+        shares[answer] = min(lengths[answer], int(ANSWERS_SHARE * budget))
     others = sorted(set(range(len(lengths))) - {answer}, key=lambda part: (lengths[part], part))
     for done, part in enumerate(others):
-        shares[part] = min(lengths[part], (room - sum(shares)) // (len(others) - done))
+        shares[part] = min(lengths[part], (budget - sum(shares)) // (len(others) - done))
     if answer is not None:
-        shares[answer] = min(lengths[answer], shares[answer] + room - sum(shares))
+        shares[answer] = min(lengths[answer], shares[answer] + budget - sum(shares))
     return shares

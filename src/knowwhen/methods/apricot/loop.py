@@ -7,55 +7,88 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 
-from knowwhen.errors import InputError
-from knowwhen.methods.apricot.losses import Loss
+from knowwhen.errors import InputError, setting
 from knowwhen.methods.apricot.network import Network, as_tensors, batch_tokens
-from knowwhen.methods.apricot.settings import Recipe
+from knowwhen.methods.fine_tuned import Recipe
 from knowwhen.models.onnx.batches import Tokens, batches_by_length
+from knowwhen.models.torch.memory import is_out_of_memory
+from knowwhen.models.torch.training import take_step
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
 LARGEST_GRADIENT_NORM = 10
 LONGEST_WARM_UP = 100
-STRETCH = 1.1
+COSINE_LENGTH = 1.1  # As a multiple of the number of steps.
 FEWEST_BATCH_TOKENS = 256
 # Log-odds this far out leave no gradient to come back by.
 RUNAWAY_LOGIT = 15
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 class DivergedError(InputError):
+    """Training has run away, most likely because its learning rate is too high."""
+
     def __init__(self, step: int, learning_rate: float) -> None:
+        lower = setting("learning_rate", float(f"{learning_rate / 10:g}"))
         super().__init__(
             f"The loss diverged by step {step:,}, at a learning rate of {learning_rate:g}. Try "
-            f"--learning-rate {learning_rate / 10:g}, or search for one with --tune 10."
+            f"{lower}, or search for one with {setting('tune', 10)}."
         )
 
 
 @dataclass(frozen=True, slots=True)
-class Examples:
+class FineTuningLoss:
+    """Squared error or weighted cross-entropy on log-odds, with a value for every row."""
+
+    squared: bool
+    weights: tuple[float, float] = (1, 1)  # Of wrong answers, and of right ones.
+
+    @classmethod
+    def of(cls, recipe: Recipe, correct: Bools) -> Self:
+        if recipe.class_weights:
+            return cls(False, (0.5 / float((~correct).mean()), 0.5 / float(correct.mean())))
+        return cls(squared=recipe.cluster_encoder is not None)
+
+    def __call__(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        if self.squared:
+            return (logits.sigmoid() - targets) ** 2
+        weights = self.weights[0] * (1 - targets) + self.weights[1] * targets
+        return torch.nn.functional.binary_cross_entropy_with_logits(
+            logits, targets, weights, reduction="none"
+        )
+
+    def against(self, logits: Floats, correct: Bools) -> Floats:
+        """Return the loss against the labels, as validation does whatever the targets were."""
+        scores = torch.from_numpy(logits)
+        return self(scores, torch.from_numpy(correct).to(scores.dtype).expand_as(scores)).numpy()
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingExamples:
+    """The tokenised training and validation rows, and the loss to train them by."""
+
     tokens: Sequence[Tokens]
     targets: Floats
     validation_tokens: Sequence[Tokens]
     validation_correct: Bools
-    loss: Loss
+    loss: FineTuningLoss
 
 
 def rate_factor(step: int, steps: int) -> float:
-    """A linear warm-up, then a cosine that would reach zero a tenth after the last step."""
+    """Return a step's share of the peak learning rate: a linear warm-up, then a cosine decay."""
     warm_up = min(steps // 10, LONGEST_WARM_UP)
     if step < warm_up:
         return (step + 1) / warm_up
-    return (1 + math.cos(math.pi * (step - warm_up) / (STRETCH * steps - warm_up))) / 2
+    return (1 + math.cos(math.pi * (step - warm_up) / (COSINE_LENGTH * steps - warm_up))) / 2
 
 
 def rows_of_step(step: int, rows: int, batch_size: int, seed: int) -> Ints:
-    """Go through the rows in passes, each in an order of its own."""
+    """Return a step's batch. Each pass over the rows has a random order of its own."""
     passes, places = np.divmod(np.arange(batch_size) + step * batch_size, rows)
     orders = {n: np.random.default_rng([seed, n]).permutation(rows) for n in np.unique(passes)}
     return np.concatenate([order[places[passes == n]] for n, order in orders.items()])
@@ -70,29 +103,26 @@ def seeded(device: torch.device, *parts: int) -> Iterator[None]:
         yield
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    words = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        word in str(error).lower() for word in words
-    )
+class TrainingLoop:
+    """Trains a network by a recipe, one step at a time."""
 
-
-class Loop:
-    def __init__(self, network: Network, examples: Examples, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, network: Network, examples: TrainingExamples, recipe: Recipe, seed: int
+    ) -> None:
         self.network, self.examples, self.recipe, self._seed = network, examples, recipe, seed
         self.step = 0
-        self.optimiser = torch.optim.AdamW(
+        self.optimizer = torch.optim.AdamW(
             network.trained().values(), recipe.learning_rate, weight_decay=recipe.weight_decay
         )
         self._device = network.device
         self._batch_tokens = batch_tokens(self._device)
         # Half precision is slower than full on most CPUs, and fp16 overflows in some backbones.
-        self._halves = self._device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        self._uses_bfloat16 = self._device.type == "cuda" and torch.cuda.is_bf16_supported(False)
 
     def checks(self, on_step: Callable[[], object]) -> Iterator[Floats]:
         """Train to the last step, yielding the validation rows' log-odds at each check."""
         while self.step < self.recipe.steps:
-            self._in_the_memory_there_is(self._find_gradient)
+            self._retrying_smaller(self._find_gradient)
             self._move()
             self.step += 1
             on_step()
@@ -100,33 +130,29 @@ class Loop:
                 yield self._check()
 
     def _find_gradient(self) -> None:
-        """A batch is random, and is sorted by length only within itself, to be run in pieces."""
+        """Accumulate the gradient of this step's batch, in pieces of similar length."""
         examples, size = self.examples, self.recipe.batch_size
         rows = rows_of_step(self.step, len(examples.tokens), size, self._seed)
         tokens = [examples.tokens[row] for row in rows]
         self.network.start_training()
-        self.optimiser.zero_grad()
+        self.optimizer.zero_grad()
+        autocast_device = "cuda" if self._uses_bfloat16 else "cpu"
         with seeded(self._device, self._seed, self.step):
             for piece in batches_by_length(tokens, self._batch_tokens):
-                with torch.autocast(
-                    "cuda" if self._halves else "cpu", torch.bfloat16, self._halves
-                ):
+                with torch.autocast(autocast_device, torch.bfloat16, self._uses_bfloat16):
                     logits = self.network(*as_tensors(tokens, piece, self._device))
                 targets = torch.tensor(examples.targets[rows[piece]], dtype=torch.float32)
-                torch.autograd.backward(
-                    examples.loss(logits, targets.to(self._device)).sum() / size
-                )
+                losses = examples.loss(logits, targets.to(self._device))
+                torch.autograd.backward(losses.sum() / size)
 
     def _move(self) -> None:
-        weights = self.network.trained().values()
-        if not torch.nn.utils.clip_grad_norm_(weights, LARGEST_GRADIENT_NORM).isfinite():
+        rate = rate_factor(self.step, self.recipe.steps) * self.recipe.learning_rate
+        if not take_step(self.optimizer, rate, max_norm=LARGEST_GRADIENT_NORM):
             raise DivergedError(self.step + 1, self.recipe.learning_rate)
-        factor = rate_factor(self.step, self.recipe.steps)
-        self.optimiser.param_groups[0]["lr"] = factor * self.recipe.learning_rate
-        self.optimiser.step()
 
     def _check(self) -> Floats:
-        logits = self._in_the_memory_there_is(
+        """Score the validation rows, and stop if training has diverged."""
+        logits = self._retrying_smaller(
             lambda: self.network.logits(self.examples.validation_tokens, self._batch_tokens)
         )
         wrong_side = (logits > 0) != self.examples.validation_correct
@@ -135,8 +161,8 @@ class Loop:
             raise DivergedError(self.step, self.recipe.learning_rate)
         return logits
 
-    def _in_the_memory_there_is(self, work: Callable[[], Result]) -> Result:
-        """Smaller pieces give the same gradient, so try those before giving up."""
+    def _retrying_smaller(self, work: Callable[[], Returned]) -> Returned:
+        """Do the work, halving its pieces whenever memory runs out. The result is the same."""
         while True:
             try:
                 return work()

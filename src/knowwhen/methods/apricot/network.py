@@ -1,34 +1,29 @@
 """A Hugging Face encoder with a two-logit head."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-import transformers
 
-from knowwhen.errors import InputError, warn
+from knowwhen.errors import warn
 from knowwhen.methods.apricot.head import LayerHead, part_masks
-from knowwhen.methods.apricot.inputs import Format, Reader
-from knowwhen.methods.apricot.settings import Recipe
-from knowwhen.models.hub import source_of
+from knowwhen.methods.apricot.inputs import InputFormat, InputTokenizer
+from knowwhen.methods.fine_tuned import Recipe
 from knowwhen.models.onnx.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
-from knowwhen.models.torch.loading import cause_of, quietly
+from knowwhen.models.torch.loading import explaining_encoder_failure, load_encoder
 from knowwhen.stats.arrays import Floats
 from knowwhen.terminal.progress import progress
 
 ACCELERATOR_BATCH_TOKENS = 16_384
 ROWS_TO_START_A_HEAD = 4000
-# Weights that may be new: the head, and the layer that some backbones put before it.
-HEAD_WORDS = ("pooler", "classifier", "classification", "score", "summary", "logits_proj")
 
 
 class Network(torch.nn.Module):
     """Token ids in, log-odds out: the second logit less the first, which is all softmax sees."""
 
-    def __init__(self, model: Any, form: Format) -> None:
+    def __init__(self, model: Any, form: InputFormat) -> None:
         super().__init__()
         self.model, self._form = model, form
         self.head: LayerHead | None = None  # None: the model has a classifier of its own.
@@ -52,7 +47,7 @@ class Network(torch.nn.Module):
         return next(self.parameters()).device
 
     def start_training(self) -> None:
-        """Frozen parts do without dropout, which is slow on a CPU and would only add noise."""
+        """Turn dropout on, except in frozen parts, where it would only add time and noise."""
         self.train()
         for part in self.modules():
             frozen = [not weight.requires_grad for weight in part.parameters()]
@@ -63,6 +58,7 @@ class Network(torch.nn.Module):
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
     def snapshot(self) -> dict[str, torch.Tensor]:
+        """Copy the weights that are being trained."""
         return {name: w.detach().to("cpu", copy=True) for name, w in self.trained().items()}
 
     def restore(self, snapshot: dict[str, torch.Tensor]) -> None:
@@ -70,6 +66,7 @@ class Network(torch.nn.Module):
 
     @torch.no_grad()
     def start_head(self, tokens: Sequence[Tokens], targets: Floats, *, balanced: bool) -> None:
+        """Fit a `LayerHead` on the backbone as it is, before any step of training."""
         if self.head is None:
             return
         self.eval()
@@ -78,9 +75,8 @@ class Network(torch.nn.Module):
         means = np.empty((len(rows), *self.head.centre.shape), dtype=np.float32)
         with progress("Reading answers", total=len(rows)) as bar:
             for batch in batches_by_length(drawn, batch_tokens(self.device)):
-                means[batch] = (
-                    self.layer_means(*as_tensors(drawn, batch, self.device)).cpu().numpy()
-                )
+                ids, mask = as_tensors(drawn, batch, self.device)
+                means[batch] = self.layer_means(ids, mask).cpu().numpy()
                 bar.update(len(batch))
         self.head.start_from(means, targets[rows], balanced=balanced)
 
@@ -105,76 +101,48 @@ def as_tensors(
     return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
 
 
-def open_network(recipe: Recipe) -> tuple[Network, Reader]:
+def open_network(recipe: Recipe) -> tuple[Network, InputTokenizer]:
     """Load the backbone, and give it a fresh head."""
-    model, tokenizer = load_encoder(recipe.backbone, "--backbone", classify=recipe.head == "own")
+    model, tokenizer = load_encoder(recipe.backbone, "backbone", classify=recipe.head == "own")
     most = most_tokens_of(model, tokenizer)
     if most < recipe.max_tokens:
         warn(f"{recipe.backbone} reads at most {most} tokens, so rows are cut to that.")
-    reader = reader_for(tokenizer, recipe.inputs, min(most, recipe.max_tokens))
-    network = Network(model, reader.form)
+    input_tokenizer = input_tokenizer_for(tokenizer, recipe.inputs, min(most, recipe.max_tokens))
+    network = Network(model, input_tokenizer.form)
     if recipe.head == "layers":
-        with _loading(recipe.backbone, "--backbone"), torch.no_grad():
+        with explaining_encoder_failure(recipe.backbone, "backbone"), torch.no_grad():
             example = network.layer_means(*as_tensors([[1] * 7], [0], network.device))
         network.head = LayerHead(*example.shape[1:])
         _freeze_lower_half(model)
-    return network, reader
-
-
-def load_encoder(name: str, flag: str, *, classify: bool = False) -> tuple[Any, Any]:
-    """Return a model and its tokenizer. No code of the model's runs."""
-    source = source_of(name, f"Or choose another {flag}.")
-    kind = transformers.AutoModelForSequenceClassification if classify else transformers.AutoModel
-    with _loading(name, flag):
-        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        if config.is_encoder_decoder:
-            raise InputError(f"{name} has a decoder too. Give {flag} a plain encoder, like BERT.")
-        config.num_labels, config.use_cache = 2, False
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        # A folder without a tokenizer's files gives one that knows only its special tokens.
-        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-            raise InputError(f"{name} has no tokenizer. Save one beside it, or change {flag}.")
-        tokenizer.backend_tokenizer.to_str()  # One that cannot be stored fails here, with a remedy.
-        model, loaded = kind.from_pretrained(
-            source,
-            config=config,
-            dtype=torch.float32,
-            trust_remote_code=False,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-        if len(tokenizer) > model.get_input_embeddings().num_embeddings:
-            raise InputError(f"{name} has the tokenizer of another model. Change it, or {flag}.")
-    unloaded = [*loaded["missing_keys"], *(key for key, *_ in loaded["mismatched_keys"])]
-    if missing := sorted(key for key in unloaded if not any(word in key for word in HEAD_WORDS)):
-        raise InputError(f"{name} lacks weights such as {missing[0]}. Give {flag} a whole encoder.")
-    return model, tokenizer
+    return network, input_tokenizer
 
 
 def most_tokens_of(model: Any, tokenizer: Any) -> int:
+    """Return the longest sequence that a model can read."""
     positions = getattr(model.config, "max_position_embeddings", None) or 0
     # RoBERTa and its kin count positions from after their padding token.
     unused = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1
     return int(min(positions - unused if positions > 0 else math.inf, tokenizer.model_max_length))
 
 
-def reader_for(tokenizer: Any, inputs: tuple[str, ...], max_tokens: int) -> Reader:
+def input_tokenizer_for(tokenizer: Any, inputs: tuple[str, ...], max_tokens: int) -> InputTokenizer:
+    """Find which special tokens a backbone's tokenizer puts around and between texts."""
     example = tokenizer("a", return_special_tokens_mask=True)
     ids, special = example["input_ids"], example["special_tokens_mask"]
     first, after_last = special.index(0), len(special) - special[::-1].index(0)
     separators = tokenizer.sep_token_id, tokenizer.eos_token_id
-    form = Format(
+    form = InputFormat(
         inputs=inputs,
         max_tokens=max_tokens,
         opening=ids[:first],
         separator=tuple(token for token in separators if token is not None)[:1],
         closing=ids[after_last:],
     )
-    return Reader(form, tokenizer.backend_tokenizer.to_str())
+    return InputTokenizer(form, tokenizer.backend_tokenizer.to_str())
 
 
 def _freeze_lower_half(model: Any) -> None:
-    """A few thousand labels gain little from moving these, and a step is faster without."""
+    """Freeze the lower layers: training them is slow, and gains little on a small log."""
     depth = getattr(model.config, "num_hidden_layers", 0)
     lists = (part for part in model.modules() if isinstance(part, torch.nn.ModuleList))
     layers = next((part for part in lists if len(part) == depth), None)
@@ -183,17 +151,3 @@ def _freeze_lower_half(model: Any) -> None:
     else:
         model.requires_grad_(False)
         layers[depth // 2 :].requires_grad_(True)
-
-
-@contextmanager
-def _loading(name: str, flag: str) -> Iterator[None]:
-    try:
-        with quietly():
-            yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Transformers passes on the errors of the hub and of each format.
-        raise InputError(
-            f"{name} could not be loaded as a Hugging Face encoder ({cause_of(error)}). Check the "
-            f"name or folder and the network, or choose another with {flag}."
-        ) from None

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from knowwhen.methods.apricot.loop import Loop
+from knowwhen.methods.apricot.loop import TrainingLoop
 from knowwhen.stats.arrays import Floats
 from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.terminal.progress import progress
@@ -21,13 +21,20 @@ Tensors = dict[str, torch.Tensor]
 
 @dataclass(slots=True)
 class History:
+    """What the checks on the validation rows have shown so far."""
+
     steps: list[int] = field(default_factory=list)  # At which the validation rows were scored.
     logits: list[Floats] = field(default_factory=list)
     best_weights: Tensors = field(default_factory=dict)
 
 
-def run_to_the_end(loop: Loop, checkpoints: Checkpoints, key: str) -> tuple[list[int], Floats]:
-    """Leave the best weights in the network. Return the steps checked, and the log-odds at each."""
+def run_to_the_end(
+    loop: TrainingLoop, checkpoints: Checkpoints, key: str
+) -> tuple[list[int], Floats]:
+    """Train from the last checkpoint on, and leave the best weights in the network.
+
+    Return the steps that were checked, and the validation rows' log-odds at each.
+    """
     name, examples = f"training-{key}.safetensors", loop.examples
     history, next_save = _resume(loop, checkpoints, name), 0.0
     with progress("Fine-tuning", total=loop.recipe.steps, done=loop.step, unit="steps") as bar:
@@ -47,34 +54,31 @@ def run_to_the_end(loop: Loop, checkpoints: Checkpoints, key: str) -> tuple[list
     return history.steps, np.array(history.logits)
 
 
-def _saved(loop: Loop, history: History) -> bytes:
+def _saved(loop: TrainingLoop, history: History) -> bytes:
+    """Return a checkpoint: the weights, the optimizer's state and the history."""
     parts = {"now": loop.network.snapshot(), "best": history.best_weights}
-    for number, state in loop.optimiser.state_dict()["state"].items():
+    for number, state in loop.optimizer.state_dict()["state"].items():
         parts[f"optimiser{number}"] = state
-    tensors = {f"{part}/{name}": own[name] for part, own in parts.items() for name in own}
+    tensors = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
     tensors["history/steps"] = torch.tensor(history.steps)
     tensors["history/logits"] = torch.from_numpy(np.array(history.logits))
-    return safetensors.torch.save({name: own.cpu().contiguous() for name, own in tensors.items()})
+    return safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
 
 
-def _resume(loop: Loop, checkpoints: Checkpoints, name: str) -> History:
-    content = checkpoints.read(name)
-    if content is None:
-        return History()
-    try:
-        tensors = safetensors.torch.load(content)
-    except safetensors.SafetensorError:
-        checkpoints.warn_of_damage(name)
+def _resume(loop: TrainingLoop, checkpoints: Checkpoints, name: str) -> History:
+    """Put the loop where its checkpoint left off, if there is one."""
+    tensors = checkpoints.load(name, safetensors.torch.load)
+    if tensors is None:
         return History()
     parts: dict[str, Tensors] = {}
     for key, tensor in tensors.items():
-        part, _, own_name = key.partition("/")
-        parts.setdefault(part, {})[own_name] = tensor.clone()
+        part, _, tensor_name = key.partition("/")
+        parts.setdefault(part, {})[tensor_name] = tensor.clone()
     loop.network.restore(parts.pop("now"))
     past = parts.pop("history")
     history = History(past["steps"].tolist(), list(past["logits"].numpy()), parts.pop("best"))
-    state = {int(part.removeprefix("optimiser")): own for part, own in parts.items()}
-    loop.optimiser.load_state_dict(loop.optimiser.state_dict() | {"state": state})
+    state = {int(part.removeprefix("optimiser")): parts[part] for part in parts}
+    loop.optimizer.load_state_dict(loop.optimizer.state_dict() | {"state": state})
     loop.step = history.steps[-1]
     print(f"Going on from step {loop.step:,} of {loop.recipe.steps:,}.", file=sys.stderr)
     return history

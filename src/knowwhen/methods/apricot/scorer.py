@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import expit
 
-from knowwhen.methods.apricot.inputs import SIGNALS, Format, Reader
-from knowwhen.methods.method import FARTHEST_LOGIT, Driver, sole_driver
+from knowwhen.methods.apricot.inputs import SIGNALS, InputFormat, InputTokenizer
+from knowwhen.methods.method import Driver, sole_driver, to_confidence
 from knowwhen.methods.non_answers import answer_kinds
 from knowwhen.models.onnx.batches import Tokens, batches_by_length, padded
 from knowwhen.models.onnx.encoder import Encoder
@@ -19,8 +18,8 @@ from knowwhen.stats.arrays import Floats
 EVIDENCE = "the fine-tuned model's reading of the text"
 
 
-class Priors(BaseModel, frozen=True):
-    """What the training labels say without the model."""
+class LabelRates(BaseModel, frozen=True):
+    """What the training labels say without the model: the accuracy, and caps for non-answers."""
 
     base_rate: float
     ceilings: tuple[float, float, float] = (1, 1, 1)  # By `answer_kinds`.
@@ -30,19 +29,23 @@ class Priors(BaseModel, frozen=True):
         return np.minimum(to_confidence(logits), ceilings)
 
 
-class _Description(BaseModel):
-    format: Format
-    priors: Priors
+class _ApricotFile(BaseModel):
+    """The content of `apricot.json`."""
+
+    format: InputFormat
+    priors: LabelRates
 
 
 class ApricotScorer:
-    def __init__(self, model: bytes, reader: Reader, priors: Priors) -> None:
-        self._model, self._reader, self._priors = model, reader, priors
+    """A fine-tuned model in ONNX, with its tokenizer."""
+
+    def __init__(self, model: bytes, tokenizer: InputTokenizer, rates: LabelRates) -> None:
+        self._model, self._tokenizer, self._rates = model, tokenizer, rates
         self._session = open_session(model)
 
     @property
     def signals(self) -> tuple[str, ...]:
-        return tuple(SIGNALS[name] for name in self._reader.form.inputs if name in SIGNALS)
+        return tuple(SIGNALS[name] for name in self._tokenizer.form.inputs if name in SIGNALS)
 
     def logits(self, tokens: Sequence[Tokens]) -> Floats:
         """Return the log-odds that each answer is right."""
@@ -57,33 +60,29 @@ class ApricotScorer:
         return logits
 
     def predict(self, records: Sequence[Record]) -> Floats:
-        return self._priors.confidence(self.logits(self._reader.tokens(records)), records)
+        return self._rates.confidence(self.logits(self._tokenizer.tokens(records)), records)
 
     def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
         confidence = self.predict(records)
-        return confidence, sole_driver(EVIDENCE, confidence, self._priors.base_rate)
+        return confidence, sole_driver(EVIDENCE, confidence, self._rates.base_rate)
 
     def to_files(self) -> dict[str, bytes]:
-        description = _Description(format=self._reader.form, priors=self._priors)
+        description = _ApricotFile(format=self._tokenizer.form, priors=self._rates)
         return {
             "apricot.json": description.model_dump_json().encode(),
-            "tokenizer.json": self._reader.tokenizer_json.encode(),
+            "tokenizer.json": self._tokenizer.tokenizer_json.encode(),
             "model.onnx": self._model,
         }
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], encoder: Encoder | None = None) -> Self:
-        description = _Description.model_validate_json(files["apricot.json"])
+        description = _ApricotFile.model_validate_json(files["apricot.json"])
         tokenizer, model = files["tokenizer.json"].decode(), files["model.onnx"]
         try:
-            return cls(model, Reader(description.format, tokenizer), description.priors)
+            return cls(model, InputTokenizer(description.format, tokenizer), description.priors)
         except Exception as error:  # Neither library has a common type for its errors.
             raise ValueError(str(error)) from None
 
     def _run(self, tokens: list[Tokens]) -> Floats:
         ids, mask = padded(tokens)
         return np.asarray(self._session.run(None, {"input_ids": ids, "attention_mask": mask})[0])
-
-
-def to_confidence(logits: Floats) -> Floats:
-    return expit(logits.clip(-FARTHEST_LOGIT, FARTHEST_LOGIT))

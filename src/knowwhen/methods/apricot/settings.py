@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field
-
-from knowwhen.errors import InputError, check_range, flag_name, look_up
+from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.methods.apricot import DEFAULT_BACKBONE, INPUTS
+from knowwhen.methods.fine_tuned import Recipe
 from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.storage.files import StrPath
 
@@ -25,10 +24,27 @@ class FineTuning:
     Args:
         preset: "laptop", or "paper" for the settings of Ulmer et al., which want a GPU.
         backbone: A Hugging Face encoder, by name or folder.
-        inputs: What it reads: question, choices, context, reasoning, answer, confidence.
+        inputs: What it reads, of: question, choices, context, reasoning, answer, confidence.
+        steps: How many batches to train on.
+        learning_rate: The learning rate at its peak.
+        weight_decay: AdamW's weight decay.
+        batch_size: The number of rows in a step.
+        max_tokens: Longer rows are cut to this, and the answer is cut last.
         class_weights: Let right and wrong answers weigh the same in the loss on labels.
         tune: First search this many trials for the learning rate and weight decay.
+        device: "cpu", "cuda" or "mps". By default, it is the best that there is.
         checkpoints: A folder in which progress is kept, so that a killed run goes on from there.
+
+    Raises:
+        InputError: A name is unknown, a number is out of range, or `tune` is given beside a
+            setting that it searches for.
+
+    Example:
+        Give it to `fit` or `compare` as `fine_tuning`, with a method such as "apricot".
+
+        >>> settings = knowwhen.FineTuning(inputs=["answer", "question"], steps=100)
+        >>> settings.inputs
+        ('question', 'answer')
     """
 
     preset: str = "laptop"
@@ -49,42 +65,29 @@ class FineTuning:
         lowest = {"steps": 1, "batch_size": 1, "max_tokens": FEWEST_TOKENS, "tune": 0}
         for name, bound in lowest.items():
             if not isinstance(value := getattr(self, name), int | None):
-                raise InputError(f"{flag_name(name)} is {value!r}. Give a whole number.")
-            check_range(flag_name(name), value, bound, math.inf)
-        check_range("--learning-rate", self.learning_rate, 1e-9, 1)
-        check_range("--weight-decay", self.weight_decay, 0, 1)
+                raise InputError(f"{setting(name)} is {value!r}. Give a whole number.")
+            check_range(setting(name), value, bound, math.inf)
+        check_range(setting("learning_rate"), self.learning_rate, 1e-9, 1)
+        check_range(setting("weight_decay"), self.weight_decay, 0, 1)
         if self.tune and (self.learning_rate, self.weight_decay) != (None, None):
             raise InputError(
-                "--tune searches for the learning rate and weight decay. Give either it or them."
+                f"{setting('tune')} searches for the learning rate and weight decay. Give either "
+                "it or them."
             )
         if self.inputs is not None:
             object.__setattr__(self, "inputs", _in_order(self.inputs))
 
 
 def changed_settings(settings: FineTuning) -> list[str]:
+    """Name the settings that the user gave, leaving out where progress is kept."""
     changed = (f.name for f in fields(settings) if getattr(settings, f.name) != f.default)
     return [name for name in changed if name != "checkpoints"]
 
 
-class Recipe(BaseModel, frozen=True):
-    """Everything that decides what fine-tuning gives, but for the rows and the seed."""
-
-    backbone: str
-    cluster_encoder: str | None  # None: the targets are the labels.
-    inputs: tuple[str, ...] = ()  # Empty: chosen by what the rows have.
-    steps: int = 0  # Zero: chosen by the number of rows.
-    check_every: int = 0  # Zero: chosen by the number of steps.
-    learning_rate: float
-    weight_decay: float
-    batch_size: int = 32
-    max_tokens: int
-    class_weights: bool
-    head: Literal["own", "layers"]  # The backbone's own classifier, or a `LayerHead`.
-    caps_non_answers: bool
-
-
 @dataclass(frozen=True, slots=True)
-class Plan:
+class FineTuningPlan:
+    """A recipe, and how to run it."""
+
     recipe: Recipe
     trials: int
     device: str | None
@@ -93,6 +96,7 @@ class Plan:
 
 
 def _laptop(clusters: bool) -> Recipe:
+    """Return the recipe that is quick on a CPU."""
     return Recipe(
         backbone=DEFAULT_BACKBONE,
         cluster_encoder=DEFAULT_ENCODER if clusters else None,
@@ -106,7 +110,7 @@ def _laptop(clusters: bool) -> Recipe:
 
 
 def _paper(clusters: bool) -> Recipe:
-    """The rates are those that the authors' search found for Vicuna on TriviaQA."""
+    """Return the paper's recipe, with the rates that its search found for Vicuna on TriviaQA."""
     return Recipe(
         backbone="microsoft/deberta-v3-base",
         cluster_encoder="sentence-transformers/all-mpnet-base-v2" if clusters else None,
@@ -128,7 +132,8 @@ def can_fine_tune() -> bool:
     return all(map(find_spec, LIBRARIES))
 
 
-def plan_for(settings: FineTuning, encoder: str | None, *, clusters: bool) -> Plan:
+def plan_for(settings: FineTuning, encoder: str | None, *, clusters: bool) -> FineTuningPlan:
+    """Apply the user's settings to their preset."""
     changes: dict[str, Any] = {
         name: value
         for name in Recipe.model_fields
@@ -141,27 +146,15 @@ def plan_for(settings: FineTuning, encoder: str | None, *, clusters: bool) -> Pl
         if encoder != DEFAULT_ENCODER:
             changes["cluster_encoder"] = encoder
     recipe = PRESETS[settings.preset](clusters).model_copy(update=changes)
-    return Plan(recipe, settings.tune, settings.device, settings.checkpoints)
+    return FineTuningPlan(recipe, settings.tune, settings.device, settings.checkpoints)
 
 
 def _in_order(inputs: Sequence[str]) -> tuple[str, ...]:
+    """Check the names of the inputs, and put them in the order in which they are read."""
     names = [name.strip() for name in (inputs.split(",") if isinstance(inputs, str) else inputs)]
     for name in names or [""]:
         look_up("input", name, dict.fromkeys(INPUTS))
     return tuple(name for name in INPUTS if name in names)
 
 
-class Clusters(BaseModel, frozen=True):
-    count: int
-    noise_share: float = Field(ge=0, le=1)
-
-
-class FineTuned(BaseModel, frozen=True):
-    """How a model was fine-tuned."""
-
-    recipe: Recipe  # With the learning rate and weight decay that a search found, if there was one.
-    trials: int
-    training_rows: int
-    validation_rows: int
-    best_step: int
-    clusters: Clusters | None
+from knowwhen.methods.fine_tuned import FineTuned as FineTuned  # noqa  # FORWARD

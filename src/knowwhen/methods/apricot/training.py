@@ -8,21 +8,21 @@ import numpy as np
 
 from knowwhen.errors import how_to_install, setting
 from knowwhen.methods.apricot.inputs import unmet_input
-from knowwhen.methods.apricot.settings import Plan, can_fine_tune
+from knowwhen.methods.apricot.settings import FineTuningPlan, can_fine_tune
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted, Method
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.splits import Folds
 
 if TYPE_CHECKING:
-    from knowwhen.methods.apricot.fine_tune import Outcome
+    from knowwhen.methods.apricot.fine_tune import FineTuningResult
 
 
 @dataclass(frozen=True, kw_only=True)
 class Apricot(Method):
     """A small model, fine-tuned to tell from the text whether an answer is right."""
 
-    plan: Plan
+    plan: FineTuningPlan
     clusters: bool = False  # Whether its targets are the accuracy of clusters, not the labels.
 
     def why_unavailable(self) -> str | None:
@@ -39,24 +39,24 @@ class Apricot(Method):
         return super().why_unsuitable(data)
 
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
-        outcome = self._fine_tune(data, folds, seed)
-        held_out = judged_by_halves(folds, outcome, outcome.chosen_by)
-        inputs = outcome.summary.recipe.inputs
+        result = self._fine_tune(data, folds, seed)
+        held_out = judged_by_halves(folds, result, result.chosen_by)
+        inputs = result.summary.recipe.inputs
         texts = tuple(name for name in inputs if name in ("question", "answer"))
-        return Fitted(outcome.scorer, held_out, texts, fine_tuned=outcome.summary)
+        return Fitted(result.scorer, held_out, texts, fine_tuned=result.summary)
 
-    def _fine_tune(self, data: Dataset, folds: Folds, seed: int) -> "Outcome":
+    def _fine_tune(self, data: Dataset, folds: Folds, seed: int) -> "FineTuningResult":
         from knowwhen.methods.apricot.fine_tune import fine_tune
 
         return fine_tune(data, folds.validating, self.plan, seed)
 
 
 def judged_by_halves(
-    folds: Folds, outcome: "Outcome", confidence_given: Callable[[Bools], Floats]
+    folds: Folds, result: "FineTuningResult", confidence_given: Callable[[Bools], Floats]
 ) -> Floats:
     """Score each half of the validation rows by the choices that the other half would make."""
     held_out = np.full(len(folds.numbers), np.nan)
     rows = np.flatnonzero(folds.validating)
-    for choosing, judged in outcome.halves:
+    for choosing, judged in result.halves:
         held_out[rows[judged]] = confidence_given(choosing)[judged]
     return held_out

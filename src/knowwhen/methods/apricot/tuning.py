@@ -8,12 +8,13 @@ from contextlib import contextmanager
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 from optuna.trial import TrialState
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
-from knowwhen.errors import InputError, count
-from knowwhen.methods.apricot.loop import DivergedError, Examples, Loop
+from knowwhen.errors import InputError, count, setting
+from knowwhen.methods.apricot.loop import DivergedError, TrainingExamples, TrainingLoop
 from knowwhen.methods.apricot.network import Network
-from knowwhen.methods.apricot.settings import CHECKS, Recipe
+from knowwhen.methods.apricot.settings import CHECKS
+from knowwhen.methods.fine_tuned import Recipe
 from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.terminal.progress import progress
 
@@ -26,18 +27,20 @@ RANDOM_TRIALS = 5
 TRIALS_BEFORE_PRUNING = 2
 
 
-class Trial(BaseModel, frozen=True):
+class SearchTrial(BaseModel, frozen=True):
+    """The settings that one trial tried, and how they did."""
+
     settings: dict[str, float]
     losses: dict[int, float]  # By step.
     finished: bool  # False: it was pruned, or it diverged.
 
 
-TRIALS = TypeAdapter(list[Trial])
+TRIALS = TypeAdapter(list[SearchTrial])
 
 
 def search(
     network: Network,
-    examples: Examples,
+    examples: TrainingExamples,
     recipe: Recipe,
     trials: int,
     seed: int,
@@ -46,14 +49,14 @@ def search(
 ) -> Recipe:
     """Return the recipe with the best settings found. The network is left as it came."""
     name, start = f"search-{key}.json", network.snapshot()
-    done = _earlier_trials(checkpoints, name)[:trials]
+    done = (checkpoints.load(name, TRIALS.validate_json) or [])[:trials]
     if done:
         print(f"Going on after {count(len(done), 'trial')} of {trials:,}.", file=sys.stderr)
     brief = shortened(recipe)
     with _quiet_optuna(), progress("Searching", total=trials, done=len(done), unit="trials") as bar:
         while len(done) < trials:
             trial = _next_trial(done, brief, seed)
-            loop = Loop(network, examples, brief.model_copy(update=trial.params), seed)
+            loop = TrainingLoop(network, examples, brief.model_copy(update=trial.params), seed)
             done.append(_run(trial, loop, lambda: bar.update(0)))
             network.restore(start)
             checkpoints.write(name, TRIALS.dump_json(done))
@@ -61,8 +64,8 @@ def search(
     finished = [trial for trial in done if trial.finished]
     if not finished:
         raise InputError(
-            "The loss diverged in every trial of the search. Raise --tune, or give a "
-            "--learning-rate below 1e-5 in its place."
+            f"The loss diverged in every trial of the search. Raise {setting('tune')}, or give a "
+            f"{setting('learning_rate')} below 1e-5 in its place."
         )
     return recipe.model_copy(update=min(finished, key=_lowest_loss).settings)
 
@@ -74,8 +77,8 @@ def shortened(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"steps": steps, "check_every": check_every})
 
 
-def _next_trial(done: list[Trial], recipe: Recipe, seed: int) -> optuna.Trial:
-    """The study is rebuilt for each trial, so that a resumed search draws what it would have."""
+def _next_trial(done: list[SearchTrial], recipe: Recipe, seed: int) -> optuna.Trial:
+    """Draw the next settings. The study is rebuilt each time, so a resumed search is the same."""
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(
             n_startup_trials=RANDOM_TRIALS, seed=(1000 * seed + len(done)) % 2**32
@@ -97,7 +100,8 @@ def _next_trial(done: list[Trial], recipe: Recipe, seed: int) -> optuna.Trial:
     return study.ask(SPACE)
 
 
-def _run(trial: optuna.Trial, loop: Loop, on_step: Callable[[], object]) -> Trial:
+def _run(trial: optuna.Trial, loop: TrainingLoop, on_step: Callable[[], object]) -> SearchTrial:
+    """Train with a trial's settings until it ends, is pruned or diverges."""
     examples, losses = loop.examples, {}
     try:
         for logits in loop.checks(on_step):
@@ -105,22 +109,14 @@ def _run(trial: optuna.Trial, loop: Loop, on_step: Callable[[], object]) -> Tria
             losses[loop.step] = loss
             trial.report(loss, loop.step)
             if loop.step < loop.recipe.steps and trial.should_prune():
-                return Trial(settings=trial.params, losses=losses, finished=False)
+                return SearchTrial(settings=trial.params, losses=losses, finished=False)
     except DivergedError:
-        return Trial(settings=trial.params, losses={}, finished=False)
-    return Trial(settings=trial.params, losses=losses, finished=True)
+        return SearchTrial(settings=trial.params, losses={}, finished=False)
+    return SearchTrial(settings=trial.params, losses=losses, finished=True)
 
 
-def _lowest_loss(trial: Trial) -> float:
+def _lowest_loss(trial: SearchTrial) -> float:
     return min(trial.losses.values())
-
-
-def _earlier_trials(checkpoints: Checkpoints, name: str) -> list[Trial]:
-    try:
-        return TRIALS.validate_json(checkpoints.read(name) or b"[]")
-    except ValidationError:
-        checkpoints.warn_of_damage(name)
-        return []
 
 
 @contextmanager

@@ -1,32 +1,33 @@
 """The first level of the stack: learners that see the evidence in different ways."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from knowwhen.evidence.catalogue import Topic
 from knowwhen.evidence.evidence import Evidence
-from knowwhen.evidence.extraction import CueName
-from knowwhen.methods.stacked.neighbours import Neighbours
+from knowwhen.evidence.topics import Topic
+from knowwhen.methods.stacked.kernel_ridge import KernelRidge
 from knowwhen.methods.stacked.priors import Priors
-from knowwhen.methods.stacked.scaling import Arrays, Columns, Kind, Scaling
+from knowwhen.methods.stacked.scaling import Arrays, BlockKind, ScaledBlock, Scaling
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.logistic import fit_logistic
 
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-# For each linear learner: the kinds of evidence that it sees, and how large their weights may be.
-LINEAR: Mapping[str, Mapping[Kind, float]] = {
+# For each linear learner: the kinds of evidence that it sees, with
+# their weights' prior standard deviation.
+LINEAR: Mapping[str, Mapping[BlockKind, float]] = {
     "text": {"words": 0.63, "letters": 0.63, "meaning": 0.44},
     "known": {"cues": 0.02, "direct": 0.03},  # It stays near its priors, which few labels need.
     "cues": {"cues": 0.1, "direct": 0.2},
     "joint": {"cues": 0.07, "direct": 0.28, "words": 0.5, "letters": 0.35, "meaning": 0.42},
 }
+STORED_NAMES = ("weights", "block_means", "intercepts")
 TREE_ROUNDS = 200
 TREE_SETTINGS = {
     "objective": "binary",
@@ -49,37 +50,36 @@ TREE_SETTINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Learners:
-    """The linear learners, the boosted trees and the neighbours, all fitted on the same rows."""
+    """The linear learners, the boosted trees and kernel ridge, all fitted on the same rows."""
 
     scaling: Scaling
-    weights: NDArray[np.float32]  # Columns of the scaled evidence by linear learners.
+    weights: NDArray[np.float32]  # ScaledBlock of the scaled evidence by linear learners.
     block_means: Floats  # The typical part of each block in each linear learner's log-odds.
     intercepts: Floats
     trees: "Booster"
-    neighbours: Neighbours
+    kernel: KernelRidge
 
     @classmethod
-    def fit(
-        cls, evidence: Evidence, correct: Bools, names: Sequence[CueName], priors: Priors, seed: int
-    ) -> Self:
+    def fit(cls, evidence: Evidence, correct: Bools, priors: Priors, seed: int) -> Self:
         scaling = Scaling.fit(evidence)
         blocks = scaling.apply(evidence)
-        beliefs = zip(LINEAR.values(), priors.weights(names, blocks, len(LINEAR)).T, strict=True)
-        fits = [_fit_linear(blocks, correct, spreads, prior) for spreads, prior in beliefs]
+        prior_means = priors.weights(evidence.names, blocks, len(LINEAR)).T
+        beliefs = zip(LINEAR.values(), prior_means, strict=True)
+        fits = [_fit_linear(blocks, correct, stds, prior) for stds, prior in beliefs]
         weights = np.column_stack([weights for weights, _ in fits]).astype(np.float32)
         means = _parts(blocks, weights).mean(axis=1)
         intercepts = np.array([intercept for _, intercept in fits]) + means.sum(axis=0)
         lightgbm = import_lightgbm()
         rows = lightgbm.Dataset(evidence.cues, correct)
         trees = lightgbm.train({**TREE_SETTINGS, "seed": seed % 2**31}, rows, TREE_ROUNDS)
-        return cls(scaling, weights, means, intercepts, trees, Neighbours.fit(blocks, correct))
+        return cls(scaling, weights, means, intercepts, trees, KernelRidge.fit(blocks, correct))
 
     def logits(self, evidence: Evidence) -> Floats:
         """Return log-odds, rows by learners."""
         blocks = self.scaling.apply(evidence)
         linear = self._linear_parts(blocks).sum(axis=0) + self.intercepts
         trees = self.trees.predict(evidence.cues, raw_score=True, num_threads=1)
-        return np.column_stack([linear, np.asarray(trees), self.neighbours.logits(blocks)])
+        return np.column_stack([linear, np.asarray(trees), self.kernel.logits(blocks)])
 
     def effects(self, evidence: Evidence, blend: Floats) -> dict[Topic, Floats]:
         """Split the learners' blended log-odds, less their typical value, among the topics."""
@@ -90,44 +90,39 @@ class Learners:
         shapley = np.asarray(self.trees.predict(evidence.cues, pred_contrib=True, num_threads=1))
         for column, topic in enumerate(evidence.topics):
             effects[topic] += blend[-2] * shapley[:, column]
-        for topic, effect in self.neighbours.effects(blocks).items():
+        for topic, effect in self.kernel.effects(blocks).items():
             effects[topic] += blend[-1] * effect
         return effects
 
-    def as_priors(self, names: Sequence[CueName], example: Evidence) -> Priors:
+    def as_priors(self, example: Evidence) -> Priors:
+        """Return the linear weights by name. Any row's evidence shows which weight is which."""
         blocks = self.scaling.apply(example)
-        return Priors.learned(names, blocks, _by_block(blocks, self.weights))
+        return Priors.learned(example.names, blocks, _by_block(blocks, self.weights))
 
     def to_stored(self) -> tuple[Arrays, str]:
-        own: Arrays = {
-            "weights": self.weights,
-            "block_means": self.block_means,
-            "intercepts": self.intercepts,
-        }
-        return {
-            **self.scaling.arrays,
-            **own,
-            **self.neighbours.to_stored(),
-        }, self.trees.model_to_string()
+        """Return the arrays by name, and the trees as text."""
+        linear = {name: getattr(self, name) for name in STORED_NAMES}
+        arrays = {**self.scaling.arrays, **linear, **self.kernel.to_stored()}
+        return arrays, self.trees.model_to_string()
 
     @classmethod
     def from_stored(cls, arrays: Arrays, trees: str) -> Self:
-        weights, means, intercepts = map(arrays.pop, ("weights", "block_means", "intercepts"))
-        booster, neighbours = (
+        weights, means, intercepts = map(arrays.pop, STORED_NAMES)
+        kernel, booster = (
+            KernelRidge.from_stored(arrays),
             import_lightgbm().Booster(model_str=trees),
-            Neighbours.from_stored(arrays),
         )
-        return cls(Scaling(arrays), weights, means, intercepts, booster, neighbours)
+        return cls(Scaling(arrays), weights, means, intercepts, booster, kernel)
 
-    def _linear_parts(self, blocks: list[Columns]) -> Floats:
+    def _linear_parts(self, blocks: list[ScaledBlock]) -> Floats:
         return _parts(blocks, self.weights) - self.block_means[:, None]
 
 
-def _by_block(blocks: list[Columns], weights: NDArray[Any]) -> list[NDArray[Any]]:
+def _by_block(blocks: list[ScaledBlock], weights: NDArray[Any]) -> list[NDArray[Any]]:
     return np.split(weights, np.cumsum([block.values.shape[1] for block in blocks])[:-1])
 
 
-def _parts(blocks: list[Columns], weights: NDArray[np.float32]) -> Floats:
+def _parts(blocks: list[ScaledBlock], weights: NDArray[np.float32]) -> Floats:
     """Return each block's part in the log-odds: blocks by rows by linear learners."""
     by_block = _by_block(blocks, weights)
     parts = [block.values @ part for block, part in zip(blocks, by_block, strict=True)]
@@ -135,18 +130,21 @@ def _parts(blocks: list[Columns], weights: NDArray[np.float32]) -> Floats:
 
 
 def _fit_linear(
-    blocks: list[Columns], correct: Bools, spreads: Mapping[Kind, float], prior: Floats
+    blocks: list[ScaledBlock], correct: Bools, stds: Mapping[BlockKind, float], prior: Floats
 ) -> tuple[Floats, float]:
     """Return a weight for every column, with zeros for the blocks that this learner ignores."""
     widths = [block.values.shape[1] for block in blocks]
-    spread = np.repeat([spreads.get(block.kind, 0.0) for block in blocks], widths)
-    seen = [block.values for block in blocks if block.kind in spreads]
-    weights, free = np.zeros(len(spread)), spread > 0
-    weights[free], intercept = fit_logistic(seen, correct, spreads=spread[free], prior=prior[free])
+    column_stds = np.repeat([stds.get(block.kind, 0.0) for block in blocks], widths)
+    seen = [block.values for block in blocks if block.kind in stds]
+    weights, free = np.zeros(len(column_stds)), column_stds > 0
+    weights[free], intercept = fit_logistic(
+        seen, correct, spreads=column_stds[free], prior=prior[free]
+    )
     return weights, intercept
 
 
 def import_lightgbm() -> Any:
+    """Import LightGBM, or say how to install what it lacks."""
     try:
         import lightgbm
     except OSError as error:

@@ -6,35 +6,40 @@ from typing import Self
 
 import numpy as np
 
-from knowwhen.evidence.directions import direction
-from knowwhen.evidence.extraction import CueName
-from knowwhen.methods.stacked.scaling import Columns
+from knowwhen.evidence.registry import known_directions
+from knowwhen.evidence.source import CueName
+from knowwhen.methods.stacked.scaling import ScaledBlock
 from knowwhen.stats.arrays import Floats
 
 
 @dataclass(frozen=True, slots=True)
 class Priors:
-    """Each entry has a weight for every linear learner, or one for all."""
+    """The weights of an earlier fit. Cues that it lacks start from their known directions.
+
+    Each entry has a weight for every linear learner, or one for all.
+    """
 
     cues: Mapping[CueName, Floats] = field(default_factory=dict)
     meanings: Mapping[str, Floats] = field(default_factory=dict)  # By text, for each dimension.
 
     @classmethod
     def learned(
-        cls, names: Sequence[CueName], blocks: list[Columns], weights: list[Floats]
+        cls, names: Sequence[CueName], blocks: list[ScaledBlock], weights: list[Floats]
     ) -> Self:
         """Take an earlier fit's weights, block by block."""
         cues: dict[CueName, Floats] = {}
         meanings = {}
-        for block, own in zip(blocks, weights, strict=True):
+        for block, block_weights in zip(blocks, weights, strict=True):
             if not isinstance(block.source, str):
-                cues |= {names[n]: row for n, row in zip(block.source, own, strict=True) if n >= 0}
+                by_cue = zip(block.source, block_weights, strict=True)
+                cues |= {names[number]: row for number, row in by_cue if number >= 0}
             elif block.kind == "meaning":
-                meanings[block.source] = own
+                meanings[block.source] = block_weights
         return cls(cues, meanings)
 
-    def weights(self, names: Sequence[CueName], blocks: list[Columns], learners: int) -> Floats:
-        """Return columns by learners."""
+    def weights(self, names: Sequence[CueName], blocks: list[ScaledBlock], learners: int) -> Floats:
+        """Return the prior weights, as columns of the scaled evidence by learners."""
+        directions = known_directions()
         parts = [np.zeros((block.values.shape[1], learners)) for block in blocks]
         for block, part in zip(blocks, parts, strict=True):
             if isinstance(block.source, str):
@@ -42,5 +47,5 @@ class Priors:
                 continue
             for column in np.flatnonzero(block.source >= 0):
                 name = names[block.source[column]]
-                part[column] = self.cues.get(name, direction(*name))
+                part[column] = self.cues.get(name, directions.get(name, 0.0))
         return np.concatenate(parts)

@@ -8,24 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from knowwhen.evidence.catalogue import TEXTS, Topic
 from knowwhen.evidence.evidence import Evidence
-from knowwhen.evidence.wording import BAGS
+from knowwhen.evidence.topics import Topic
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.stats.logistic import Block
 
 Arrays = dict[str, NDArray[Any]]
-Kind = Literal["cues", "direct", "words", "letters", "meaning"]
+BlockKind = Literal["cues", "direct", "words", "letters", "meaning"]
 
 FARTHEST_CUE = 4  # Standard deviations. Beyond the training rows, a line is not to be trusted.
 FEWEST_ROWS_WITH_A_WORD = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
+class ScaledBlock:
     """Scaled evidence of one kind and topic."""
 
-    kind: Kind
+    kind: BlockKind
     topic: Topic
     values: Block
     # What each column stands for: a cue's number or -1 for a flag, or else the name of a text.
@@ -34,6 +33,8 @@ class Columns:
 
 @dataclass(frozen=True, slots=True)
 class Scaling:
+    """The means, scales and vocabularies of the training rows, by their stored names."""
+
     arrays: Mapping[str, NDArray[Any]]
 
     @classmethod
@@ -53,24 +54,25 @@ class Scaling:
             buckets, rows_with = np.unique(bag.indices, return_counts=True)
             common = rows_with >= FEWEST_ROWS_WITH_A_WORD
             arrays[f"{name}.buckets"] = buckets[common].astype(np.int32)
-            rarity = 1 + np.log((1 + len(evidence)) / (1 + rows_with[common]))
-            arrays[f"{name}.rarity"] = rarity.astype(np.float32)
+            idf = 1 + np.log((1 + len(evidence)) / (1 + rows_with[common]))
+            arrays[f"{name}.rarity"] = idf.astype(np.float32)
         for name, vectors in evidence.vectors.items():
             arrays[f"{name}.mean"] = vectors.sum(axis=0) / max(int(vectors.any(axis=1).sum()), 1)
         return cls(arrays)
 
-    def apply(self, evidence: Evidence) -> list[Columns]:
+    def apply(self, evidence: Evidence) -> list[ScaledBlock]:
         """Return blocks in a fixed order. What a row lacks becomes zero, the typical value."""
-        blocks = self._cues(evidence)
+        blocks, topics = self._cues(evidence), evidence.matrix_topics
         for name, bag in evidence.bags.items():
-            kind: Kind = "letters" if name.endswith("letters") else "words"
-            blocks.append(Columns(kind, TEXTS[BAGS[name]], self._tf_idf(name, bag), name))
+            kind: BlockKind = "letters" if name.endswith("letters") else "words"
+            blocks.append(ScaledBlock(kind, topics[name], self._tf_idf(name, bag), name))
         for name, vectors in evidence.vectors.items():
             centred = (vectors - self.arrays[f"{name}.mean"]) * vectors.any(axis=1, keepdims=True)
-            blocks.append(Columns("meaning", TEXTS[name], centred, name))
+            blocks.append(ScaledBlock("meaning", topics[name], centred, name))
         return blocks
 
-    def _cues(self, evidence: Evidence) -> list[Columns]:
+    def _cues(self, evidence: Evidence) -> list[ScaledBlock]:
+        """Return a block for each topic: its standardised cues, then flags for missing ones."""
         flagged = self.arrays["flagged"]
         scaled = standardised(evidence.cues, self.arrays["cue_mean"], self.arrays["cue_factor"])
         flags = np.isnan(evidence.cues[:, flagged]) - self.arrays["flag_mean"]
@@ -80,12 +82,17 @@ class Scaling:
             columns.setdefault(evidence.topics[cue], []).append(column)
         sources = np.append(np.arange(len(evidence.topics)), np.full(len(flagged), -1))
         return [
-            Columns("direct" if topic.direct else "cues", topic, values[:, own], sources[own])
-            for topic, own in columns.items()
+            ScaledBlock(
+                "direct" if topic.direct else "cues", topic, values[:, numbers], sources[numbers]
+            )
+            for topic, numbers in columns.items()
         ]
 
     def _tf_idf(self, name: str, bag: csr_array) -> csr_array:
-        """SciPy's own choice of columns would cost time for every bucket, even on a single row."""
+        """Weigh the known buckets by TF-IDF, and give each row unit length.
+
+        They are picked by hand, as SciPy would spend time on every bucket even for a single row.
+        """
         buckets = self.arrays[f"{name}.buckets"]
         columns = np.searchsorted(buckets, bag.indices)
         known = np.append(buckets, -1)[columns] == bag.indices
@@ -97,10 +104,10 @@ class Scaling:
 
 
 def means_and_factors(cues: Floats) -> tuple[Floats, Floats]:
-    """Return what gives each column a mean of 0 and a spread of 1. Missing values have no say."""
+    """Return what gives each column a mean of 0 and a variance of 1, ignoring missing values."""
     known = np.ma.masked_invalid(cues)
-    means, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-    return means, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9)
+    means, std = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+    return means, np.divide(1, std, out=np.zeros_like(std), where=std > 1e-9)
 
 
 def standardised(cues: Floats, means: Floats, factors: Floats) -> Floats:

@@ -17,20 +17,22 @@ QUALITIES = {
 
 @dataclass(frozen=True, slots=True)
 class ModelNames:
+    """The names of the encoder and the entailment model, or None for doing without."""
+
     encoder: str | None = None
     entailment: str | None = None
     needs_entailment: bool = False  # The user named it, so a log with no use for it is an error.
 
     @classmethod
     def of(cls, quality: str, encoder: StrPath | None, entailment: StrPath | None) -> Self:
-        """A quality chooses the models that the user has not."""
-        own_encoder, own_entailment = look_up("quality", quality, QUALITIES)
+        """Take the models that the user named, and the quality's for the rest."""
+        usual_encoder, usual_entailment = look_up("quality", quality, QUALITIES)
         return cls(
-            encoder=own_encoder if encoder == BY_QUALITY else named(encoder),
-            entailment=own_entailment if entailment is None else named(entailment),
-            needs_entailment=named(entailment) is not None,
+            encoder=usual_encoder if encoder == BY_QUALITY else _named(encoder),
+            entailment=usual_entailment if entailment is None else _named(entailment),
+            needs_entailment=_named(entailment) is not None,
         )
 
 
-def named(model: StrPath | None) -> str | None:
+def _named(model: StrPath | None) -> str | None:
     return None if model is None or model == NO_ENCODER else str(model)

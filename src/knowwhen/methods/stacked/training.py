@@ -1,7 +1,7 @@
 """Fit the stack out of fold, and judge it by nested cross-validation."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -11,19 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from knowwhen.errors import setting
 from knowwhen.evidence.evidence import Evidence
-from knowwhen.evidence.extraction import Layout, Models, plan_and_extract
-from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
+from knowwhen.evidence.extraction import Extractor
+from knowwhen.evidence.source import SourceSettings
+from knowwhen.evidence.sources.entailment import can_be_entailed
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.non_answers import ANSWERED, NonAnswers, answer_kinds
-from knowwhen.methods.stacked.blend import Blend
 from knowwhen.methods.stacked.learners import Learners
 from knowwhen.methods.stacked.priors import Priors
 from knowwhen.methods.stacked.scorer import StackedScorer
 from knowwhen.methods.stacked.settings import ModelNames
-from knowwhen.methods.stacked.stack import Stack, first_fitting, to_confidence
+from knowwhen.methods.stacked.stack import Blend, Stack, first_usable
 from knowwhen.models.onnx.encoder import Encoder
-from knowwhen.models.onnx.entailment import Entailment
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.stats.splits import Folds
 from knowwhen.terminal.progress import progress
@@ -42,58 +41,55 @@ class Stacked(Method):
 
     model_names: ModelNames = field(default_factory=ModelNames)
     features: tuple[str, ...] = ()  # The user's own columns to learn from.
+    source_options: Mapping[str, object] = field(default_factory=dict)  # For further sources.
     start_from: StackedScorer | None = None  # An earlier fit, whose weights it shrinks towards.
 
     def why_unsuitable(self, data: Dataset) -> str | None:
-        if self.model_names.needs_entailment and not _can_be_entailed(data):
+        if self.model_names.needs_entailment and not can_be_entailed(data.records):
             needs = "needs rows with 'context' or 'samples'"
             return f"{setting('entailment')} {needs}, which {data.name} lacks"
         return super().why_unsuitable(data)
 
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
-        models = Models(self._encoder, self._entailment if _can_be_entailed(data) else None)
-        layout, evidence = plan_and_extract(data.records, self.features, models)
+        extractor, evidence = Extractor.fit(data.records, self._source_settings)
+        signals, encoder = extractor.layout.signals, extractor.encoder
         numbers = np.unique(folds.numbers).tolist()
         judged = numbers[: int(np.ceil(len(numbers) * ENOUGH_JUDGED_ROWS / len(evidence)))]
         pairs = sum(one in judged for one, _ in combinations(numbers, 2))
         fits = 1 + len(numbers) + pairs  # Learners leave out no fold, each fold, and these pairs.
-        held_out, priors = np.full(len(evidence), np.nan), self._priors()
+        held_out, priors = np.full(len(evidence), np.nan), self._priors(encoder)
         # Threads only slow products this small, and make sums depend on the number of cores.
         with progress("Training", total=fits, unit="fits") as bar, threadpool_limits(1):
-            trainer = _Trainer(data, folds.numbers, layout, evidence, priors, seed, bar.update)
+            trainer = _Trainer(data, folds.numbers, evidence, priors, seed, bar.update)
             for fold in judged:
                 rows = np.flatnonzero(folds.numbers == fold)
-                stack = trainer.stack(frozenset([fold]), layout.signals)
+                stack = trainer.stack(frozenset([fold]), signals)
                 held_out[rows] = stack.confidence(evidence.take(rows), trainer.kinds[rows])
-            stack = trainer.stack(frozenset(), layout.signals)
+            stack = trainer.stack(frozenset(), signals)
         return Fitted(
-            StackedScorer(layout, stack, models),
+            StackedScorer(extractor, stack),
             held_out,
-            encoder=models.encoder.identity if models.encoder else None,
-            entailment=models.entailment.identity.name if models.entailment else None,
+            encoder=encoder.identity if encoder else None,
+            entailment=extractor.entailment.identity.name if extractor.entailment else None,
         )
 
     @cached_property
-    def _encoder(self) -> Encoder | None:
-        return Encoder(name) if (name := self.model_names.encoder) else None
+    def _source_settings(self) -> SourceSettings:
+        """The sources' settings, which are kept so that repeated fits open each model once."""
+        return SourceSettings(
+            encoder=self.model_names.encoder,
+            entailment=self.model_names.entailment,
+            features=self.features,
+            options=self.source_options,
+        )
 
-    @cached_property
-    def _entailment(self) -> Entailment | None:
-        return Entailment(name) if (name := self.model_names.entailment) else None
-
-    def _priors(self) -> Priors:
+    def _priors(self, encoder: Encoder | None) -> Priors:
         if self.start_from is None:
             return Priors()
-        priors = self.start_from.as_priors()
-        then, now = self.start_from.models.encoder, self._encoder
-        if then and now and then.identity.sha256 == now.identity.sha256:
+        priors, earlier = self.start_from.as_priors(), self.start_from.extractor.encoder
+        if earlier and encoder and earlier.identity.sha256 == encoder.identity.sha256:
             return priors
         return replace(priors, meanings={})  # Another encoder's dimensions mean other things.
-
-
-def _can_be_entailed(data: Dataset) -> bool:
-    having = sum(bool(record.context or record.samples) for record in data.records)
-    return having >= FEWEST_ROWS_WITH_A_SIGNAL
 
 
 class _Trainer:
@@ -103,18 +99,18 @@ class _Trainer:
         self,
         data: Dataset,
         folds: Ints,
-        layout: Layout,
         evidence: Evidence,
         priors: Priors,
         seed: int,
         on_fit: Callable[[], object],
     ) -> None:
         self._correct, self._folds, self._evidence = data.correct, folds, evidence
-        self._cues, self._priors, self._seed, self._on_fit = layout.cues, priors, seed, on_fit
+        self._priors, self._seed, self._on_fit = priors, seed, on_fit
         self._learners: dict[LeftOut, Learners] = {}
         self.kinds = answer_kinds(data.records)
 
     def stack(self, left_out: LeftOut, signals: Sequence[str]) -> Stack:
+        """Fit a stack that has seen no label of the folds that are left out."""
         folds = self._folds
         by_fold = {f: np.flatnonzero(folds == f) for f in sorted(set(folds.tolist()) - left_out)}
         parts = [(self._without(left_out | {f}), self._evidence.take(by_fold[f])) for f in by_fold]
@@ -130,19 +126,20 @@ class _Trainer:
         # An empty answer has no tokens, which says nothing of answers whose tokens went unlogged.
         answered = self.kinds[rows] == ANSWERED
         blends = [
-            Blend.fit(shown, values, correct, answered & [own == shown for own in has])
+            Blend.fit(shown, values, correct, answered & [row == shown for row in has])
             for shown, values in zip(wanted, logits, strict=True)
         ]
-        by_blend = np.array([to_confidence(*pair) for pair in zip(blends, logits, strict=True)])
-        confidence = by_blend[[first_fitting(blends, own) for own in has], np.arange(len(rows))]
+        by_blend = np.array([Blend.confidence(*pair) for pair in zip(blends, logits, strict=True)])
+        confidence = by_blend[[first_usable(blends, row) for row in has], np.arange(len(rows))]
         non_answers = NonAnswers.fit(self.kinds[rows], confidence, correct)
         return Stack(self._without(left_out), blends, non_answers)
 
     def _without(self, left_out: LeftOut) -> Learners:
+        """Return learners that were fitted on all the other folds."""
         if left_out not in self._learners:
             rows = np.flatnonzero(~np.isin(self._folds, list(left_out)))
             self._learners[left_out] = Learners.fit(
-                self._evidence.take(rows), self._correct[rows], self._cues, self._priors, self._seed
+                self._evidence.take(rows), self._correct[rows], self._priors, self._seed
             )
             self._on_fit()
         return self._learners[left_out]
@@ -150,7 +147,8 @@ class _Trainer:
 
 def _signal_sets(known: Signals, rows: list[Signals], *, unseen_too: bool) -> list[Signals]:
     """List the sets of signals that get a blend of their own, fullest first."""
-    sets = {known, frozenset(), *(own for own, _ in Counter(rows).most_common(MOST_NATURAL_SETS))}
+    commonest = (signals for signals, _ in Counter(rows).most_common(MOST_NATURAL_SETS))
+    sets = {known, frozenset(), *commonest}
     if unseen_too:
         few = len(known) <= MOST_SIGNALS_TO_COMBINE
         sizes = range(len(known)) if few else (1, len(known) - 1)

@@ -2,9 +2,17 @@
 
 import math
 import re
+from collections.abc import Mapping
 
-from knowwhen.evidence.reading import Cues, Reading
-from knowwhen.evidence.surface import breakdowns, doubts
+from knowwhen.evidence.parsed import Cues, ParsedRecord
+from knowwhen.evidence.source import (
+    FAIR,
+    WEAK,
+    CueSet,
+    EvidenceSource,
+)
+from knowwhen.evidence.sources.surface import breakdowns, doubt_markers
+from knowwhen.evidence.topics import REASONING
 from knowwhen.text.numbers import numbers
 from knowwhen.text.terms import terms
 from knowwhen.text.words import sentences
@@ -27,25 +35,27 @@ CONCLUSION_LENGTH = 250
 ROUNDING = 0.01
 
 
-def reasoning_cues(reading: Reading) -> Cues:
-    text = reading.reasoning
+def reasoning_cues(parsed: ParsedRecord) -> Cues:
+    """Measure the reasoning's length and style, its arithmetic, and where it leads."""
+    text = parsed.reasoning
     return {
-        "length": math.log1p(len(reading.reasoning_words)),
+        "length": math.log1p(len(parsed.reasoning_words)),
         "steps": math.log1p(len(sentences(text))),
         "equations": math.log1p(text.count("=")),
         "gives_up": bool(GIVES_UP.search(text.lower())),
         "concludes": bool(CONCLUDES.search(text[-CONCLUSION_LENGTH:])),
-        **doubts(text),
-        **breakdowns(text, reading.reasoning_words),
-        **_arithmetic(reading),
-        **_flow(reading),
-        **_leads_to_answer(reading),
+        **doubt_markers(text),
+        **breakdowns(text, parsed.reasoning_words),
+        **_arithmetic(parsed),
+        **_flow(parsed),
+        **_leads_to_answer(parsed),
         "approximations": math.log1p(len(APPROXIMATES.findall(text))),
     }
 
 
-def _arithmetic(reading: Reading) -> Cues:
-    given, used = set(reading.question_numbers), numbers(reading.reasoning)
+def _arithmetic(parsed: ParsedRecord) -> Cues:
+    """Measure which figures the reasoning uses, and check its simple sums."""
+    given, used = set(parsed.question_numbers), numbers(parsed.reasoning)
     cues: dict[str, float] = {}
     if given:
         cues["givens_unused"] = len(given - set(used)) / len(given)
@@ -54,32 +64,37 @@ def _arithmetic(reading: Reading) -> Cues:
     if used:
         cues["fractions"] = sum(not value.is_integer() for value in used) / len(used)
         cues["negatives"] = min(used) < 0
-    if sums := SUM.findall(reading.reasoning):
+    if sums := SUM.findall(parsed.reasoning):
         cues["wrong_sums"] = sum(not _adds_up(*parts) for parts in sums) / len(sums)
     return cues
 
 
-def _flow(reading: Reading) -> Cues:
-    """Sound working takes each figure from the question or a result, and wastes none."""
-    given = set(map(abs, reading.question_numbers))
-    known, waiting, used = set(given), set[float](), list[float]()
+def _flow(parsed: ParsedRecord) -> Cues:
+    """Follow the figures from step to step.
+
+    Sound working takes each figure from the question or an earlier result, and wastes none.
+    """
+    given = set(map(abs, parsed.question_numbers))
+    known, unused_results, used = set(given), set[float](), list[float]()
     steps = from_nowhere = nothing_new = 0
     result = None
-    for sentence in sentences(reading.reasoning):
+    for sentence in sentences(parsed.reasoning):
         left, equals, right = STEP_NUMBER.sub("", sentence).rpartition("=")
         operands, results = set(map(abs, numbers(left))), numbers(right)
-        waiting -= operands | set(map(abs, results))
+        unused_results -= operands | set(map(abs, results))
         if equals and results:
             result = abs(results[0])
             operands.discard(result)
             steps, nothing_new = steps + 1, nothing_new + (result in known)
-            from_nowhere += any(not {own, 100 * own} & known for own in operands - CONVERSIONS)
+            from_nowhere += any(
+                not {value, 100 * value} & known for value in operands - CONVERSIONS
+            )
             used += operands & given
-            waiting.add(result)
+            unused_results.add(result)
         known |= operands | set(map(abs, results))
     if result is None:
         return {}
-    wasted = len(waiting - {result})
+    wasted = len(unused_results - {result})
     return {
         "results_wasted": math.log1p(wasted),
         "share_wasted": wasted / steps,
@@ -87,7 +102,7 @@ def _flow(reading: Reading) -> Cues:
         "nothing_new": nothing_new / steps,
         "givens_reused": math.log1p(len(used) - len(set(used))),
         "givens_in_no_sum": len(given - set(used)) / max(len(given), 1),
-        "ends_in_answer": result in map(abs, reading.answer_numbers),
+        "ends_in_answer": result in map(abs, parsed.answer_numbers),
     }
 
 
@@ -97,23 +112,24 @@ def _adds_up(left: str, operator: str, right: str, result: str) -> bool:
     return math.isclose(results.get(operator.replace("÷", "/"), a * b), stated, rel_tol=ROUNDING)
 
 
-def _leads_to_answer(reading: Reading) -> Cues:
-    whole, ending = set(terms(reading.reasoning)), reading.reasoning[-CONCLUSION_LENGTH:]
+def _leads_to_answer(parsed: ParsedRecord) -> Cues:
+    """Measure whether the reasoning, and above all its end, arrives at the answer."""
+    whole, ending = set(terms(parsed.reasoning)), parsed.reasoning[-CONCLUSION_LENGTH:]
     last = set(terms(ending))
     cues = {
-        "answer_mentioned": _share(reading.claims, whole),
-        "answer_concluded": _share(reading.claims, last),
+        "answer_mentioned": _share(parsed.claims, whole),
+        "answer_concluded": _share(parsed.claims, last),
     }
-    wanted, reached = reading.answer_numbers, numbers(ending)
+    wanted, reached = parsed.answer_numbers, numbers(ending)
     if wanted and reached:
         misses = [min(_distance(value, other) for other in reached) for value in wanted[:20]]
         cues["figure_reached"] = max(misses) < 1e-9
         cues["figure_missed_by"] = math.log(max(misses) + 1e-3)
-    if reading.option is not None and len(reading.choices) > 1:
-        options = [reading.claims_in(terms(choice)) for choice in reading.choices]
+    if parsed.option is not None and len(parsed.choices) > 1:
+        options = [parsed.claims_in(terms(choice)) for choice in parsed.choices]
         for name, said in (("lead", whole), ("final_lead", last)):
             shares = [_share(option, said) for option in options]
-            cues[f"option_{name}"] = shares.pop(reading.option) - max(shares)
+            cues[f"option_{name}"] = shares.pop(parsed.option) - max(shares)
     return cues
 
 
@@ -122,4 +138,24 @@ def _share(wanted: list[str], said: set[str]) -> float:
 
 
 def _distance(one: float, other: float) -> float:
+    """Return the relative difference of two figures, whatever their signs."""
     return abs(abs(one) - abs(other)) / max(abs(one), abs(other), 1e-12)
+
+
+class ReasoningSource(EvidenceSource):
+    """The chain of thought that came before the answer."""
+
+    name = "reasoning"
+    cue_sets: Mapping[str, CueSet] = {
+        "reasoning": CueSet(
+            REASONING,
+            reasoning_cues,
+            {
+                **dict.fromkeys(("concludes", "figure_reached", "ends_in_answer"), FAIR),
+                **dict.fromkeys(("gives_up", "length", "wrong_sums", "results_wasted"), -FAIR),
+                **dict.fromkeys(("givens_unused", "givens_in_no_sum", "from_nowhere"), -WEAK),
+                **dict.fromkeys(("nothing_new", "repeats", "hedges", "contrasts"), -WEAK),
+                "option_final_lead": WEAK,
+            },
+        )
+    }

@@ -3,10 +3,17 @@
 import math
 import re
 import zlib
+from collections.abc import Mapping
 
 import regex
 
-from knowwhen.evidence.reading import Cues, Reading
+from knowwhen.evidence.parsed import Cues, ParsedRecord
+from knowwhen.evidence.source import (
+    WEAK,
+    CueSet,
+    EvidenceSource,
+)
+from knowwhen.evidence.topics import FIT, QUESTION, Topic
 from knowwhen.text.dates import dates
 from knowwhen.text.names import name_terms
 from knowwhen.text.numbers import sole_number
@@ -22,7 +29,7 @@ CONTRAST = re.compile(r"\b(?:however|but|although|actually|wait|instead|unfortun
 NEGATION = re.compile(r"\b(?:no|not|never|none|cannot)\b|n't\b")
 CAPITALISED = regex.compile(r"(?<=[^.!?\s] +\W?)\p{Lu}\w+")
 YEAR = re.compile(r"\b(?:1\d|20)\d\d\b")
-HORIZON = 2035
+HORIZON_YEAR = 2035
 ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\s\"'”’)\]*$]*$")
 ASKS_FOR = {
     "person": re.compile(r"\bwho(?:m|se)?\b"),
@@ -35,13 +42,14 @@ ASKS_FOR = {
 }
 
 
-def question_cues(reading: Reading) -> Cues:
-    text, said = reading.question, reading.question_words
+def question_cues(parsed: ParsedRecord) -> Cues:
+    """Measure the question's length and style, and what kind of thing it asks for."""
+    text, said = parsed.question, parsed.question_words
     plain = " ".join(said)
     return {
         "length": math.log1p(len(said)),
         "word_length": _mean_length(said),
-        "numbers": math.log1p(len(reading.question_numbers)),
+        "numbers": math.log1p(len(parsed.question_numbers)),
         "has_year": bool(YEAR.search(text)),
         "names": math.log1p(len(CAPITALISED.findall(text))),
         "negation": bool(NEGATION.search(text.lower())),
@@ -51,29 +59,29 @@ def question_cues(reading: Reading) -> Cues:
     }
 
 
-def length_cues(reading: Reading) -> Cues:
+def length_cues(parsed: ParsedRecord) -> Cues:
     return {
-        "words": math.log1p(len(reading.answer_words)),
-        "characters": math.log1p(len(reading.reply)),
-        "sentences": math.log1p(len(sentences(reading.reply))),
-        "claims": math.log1p(len(reading.claims)),
+        "words": math.log1p(len(parsed.answer_words)),
+        "characters": math.log1p(len(parsed.reply)),
+        "sentences": math.log1p(len(sentences(parsed.reply))),
+        "claims": math.log1p(len(parsed.claims)),
     }
 
 
-def hedging_cues(reading: Reading) -> Cues:
-    return {**doubts(reading.reply), "refusal": mentions_refusal(reading.reply)}
+def hedging_cues(parsed: ParsedRecord) -> Cues:
+    return {**doubt_markers(parsed.reply), "refusal": mentions_refusal(parsed.reply)}
 
 
-def breakdown_cues(reading: Reading) -> Cues:
-    return breakdowns(reading.reply, reading.answer_words)
+def breakdown_cues(parsed: ParsedRecord) -> Cues:
+    return breakdowns(parsed.reply, parsed.answer_words)
 
 
-def form_cues(reading: Reading) -> Cues:
+def form_cues(parsed: ParsedRecord) -> Cues:
     """Measure what kind of thing the answer is, and whether the question asked for that kind."""
-    text, said, asked = reading.answer, set(reading.answer_terms), reading.question_terms
-    figures = reading.answer_numbers
-    has_new_figure = bool(set(figures) - set(reading.question_numbers))
-    content = [word for word in reading.answer_words if word not in STOP_WORDS]
+    text, said, asked = parsed.answer, set(parsed.answer_terms), parsed.question_terms
+    figures = parsed.answer_numbers
+    has_new_figure = bool(set(figures) - set(parsed.question_numbers))
+    content = [word for word in parsed.answer_words if word not in STOP_WORDS]
     cues = {
         "numbers": math.log1p(len(figures)),
         "has_year": bool(YEAR.search(text)),
@@ -87,9 +95,9 @@ def form_cues(reading: Reading) -> Cues:
         "only_echoes": said <= asked,
         "share_echoed": len(said & asked) / max(len(said), 1),
         "question_covered": len(said & asked) / max(len(asked), 1),
-        "figure_missing": not has_new_figure and asks_for_a_figure(reading),
+        "figure_missing": not has_new_figure and asks_for_a_figure(parsed),
     }
-    cues |= _lead_cues(reading) | _recency(text)
+    cues |= _lead_cues(parsed) | _recency(text)
     if (value := sole_number(text)) is not None:
         cues["whole_number"] = value.is_integer()
         cues["round_number"] = value % 5 == 0
@@ -98,28 +106,30 @@ def form_cues(reading: Reading) -> Cues:
     return cues
 
 
-def choice_cues(reading: Reading) -> Cues:
-    lengths = [len(choice) for choice in reading.choices]
+def choice_cues(parsed: ParsedRecord) -> Cues:
+    """Measure the options of a multiple-choice question, and which one was picked."""
+    lengths = [len(choice) for choice in parsed.choices]
     cues = {
         "count": len(lengths),
         "length": math.log1p(sum(lengths) / len(lengths)),
-        "numeric": sum(bool(re.search(r"\d", choice)) for choice in reading.choices) / len(lengths),
-        "none_picked": reading.option is None,
+        "numeric": sum(bool(re.search(r"\d", choice)) for choice in parsed.choices) / len(lengths),
+        "none_picked": parsed.option is None,
     }
-    if reading.option is not None:
-        picked = lengths[reading.option]
-        cues["position"] = reading.option / len(lengths)
-        cues["first"] = reading.option == 0
+    if parsed.option is not None:
+        picked = lengths[parsed.option]
+        cues["position"] = parsed.option / len(lengths)
+        cues["first"] = parsed.option == 0
         cues["length_rank"] = sum(length < picked for length in lengths) / len(lengths)
     return cues
 
 
-def asks_for_a_figure(reading: Reading) -> bool:
-    plain = " ".join(reading.question_words)
+def asks_for_a_figure(parsed: ParsedRecord) -> bool:
+    plain = " ".join(parsed.question_words)
     return any(ASKS_FOR[kind].search(plain) for kind in ("time", "amount"))
 
 
-def doubts(text: str) -> Cues:
+def doubt_markers(text: str) -> Cues:
+    """Count hedges, contrasts and negations."""
     lower = text.lower()
     return {
         "hedges": math.log1p(len(HEDGE.findall(lower))),
@@ -139,20 +149,46 @@ def breakdowns(text: str, said: list[str]) -> Cues:
     }
 
 
-def _lead_cues(reading: Reading) -> dict[str, float]:
-    lead, news = reading.lead
+def _lead_cues(parsed: ParsedRecord) -> dict[str, float]:
+    """Measure the answer's first sentence that adds to the question."""
+    lead, added = parsed.lead
     return {
-        "lead_terms": math.log1p(len(news)),
-        "lead_names": math.log1p(len(reading.added_by(name_terms(lead)))),
+        "lead_terms": math.log1p(len(added)),
+        "lead_names": math.log1p(len(parsed.added_by(name_terms(lead)))),
         "alternatives": " or " in lead,
     }
 
 
 def _recency(text: str) -> dict[str, float]:
-    """One year more matters little in the 1700s, and much near the end of a model's knowledge."""
+    """Measure how recent the latest year is, on a scale that stretches the last few years."""
     years = [int(year) for year in YEAR.findall(text)]
-    return {"recency": -math.log(max(HORIZON - max(years), 3))} if years else {}
+    return {"recency": -math.log(max(HORIZON_YEAR - max(years), 3))} if years else {}
 
 
 def _mean_length(said: list[str]) -> float:
     return sum(map(len, said)) / max(len(said), 1)
+
+
+class SurfaceSource(EvidenceSource):
+    """The style and form of the question and the answer, which every row has."""
+
+    name = "surface"
+    cue_sets: Mapping[str, CueSet] = {
+        "question": CueSet(QUESTION, question_cues),
+        "length": CueSet(Topic("the answer's length"), length_cues),
+        "hedging": CueSet(
+            Topic("hedging or its absence"),
+            hedging_cues,
+            dict.fromkeys(("hedges", "refusal", "negations", "contrasts"), -WEAK),
+        ),
+        "breakdown": CueSet(
+            Topic("repetition or being cut off"), breakdown_cues, {"repeats": -WEAK}
+        ),
+        "form": CueSet(
+            FIT,
+            form_cues,
+            {"whole_number": WEAK}
+            | dict.fromkeys(("only_echoes", "figure_missing", "alternatives"), -WEAK),
+        ),
+        "choice": CueSet(Topic("the choices", "choices"), choice_cues),
+    }

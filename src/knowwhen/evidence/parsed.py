@@ -1,0 +1,136 @@
+"""One record, parsed once for all the cues that are measured on it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+
+from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, signals_of, stated_confidence
+from knowwhen.evidence.statements import Passages, Statement, read_passages, statements
+from knowwhen.records.record import Record
+from knowwhen.text.choices import chosen_option
+from knowwhen.text.numbers import numbers
+from knowwhen.text.terms import has_term, terms
+from knowwhen.text.words import sentences, without_middle, words
+
+# Cues by name. One that does not apply to a row is left out, and learners see it as missing.
+Cues = Mapping[str, float]
+
+LONGEST_TEXT, LONGEST_LEAD = 20_000, 800
+LONGEST_BARE_PICK = 40  # A longer reply says more than which option it picks.
+
+
+def tidied(text: str) -> str:
+    """Even out spacing, and keep only the ends of a runaway text, which would stall a batch."""
+    text = text.strip().replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
+    return without_middle(text, LONGEST_TEXT, "\n")
+
+
+class ParsedRecord:
+    """A record's texts and signals, parsed on demand. It is all that a source may know of a row.
+
+    Labels are not among it, nor reasoning and choices unless `signals` names them.
+    """
+
+    def __init__(self, record: Record, signals: Collection[str] = ("reasoning", "choices")) -> None:
+        self._record, self._signals_in_use = record, signals
+        self.question = tidied(record.question)
+        self.reply = tidied(record.answer)
+        self.reasoning = tidied(record.reasoning) if "reasoning" in signals else ""
+        self.choices = record.choices if "choices" in signals else ()
+        self.context = record.context
+        self.option = chosen_option(self.reply, self.choices) if self.choices else None
+        self.answer = self.spelled_out(self.reply)
+        self.samples = [self.spelled_out(tidied(sample)) for sample in record.samples]
+        self.token_logprobs = record.token_logprobs
+        self.likelihood = record.likelihood
+        self.stated_confidence = stated_confidence(record)
+
+    @cached_property
+    def signals(self) -> frozenset[str]:
+        """The signals in use that this row has."""
+        in_use = self._signals_in_use
+        features = [name.removeprefix(COLUMN) for name in in_use if name.startswith(COLUMN)]
+        return signals_of(self._record, features).intersection(in_use)
+
+    @property
+    def place(self) -> str:
+        """Where the row is, for messages."""
+        return self._record.place
+
+    def metadata(self, signal: str) -> object:
+        """Return the value of a ready-made signal: the model, a named signal or a column."""
+        if signal == "model":
+            return self._record.model
+        if signal.startswith(COLUMN):
+            return self._record.row.get(signal.removeprefix(COLUMN))
+        return self._record.signals.get(signal.removeprefix(NAMED_SIGNAL))
+
+    def spelled_out(self, answer: str) -> str:
+        """Replace an option's letter, which says nothing, by the option."""
+        if not self.choices or len(answer) > LONGEST_BARE_PICK:
+            return answer
+        option = chosen_option(answer, self.choices)
+        return answer if option is None else self.choices[option]
+
+    @cached_property
+    def question_words(self) -> list[str]:
+        return words(self.question)
+
+    @cached_property
+    def answer_words(self) -> list[str]:
+        return words(self.answer)
+
+    @cached_property
+    def reasoning_words(self) -> list[str]:
+        return words(self.reasoning)
+
+    @cached_property
+    def question_numbers(self) -> list[float]:
+        return numbers(self.question)
+
+    @cached_property
+    def answer_numbers(self) -> list[float]:
+        return numbers(self.answer)
+
+    @cached_property
+    def question_terms(self) -> frozenset[str]:
+        return frozenset(terms(self.question))
+
+    @cached_property
+    def answer_terms(self) -> tuple[str, ...]:
+        return terms(self.answer)
+
+    @cached_property
+    def claims(self) -> list[str]:
+        """The distinct terms that the answer adds to the question."""
+        return self.claims_in(self.answer_terms)
+
+    @cached_property
+    def lead(self) -> tuple[str, list[str]]:
+        """The answer's first sentence that adds to the question, and the terms that it adds."""
+        return self.lead_of(self.answer)
+
+    @property
+    def passages(self) -> Passages:
+        return read_passages(self.context)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """The answer's sentences, from the least supported by the passages."""
+        return statements(self.answer, self.passages, self.question_terms)
+
+    def lead_of(self, text: str) -> tuple[str, list[str]]:
+        """Return the first sentence that adds to the question, and the terms that it adds."""
+        text = text[:LONGEST_LEAD]
+        for sentence in sentences(text):
+            if added := self.added_by(terms(sentence)):
+                return sentence, added
+        return text, list(terms(text))
+
+    def added_by(self, said: Iterable[str]) -> list[str]:
+        """Return the distinct terms that the question has in no spelling."""
+        return [term for term in dict.fromkeys(said) if not has_term(term, self.question_terms)]
+
+    def claims_in(self, said: tuple[str, ...]) -> list[str]:
+        """Return the distinct terms that a text adds to the question, or all if it adds none."""
+        distinct = list(dict.fromkeys(said))
+        return [term for term in distinct if term not in self.question_terms] or distinct

@@ -1,0 +1,115 @@
+"""What a source of evidence is, what it is given, and what it gives back.
+
+A saved calibrator asks for its cues by name, so a cue's meaning must never change. To measure
+something better, add a cue with a new name.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, TypeVar
+
+from scipy.sparse import csr_array
+
+from knowwhen.evidence.parsed import Cues, ParsedRecord
+from knowwhen.evidence.topics import Topic
+from knowwhen.models.onnx.encoder import Encoder, Vectors
+
+# The sizes of known directions, in log-odds for one standard deviation of a cue. They are round
+# figures, not fitted ones, and a few hundred labels that disagree overrule them.
+STRONG, FAIR, WEAK = 0.2, 0.1, 0.05
+
+CueName = tuple[str, str]  # The name of its set, and its name within the set.
+Opened = TypeVar("Opened")
+
+
+@dataclass(frozen=True, slots=True)
+class CueSet:
+    """Cues that are measured together. Its topic gives their label and the signal they need."""
+
+    topic: Topic
+    measure: Callable[[ParsedRecord], Cues] | None = None  # None: the source measures it itself.
+    # Which way a cue is known to point before any label is seen. Learners shrink towards these.
+    directions: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """What one source found in a batch of rows."""
+
+    cues: Sequence[Mapping[str, Cues]]  # For each row, by the name of the cue set.
+    bags: Mapping[str, csr_array] = field(default_factory=dict)  # Sparse counts, a row each.
+    vectors: Mapping[str, Vectors] = field(default_factory=dict)  # Unit vectors, a row each.
+
+
+@dataclass(frozen=True, slots=True)
+class SavedSource:
+    """What a source keeps in a calibrator's folder: values that JSON can hold, and whole files."""
+
+    state: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)  # By a name such as "index.bin".
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSettings:
+    """The user's settings, from which each source takes what it needs."""
+
+    encoder: str | None = None
+    entailment: str | None = None
+    features: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)  # Any others, by `fit`'s argument.
+    _opened: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def open_once(self, opener: Callable[[str], Opened], name: str) -> Opened:
+        """Open a model or an index, and share it among all fits that have these settings."""
+        if (opener, name) not in self._opened:
+            self._opened[opener, name] = opener(name)
+        opened: Opened = self._opened[opener, name]
+        return opened
+
+
+class EvidenceSource:
+    """A source of evidence about answers. It never sees a label.
+
+    One that reads nothing but the row only declares its `name` and `cue_sets`. One with a model or
+    an index also overrides `set_up`, `measure`, `save` and `load`.
+    """
+
+    name: ClassVar[str]  # Saved calibrators know it by this.
+    cue_sets: Mapping[str, CueSet] = {}
+    matrix_topics: Mapping[str, Topic] = {}  # The topic of each of its bags and vectors.
+
+    @classmethod
+    def set_up(cls, settings: SourceSettings, training: Sequence[ParsedRecord]) -> Self | None:
+        """Return the source for a fit on these rows, or None if it has no part in that fit."""
+        return cls()
+
+    def measure(self, rows: Sequence[ParsedRecord]) -> Measured:
+        """Measure each cue set on the rows that have the signal that it needs."""
+        return Measured([self.cues_of(parsed) for parsed in rows])
+
+    def cues_of(self, parsed: ParsedRecord) -> dict[str, Cues]:
+        """Measure one row, by the name of the cue set."""
+        return {
+            name: cue_set.measure(parsed)
+            for name, cue_set in self.cue_sets.items()
+            if cue_set.measure and cue_set.topic.is_known_from(parsed.signals)
+        }
+
+    @contextmanager
+    def measuring(self, rows: Sequence[ParsedRecord]) -> Iterator[Callable[[], Measured]]:
+        """Yield a function that returns the measurements.
+
+        Every source is started before any is asked for its result. One that can work in the
+        background overrides this in place of `measure`, and starts that work before it yields.
+        """
+        yield lambda: self.measure(rows)
+
+    def save(self) -> SavedSource:
+        """Return what `load` needs, in formats that run no code on loading."""
+        return SavedSource()
+
+    @classmethod
+    def load(cls, saved: SavedSource, encoder: Encoder | None) -> Self:
+        """Restore the source. `encoder` is the calibrator's own, which is already open."""
+        return cls()

@@ -1,0 +1,1 @@
+"""One file for each source of evidence. `registry.py` lists them."""
