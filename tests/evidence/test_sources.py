@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from evidence.word_list_source import WordListSource
-from helpers import confidences, labels, noise_rows, record
+from helpers import confidences, labels, noise_rows, read_jsonl, record, warned
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
@@ -86,11 +86,13 @@ def test_a_folder_that_names_an_unknown_source_says_so(fitted, tmp_path):
 
 @pytest.mark.parametrize("name", ["stacked", "with-models"])
 def test_a_calibrator_of_format_1_scores_the_same_once_saved_again(name, tmp_path):
-    old = knowwhen.load(Path(__file__).parents[1] / "stored" / "calibrator-1" / name)
+    stored = Path(__file__).parents[1] / "stored" / "calibrator-1"
+    old, rows = knowwhen.load(stored / name), read_jsonl(stored / "rows.jsonl")[:5]
     old.save(tmp_path / "again")
-    row = {"question": "Who wrote Emma?", "answer": "Austen", "samples": ["Bronte"]}
-    row |= {"model": "small", "signals": {"p_true": 0.3}}
-    assert knowwhen.load(tmp_path / "again").score(**row) == old.score(**row)
+    with warned():
+        assert list(knowwhen.load(tmp_path / "again").score_rows(rows)) == list(
+            old.score_rows(rows)
+        )
 
 
 def test_the_text_is_measured_while_the_encoder_runs(monkeypatch):

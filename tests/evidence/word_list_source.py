@@ -3,8 +3,8 @@
 from pathlib import Path
 from types import MappingProxyType
 
-from knowwhen.evidence.source import FAIR, CueSet, EvidenceSource, Measured, SavedSource
-from knowwhen.evidence.topics import Topic
+from knowwhen.evidence.cues import FAIR, CueSet, Topic
+from knowwhen.evidence.source import EvidenceSource, Measured, SavedSource
 
 
 class WordListSource(EvidenceSource):

@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from knowwhen.evidence.source import CueName
-from knowwhen.evidence.topics import Topic
-from knowwhen.models.onnx.encoder import Vectors
+from knowwhen.evidence.cues import CueName, Topic
+from knowwhen.models.onnx.small_model import Vectors
 from knowwhen.stats.arrays import Floats, Ints
 
 

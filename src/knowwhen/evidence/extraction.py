@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.errors import warn
+from knowwhen.evidence.cues import CueName
 from knowwhen.evidence.evidence import Evidence
 from knowwhen.evidence.parsed import ParsedRecord
 from knowwhen.evidence.registry import SOURCES, source_named
 from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL, describe, signals_of
-from knowwhen.evidence.source import CueName, EvidenceSource, SavedSource, SourceSettings
+from knowwhen.evidence.source import EvidenceSource, SavedSource, SourceSettings
 from knowwhen.evidence.sources.entailment import EntailmentSource
 from knowwhen.evidence.sources.meaning import MeaningSource
 from knowwhen.models.onnx.encoder import Encoder

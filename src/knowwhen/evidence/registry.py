@@ -1,7 +1,8 @@
 """The sources of evidence. A new one is a file in `sources/` and a line here."""
 
 from knowwhen.errors import InputError
-from knowwhen.evidence.source import CueName, EvidenceSource
+from knowwhen.evidence.cues import CueName
+from knowwhen.evidence.source import EvidenceSource
 from knowwhen.evidence.sources.agreement import AgreementSource
 from knowwhen.evidence.sources.entailment import EntailmentSource
 from knowwhen.evidence.sources.likelihood import LikelihoodSource

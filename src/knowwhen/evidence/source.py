@@ -1,8 +1,4 @@
-"""What a source of evidence is, what it is given, and what it gives back.
-
-A saved calibrator asks for its cues by name, so a cue's meaning must never change. To measure
-something better, add a cue with a new name.
-"""
+"""What a source of evidence is, what it is given, and what it gives back."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,26 +7,12 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from scipy.sparse import csr_array
 
+from knowwhen.evidence.cues import CueSet, Topic
 from knowwhen.evidence.parsed import Cues, ParsedRecord
-from knowwhen.evidence.topics import Topic
-from knowwhen.models.onnx.encoder import Encoder, Vectors
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.small_model import Vectors
 
-# The sizes of known directions, in log-odds for one standard deviation of a cue. They are round
-# figures, not fitted ones, and a few hundred labels that disagree overrule them.
-STRONG, FAIR, WEAK = 0.2, 0.1, 0.05
-
-CueName = tuple[str, str]  # The name of its set, and its name within the set.
 Opened = TypeVar("Opened")
-
-
-@dataclass(frozen=True, slots=True)
-class CueSet:
-    """Cues that are measured together. Its topic gives their label and the signal they need."""
-
-    topic: Topic
-    measure: Callable[[ParsedRecord], Cues] | None = None  # None: the source measures it itself.
-    # Which way a cue is known to point before any label is seen. Learners shrink towards these.
-    directions: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

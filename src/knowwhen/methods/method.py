@@ -12,7 +12,7 @@ from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.methods.raw_signals import RawSignal
-from knowwhen.models.onnx.encoder import EncoderIdentity
+from knowwhen.models.onnx.small_model import EncoderIdentity
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 from knowwhen.stats.splits import Folds

@@ -9,7 +9,7 @@ from knowwhen.methods.apricot import DEFAULT_BACKBONE, INPUTS
 from knowwhen.methods.apricot.head import part_masks
 from knowwhen.methods.apricot.inputs import InputFormat, share_budget, usual_inputs
 from knowwhen.methods.apricot.network import input_tokenizer_for
-from knowwhen.models.onnx.batches import padded
+from knowwhen.models.batches import padded
 
 
 @pytest.fixture(scope="module")

@@ -9,16 +9,10 @@ from statistics import fmean
 import numpy as np
 from rapidfuzz import fuzz
 
+from knowwhen.evidence.cues import AGREEMENT, FAIR, STRONG, WEAK, CueSet
 from knowwhen.evidence.parsed import LONGEST_LEAD, Cues, ParsedRecord
-from knowwhen.evidence.source import (
-    FAIR,
-    STRONG,
-    WEAK,
-    CueSet,
-    EvidenceSource,
-)
+from knowwhen.evidence.source import EvidenceSource
 from knowwhen.evidence.sources.surface import HEDGE, asks_for_a_figure
-from knowwhen.evidence.topics import AGREEMENT
 from knowwhen.text.names import initials, name_terms, names
 from knowwhen.text.refusals import mentions_refusal
 from knowwhen.text.terms import is_number, share_found, terms
@@ -30,6 +24,17 @@ AGREEING_OVERLAP = 0.6
 MOST_SAMPLES_FOR_CONSENSUS = 10
 MOST_KEY_TERMS, MOST_WORDS_TO_JOIN = 20, 12
 FEW_TERMS = 3
+
+AGREEMENT_DIRECTIONS = {
+    "overlap": STRONG,
+    **dict.fromkeys(("agreeing", "covering", "covered", "spelling", "figures"), FAIR),
+    **dict.fromkeys(("best_overlap", "worst_overlap"), FAIR),
+}
+CONSENSUS_DIRECTIONS = {
+    "same": STRONG,
+    **dict.fromkeys(("states_theirs", "surely_same"), FAIR),
+    **dict.fromkeys(("entropy", "surely_other"), -WEAK),
+}
 
 
 def agreement_cues(parsed: ParsedRecord) -> Cues:
@@ -142,24 +147,8 @@ class AgreementSource(EvidenceSource):
 
     name = "agreement"
     cue_sets: Mapping[str, CueSet] = {
-        "agreement": CueSet(
-            AGREEMENT,
-            agreement_cues,
-            {
-                "overlap": STRONG,
-                **dict.fromkeys(("agreeing", "covering", "covered", "spelling", "figures"), FAIR),
-                **dict.fromkeys(("best_overlap", "worst_overlap"), FAIR),
-            },
-        ),
-        "consensus": CueSet(
-            AGREEMENT,
-            consensus_cues,
-            {
-                "same": STRONG,
-                **dict.fromkeys(("states_theirs", "surely_same"), FAIR),
-                **dict.fromkeys(("entropy", "surely_other"), -WEAK),
-            },
-        ),
+        "agreement": CueSet(AGREEMENT, agreement_cues, AGREEMENT_DIRECTIONS),
+        "consensus": CueSet(AGREEMENT, consensus_cues, CONSENSUS_DIRECTIONS),
     }
 
 

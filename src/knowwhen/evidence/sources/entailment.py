@@ -5,21 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from knowwhen.evidence.cues import AGREEMENT, FAIR, SUPPORT, WEAK, CueSet
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
-from knowwhen.evidence.source import (
-    FAIR,
-    WEAK,
-    CueSet,
-    EvidenceSource,
-    Measured,
-    SavedSource,
-    SourceSettings,
-)
+from knowwhen.evidence.source import EvidenceSource, Measured, SavedSource, SourceSettings
 from knowwhen.evidence.statements import Statement
-from knowwhen.evidence.topics import AGREEMENT, SUPPORT
-from knowwhen.models.onnx.encoder import Encoder, EncoderIdentity
-from knowwhen.models.onnx.entailment import Entailment, Pair
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.entailment import Entailment, SentencePair
+from knowwhen.models.onnx.small_model import EncoderIdentity
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 
@@ -89,8 +82,8 @@ def _summed_up(verdicts: Floats) -> Cues:
     }
 
 
-def _from_passages(parsed: ParsedRecord) -> list[Pair]:
-    """Pair each of the least supported sentences with the passages' text nearest to it."""
+def _from_passages(parsed: ParsedRecord) -> list[SentencePair]:
+    """SentencePair each of the least supported sentences with the passages' text nearest to it."""
     weakest = sorted(parsed.statements, key=lambda s: -s.apart_share)[:MOST_STATEMENTS]
     return [(_premise(statement, parsed), _as_claim(statement, parsed)) for statement in weakest]
 
@@ -109,8 +102,8 @@ def _as_claim(statement: Statement, parsed: ParsedRecord) -> str:
     return _in_reply(statement.text, parsed) if is_bare else statement.text[:LONGEST_SENTENCE]
 
 
-def _from_samples(parsed: ParsedRecord) -> list[Pair]:
-    """Pair the answer with each sample."""
+def _from_samples(parsed: ParsedRecord) -> list[SentencePair]:
+    """SentencePair the answer with each sample."""
     answer = _in_reply(parsed.lead[0], parsed)
     leads = (parsed.lead_of(sample)[0] for sample in parsed.samples[:MOST_SAMPLES])
     return [(answer, _in_reply(lead, parsed)) for lead in leads]

@@ -4,17 +4,15 @@ import math
 import statistics
 from collections.abc import Mapping
 
+from knowwhen.evidence.cues import FAIR, STRONG, WEAK, CueSet, Topic
 from knowwhen.evidence.parsed import Cues, ParsedRecord
-from knowwhen.evidence.source import (
-    FAIR,
-    STRONG,
-    WEAK,
-    CueSet,
-    EvidenceSource,
-)
-from knowwhen.evidence.topics import Topic
+from knowwhen.evidence.source import EvidenceSource
 
 SMALLEST_SURPRISAL = 1e-7
+TOKEN_DIRECTIONS = {
+    **dict.fromkeys(("whole", "whole_certainty", "weakest", "first_certainty"), FAIR),
+    "first": WEAK,
+}
 
 
 def token_cues(parsed: ParsedRecord) -> Cues:
@@ -58,8 +56,7 @@ class LikelihoodSource(EvidenceSource):
         "tokens": CueSet(
             Topic("the model's likelihood", "token_logprobs", direct=True),
             token_cues,
-            {"first": WEAK}
-            | dict.fromkeys(("whole", "whole_certainty", "weakest", "first_certainty"), FAIR),
+            TOKEN_DIRECTIONS,
         ),
         "stated": CueSet(
             Topic("the stated confidence", "stated_confidence", direct=True),

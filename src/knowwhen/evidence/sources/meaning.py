@@ -7,19 +7,22 @@ from typing import Self
 
 import numpy as np
 
-from knowwhen.evidence.parsed import Cues, ParsedRecord
-from knowwhen.evidence.source import (
+from knowwhen.evidence.cues import (
+    ANSWER,
     FAIR,
+    FIT,
+    QUESTION,
+    REASONING,
+    SUPPORT,
     WEAK,
     CueSet,
-    EvidenceSource,
-    Measured,
-    SavedSource,
-    SourceSettings,
+    Topic,
 )
+from knowwhen.evidence.parsed import Cues, ParsedRecord
+from knowwhen.evidence.source import EvidenceSource, Measured, SavedSource, SourceSettings
 from knowwhen.evidence.sources.support import WORST_FEW, worst
-from knowwhen.evidence.topics import ANSWER, FIT, QUESTION, REASONING, SUPPORT, Topic
-from knowwhen.models.onnx.encoder import Encoder, Vectors
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.small_model import Vectors
 from knowwhen.text.words import STOP_WORDS, words
 
 FIRST_RARE_TOKEN = 10_000

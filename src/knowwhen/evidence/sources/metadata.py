@@ -10,19 +10,12 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from knowwhen.errors import InputError
+from knowwhen.evidence.cues import FAIR, STRONG, CueSet, Topic
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL
-from knowwhen.evidence.source import (
-    FAIR,
-    STRONG,
-    CueSet,
-    EvidenceSource,
-    SavedSource,
-    SourceSettings,
-)
+from knowwhen.evidence.source import EvidenceSource, SavedSource, SourceSettings
 from knowwhen.evidence.sources.likelihood import probability_cues
-from knowwhen.evidence.topics import Topic
-from knowwhen.generation.rivals import P_TRUE
+from knowwhen.generation.token_signals import P_TRUE
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.fields import is_blank, parse_number
 

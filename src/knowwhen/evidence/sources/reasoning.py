@@ -4,15 +4,10 @@ import math
 import re
 from collections.abc import Mapping
 
+from knowwhen.evidence.cues import FAIR, REASONING, WEAK, CueSet
 from knowwhen.evidence.parsed import Cues, ParsedRecord
-from knowwhen.evidence.source import (
-    FAIR,
-    WEAK,
-    CueSet,
-    EvidenceSource,
-)
+from knowwhen.evidence.source import EvidenceSource
 from knowwhen.evidence.sources.surface import breakdowns, doubt_markers
-from knowwhen.evidence.topics import REASONING
 from knowwhen.text.numbers import numbers
 from knowwhen.text.terms import terms
 from knowwhen.text.words import sentences
@@ -33,6 +28,14 @@ STEP_NUMBER = re.compile(r"(?i)^\W*(?:step )?\d+[.:)]\s")
 CONVERSIONS = frozenset({0.5, 1, 2, 7, 12, 24, 60, 100})  # Figures that need no source.
 CONCLUSION_LENGTH = 250
 ROUNDING = 0.01
+
+DIRECTIONS = {
+    **dict.fromkeys(("concludes", "figure_reached", "ends_in_answer"), FAIR),
+    **dict.fromkeys(("gives_up", "length", "wrong_sums", "results_wasted"), -FAIR),
+    **dict.fromkeys(("givens_unused", "givens_in_no_sum", "from_nowhere"), -WEAK),
+    **dict.fromkeys(("nothing_new", "repeats", "hedges", "contrasts"), -WEAK),
+    "option_final_lead": WEAK,
+}
 
 
 def reasoning_cues(parsed: ParsedRecord) -> Cues:
@@ -146,16 +149,4 @@ class ReasoningSource(EvidenceSource):
     """The chain of thought that came before the answer."""
 
     name = "reasoning"
-    cue_sets: Mapping[str, CueSet] = {
-        "reasoning": CueSet(
-            REASONING,
-            reasoning_cues,
-            {
-                **dict.fromkeys(("concludes", "figure_reached", "ends_in_answer"), FAIR),
-                **dict.fromkeys(("gives_up", "length", "wrong_sums", "results_wasted"), -FAIR),
-                **dict.fromkeys(("givens_unused", "givens_in_no_sum", "from_nowhere"), -WEAK),
-                **dict.fromkeys(("nothing_new", "repeats", "hedges", "contrasts"), -WEAK),
-                "option_final_lead": WEAK,
-            },
-        )
-    }
+    cue_sets: Mapping[str, CueSet] = {"reasoning": CueSet(REASONING, reasoning_cues, DIRECTIONS)}

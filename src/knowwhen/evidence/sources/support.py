@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
+from knowwhen.evidence.cues import FAIR, STRONG, SUPPORT, WEAK, CueSet
 from knowwhen.evidence.parsed import Cues, ParsedRecord
-from knowwhen.evidence.source import (
-    FAIR,
-    STRONG,
-    WEAK,
-    CueSet,
-    EvidenceSource,
-)
-from knowwhen.evidence.topics import SUPPORT
+from knowwhen.evidence.source import EvidenceSource
 from knowwhen.text.terms import is_number
 
 WORST_FEW = 3
+
+DIRECTIONS = {
+    **dict.fromkeys(("doubt", "new_share_worst_few"), -STRONG),
+    **dict.fromkeys(("new_terms", "new_run_worst_few", "apart_worst_few"), -FAIR),
+    **dict.fromkeys(("new_figures", "new_names", "unsupported_share"), -WEAK),
+}
 
 
 def support_cues(parsed: ParsedRecord) -> Cues:
@@ -56,14 +56,4 @@ class SupportSource(EvidenceSource):
     """The passages that the answer should rest on, compared with it term by term."""
 
     name = "support"
-    cue_sets: Mapping[str, CueSet] = {
-        "support": CueSet(
-            SUPPORT,
-            support_cues,
-            {
-                **dict.fromkeys(("doubt", "new_share_worst_few"), -STRONG),
-                **dict.fromkeys(("new_terms", "new_run_worst_few", "apart_worst_few"), -FAIR),
-                **dict.fromkeys(("new_figures", "new_names", "unsupported_share"), -WEAK),
-            },
-        )
-    }
+    cue_sets: Mapping[str, CueSet] = {"support": CueSet(SUPPORT, support_cues, DIRECTIONS)}

@@ -7,13 +7,9 @@ from collections.abc import Mapping
 
 import regex
 
+from knowwhen.evidence.cues import FIT, QUESTION, WEAK, CueSet, Topic
 from knowwhen.evidence.parsed import Cues, ParsedRecord
-from knowwhen.evidence.source import (
-    WEAK,
-    CueSet,
-    EvidenceSource,
-)
-from knowwhen.evidence.topics import FIT, QUESTION, Topic
+from knowwhen.evidence.source import EvidenceSource
 from knowwhen.text.dates import dates
 from knowwhen.text.names import name_terms
 from knowwhen.text.numbers import sole_number
@@ -39,6 +35,12 @@ ASKS_FOR = {
     "explanation": re.compile(r"^(?:why|how (?:do|does|did|is|are|can|to))\b|\b(?:mean|purpose)"),
     "superlative": re.compile(r"\b(?:first|last|most|only|\w{3,}est)\b"),
     "recent": re.compile(r"\b(?:current\w*|now|latest|new|next|last time|this year|will|season)\b"),
+}
+
+HEDGING_DIRECTIONS = dict.fromkeys(("hedges", "refusal", "negations", "contrasts"), -WEAK)
+FORM_DIRECTIONS = {
+    **dict.fromkeys(("only_echoes", "figure_missing", "alternatives"), -WEAK),
+    "whole_number": WEAK,
 }
 
 
@@ -176,19 +178,10 @@ class SurfaceSource(EvidenceSource):
     cue_sets: Mapping[str, CueSet] = {
         "question": CueSet(QUESTION, question_cues),
         "length": CueSet(Topic("the answer's length"), length_cues),
-        "hedging": CueSet(
-            Topic("hedging or its absence"),
-            hedging_cues,
-            dict.fromkeys(("hedges", "refusal", "negations", "contrasts"), -WEAK),
-        ),
+        "hedging": CueSet(Topic("hedging or its absence"), hedging_cues, HEDGING_DIRECTIONS),
         "breakdown": CueSet(
             Topic("repetition or being cut off"), breakdown_cues, {"repeats": -WEAK}
         ),
-        "form": CueSet(
-            FIT,
-            form_cues,
-            {"whole_number": WEAK}
-            | dict.fromkeys(("only_echoes", "figure_missing", "alternatives"), -WEAK),
-        ),
+        "form": CueSet(FIT, form_cues, FORM_DIRECTIONS),
         "choice": CueSet(Topic("the choices", "choices"), choice_cues),
     }

@@ -7,12 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.feature_extraction import FeatureHasher
 
+from knowwhen.evidence.cues import ANSWER, QUESTION, REASONING, Topic
 from knowwhen.evidence.parsed import ParsedRecord
-from knowwhen.evidence.source import (
-    EvidenceSource,
-    Measured,
-)
-from knowwhen.evidence.topics import ANSWER, QUESTION, REASONING, Topic
+from knowwhen.evidence.source import EvidenceSource, Measured
 
 BUCKETS = 2**18
 MOST_WORDS_TO_SPELL = 100

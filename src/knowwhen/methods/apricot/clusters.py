@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knowwhen.models.onnx.encoder import Vectors
+from knowwhen.models.onnx.small_model import Vectors
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
 NOISE = -1

@@ -7,9 +7,9 @@ import torch
 
 from knowwhen.errors import InputError
 from knowwhen.methods.apricot import network
-from knowwhen.models.onnx.batches import batches_by_length
-from knowwhen.models.onnx.encoder import Encoder, Vectors
-from knowwhen.models.onnx.encoder_files import find_encoder
+from knowwhen.models.batches import batches_by_length
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.small_model import Vectors, find_encoder
 from knowwhen.models.torch.loading import load_encoder
 from knowwhen.records.record import Record
 from knowwhen.terminal.progress import progress

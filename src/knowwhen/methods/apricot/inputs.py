@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from knowwhen.evidence.parsed import ParsedRecord, tidied
 from knowwhen.evidence.signals import FEWEST_ROWS_WITH_A_SIGNAL
-from knowwhen.models.onnx.batches import Tokens, both_ends
+from knowwhen.models.batches import Tokens, both_ends
 from knowwhen.records.record import Record
 from knowwhen.text.words import without_middle
 

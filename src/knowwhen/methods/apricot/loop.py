@@ -15,7 +15,7 @@ import torch
 from knowwhen.errors import InputError, setting
 from knowwhen.methods.apricot.network import Network, as_tensors, batch_tokens
 from knowwhen.methods.fine_tuned import Recipe
-from knowwhen.models.onnx.batches import Tokens, batches_by_length
+from knowwhen.models.batches import Tokens, batches_by_length
 from knowwhen.models.torch.memory import is_out_of_memory
 from knowwhen.models.torch.training import take_step
 from knowwhen.stats.arrays import Bools, Floats, Ints

@@ -11,7 +11,7 @@ from knowwhen.errors import warn
 from knowwhen.methods.apricot.head import LayerHead, part_masks
 from knowwhen.methods.apricot.inputs import InputFormat, InputTokenizer
 from knowwhen.methods.fine_tuned import Recipe
-from knowwhen.models.onnx.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
+from knowwhen.models.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
 from knowwhen.models.torch.loading import explaining_encoder_failure, load_encoder
 from knowwhen.stats.arrays import Floats
 from knowwhen.terminal.progress import progress

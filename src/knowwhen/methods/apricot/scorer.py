@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from knowwhen.methods.apricot.inputs import SIGNALS, InputFormat, InputTokenizer
 from knowwhen.methods.method import Driver, sole_driver, to_confidence
 from knowwhen.methods.non_answers import answer_kinds
-from knowwhen.models.onnx.batches import Tokens, batches_by_length, padded
+from knowwhen.models.batches import Tokens, batches_by_length, padded
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.models.onnx.runtime import open_session, thread_pool
 from knowwhen.records.record import Record

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import logit
 
+from knowwhen.evidence.cues import Topic
 from knowwhen.evidence.signals import COLUMN
-from knowwhen.evidence.topics import Topic
 from knowwhen.methods.stacked.scaling import Arrays, ScaledBlock
 from knowwhen.stats.arrays import Bools, Floats
 

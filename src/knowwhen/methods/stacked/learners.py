@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from knowwhen.evidence.cues import Topic
 from knowwhen.evidence.evidence import Evidence
-from knowwhen.evidence.topics import Topic
 from knowwhen.methods.stacked.kernel_ridge import KernelRidge
 from knowwhen.methods.stacked.priors import Priors
 from knowwhen.methods.stacked.scaling import Arrays, BlockKind, ScaledBlock, Scaling

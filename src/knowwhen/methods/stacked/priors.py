@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from knowwhen.evidence.cues import CueName
 from knowwhen.evidence.registry import known_directions
-from knowwhen.evidence.source import CueName
 from knowwhen.methods.stacked.scaling import ScaledBlock
 from knowwhen.stats.arrays import Floats
 

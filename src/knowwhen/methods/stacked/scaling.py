@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from knowwhen.evidence.cues import Topic
 from knowwhen.evidence.evidence import Evidence
-from knowwhen.evidence.topics import Topic
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.stats.logistic import Block
 
