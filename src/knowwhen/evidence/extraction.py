@@ -53,7 +53,8 @@ class Extractor:
         """Decide from the training rows what to read, and return their evidence as well."""
         signals = _usable_signals(records, settings.features)
         training = [ParsedRecord(record, signals) for record in records]
-        sources = [source for kind in SOURCES if (source := kind.set_up(settings, training))]
+        offered = (kind.set_up(settings, training) for kind in SOURCES)
+        sources = [source for source in offered if source is not None]
         extractor, chunks = cls(Layout(signals=signals), sources), []
         with progress("Reading answers", total=len(records)) as bar:
             for start in range(0, len(records), CHUNK_ROWS):

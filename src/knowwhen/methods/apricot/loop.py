@@ -27,7 +27,7 @@ FEWEST_BATCH_TOKENS = 256
 # Log-odds this far out leave no gradient to come back by.
 RUNAWAY_LOGIT = 15
 
-Returned = TypeVar("Returned")
+WorkResult = TypeVar("WorkResult")
 
 
 class DivergedError(InputError):
@@ -161,7 +161,7 @@ class TrainingLoop:
             raise DivergedError(self.step, self.recipe.learning_rate)
         return logits
 
-    def _retrying_smaller(self, work: Callable[[], Returned]) -> Returned:
+    def _retrying_smaller(self, work: Callable[[], WorkResult]) -> WorkResult:
         """Do the work, halving its pieces whenever memory runs out. The result is the same."""
         while True:
             try:

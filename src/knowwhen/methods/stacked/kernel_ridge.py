@@ -57,24 +57,16 @@ class KernelRidge:
 
     def effects(self, blocks: list[ScaledBlock]) -> dict[Topic, Floats]:
         """Return each topic's effect: its mean step, as topics are added forwards and backwards."""
-        cues, cue_blocks = _cues(blocks), _cue_blocks(blocks)
-        topic_of = np.repeat(
-            np.arange(len(cue_blocks)), [block.values.shape[1] for block in cue_blocks]
-        )
-        steps = np.arange(len(cue_blocks) + 1)
+        blocks = _cue_blocks(blocks)
+        cues, steps = _cues(blocks), np.arange(len(blocks) + 1)
+        topic_of = np.repeat(steps[:-1], [block.values.shape[1] for block in blocks])
         forwards = np.diff([self._predict(cues * (topic_of < step)) for step in steps], axis=0)
         backwards = -np.diff([self._predict(cues * (topic_of >= step)) for step in steps], axis=0)
-        return dict(
-            zip((block.topic for block in cue_blocks), (forwards + backwards) / 2, strict=True)
-        )
+        return dict(zip((b.topic for b in blocks), (forwards + backwards) / 2, strict=True))
 
     def to_stored(self) -> Arrays:
-        arrays = (
-            self.scales,
-            self.landmarks.astype(np.float16),
-            self.dual_coefficients,
-            self.intercept,
-        )
+        landmarks = self.landmarks.astype(np.float16)
+        arrays = self.scales, landmarks, self.dual_coefficients, self.intercept
         return dict(zip(STORED_NAMES, arrays, strict=True))
 
     @classmethod

@@ -19,8 +19,7 @@ from knowwhen.stats.logistic import fit_logistic
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-# For each linear learner: the kinds of evidence that it sees, with
-# their weights' prior standard deviation.
+# For each linear learner: the kinds of evidence that it sees, and their prior standard deviations.
 LINEAR: Mapping[str, Mapping[BlockKind, float]] = {
     "text": {"words": 0.63, "letters": 0.63, "meaning": 0.44},
     "known": {"cues": 0.02, "direct": 0.03},  # It stays near its priors, which few labels need.
