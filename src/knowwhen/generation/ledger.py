@@ -97,9 +97,8 @@ class Ledger:
             request = replace(request, n=missing, seed=seed)
             if not self.thinks:
                 return PendingCall(task, purpose, request, None)
-            request = replace(
-                request, max_tokens=request.max_tokens + self.thinking_tokens, stop=()
-            )
+            max_tokens = request.max_tokens + self.thinking_tokens
+            request = replace(request, max_tokens=max_tokens, stop=())
             return PendingCall(task, purpose, request, self.thinking_tokens)
         return None
 

@@ -99,22 +99,16 @@ def _as_carried_out(
     settings: Mapping[str, Any], task: PromptedRow, ledger: Ledger
 ) -> dict[str, Any]:
     """Return the settings as they really held. One that the endpoint rejected is null."""
-    actual, rejected = dict(settings), set()
-    for call in ledger.calls(task):
-        for name in {"temperature", "max_tokens", "stop", "logprobs"} & set(call.reply.rejected):
-            rejected.add(name)
-            if name == "temperature" and call.purpose in (ANSWER, SAMPLES):
-                actual["sample_temperature" if call.purpose == SAMPLES else name] = None
-            elif name == "max_tokens":
-                actual[name] = None
-    served = ledger.calls(task)[0].reply.served_model
-    budget = max(call.room or 0 for call in ledger.calls(task)) or None
-    found = {
-        "thinking_tokens": budget,
-        "served_model": served or None,
-        "rejected": sorted(rejected),
-    }
-    return actual | found
+    actual, calls, rejected = dict(settings), ledger.calls(task), set()
+    for call in calls:
+        rejected |= {"temperature", "max_tokens", "stop", "logprobs"} & set(call.reply.rejected)
+        if "temperature" in call.reply.rejected and call.purpose in (ANSWER, SAMPLES):
+            actual["sample_temperature" if call.purpose == SAMPLES else "temperature"] = None
+    if "max_tokens" in rejected:
+        actual["max_tokens"] = None
+    actual["thinking_tokens"] = max(call.room or 0 for call in calls) or None
+    actual["served_model"] = calls[0].reply.served_model or None
+    return actual | {"rejected": sorted(rejected)}
 
 
 def _rounded(number: float) -> float:

@@ -55,8 +55,6 @@ class Workers:
                 result = self._results.get(timeout=POLL_SECONDS)
             except Empty:
                 continue
-            if isinstance(result, CancelledError):  # The error that caused this is on its way.
-                continue
             if isinstance(result, Exception):
                 raise result
             self.busy -= 1
@@ -89,6 +87,8 @@ class Workers:
                 replies = self.backend.complete([due.request for due in batch])
                 pairs = zip(batch, replies, strict=True)
                 self._results.put([(due, self._keep(due, reply)) for due, reply in pairs])
+            except CancelledError:
+                pass  # The error that caused this is on its way from another thread.
             except Exception as error:
                 self._results.put(error)
 
@@ -163,8 +163,7 @@ class Runner:
         with progress(description, total=total, done=total - len(todo)) as bar:
             while True:
                 while workers.busy < backend.concurrency and not self._has_given_up():
-                    if not ready:
-                        ready.extend(self._next_batches(backend.batch_size))
+                    ready = ready or deque(self._next_batches(backend.batch_size))
                     if not ready:
                         break
                     workers.start(ready.popleft())

@@ -61,16 +61,14 @@ class Template:
 
     def parts_of(self, prompt: str) -> dict[str, str] | None:
         """Undo `fill`, or return None for a prompt that this template did not make."""
-        literals, names, position = [""], [], 0
-        for place in PLACE.finditer(self.text):
-            literals[-1] += self.text[position : place.start()]
-            if place[1]:
-                literals[-1] += f"{{{place[1]}}}"
+        text, *pieces = PLACE.split(self.text)
+        literals, names = [text], []
+        for escaped, name, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+            if escaped:
+                literals[-1] += f"{{{escaped}}}{text}"
             else:
-                names.append(place[2])
-                literals.append("")
-            position = place.end()
-        literals[-1] += self.text[position:]
+                names.append(name)
+                literals.append(text)
         first, *between, last = literals
         prompt, first, last = prompt.strip(), first.lstrip(), last.rstrip()
         if not prompt.startswith(first) or not prompt[len(first) :].endswith(last):

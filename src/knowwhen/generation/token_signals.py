@@ -60,7 +60,8 @@ def _share_of_yes(token: Token, said: bool | None) -> float | None:
 
 def _probabilities(token: Token) -> list[float]:
     """Return the probability of the written token, and then those of its alternatives."""
-    return [math.exp(each.logprob or 0) for each in (token, *token.alternatives)]
+    logprobs = [token.logprob or 0, *(other.logprob for other in token.alternatives)]
+    return list(map(math.exp, logprobs))
 
 
 def _rest(probabilities: Sequence[float]) -> float:

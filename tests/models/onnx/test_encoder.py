@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 from transformers import AutoModel, AutoTokenizer
 
 import knowwhen
-from knowwhen.evidence.extraction import Models, plan_and_extract
+from knowwhen.evidence.extraction import Extractor
+from knowwhen.evidence.source import SourceSettings
 from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.models.onnx import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, ENCODER_NAMES
 from knowwhen.models.onnx.encoder import Encoder
@@ -51,7 +52,8 @@ def test_no_long_text_pushes_the_answer_out(encoder):
         record(question=filler, context=filler, reasoning=filler, answer=answer)
         for answer in ("Paris", f"{filler} So it is Paris.", f"{filler} So it is a volcano.")
     ]
-    short, long, other = plan_and_extract(rows * 4, (), Models(encoder))[1].vectors["answer"][:3]
+    evidence = Extractor.fit(rows * 4, SourceSettings(encoder=DEFAULT_ENCODER))[1]
+    short, long, other = evidence.vectors["answer"][:3]
     assert short == pytest.approx(encoder.embed(["Paris"])[0], abs=1e-5)
     assert long @ short > other @ short + 0.1
 

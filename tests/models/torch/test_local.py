@@ -39,7 +39,7 @@ def test_batched_logprobs_equal_those_of_a_plain_forward_pass(backend):
     replies = backend.complete(
         [Request(prompt, 5, logprobs=True, top_logprobs=True) for prompt in PROMPTS]
     )
-    model, tokenizer = backend._model, backend._tokenizer
+    model, tokenizer = backend.model, backend.tokenizer
     for prompt, reply in zip(PROMPTS, replies, strict=True):
         inputs = tokenizer(prompt, return_tensors="pt")
         plain = model.generate(
@@ -93,11 +93,11 @@ def test_each_request_of_a_batch_stops_by_its_own_rule(backend):
 
 
 def test_characters_of_several_tokens_keep_all_of_them(backend):
-    text = "😊 東京 ok" if backend._causal else "Grüße, ok"
-    ids = backend._tokenizer(text, add_special_tokens=False)["input_ids"]
+    text = "😊 東京 ok" if backend.is_causal else "Grüße, ok"
+    ids = backend.tokenizer(text, add_special_tokens=False)["input_ids"]
     draft = Draft(Request("", 99, logprobs=True), [], 0, 99)
     for token in ids:
-        draft.add(token, -1.0, backend._tokenizer)
+        draft.add(token, -1.0, backend.tokenizer)
     assert draft.text == text
     assert len(draft.completion().tokens_of(0, len(text))) == len(ids)
 
@@ -129,7 +129,7 @@ def test_a_batch_that_exhausts_memory_is_split(tiny, monkeypatch):
 
 def test_a_chat_template_that_opens_the_thinking_is_noticed(tiny, tmp_path):
     backend = LocalBackend(LocalModel(tiny))
-    backend._tokenizer.chat_template, backend._chat = "{{ messages[0].content }}\n<think>\n", True
+    backend.tokenizer.chat_template, backend.is_chat = "{{ messages[0].content }}\n<think>\n", True
     (completion,) = backend.complete([Request("Hi", 3)])[0].completions
     assert (completion.text, completion.thought, completion.ending) == ("", "marked", "length")
 
@@ -149,7 +149,7 @@ def test_what_cannot_be_loaded_is_one_clear_error(tiny, tmp_path):
 def test_a_gpu_agrees_with_the_processor(tiny):
     requests = [Request(prompt, 1, logprobs=True) for prompt in PROMPTS]
     on_gpu, on_cpu = (LocalBackend(LocalModel(tiny, device=device)) for device in (None, "cpu"))
-    assert on_gpu._device.type != "cpu"
+    assert on_gpu.device.type != "cpu"
     for here, there in zip(on_gpu.complete(requests), on_cpu.complete(requests), strict=True):
         assert here.completions[0].tokens[0].logprob == pytest.approx(
             there.completions[0].tokens[0].logprob, abs=0.05

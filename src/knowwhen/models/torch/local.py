@@ -1,9 +1,10 @@
 """The back end for a local model: batched decoding that notes each token's probability."""
 
 import random
-import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from threading import Event
 from typing import Any
 
 import torch
@@ -77,15 +78,9 @@ class Decoder:
     Each draft has its own temperature, limit and random stream, so its batch has no say in it.
     """
 
-    def __init__(
-        self,
-        drafts: Sequence[Draft],
-        tokenizer: Any,
-        end_ids: Collection[int],
-        cancelled: threading.Event,
-    ) -> None:
-        self._drafts, self._tokenizer = drafts, tokenizer
-        self._end_ids, self._cancelled = end_ids, cancelled
+    def __init__(self, drafts: list[Draft], model: LanguageModel, cancelled: Event) -> None:
+        self._drafts, self._cancelled = drafts, cancelled
+        self._tokenizer, self._end_ids = model.tokenizer, model.end_ids
         self._streams = [random.Random(draft.seed) for draft in drafts]
 
     def pick(self, _: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
@@ -140,7 +135,7 @@ class LocalBackend(LanguageModel):
 
     def __init__(self, spec: LocalModel) -> None:
         super().__init__(spec, how_to_reach_an_endpoint())
-        self._cancelled = threading.Event()
+        self._cancelled = Event()
         if isinstance(spec, AlteredModel):
             randomise(self.model, spec.control)
             self.model = with_prefix(self.model, spec.prefix)
@@ -149,19 +144,11 @@ class LocalBackend(LanguageModel):
 
     def complete(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         starts = [self._start(request) for request in requests]
-        copies = [
-            replace(start, seed=start.seed + copy)
-            for start in starts
-            if isinstance(start, Draft)
-            for copy in range(start.request.n)
-        ]
+        drafts = [start for start in starts if isinstance(start, Draft)]
+        copies = [replace(d, seed=d.seed + copy) for d in drafts for copy in range(d.request.n)]
         written = iter(self._write_all(copies))
-        return [
-            _reply([next(written) for _ in range(start.request.n)])
-            if isinstance(start, Draft)
-            else start
-            for start in starts
-        ]
+        replies = (_reply(list(islice(written, draft.request.n))) for draft in drafts)
+        return [next(replies) if isinstance(start, Draft) else start for start in starts]
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -217,7 +204,7 @@ class LocalBackend(LanguageModel):
 
     def _write(self, drafts: list[Draft]) -> None:
         ids, mask = self.padded_prompts([draft.prompt_ids for draft in drafts])
-        decoder = Decoder(drafts, self.tokenizer, self.end_ids, self._cancelled)
+        decoder = Decoder(drafts, self, self._cancelled)
         with torch.inference_mode():
             self.model.generate(
                 input_ids=ids,
