@@ -199,9 +199,9 @@ def test_a_failing_energy_meter_costs_only_a_warning(train, new, monkeypatch):
         ({"methods": "platt,magic"}, "no method named 'magic'"),
         ({"methods": ","}, "no method named ''"),
         ({"methods": ["agreement"]}, "No method can be compared. agreement: it needs"),
-        ({"methods": ["platt"], "ablate": True}, "--ablate varies the inputs of apricot"),
+        ({"methods": ["platt"], "ablate": True}, "`ablate` varies the inputs of apricot"),
         ({"methods": ["platt"], "validation": []}, "`validation` has no effect on platt"),
-        ({"seeds": 0}, "--seeds is 0"),
+        ({"seeds": 0}, "`seeds` is 0"),
     ],
 )
 def test_what_cannot_be_compared_is_explained(train, new, settings, message):

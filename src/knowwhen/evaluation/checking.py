@@ -1,6 +1,7 @@
 """What a file holds, before anything is fitted on it."""
 
 import os
+import re
 import shlex
 import sys
 from collections import Counter, defaultdict
@@ -22,17 +23,22 @@ from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
 from knowwhen.records.sources import read_records, source_name
 from knowwhen.storage.files import StrPath
+from knowwhen.terminal.tables import format_table
 from knowwhen.terminal.wrapping import wrap
 from knowwhen.text.words import words
 
 ROWS_FOR_A_GUARANTEE = 500
 MOST_COLUMNS_NAMED = 12
-_GRADE_WORDS = "score rating grade label verdict result accura correct success feedback thumb"
-MAY_HOLD_GRADES = _GRADE_WORDS.split()
+TITLE_WIDTH = 13
+MAY_HOLD_GRADES = re.compile(
+    "score|rating|grade|label|verdict|result|accura|correct|success|feedback|thumb"
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Checked:
+class FileCheck:
+    """What `knowwhen check` found in a file, and the command that it advises next."""
+
     file: str
     rows: int
     bad_rows: int
@@ -47,14 +53,18 @@ class Checked:
     empty_answers: int
     repeated_questions: int  # Rows that ask what an earlier row did.
     conflicts: list[tuple[str, str]]  # Rows that differ only in their label.
-    advice: str
-    next_command: str
+    advice: str = ""
+    next_command: str = ""
 
     def summary(self) -> str:
+        """Return what `knowwhen check` prints."""
         fields = (
-            own if own == source else f"{own} from {source}" for own, source in self.fields.items()
+            name if name == source else f"{name} from {source}"
+            for name, source in self.fields.items()
         )
         others = self.other_columns[:MOST_COLUMNS_NAMED]
+        if others != self.other_columns:
+            others.append("…")
         signals = (
             f"{name} in {rows:,}{'' if name in self.usable_signals else ' (not usable)'}"
             for name, rows in self.signals.items()
@@ -62,19 +72,20 @@ class Checked:
         repeats = f"{count(self.repeated_questions, 'row')} with an earlier row's question"
         lines = {
             "Fields": ", ".join(fields),
-            "Other columns": ", ".join(others) + ", …" * (others != self.other_columns),
+            "Other columns": ", ".join(others),
             "Labels": self._labels(),
             "Signals": ", ".join(signals) or "None, so a calibrator would go by the text alone",
-            "Empty answers": f"{self.empty_answers:,}" * bool(self.empty_answers),
+            "Empty answers": f"{self.empty_answers:,}" if self.empty_answers else "",
             "Repeats": repeats if self.repeated_questions else "No question is asked twice",
             "Conflicts": self._conflicts(),
-            "Bad rows": f"{self.bad_rows:,}, such as" * bool(self.bad_rows),
+            "Bad rows": f"{self.bad_rows:,}, such as" if self.bad_rows else "",
         }
-        indent = " " * 17
-        table = [wrap(f"  {title:<15}{text}", indent) for title, text in lines.items() if text]
-        table += [wrap(indent + problem, indent + "  ") for problem in self.problems]
+        rows = [(title.ljust(TITLE_WIDTH), text) for title, text in lines.items() if text]
+        indent = " " * (TITLE_WIDTH + 4)
+        problems = (wrap(indent + problem, indent + "  ") for problem in self.problems)
+        table = "\n".join([format_table(rows, wrap_last=True), *problems])
         title = f"{self.file} has {count(self.rows, 'record')}."
-        return "\n".join([title, "", *table, "", wrap(self.advice), "", f"  {self.next_command}"])
+        return "\n\n".join([title, table, wrap(self.advice), f"  {self.next_command}"])
 
     def _labels(self) -> str:
         labelled, parts = self.right + self.wrong, []
@@ -96,8 +107,8 @@ class Checked:
         return f"{marked}, as in {first} and {second.removeprefix(f'{self.file}, ')}"
 
 
-def check_file(file: StrPath, flags: str) -> Checked:
-    """`flags` are the ones that it is read with, which the next command needs too."""
+def check_file(file: StrPath, flags: str) -> FileCheck:
+    """Describe a file. `flags` are those it is read with, which the next command needs too."""
     options = options_for(file)
     mapping: dict[str, str] = {}
     bad = options.bad_rows or BadRows(None)
@@ -107,12 +118,15 @@ def check_file(file: StrPath, flags: str) -> Checked:
     # If most rows fail, it is a flag that is missing, and the first problem names it.
     if len(bad.places) >= len(records):
         raise InputError(bad.first_problems[0])
-    columns = dict.fromkeys(n for r in records for n, cell in r.row.items() if not is_blank(cell))
+    cells = (pair for record in records for pair in record.row.items())
+    columns = dict.fromkeys(name for name, cell in cells if not is_blank(cell))
     labels = Counter(record.correct for record in records)
     signals = Counter(name for record in records for name in signals_of(record, ()))
     if len({record.model for record in records} - {""}) < 2:
         del signals["model"]
-    found = Checked(
+    unlabelled = [record for record in records if record.correct is None]
+    usable = [name for name, rows in signals.items() if rows >= FEWEST_ROWS_WITH_A_SIGNAL]
+    found = FileCheck(
         file=source_name(file),
         rows=len(records),
         bad_rows=len(bad.places),
@@ -121,16 +135,12 @@ def check_file(file: StrPath, flags: str) -> Checked:
         other_columns=[str(name) for name in columns if name not in PARSERS],
         right=labels[True],
         wrong=labels[False],
-        with_references=sum(bool(r.references) for r in records if r.correct is None),
+        with_references=sum(bool(record.references) for record in unlabelled),
         signals=dict(sorted(signals.items())),
-        usable_signals=sorted(
-            n for n, rows in signals.items() if rows >= FEWEST_ROWS_WITH_A_SIGNAL
-        ),
-        empty_answers=sum(not record.answer for record in records) * ("answer" in columns),
+        usable_signals=sorted(usable),
+        empty_answers=sum(not record.answer for record in records) if "answer" in columns else 0,
         repeated_questions=len(records) - len({_question(record) for record in records}),
         conflicts=_conflicts(records),
-        advice="",
-        next_command="",
     )
     advice, command, ending = _next_step(found)
     if command == "label" and os.fspath(file) == STANDARD_INPUT:
@@ -138,13 +148,13 @@ def check_file(file: StrPath, flags: str) -> Checked:
         command, ending = "convert", f"-o {_unused('answers.jsonl')}"
     elif command == "label" and is_several(file):
         ending = f"-o {_unused('graded.jsonl')}"
-    skipping = "--skip-bad-rows" * (bool(bad.places) and not options.bad_rows)
+    skipping = "--skip-bad-rows" if bad.places and not options.bad_rows else ""
     parts = ("knowwhen", command, shlex.quote(os.fspath(file)), flags, skipping, ending)
     return replace(found, advice=advice, next_command=" ".join(filter(None, parts)))
 
 
 def _unused(name: str) -> str:
-    """A command that is pasted must not replace the user's file, least of all its own input."""
+    """Return the name, with a number added if needed, so that a command replaces no file."""
     path, number = Path(name), 1
     while path.exists():
         number += 1
@@ -153,19 +163,22 @@ def _unused(name: str) -> str:
 
 
 def _question(record: Record) -> Hashable:
+    """Return a key that is equal for repeats of a question."""
     return " ".join(words(record.question)) or record.question, record.context, record.choices
 
 
 def _conflicts(records: Sequence[Record]) -> list[tuple[str, str]]:
+    """Return the places of pairs of rows that differ only in their label."""
     places: dict[Hashable, dict[bool, str]] = defaultdict(dict)
     for record in records:
         if record.correct is not None:
             key = record.question.strip(), record.context, record.choices, record.answer.strip()
             places[key].setdefault(record.correct, record.place)
-    return [(first, rest[0]) for first, *rest in (own.values() for own in places.values()) if rest]
+    by_answer = (by_label.values() for by_label in places.values())
+    return [(first, rest[0]) for first, *rest in by_answer if rest]
 
 
-def _next_step(found: Checked) -> tuple[str, str, str]:
+def _next_step(found: FileCheck) -> tuple[str, str, str]:
     """Return the advice, the command, and the flags that end it."""
     labelled, unlabelled = found.right + found.wrong, found.rows - found.right - found.wrong
     if "answer" not in found.fields:
@@ -185,8 +198,8 @@ def _next_step(found: Checked) -> tuple[str, str, str]:
     need = f"Fitting takes {FEWEST_ROWS} labels of both kinds, and a few hundred work much better."
     if not unlabelled:
         return f"{need} Add rows. Until then, see where it fails:", "report", to_a_page
-    graded = (n for n in found.other_columns if any(own in key_of(n) for own in MAY_HOLD_GRADES))
-    if not labelled and (column := next(graded, None)):
+    with_grades = (name for name in found.other_columns if MAY_HOLD_GRADES.search(key_of(name)))
+    if not labelled and (column := next(with_grades, None)):
         flag = map_flag("correct", column)
         need += f" If {column!r} holds grades, give {flag}, for a score with --label-threshold."
     return f"{need} Let a model judge with `grade --grader judge`, or judge yourself:", "label", ""

@@ -7,6 +7,7 @@ import numpy as np
 
 from knowwhen.errors import InputError, count, tell, warn
 from knowwhen.grading.labels import labelled
+from knowwhen.methods.dataset import Dataset
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.record import SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
@@ -29,26 +30,22 @@ def read_scored(data: Source, group_by: str | None = None) -> ScoredAnswers:
     columns = ["confidence", *([group_by] if group_by else [])]
     records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
     graded = labelled(_with_confidence(_audited(records, name), name), name)
-    return ScoredAnswers(
-        confidence=np.array([record.confidence for record in graded], dtype=np.float64),
-        correct=np.array([record.correct for record in graded], dtype=bool),
-        groups=groups_for_intervals(graded, group_by, name),
-        decisions=[record.decision for record in graded],
-    )
+    dataset = dataset_for_intervals(name, graded, group_by)
+    confidence = np.array([record.confidence for record in graded], dtype=np.float64)
+    decisions = [record.decision for record in graded]
+    return ScoredAnswers(confidence, dataset.correct, dataset.groups, decisions)
 
 
-def groups_for_intervals(records: Sequence[Record], group_by: str | None, source: str) -> Ints:
-    """Number the groups of rows that are resampled together.
+def dataset_for_intervals(name: str, records: Sequence[Record], group_by: str | None) -> Dataset:
+    """Make a dataset to measure on, whose groups are the rows that are resampled together.
 
     One group alone would give no interval, so in that case each row is a group.
     """
     groups = group_numbers(records, group_by)
     if len(records) > 1 and not groups.any():
-        warn(
-            f"{source}: all rows share one question or group. Intervals treat them as independent."
-        )
-        return np.arange(len(records))
-    return groups
+        warn(f"{name}: all rows share one question or group. Intervals treat them as independent.")
+        groups = np.arange(len(records))
+    return Dataset.of(name, records, groups)
 
 
 def _audited(records: Iterable[Record], source: str) -> Iterator[Record]:

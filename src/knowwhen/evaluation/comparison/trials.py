@@ -1,4 +1,4 @@
-"""Fit one method with one seed, and score the test rows with it."""
+"""Trials: a trial fits one method with one seed, and scores the test rows with it."""
 
 import hashlib
 import sys
@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.evaluation.comparison.energy import EnergyMeter
@@ -25,7 +25,9 @@ from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.version import __version__
 
 
-class Trial(BaseModel, frozen=True):
+class TrialResult(BaseModel, frozen=True):
+    """A trial's confidences in the test rows, and what it cost. Checkpoints hold it as JSON."""
+
     confidences: list[float]
     seconds: float
     energy_kwh: float | None
@@ -33,74 +35,67 @@ class Trial(BaseModel, frozen=True):
 
 
 class Bench:
-    """Finished trials are kept. Training never resumes in its middle, so that its time is whole."""
+    """Runs trials on one set of test rows, whose labels it never shows to a method.
+
+    Finished trials are kept, and reused. One that was cut short starts again from the beginning, so
+    that its time and energy are those of a whole fit.
+    """
 
     def __init__(self, test: Sequence[Record], checkpoints: StrPath | None) -> None:
         self._test = [_without_labels(record) for record in test]
         self._checkpoints, self._meter = Checkpoints(checkpoints), EnergyMeter()
-        self._done: dict[str, Trial] = {}
+        self._done: dict[str, TrialResult] = {}
 
-    def trial(self, title: str, method: Method, log: Dataset, seed: int) -> Trial:
+    def trial(self, title: str, method: Method, data: Dataset, seed: int) -> TrialResult:
+        """Run a trial, or reuse an earlier one. `title` names it in the progress messages."""
         if isinstance(method, Apricot):
             method = replace(method, plan=replace(method.plan, keeps_steps=False))
-        name = f"trial-{self._key(method, log, seed)}.json"
-        trial = self._done.get(name) or self._earlier(name)
+        name = f"trial-{self._key(method, data, seed)}.json"
+        trial = self._done.get(name)
+        trial = trial or self._checkpoints.load(name, TrialResult.model_validate_json)
         if method.is_random:
             verb = "Reusing the earlier fit of" if trial else "Fitting"
             print(f"{verb} {title}, seed {seed}", file=sys.stderr)
         if trial is None:
-            trial = self._run(method, log, seed)
+            trial = self._run(method, data, seed)
             if method.is_random:
                 self._checkpoints.write(name, trial.model_dump_json().encode())
         return self._done.setdefault(name, trial)
 
-    def _run(self, method: Method, log: Dataset, seed: int) -> Trial:
+    def _run(self, method: Method, data: Dataset, seed: int) -> TrialResult:
         def timed() -> tuple[Fitted, float]:
             started = time.perf_counter()
-            folds = Folds.draw(
-                log.groups, log.correct, log.from_validation, np.random.default_rng(seed)
-            )
+            rng = np.random.default_rng(seed)
+            folds = Folds.draw(data.groups, data.correct, data.from_validation, rng)
             # A copy opens its models anew, so that no seed profits from another's work.
-            return replace(method).fit(log, folds, seed), time.perf_counter() - started
+            return replace(method).fit(data, folds, seed), time.perf_counter() - started
 
         (fitted, seconds), energy = self._meter.measure(timed)
-        return Trial(
+        return TrialResult(
             confidences=Pipeline(fitted.scorer).confidences(self._test, "test").tolist(),
             seconds=seconds,
             energy_kwh=energy,
             extra_llm_calls=_extra_calls(fitted.scorer.signals, self._test),
         )
 
-    def _earlier(self, name: str) -> Trial | None:
-        content = self._checkpoints.read(name)
-        try:
-            return None if content is None else Trial.model_validate_json(content)
-        except ValidationError:
-            self._checkpoints.warn_of_damage(name)
-            return None
-
-    def _key(self, method: Method, log: Dataset, seed: int) -> str:
+    def _key(self, method: Method, data: Dataset, seed: int) -> str:
+        """Hash all that a trial depends on. Stored checkpoints are named by this."""
         rows = hashlib.sha256()
-        for record in (*log.records, *self._test):
+        for record in (*data.records, *self._test):
             rows.update(ascii(record.row).encode())
         stack = method if isinstance(method, Stacked) else Stacked(name=method.name)
         settings: list[object] = [method.name, stack.features]
         settings += map(_identity, (stack.model_names.encoder, stack.model_names.entailment))
         if isinstance(method, Apricot):
-            plan = method.plan
-            models = plan.recipe.backbone, plan.recipe.cluster_encoder
-            settings += [
-                plan.recipe.model_dump(),
-                plan.trials,
-                plan.device,
-                *map(_identity, models),
-            ]
-        split = log.groups.tolist(), log.from_validation.tolist()
+            recipe = method.plan.recipe
+            settings += [recipe.model_dump(), method.plan.trials, method.plan.device]
+            settings += map(_identity, (recipe.backbone, recipe.cluster_encoder))
+        split = data.groups.tolist(), data.from_validation.tolist()
         return fingerprint(__version__, *settings, rows.hexdigest(), *split, seed)
 
 
 def _identity(model: str | None) -> object:
-    """Tell a model from another, also where a folder's files have changed."""
+    """Return what identifies a model: its name, or the sizes and times of its folder's files."""
     if model is None or not (folder := Path(model).expanduser()).is_dir():
         return model
     files = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -10,7 +10,7 @@ from operator import lt
 import numpy as np
 
 from knowwhen.report.analysis.columns import COLUMN_PREFIX, MISSING, MOST_CODES
-from knowwhen.report.analysis.results import Confusion, Distribution, FeatureSummary
+from knowwhen.report.analysis.results import Confusion, FeatureDistribution, FeatureSummary
 from knowwhen.report.tasks.task import Feature
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.text.words import without_middle
@@ -94,7 +94,7 @@ def bucket(
             labels.append(MISSING)
         if len(known):
             quartiles = np.quantile(known, np.linspace(0, 1, 5)).tolist()
-            distribution = Distribution(float(known.mean()), quartiles)
+            distribution = FeatureDistribution(float(known.mean()), quartiles)
     shares = np.bincount(buckets[counted], minlength=len(labels)) / max(counted.sum(), 1)
     rows = slice(None) if first.of_items else example_of
     by_item = [part[rows] for part in np.split(buckets, len(parts))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.evaluation.scored import groups_for_intervals
+from knowwhen.evaluation.scored import dataset_for_intervals
 from knowwhen.records.formats.text import STANDARD_INPUT, name_of
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source
@@ -291,4 +291,4 @@ def example_groups(system: AlignedSystem, task: Task, group_by: str | None) -> I
         Record(**as_a_question(entry), row={group_by: as_name(value)} if group_by else {})
         for entry, value in zip(system.entries, values, strict=True)
     ]
-    return groups_for_intervals(records, group_by, system.source)
+    return dataset_for_intervals(system.source, records, group_by).groups

@@ -109,7 +109,7 @@ class SystemResults:
 
 
 @dataclass(frozen=True, slots=True)
-class Distribution:
+class FeatureDistribution:
     """The mean and the quartiles of a numeric feature."""
 
     mean: float
@@ -125,7 +125,7 @@ class FeatureSummary:
     unit: str
     labels: list[str]  # Of its buckets. With a single one, no system has buckets for it.
     shares: list[float]
-    spread: Distribution | None  # None: its values are names.
+    spread: FeatureDistribution | None  # None: its values are names.
     is_own: bool  # It depends on the output, so systems differ in which items a bucket holds.
 
 
