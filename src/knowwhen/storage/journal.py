@@ -15,14 +15,14 @@ from filelock import FileLock, Timeout
 
 from knowwhen.errors import InputError
 
-Entry = TypeVar("Entry")
+JournalEntry = TypeVar("JournalEntry")
 
 
 @dataclass
-class JournalContents(Generic[Entry]):
+class JournalContents(Generic[JournalEntry]):
     """The entries of a journal, and the numbers of the lines that could not be read."""
 
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     damaged_lines: list[int] = field(default_factory=list)
     torn_line: int | None = None  # The last line, if a crash cut it short.
 
@@ -63,13 +63,15 @@ class Journal:
             self._lock.release()
             self._lock = None
 
-    def read(self, parse: Callable[[bytes], Entry], *, skip: int = 0) -> JournalContents[Entry]:
+    def read(
+        self, parse: Callable[[bytes], JournalEntry], *, skip: int = 0
+    ) -> JournalContents[JournalEntry]:
         """Parse every line that is not blank, after the first `skip`. A missing file is empty.
 
         A line is damaged if `parse` raises a ValueError, TypeError or KeyError. An `InputError`
         is meant for the user, and is passed on.
         """
-        contents: JournalContents[Entry] = JournalContents()
+        contents: JournalContents[JournalEntry] = JournalContents()
         if not self.path.exists():
             return contents
         with self.path.open("rb") as stream:
