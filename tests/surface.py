@@ -11,6 +11,7 @@ import pydantic
 import typer
 
 import knowwhen
+from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.cli.application import app
 
 PROMISED = Path(__file__).with_name("surface.txt")
@@ -101,6 +102,7 @@ def routes():
     source = Path(knowwhen.__file__).with_name("serving") / "routes.py"
     for verb, path in re.findall(r'@app\.(get|post)\(\s*"([^"]+)"', source.read_text()):
         yield f"{verb.upper()} {path}"
+    yield from (f"POST /v1{api.route}" for api in CHAT_APIS)
 
 
 def surface():

@@ -23,9 +23,9 @@ from .lab.probing.gradients import autoprompt as autoprompt
 from .lab.probing.gradients import tune_prompts as tune_prompts
 from .lab.probing.mining import mine_prompts as mine_prompts
 from .lab.probing.paraphrasing import paraphrase_prompts as paraphrase_prompts
-from .lab.probing.probe import Probed as Probed
+from .lab.probing.probe import fill_blank as fill_blank
 from .lab.probing.probe import probe as probe
-from .lab.probing.running import fill_blank as fill_blank
+from .lab.probing.results import Probed as Probed
 from .lab.probing.searching import Found as Found
 from .lab.probing.selection import select_prompts as select_prompts
 from .lab.translation import Paraphrasing as Paraphrasing

@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen.cli.application import app
+from knowwhen.errors import naming_flags
 from knowwhen.records.system_files import read_system_file
 
 ROWS = [{"question": f"Question {n}?", "answer": f"Answer {n}"} for n in range(4)]
@@ -139,7 +140,7 @@ def test_a_chatbots_export_is_read_as_it_is_or_told_every_flag_that_it_needs(tmp
         ("Asked,Said,Gold", "'Said', 'Gold'. Add them, .*question=COLUMN --map answer=COLUMN"),
         ("Prompt,Bot reply,AI answer", "--map 'answer=Bot reply'"),
     ):
-        with pytest.raises(knowwhen.InputError, match=advice):
+        with naming_flags(), pytest.raises(knowwhen.InputError, match=advice):
             knowwhen.grade(write_lines(tmp_path / "a.csv", [header, "a,b,c"]))
 
 

@@ -31,18 +31,13 @@ class Checkpoints:
         If `parse` raises a ValueError, TypeError, KeyError or SafetensorError, the checkpoint is
         damaged, and a warning says so.
         """
-        if (content := self.read(name)) is None:
+        if self.folder is None or not (self.folder / name).is_file():
             return None
         try:
-            return parse(content)
+            return parse((self.folder / name).read_bytes())
         except (ValueError, TypeError, KeyError, SafetensorError):
-            self.warn_of_damage(name)
+            warn(f"{name} in {self.folder} is damaged, so that part of the work starts again.")
             return None
-
-    def read(self, name: str) -> bytes | None:
-        if self.folder and (self.folder / name).is_file():
-            return (self.folder / name).read_bytes()
-        return None
 
     def write(self, name: str, content: bytes) -> None:
         """Keep a checkpoint. If that fails, warn once, and let the job go on without any."""
@@ -56,9 +51,6 @@ class Checkpoints:
                 self.folder.rmdir()  # Only if it is empty: earlier progress is still of use.
             warn(f"Progress cannot be kept in {self.folder}: {cause}. The run goes on without.")
             self.folder = None
-
-    def warn_of_damage(self, name: str) -> None:
-        warn(f"{name} in {self.folder} is damaged, so that part of the work starts again.")
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def probe(
         file_flags = given(output=output, report=report, source=source) | settings
         if unused := [name for name in file_flags if name not in SUITED_TO_ONE_PROMPT]:
             raise InputError(f"{first_flag(unused)} does nothing without FACTS. Drop it.")
-        from knowwhen.lab.probing.running import fill_blank
+        from knowwhen.lab.probing.probe import fill_blank
 
         settings = given(vocab=fact_flags.vocab, candidates=fact_flags.candidates, top=top)
         shares = fill_blank(prompt, model=model_flags.model(model), **settings)

@@ -98,8 +98,8 @@ def serve(
     log_settings = given(log_fields=log_fields, audit_share=audit_share)
     require("--upstream", upstream is not None, connection | proxying | given(policy_flags))
     require("--log", log is not None, log_settings)
-    from knowwhen.chat.exchanges import Reader
     from knowwhen.chat.policies import Policy
+    from knowwhen.chat.reading import ChatReader
     from knowwhen.serving.proxy import Proxy
     from knowwhen.serving.running import run
     from knowwhen.serving.score_log import ScoreLog
@@ -109,7 +109,7 @@ def serve(
     chosen, proxy = Policy(policy or "annotate", **given(policy_flags)), None
     if upstream is not None:
         target = HttpUpstream(upstream, api_key, **connection)
-        proxy = Proxy(target, chosen, Reader(template, whole_replies=whole_replies))
+        proxy = Proxy(target, chosen, ChatReader(template, whole_replies=whole_replies))
     limits = serving.Limits(**given(limit_flags))
     service = Service(folder, encoder, limits, proxy.check if proxy else lambda _: None)
     service.log = ScoreLog(log, **log_settings) if log else None
