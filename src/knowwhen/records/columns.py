@@ -4,13 +4,13 @@ import re
 import reprlib
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
 from knowwhen.errors import InputError, flag_name, setting, warn
-from knowwhen.records.fields import PARSERS, cell_reader, is_blank, parse_label, unpack
+from knowwhen.records.fields import PARSERS, cell_reader, is_blank, parse_label, parses, unpack
 from knowwhen.records.importers.messages import from_messages, is_messages
 from knowwhen.records.names import (
     FIELD_BY_NAME,
@@ -44,12 +44,11 @@ class Columns:
         name: str,
         head: Sequence[Row],
         given: Mapping[str, str],
-        *,
-        kept: Collection[str] = (),
-        recognises: bool = True,
-        is_strict: bool = True,
+        kept: Collection[str],
+        by_name: bool,
+        is_strict: bool,
     ) -> Self:
-        """Map the `given` columns, and then others by their names, as the first rows show them.
+        """Map the `given` columns and, if `by_name`, others whose names are familiar.
 
         Unless `is_strict`, a given column may be absent.
         """
@@ -66,7 +65,7 @@ class Columns:
                 )
         taken = {steps[0] for steps in sources.values() if len(steps) == 1}
         settled = {*sources, *(field for field, path in given.items() if not path)}
-        if recognises:
+        if by_name:
             free = [column for column in present if column not in taken | settled]
             sources |= _recognised(name, head, free, settled, kept)
         _check_labels_apart(name, sources)
@@ -102,7 +101,7 @@ class Columns:
                 names[column] = field
         return names
 
-    def apply(self, rows: Iterable[tuple[str, Row]]) -> PlacedRows:
+    def apply(self, rows: PlacedRows) -> PlacedRows:
         """Yield the rows with their fields under the fields' own names."""
         rename, chat = self._renames().get, self.sources.get(MESSAGES)
         moves = [
@@ -145,7 +144,7 @@ class Columns:
 
 
 def warning_of_renames(
-    rows: Iterable[tuple[str, Row]], head: Sequence[Row], settled: Collection[str]
+    rows: PlacedRows, head: Sequence[Row], settled: Collection[str]
 ) -> PlacedRows:
     """Yield the rows, and warn of any that names a field otherwise than the first rows did."""
     shapes = {frozenset(row) for row in head}
@@ -267,7 +266,7 @@ def _suits(field: str, head: Sequence[Row], column: str) -> bool:
         return True  # A graded score or a strange word is then explained.
     if not values:
         return field == "answer"  # An empty answer is an answer.
-    return 2 * sum(_parses(PARSERS[field], value) for value in values) >= len(values)
+    return 2 * sum(parses(PARSERS[field], value) for value in values) >= len(values)
 
 
 def _holds_grades(head: Sequence[Row], column: str, found: Mapping[str, ColumnPath]) -> bool:
@@ -277,16 +276,8 @@ def _holds_grades(head: Sequence[Row], column: str, found: Mapping[str, ColumnPa
     """
     values = _values(head, (column,))
     answers = _values(head, found["answer"]) if "answer" in found else []
-    are_classes = answers and all(_parses(parse_label, answer) for answer in answers)
-    return bool(values) and not are_classes and all(_parses(parse_label, value) for value in values)
-
-
-def _parses(parse: Callable[[object], object], value: object) -> bool:
-    try:
-        parse(value)
-    except ValueError:
-        return False
-    return True
+    are_classes = answers and all(parses(parse_label, answer) for answer in answers)
+    return bool(values) and not are_classes and all(parses(parse_label, value) for value in values)
 
 
 def _steps_of(path: str, columns: Sequence[str]) -> ColumnPath | None:

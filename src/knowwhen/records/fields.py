@@ -85,6 +85,15 @@ def field_name(column: str) -> str:
     return name if name in PARSERS else column
 
 
+def parses(parse: Callable[[Any], object], value: object) -> bool:
+    """Tell whether a parser takes a value."""
+    try:
+        parse(value)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def parse_text(value: object) -> str:
     """Read a text. A number or a boolean is the text that it was written as."""
     if isinstance(value, str):

@@ -37,10 +37,8 @@ def _question_keys(records: Sequence[Record], *, in_conversations: bool) -> list
     That goes for a template such as "Summarise the ticket", and for a follow-up such as "Why?".
     Either would otherwise chain most of a log into one group.
     """
-    whole = [
-        (" ".join(words(record.question)) or record.question, record.context, record.choices)
-        for record in records
-    ]
+    texts = (" ".join(words(record.question)) or record.question for record in records)
+    whole = [(text, row.context, row.choices) for text, row in zip(texts, records, strict=True)]
     uses = Counter(asked for asked, _, _ in set(whole))
     many = max(FEWEST_USES_OF_A_TEMPLATE, SMALLEST_SHARE_OF_A_TEMPLATE * len(records))
 

@@ -45,9 +45,8 @@ def is_too_deep(value: object) -> bool:
 
 
 @contextmanager
-def opened_archive(path: Path, name: str = "") -> Iterator[zipfile.ZipFile]:
+def opened_archive(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
     """Open a zip file whose parts are within the limits. No part gives more than it declares."""
-    name = name or str(path)
     try:
         with zipfile.ZipFile(path) as archive:
             parts = archive.infolist()

@@ -3,7 +3,6 @@
 import os
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -67,19 +66,15 @@ def placed_rows(
     but for those `kept`. One with `columns` must have rows and those columns, and all mapped ones.
     """
     options, said = options or options_for(source), set()
-    choose = partial(
-        Columns.choose,
-        given=options.map,
-        kept={*kept, *(columns or ())},
-        is_strict=columns is not None,
-    )
+    required, is_strict = columns or (), columns is not None
     is_empty, is_log = True, False
     for name, rows, is_imported in _parts(source):
         is_log |= is_imported
         if not (head := list(islice(rows, ROWS_THAT_SHOW_THE_COLUMNS))):
             continue
         is_empty, given = False, [row for _, row in head]
-        mapping = choose(name, given, recognises=recognises and not is_imported)
+        by_name, wanted = recognises and not is_imported, {*kept, *required}
+        mapping = Columns.choose(name, given, options.map, wanted, by_name, is_strict)
         if on_mapping:
             on_mapping(mapping.origins())
         elif mapping and str(mapping) not in said:
@@ -87,10 +82,10 @@ def placed_rows(
             tell(f"{name}: reading {mapping}.")
         head = list(mapping.apply(head)) if mapping else head
         shown = [row for _, row in head]
-        _check_columns(name, shown, given, columns or ())
-        mapping.warn_of_labels(name, columns or ())
+        _check_columns(name, shown, given, required)
+        mapping.warn_of_labels(name, required)
         mapped: PlacedRows = chain(head, mapping.apply(rows) if mapping else rows)
-        if recognises and not is_imported:
+        if by_name:
             mapped = warning_of_renames(mapped, shown, {*options.map, *kept})
         if options.label_threshold is not None and not any("correct" in row for row in shown):
             remedy = map_setting({"correct": "COLUMN"})
@@ -100,7 +95,7 @@ def placed_rows(
         yield from (mapped if options.label_threshold is None else with_threshold(mapped, options))
     if options.bad_rows:
         options.bad_rows.write()
-    if is_empty and columns is not None:
+    if is_empty and is_strict:
         if options.bad_rows and options.bad_rows.first_problems:
             raise InputError(options.bad_rows.first_problems[0])
         cause = "of data. Check that it is the right file, and is whole"
@@ -121,7 +116,7 @@ def _parts(source: Source) -> Iterator[tuple[str, PlacedRows, bool]]:
         yield name_of(file), with_file_name(rows, file, files) if is_marked else rows, is_imported
 
 
-def with_file_name(rows: PlacedRows, file: StrPath, among: Sequence[StrPath] = ()) -> PlacedRows:
+def with_file_name(rows: PlacedRows, file: StrPath, among: Sequence[StrPath]) -> PlacedRows:
     """Add each row's file to it, and warn if that file was made from one `among` the inputs."""
     name = name_of(file)
     for number, (place, row) in enumerate(rows):

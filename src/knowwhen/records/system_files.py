@@ -9,7 +9,7 @@ from typing import Any
 
 from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.records.columns import listed
-from knowwhen.records.fields import PARSERS, field_error, field_name, is_blank
+from knowwhen.records.fields import PARSERS, field_error, field_name, is_blank, parses
 from knowwhen.records.formats.detection import is_json_document, is_text
 from knowwhen.records.formats.extensions import JSON, READABLE, suffix_of
 from knowwhen.records.formats.json_files import read_json
@@ -68,8 +68,8 @@ class FileEntry:
             try:
                 if not is_blank(value):
                     fields[name] = parsers[name](value)
-                elif isinstance(value, str) and (empty := _if_empty(parsers[name])) is not None:
-                    fields[name] = empty
+                elif isinstance(value, str) and parses(parsers[name], ""):
+                    fields[name] = parsers[name]("")
             except ValueError as problem:
                 raise field_error(self.place, name, value, problem) from None
         return FileEntry(self.place, fields, self.first_line)
@@ -150,17 +150,7 @@ def header_of(path: StrPath) -> Mapping[str, Any]:
     return next((document[key] for key in HEADER_KEYS if isinstance(document.get(key), dict)), {})
 
 
-def _if_empty(parser: Parser) -> Any:
-    """Return what a parser makes of empty text, or None if it refuses that."""
-    try:
-        return parser("")
-    except ValueError:
-        return None
-
-
-def _from_rows(
-    name: str, rows: Iterable[tuple[str, Row]], header: Mapping[str, Any] | None = None
-) -> SystemFile:
+def _from_rows(name: str, rows: PlacedRows, header: Mapping[str, Any] | None = None) -> SystemFile:
     return SystemFile(name, [FileEntry(place, row) for place, row in rows], header or {})
 
 
@@ -208,10 +198,8 @@ def _widened(layout: TextLayout, lines: Sequence[str], name: str) -> TextLayout:
 
 
 def _is_record(line: str, layout: TextLayout) -> bool:
-    try:
-        return line.lstrip().startswith("{") and layout.columns[-1] in json.loads(line)
-    except (ValueError, RecursionError):
-        return False
+    is_object = line.lstrip().startswith("{") and parses(json.loads, line)
+    return is_object and layout.columns[-1] in json.loads(line)
 
 
 def _entry(place: str, cells: list[str], layout: TextLayout) -> FileEntry:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.errors import InputError
+from knowwhen.records.fields import parses
 from knowwhen.records.formats import arrow
 from knowwhen.records.formats.delimited import read_delimited
 from knowwhen.records.formats.extensions import BINARY, DELIMITERS, JSON, LINES, suffix_of
@@ -68,26 +69,16 @@ def _text_format(path: StrPath) -> str:
     suffix, text = suffix_of(Path(path)), opening(path, CHARACTERS_THAT_SHOW_THE_FORMAT).lstrip()
     first, *rest = text.replace("\r", "\n").split("\n", 1)
     is_page = first.lower().startswith(("<!doctype", "<html", "<?xml", "%pdf"))
-    if (
-        is_page
-        or "\0\0" in text[:100]
-        or (suffix in BINARY and "," not in first and "\t" not in first)
-    ):
+    is_binary = "\0\0" in text[:100] or (suffix in BINARY and {",", "\t"}.isdisjoint(first))
+    if is_page or is_binary:
         raise InputError(
             f"{name_of(path)} is damaged, or is no file of records. Copy it again, or save it as "
             f"{FORMATS}."
         )
-    if first.startswith("{") and _is_json(first):  # pandas writes JSON Lines under any name.
+    if first.startswith("{") and parses(json.loads, first):
+        # pandas writes JSON Lines under any name.
         return LINES[0] if suffix in LINES or "".join(rest).strip() else JSON
     is_document = first.rstrip() in ("{", "[") or first.replace(" ", "").startswith(("[{", "[]"))
     if suffix == JSON or is_document:
         return JSON
     return LINES[0] if suffix in LINES or first.startswith('{"') else ".csv"
-
-
-def _is_json(line: str) -> bool:
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return True

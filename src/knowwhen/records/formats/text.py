@@ -149,7 +149,8 @@ def _checked_lines(path: StrPath, longest: int) -> Iterator[str]:
     """Yield a file's lines, cut at `longest` characters, and refuse any that is garbled."""
     name, encoding = name_of(path), _encoding_of(path)
     is_guess = not encoding.startswith("utf") and options_for(path).encoding is None
-    kinds: set[bool] = set()  # Whether lines are UTF-8. If only some are, the guess garbles those.
+    # A legacy encoding garbles lines of UTF-8 without an error, so lines must all be of one kind.
+    kinds: set[bool] = set()
     with _decoded(path, encoding) as stream:
         for number, line in enumerate(iter(partial(stream.readline, longest), ""), start=1):
             if not line.isascii():
@@ -193,9 +194,7 @@ def read_lines(path: StrPath) -> Iterator[str]:
 
 def read_whole(path: StrPath) -> str:
     """Return all of a text file, gzipped or not, if it is within the limit for a document."""
-    name, lines, length = name_of(path), [], 0
-    with explaining_faults(name):
-        size = on_disk(path).stat().st_size
+    name, size, lines, length = name_of(path), on_disk(path).stat().st_size, [], 0
     limits.check_unpacked(name, size, size)
     for line in _checked_lines(path, limits.LONGEST_ROW):
         lines.append(line)

@@ -46,9 +46,7 @@ def _filled_down(rows: Iterator[Numbered], spans: Spans, name: str) -> Iterator[
     is_told = False
     for number, given in rows:
         cells = given
-        above = above and {
-            position: merged for position, merged in above.items() if merged[0] > number
-        }
+        above = {position: span for position, span in above.items() if span[0] > number}
         if above and has_content(given):
             cells = [*given, *[""] * (max(above) + 1 - len(given))]
             for position, (_, value) in above.items():

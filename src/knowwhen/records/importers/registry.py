@@ -40,18 +40,14 @@ WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticErr
 
 def read_rows(path: StrPath) -> tuple[PlacedRows, bool]:
     """Return a file's rows, and whether they were imported from another tool's log."""
-    options = options_for(path)
-    if is_zip(path) and inspect_ai.is_archive(Path(path)):
-        importer, rows = inspect_ai.IMPORTER, inspect_ai.archive_rows(Path(path))
-    else:
-        rows = _only_objects(read_file(path), options)
-        if (first := next(rows, None)) is None:
-            return rows, False
-        rows = chain([first], rows)
-        if (found := _importer_for(first[1])) is None:
-            return rows, False
-        importer = found
-    return _imported(importer, ToolLog(Path(path), importer.title, options, rows)), True
+    file, options = Path(path), options_for(path)
+    if is_zip(path) and inspect_ai.is_archive(file):
+        return _imported(inspect_ai.IMPORTER, file, options, inspect_ai.archive_rows(file)), True
+    rows = _only_objects(read_file(path), options)
+    if (first := next(rows, None)) is None:
+        return rows, False
+    rows, importer = chain([first], rows), _importer_for(first[1])
+    return (_imported(importer, file, options, rows), True) if importer else (rows, False)
 
 
 def _importer_for(first: Row) -> Importer | None:
@@ -81,8 +77,9 @@ def without_companions(paths: list[Path]) -> list[Path]:
     return [path for path in paths if path not in companions]
 
 
-def _imported(importer: Importer, log: ToolLog) -> PlacedRows:
+def _imported(importer: Importer, path: Path, options: ReadOptions, rows: PlacedRows) -> PlacedRows:
     """Yield an importer's records, and explain a log that has not the shape it expects."""
+    log = ToolLog(path, importer.title, options, rows)
     try:
         for row in importer.read(log):
             yield log.place, {name: value for name, value in row.items() if _is_kept(name, value)}
