@@ -106,8 +106,7 @@ def type_of(value: object) -> ColumnType:
         shared = _common_type(inner) if inner else ()
         return ("list", *shared) if len(shared) < 2 and shared != ("json",) else ("json",)
     if isinstance(value, str):
-        is_whole = value.isascii() or value.encode(errors="replace").decode() == value
-        return ("text",) if is_whole else ("json",)
+        return ("text",) if value.isascii() or without_surrogates(value) == value else ("json",)
     if isinstance(value, bool | float):
         return ("flag",) if isinstance(value, bool) else ("float",)
     return ("integer",) if isinstance(value, int) and abs(value) < 2**53 else ("json",)
@@ -144,13 +143,8 @@ def write_parquet(
 
     kinds = {column: _common_type(types or {("text",)}) for column, types in columns.items()}
     as_text = [column for column, kind in kinds.items() if kind == ("json",)]
-    schema = pyarrow.schema(
-        [
-            (column.encode(errors="backslashreplace"), arrow_type(kind))
-            for column, kind in kinds.items()
-        ],
-        {JSON_COLUMNS: json.dumps(as_text)},
-    )
+    fields = [(without_surrogates(column), arrow_type(kind)) for column, kind in kinds.items()]
+    schema = pyarrow.schema(fields, {JSON_COLUMNS: json.dumps(as_text)})
     with parquet.ParquetWriter(stream, schema) as writer:
         while batch := list(islice(rows, ROWS_IN_A_GROUP)):
             writer.write_batch(
