@@ -19,7 +19,8 @@ from common import print_header, print_row, read
 
 import knowwhen
 from knowwhen.cli.endings import ending_plainly
-from knowwhen.cli.model_options import model_from
+from knowwhen.cli.flags.declaring import call_with_flags
+from knowwhen.cli.flags.model import ModelFlags
 from knowwhen.cli.output import show_warning
 from knowwhen.errors import check_extra
 from knowwhen.evaluation.comparison.results import MethodResult
@@ -185,7 +186,7 @@ def check_fine_tuning(settings: knowwhen.FineTuning) -> None:
 
 def main() -> None:
     args = arguments()
-    model = model_from(vars(args))
+    model = call_with_flags(ModelFlags, vars(args)).model(args.model)
     given = {name: getattr(args, name) for name in ("preset", "backbone", "steps", "tune")}
     settings = knowwhen.FineTuning(**given, checkpoints=args.work / "fits")
     sizes = {split: getattr(args, split) for split in SPLITS}

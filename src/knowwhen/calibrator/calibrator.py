@@ -1,6 +1,6 @@
 """A fitted calibrator: scoring, saving and loading."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from knowwhen.methods.method import Scorer
 from knowwhen.methods.registry import METHODS
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.fields import PARSERS, parse_text
-from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Record, Row
+from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Row
 from knowwhen.records.sources import Source, read_records
 from knowwhen.storage.files import StrPath
 from knowwhen.storage.folders import damaged, open_folder, save_folder
@@ -141,7 +141,8 @@ class Calibrator:
         files[TRAFFIC_FILE] = self._traffic.model_dump_json().encode()
         if self._manifest.by or self._manifest.cascade:
             files[REFINER_FILE] = self._pipeline.refiner.model_dump_json().encode()
-        save_folder(Path(folder), self._manifest, files, CALIBRATOR)
+        manifest = self._manifest.model_copy(update={"format_version": CALIBRATOR.version})
+        save_folder(Path(folder), manifest, files, CALIBRATOR)
 
     def summary(self) -> str:
         """Describe in plain words what it uses, how well it does, and what it guarantees.
@@ -190,17 +191,6 @@ def pipeline_of(calibrator: Calibrator) -> Pipeline:
 
 def traffic_of(calibrator: Calibrator) -> Traffic:
     return calibrator._traffic
-
-
-# TEMPORARY
-def cases(calibrator: Calibrator, batch: Sequence[Record], *, explain: bool = False) -> list[Case]:
-    return calibrator._pipeline.score(batch, explain=explain)
-
-
-def verdicts(
-    calibrator: Calibrator, batch: Sequence[Record], *, explain: bool = False
-) -> list[Verdict]:
-    return [case.verdict for case in cases(calibrator, batch, explain=explain)]
 
 
 def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from scipy.special import expit, ndtri
 
 from knowwhen.calibrator.groups import ByValues
-from knowwhen.evidence.catalogue import CUE_SETS
-from knowwhen.evidence.reading import Cues, Reading
+from knowwhen.evidence.parsed import Cues, ParsedRecord
+from knowwhen.evidence.sources.agreement import sample_cues
 from knowwhen.methods.method import FARTHEST_LOGIT
 from knowwhen.methods.non_answers import ANSWERED, answer_kinds
 from knowwhen.records.record import Record
@@ -45,15 +45,7 @@ def is_an_answer(record: Record) -> bool:
 def cues_after(record: Record, samples: Sequence[str]) -> Cues:
     """Measure how well the answer agrees with the samples that have been drawn so far."""
     seen = record.with_samples(samples)
-    if not seen.samples:
-        return {}
-    reading = Reading(seen)
-    return {
-        f"{cue_set}.{name}": value
-        for cue_set, (topic, measure) in CUE_SETS.items()
-        if topic.needs == "samples"
-        for name, value in measure(reading).items()
-    }
+    return sample_cues(ParsedRecord(seen)) if seen.samples else {}
 
 
 class StoppingRule(BaseModel, frozen=True):

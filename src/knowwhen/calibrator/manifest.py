@@ -12,7 +12,7 @@ from knowwhen.stats.intervals import Estimate
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.folders import FolderKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In format 1, a stack had no list of its sources of evidence.
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -13,7 +13,7 @@ from knowwhen.calibrator.groups import value_of
 from knowwhen.calibrator.manifest import Guarantee
 from knowwhen.calibrator.refiner import Refiner, StageInputs
 from knowwhen.calibrator.verdicts import Verdict
-from knowwhen.evidence.catalogue import AGREEMENT
+from knowwhen.evidence.cues import AGREEMENT
 from knowwhen.evidence.least_supported import LeastSupported, least_supported
 from knowwhen.methods.method import Driver, Scorer, log_odds, strongest
 from knowwhen.records.placeholders import without_placeholders

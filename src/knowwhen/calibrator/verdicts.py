@@ -89,12 +89,3 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Pat
     if samples is not None:
         sentences.append(f"The cascade used {samples / rows:.1f} samples a row.")
     return " ".join(sentences)
-
-
-# TEMPORARY
-def verdict_on(case, guarantee):  # type: ignore[no-untyped-def]
-    return case.verdict
-
-
-def decide(guarantee, confidence, value, *, in_doubt):  # type: ignore[no-untyped-def]
-    return guarantee and guarantee.decide(confidence, value, in_doubt=in_doubt)
