@@ -80,7 +80,7 @@ def placed_rows(
         elif mapping and str(mapping) not in said:
             said.add(str(mapping))
             tell(f"{name}: reading {mapping}.")
-        head = list(mapping.apply(head)) if mapping else head
+        head = list(mapping.apply(iter(head))) if mapping else head
         shown = [row for _, row in head]
         _check_columns(name, shown, given, required)
         mapping.warn_of_labels(name, required)
