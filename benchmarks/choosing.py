@@ -119,7 +119,9 @@ def shuffled(rows: list) -> list:
 def guessed(rows: list) -> list:
     rng = np.random.default_rng(0)
     lists = (rng.permutation(row["candidates"]) for row in rows)
-    return [{"candidates": [c | {"confidence": 1 / len(own)} for c in own]} for own in lists]
+    return [
+        {"candidates": [c | {"confidence": 1 / len(listed)} for c in listed]} for listed in lists
+    ]
 
 
 def held_out_brier(chooser: Chooser, train: list, method: str | None) -> float | str:
@@ -128,11 +130,11 @@ def held_out_brier(chooser: Chooser, train: list, method: str | None) -> float |
         return "-"
     file = QuestionFile.read(train, chooser._recipe)
     questions = chooser._ask(file)
-    slates = chooser._pipeline.scorer().slates(questions)
-    rights = right_candidates(file, questions, [own.texts for own in slates], chooser._recipe, "")
+    slates = chooser._scorer().slates(questions)
+    rights = right_candidates(file, questions, [s.texts for s in slates], "")
     features = slates
     if method == "tree":
-        inputs = chooser._pipeline.scorer().input_scores(questions)
+        inputs = chooser._scorer().input_scores(questions)
         features = list(map(calibration.tree_features, slates, inputs))
     folds, errors = file.groups() % FOLDS, []
     for fold in range(FOLDS):
@@ -143,7 +145,7 @@ def held_out_brier(chooser: Chooser, train: list, method: str | None) -> float |
             trees = calibration.fit_tree(*known, file.groups()[fit], seed=0)
             found = calibration.with_tree([features[n] for n in held], trees)
         elif method:
-            fitted = calibration.fit_temperature(*known), np.mean([own.any() for own in known[1]])
+            fitted = calibration.fit_temperature(*known), np.mean([r.any() for r in known[1]])
             found = [calibration.with_temperature(slates[n], *fitted) for n in held]
         for number, confidences in zip(held, found, strict=True):
             top = calibration.best_first(slates[number], confidences)[0]
@@ -153,9 +155,9 @@ def held_out_brier(chooser: Chooser, train: list, method: str | None) -> float |
 
 def show(name: str, title: str, rows: list, held_out: float | str = "-") -> None:
     flat = [
-        (n, own["confidence"], own["correct"])
+        (n, candidate["confidence"], candidate["correct"])
         for n, r in enumerate(rows)
-        for own in r["candidates"]
+        for candidate in r["candidates"]
     ]
     owners, confidence, right = map(np.array, zip(*flat, strict=True))
     top = np.unique(owners, return_index=True)[1]
@@ -167,9 +169,7 @@ def show(name: str, title: str, rows: list, held_out: float | str = "-") -> None
         estimate_ece(confidence[top], right[top], groups),
         of_all,
     )
-    cells = (
-        f"{own.value:.3f} ({own.low:.2f} to {own.high:.2f})".replace("0.", ".") for own in estimates
-    )
+    cells = (f"{e.value:.3f} ({e.low:.2f} to {e.high:.2f})".replace("0.", ".") for e in estimates)
     held = np.mean(np.bincount(owners, right) > 0)
     print_row(
         name, title, len(rows), *cells, brier(confidence[top], right[top]), held_out, float(held)

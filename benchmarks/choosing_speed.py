@@ -28,13 +28,13 @@ def main() -> None:
         reader, questions = chooser._reader, chooser._ask(QuestionFile.read(rows, chooser._recipe))
         start = time.process_time()
         quick = [
-            score for own in chooser._pipeline.scorer().slates(questions) for score in own.scores[0]
+            score for slate in chooser._scorer().slates(questions) for score in slate.scores[0]
         ]
         middle = time.process_time()
         plain = [
-            plain_score(reader.model, own.views[0].prompt, reader.answer_ids(option))
-            for own in questions
-            for option in own.options
+            plain_score(reader.model, question.views[0].prompt, reader.answer_ids(option))
+            for question in questions
+            for option in question.options
         ]
         ours, theirs = middle - start, time.process_time() - middle
         gap = max(abs(one - other) for one, other in zip(quick, plain, strict=True))

@@ -63,7 +63,7 @@ class Bench:
 
         gain = "-"
         if found.gain:
-            ends = (points(own, "+.1f") for own in (found.gain.low, found.gain.high))
+            ends = (points(end, "+.1f") for end in (found.gain.low, found.gain.high))
             gain = f"{points(found.gain.value, '+.1f')} ({' to '.join(ends)})"
         print_row(
             *(title, len(found.relations), f"{found.n:,}", points(found.micro_accuracy)),
@@ -132,7 +132,7 @@ class Bench:
 
     def prefix(self) -> None:
         rows = (row for _, row in placed_rows(self.relations) if row["relation"] in self.some)
-        only = [own["relation"] for own in rows if own["template"].endswith("[Y] .")]
+        only = [row["relation"] for row in rows if row["template"].endswith("[Y] .")]
         prompts = self.searched(
             "prefix", knowwhen.tune_prompts, GENERATOR, only=only, **self.budget.prefix
         )

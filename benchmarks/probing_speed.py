@@ -43,7 +43,7 @@ def main() -> None:
         pipeline = transformers.pipeline("fill-mask", BERT)
         found = pipeline(texts, batch_size=batch_size, top_k=20)
         theirs = time.process_time() - start
-        best = (next((w for o in own if (w := o["token_str"]) in allowed), "") for own in found)
+        best = (next((w for o in top if (w := o["token_str"]) in allowed), "") for top in found)
         same = sum(word == row["answer"] for word, row in zip(best, rows, strict=True))
         title = f"The pipeline, in batches of {batch_size}"
         print_row(title, len(rows), f"{len(rows) / theirs:.0f}", f"{theirs / ours:.1f}", same)

@@ -29,4 +29,4 @@ def quiz(size):
 
 
 def shares(row):
-    return {own["text"]: own["confidence"] for own in row["candidates"]}
+    return {candidate["text"]: candidate["confidence"] for candidate in row["candidates"]}

@@ -19,7 +19,7 @@ import knowwhen
 from knowwhen import Chooser, LocalModel
 from knowwhen.generation import runner
 from knowwhen.lab.probing import selection
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 STORED = Path(__file__).parent
 MASKED, CAUSAL = "models/masked", "models/causal"
@@ -41,7 +41,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 def assert_as_then(folder, name, found):
     def near(value):
         if isinstance(value, dict):
-            return {key: near(own) for key, own in value.items()}
+            return {key: near(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return list(map(near, value))
         return pytest.approx(value, abs=1e-3) if isinstance(value, float) else value
@@ -81,7 +81,7 @@ def judge():
     row = {"question": "What is the capital of France?", "references": ["Paris"], "answer": "Paris"}
     with warned():
         run = knowwhen.judge([row], "journal-1/graded.jsonl", model=SMOL, max_tokens=20)
-    return [[own["judge_reply"], own.get("correct")] for own in run.rows]
+    return [[row["judge_reply"], row.get("correct")] for row in run.rows]
 
 
 def choose():
@@ -103,7 +103,11 @@ def select():
 
 @pytest.mark.parametrize("job", [generate, judge, choose, probe, select])
 def test_a_journal_spares_all_the_work_that_it_holds(job, monkeypatch):
-    for owner, work in [(runner, "open_backend"), (Reader, "read"), (selection, "_select")]:
+    for owner, work in [
+        (runner, "open_backend"),
+        (LikelihoodModel, "read"),
+        (selection, "_select"),
+    ]:
         monkeypatch.setattr(owner, work, lambda *_: pytest.fail("The work is done again."))
     assert_as_then("journal-1", job.__name__, job())
 

@@ -8,22 +8,15 @@ from dataclasses import KW_ONLY, dataclass
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING
 
-from knowwhen import models
 from knowwhen.errors import InputError, check_range, setting, warn
+from knowwhen.models import DEFAULT_LANGUAGES, DEFAULT_PARAPHRASE_BEAMS, DEFAULT_TRANSLATOR
+from knowwhen.models.backends import open_backend
 from knowwhen.models.interface import Failure, Request
-from knowwhen.models.specs import (
-    Endpoint,
-    LocalModel,
-    Model,
-    address_of,
-    as_model,
-    check_can_run,
-    open_backend,
-)
+from knowwhen.models.specs import Endpoint, LocalModel, Model, address_of, as_model, check_can_run
 from knowwhen.storage.cache import Cache
 
 if TYPE_CHECKING:
-    from knowwhen.models.torch.likelihoods import Reader
+    from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 INSTRUCTION = (
     "Translate this from {source} to {target}. Reply with the translation alone.\n\n{text}"
@@ -55,18 +48,17 @@ class Paraphrasing:
         >>> chooser = knowwhen.Chooser("causal-model", paraphrase=route)
     """
 
-    translator: Model | str = models.DEFAULT_TRANSLATOR
+    translator: Model | str = DEFAULT_TRANSLATOR
     _: KW_ONLY
     back: Model | str | None = None
-    languages: Sequence[str] = models.DEFAULT_LANGUAGES
-    beams: int = models.DEFAULT_PARAPHRASE_BEAMS
+    languages: Sequence[str] = DEFAULT_LANGUAGES
+    beams: int = DEFAULT_PARAPHRASE_BEAMS
 
     def __post_init__(self) -> None:
         check_range(setting("beams", flag="--paraphrase-beams"), self.beams, 1, MOST_BEAMS)
         if len(self.languages) != 2 or isinstance(self.languages, str) or not all(self.languages):
-            raise InputError(
-                f"{setting('languages')} takes two: that of the answers, then one to go through."
-            )
+            name = setting("languages")
+            raise InputError(f"{name} takes two: that of the answers, then one to go through.")
 
 
 def translators_of(route: Paraphrasing) -> tuple[Model, Model]:
@@ -79,7 +71,7 @@ class BackTranslator:
 
     def __init__(self, route: Paraphrasing, *, by_probability: bool = False) -> None:
         self._route, self._by_probability = route, by_probability
-        self._readers: dict[str, Reader] = {}
+        self._readers: dict[str, LikelihoodModel] = {}
         self._there, self._back = both = translators_of(route)
         named = [(model.name, address_of(model)) for model in both]
         self._key = [named, list(route.languages), route.beams, by_probability]
@@ -103,9 +95,8 @@ class BackTranslator:
                     for trip, homeward in back[version]:
                         weights[trip] += outward * homeward
                 found[text] = sorted(weights, key=lambda trip: -weights[trip])
-            self._cache.put(
-                {keys[text]: json.dumps(found[text]).encode() for text in new if there[text]}
-            )
+            translated = [text for text in new if there[text]]
+            self._cache.put({keys[text]: json.dumps(found[text]).encode() for text in translated})
         return found
 
     def _translate(
@@ -155,10 +146,10 @@ class BackTranslator:
     ) -> list[Translations]:
         """Translate by beam search with a local model, in the wording that its kind expects."""
         check_can_run(model)
-        from knowwhen.models.torch.likelihoods import Reader
+        from knowwhen.models.torch.likelihoods import LikelihoodModel
 
         if model.name not in self._readers:
-            self._readers[model.name] = Reader(model)
+            self._readers[model.name] = LikelihoodModel(model)
         reader, settings = self._readers[model.name], {}
         kind, wording = reader.model.config.model_type, "{text}"
         if kind in ONE_WAY and self._there.name == self._back.name:
@@ -170,9 +161,8 @@ class BackTranslator:
             reader.opening = [settings["forced_bos_token_id"]]
         elif kind not in ONE_WAY:
             wording = INSTRUCTION if reader.is_causal else T5_INSTRUCTION
-        prompts = [
-            reader.prompt_ids(wording.format(source=source, target=target, text=t)) for t in texts
-        ]
+        worded = (wording.format(source=source, target=target, text=text) for text in texts)
+        prompts = list(map(reader.prompt_ids, worded))
         versions: list[list[str]] = [[] for _ in texts]
         budgets = [2 * len(reader.answer_ids(text)) + SPARE_TOKENS for text in texts]
         fitting = [n for n, ids in enumerate(prompts) if len(ids) + budgets[n] <= reader.window]
@@ -194,7 +184,7 @@ class BackTranslator:
         return [_weighed(reader, *pair) for pair in zip(prompts, versions, strict=True)]
 
 
-def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Translations:
+def _weighed(reader: "LikelihoodModel", prompt: list[int], versions: list[str]) -> Translations:
     """Weigh each distinct translation by its probability."""
     if not (distinct := list(dict.fromkeys(versions))):
         return []
@@ -203,7 +193,7 @@ def _weighed(reader: "Reader", prompt: list[int], versions: list[str]) -> Transl
     return list(zip(distinct, scores.double().exp().tolist(), strict=True))
 
 
-def _language_token(reader: "Reader", code: str) -> int:
+def _language_token(reader: "LikelihoodModel", code: str) -> int:
     """Return the token that makes a multilingual translator write this language."""
     vocabulary = reader.tokenizer.get_vocab()
     for token in (f"__{code}__", code):

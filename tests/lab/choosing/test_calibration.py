@@ -8,21 +8,20 @@ from scipy.special import softmax
 from knowwhen.lab.choosing import calibration
 from knowwhen.lab.choosing.fine_tuning import loss_of
 from knowwhen.lab.choosing.proposing import best_apart
-from knowwhen.lab.choosing.scoring import with_paraphrases
-from knowwhen.lab.choosing.slates import Slate
+from knowwhen.lab.choosing.scoring import Slate, with_paraphrases
 from knowwhen.stats.metrics import ece
 
 
 def slate(*by_order):
     size = len(by_order[0])
-    return Slate(list("abcde"[:size]), [list(own) for own in by_order], [2] * size, 30)
+    return Slate(list("abcde"[:size]), [list(scores) for scores in by_order], [2] * size, 30)
 
 
 def too_sure(size, temperature):
     rng = np.random.default_rng(0)
     scores = [rng.normal(size=rng.integers(2, 6)) for _ in range(size)]
-    rights = [np.arange(len(own)) == rng.choice(len(own), p=softmax(own)) for own in scores]
-    return [slate(temperature * own - 50) for own in scores], rights
+    rights = [np.arange(len(row)) == rng.choice(len(row), p=softmax(row)) for row in scores]
+    return [slate(temperature * row - 50) for row in scores], rights
 
 
 def test_the_temperature_is_recovered_and_questions_with_no_right_candidate_are_skipped():
@@ -44,17 +43,17 @@ def test_a_file_with_no_mistake_does_not_make_it_certain():
 
 def test_the_tree_makes_overconfident_scores_honest_on_other_questions():
     slates, rights = too_sure(3000, temperature=4)
-    features = [calibration.tree_features(own, -3.0) for own in slates]
+    features = [calibration.tree_features(each, -3.0) for each in slates]
     assert features[0][0] == pytest.approx(
         [slates[0].probabilities[0], slates[0].entropy, -3, 30, 2]
     )
     trees = calibration.fit_tree(features[:1500], rights[:1500], np.arange(1500), seed=0)
     found = calibration.with_tree(features[1500:], trees)
     tops = list(map(calibration.best_first, slates[1500:], found))
-    assert [own[0] for own in tops] == [own.probabilities.argmax() for own in slates[1500:]]
-    right = np.array([own[top[0]] for own, top in zip(rights[1500:], tops, strict=True)])
-    raw = np.array([own.probabilities.max() for own in slates[1500:]])
-    assert ece(np.array([own.max() for own in found]), right) < 0.05 < 0.2 < ece(raw, right)
+    assert [each[0] for each in tops] == [each.probabilities.argmax() for each in slates[1500:]]
+    right = np.array([marks[top[0]] for marks, top in zip(rights[1500:], tops, strict=True)])
+    raw = np.array([each.probabilities.max() for each in slates[1500:]])
+    assert ece(np.array([shares.max() for shares in found]), right) < 0.05 < 0.2 < ece(raw, right)
 
 
 def test_orders_are_averaged_as_probabilities_and_give_signals():

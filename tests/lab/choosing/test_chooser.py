@@ -12,9 +12,8 @@ from plain_scores import plain_score
 import knowwhen
 from knowwhen import Chooser, InputError, LocalModel, Paraphrasing
 from knowwhen.lab.choosing import fine_tuning, scoring
-from knowwhen.lab.choosing.retrieval import Corpus
 from knowwhen.lab.translation import BackTranslator
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 pytestmark = pytest.mark.usefixtures("shared_tokenizers")
 SMALL = "google/flan-t5-small"
@@ -42,11 +41,13 @@ def quiz(size, start=0, right=None):
 
 
 def of(rows, field="confidence"):
-    return [{own["text"]: own[field] for own in row["candidates"]} for row in rows]
+    return [
+        {candidate["text"]: candidate[field] for candidate in row["candidates"]} for row in rows
+    ]
 
 
 def assert_same(rows, others):
-    assert of(rows) == [pytest.approx(own, abs=1e-4) for own in of(others)]
+    assert of(rows) == [pytest.approx(shares, abs=1e-4) for shares in of(others)]
 
 
 @pytest.fixture
@@ -67,13 +68,13 @@ def test_a_real_model_picks_an_option_a_span_and_an_answer_of_its_own():
         {"question": "Who wrote about the engine?", "context": PASSAGE, "references": ["Babbage"]},
     ]
     chosen = Chooser(SMALL).choose(rows)
-    option, span, own, missed = chosen.rows
+    option, span, free, missed = chosen.rows
     assert [(row["answer"], row["correct"]) for row in (option, span)] == [
         ("apple", True),
         ("London", True),
     ]
     assert all(text in PASSAGE for text in of([span])[0])
-    assert (len(span["candidates"]), own["note"], "correct" in own, "samples" in option) == (
+    assert (len(span["candidates"]), free["note"], "correct" in free, "samples" in option) == (
         5,
         "kept",
         False,
@@ -118,7 +119,7 @@ def test_label_words_add_up_and_no_label_reaches_a_score(t5):
 
 
 def test_averaging_over_orders_makes_the_order_given_irrelevant(tiny_writer):
-    rows = [{"question": "q", "choices": own} for own in (COLOURS, COLOURS[1:] + COLOURS[:1])]
+    rows = [{"question": "q", "choices": order} for order in (COLOURS, COLOURS[1:] + COLOURS[:1])]
     first, second = of(Chooser(tiny_writer("bart")).choose(rows).rows, "logprob")
     assert first != pytest.approx(second, abs=1e-3)
     first, second = of(Chooser(tiny_writer("bart"), orders=4).choose(rows).rows, "logprob")
@@ -170,14 +171,14 @@ def test_a_long_passage_is_read_whole_in_windows_and_a_long_question_is_refused(
 
 @pytest.mark.parametrize("kind", ["t5", "mamba"])
 def test_a_model_without_positions_reads_an_overlong_prompt_and_choice_whole(kind, tiny_writer):
-    chooser, choices = Chooser(tiny_writer(kind)), ["river " * 12 + own for own in ("red", "blue")]
+    chooser, choices = Chooser(tiny_writer(kind)), ["river " * 12 + end for end in ("red", "blue")]
     reader = chooser._reader
     reader.window = 10
     with pytest.warns(knowwhen.KnowwhenWarning, match="is read whole"):
         (found,) = of(chooser.choose([{"question": "q", "choices": choices}]).rows, "logprob")
     prompt = reader.prompt_ids("Question: q\nOptions:\n- {}\n- {}\nAnswer:".format(*choices))
     assert found == pytest.approx(
-        {own: plain_score(reader.model, prompt, reader.answer_ids(own)) for own in choices},
+        {text: plain_score(reader.model, prompt, reader.answer_ids(text)) for text in choices},
         abs=1e-3,
     )
 
@@ -190,31 +191,12 @@ def test_a_retrieved_passage_that_leaves_no_room_is_shortened_with_a_warning(tin
     assert 80 < len(row["retrieved"].split()) < 128
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "found"),
-    [
-        ("c.tsv", '"Title"\t"TEXT"\nCats\tThey purr.\n', "Cats: They purr."),
-        ("c.csv", "title , text\nCats, They purr.\n", "Cats: They purr."),
-        ("c.txt", '{"Title": "Cats", "text": "They purr."}\n', "Cats: They purr."),
-        ("c.txt", "Dogs bark.\n\nCats purr. \n", "Cats purr."),
-    ],
-)
-def test_a_corpus_is_read_however_its_columns_are_spelled(name, content, found, tmp_path):
-    (tmp_path / name).write_text(content)
-    assert Corpus.read(tmp_path / name).best("cats") == found
-
-
-def test_a_passage_without_text_is_left_out_with_a_warning():
-    with pytest.warns(knowwhen.KnowwhenWarning, match="Row 1: the passage has no 'text'"):
-        assert Corpus.read([{"title": "Dogs", "text": None}, *CORPUS]).best("dogs") == ""
-
-
 def test_a_reference_must_name_a_choice_and_not_just_contain_one(t5):
     references = ["New York", "york.", "(A)", "A) York", "the York"]
     rows = [{"question": "q", "choices": ["York", "Bath"], "references": r} for r in references]
     with pytest.warns(knowwhen.KnowwhenWarning, match="'New York' is none of the choices"):
         found = of(Chooser(t5).choose(rows).rows, "correct")
-    assert [own["York"] for own in found] == [False, True, True, True, True]
+    assert [marks["York"] for marks in found] == [False, True, True, True, True]
 
 
 def test_choose_and_grade_agree_where_the_choices_are_letters(t5):
@@ -333,7 +315,7 @@ def test_fine_tuning_learns_resumes_after_a_kill_and_is_saved(
     (weights,) = (tmp_path / "kept").glob("weights-*.safetensors")
     assert (weights.stat().st_size < 100_000) == lora
     found = Chooser.load(tmp_path / "kept").choose(test).rows
-    assert of(found, "logprob") == [pytest.approx(own, abs=1e-3) for own in of(whole, "logprob")]
+    assert of(found, "logprob") == [pytest.approx(row, abs=1e-3) for row in of(whole, "logprob")]
     with warned() as messages, pytest.raises(InputError, match="leaves 0 questions to calibrate"):
         chooser.calibrate(train)
     assert "this question is among those to fine-tune on" in messages[0]
@@ -352,9 +334,9 @@ def test_scoring_goes_on_where_it_stopped(t5, tmp_path, monkeypatch):
     _, lost, torn = sorted(tmp_path.glob("candidates-*.json"))
     lost.unlink()
     torn.write_text("[{")
-    read, seen = Reader.read, []
+    read, seen = LikelihoodModel.read, []
     monkeypatch.setattr(
-        Reader, "read", lambda self, prompts: seen.extend(prompts) or read(self, prompts)
+        LikelihoodModel, "read", lambda self, prompts: seen.extend(prompts) or read(self, prompts)
     )
     with pytest.warns(knowwhen.KnowwhenWarning, match="is damaged"):
         assert Chooser(t5, checkpoints=tmp_path).choose(quiz(12)).rows == whole
@@ -381,7 +363,7 @@ def test_paraphrases_from_an_endpoint_add_up_are_cached_and_need_its_address_aga
     fake.script = lambda asked: reply(choice(words[asked.prompt.split()[-1]]))
     rows = [{"question": "q", "choices": ["red", "blue"]}]
     chooser = Chooser(t5, paraphrase=Paraphrasing(fake.model(), beams=2))
-    (found,), (plain,) = (of(own.choose(rows).rows, "logprob") for own in (chooser, Chooser(t5)))
+    (found,), (plain,) = (of(each.choose(rows).rows, "logprob") for each in (chooser, Chooser(t5)))
     reader = chooser._reader
     prompt = reader.prompt_ids("Question: q\nOptions:\n- red\n- blue\nAnswer:")
     crimson = plain_score(reader.model, prompt, reader.answer_ids("crimson"))

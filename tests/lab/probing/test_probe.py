@@ -77,7 +77,7 @@ def test_predictions_equal_those_of_the_fill_mask_pipeline(tiny_masked, kind):
             "[Y]", pipeline.tokenizer.mask_token
         )
         targets = [pipeline.tokenizer.tokenize(f" {city}")[0] for city in cities]
-        found = {own["token_str"].strip(): own["score"] for own in pipeline(text, targets=targets)}
+        found = {p["token_str"].strip(): p["score"] for p in pipeline(text, targets=targets)}
         assert shares(row) == pytest.approx(
             {c: p / sum(found.values()) for c, p in found.items()}, abs=1e-4
         )
@@ -88,8 +88,8 @@ def test_a_long_candidate_gets_the_mean_over_as_many_masks(bert):
     (row,) = asked(bert, facts({"Burkina Faso": "Ouagadougou"}), candidates=LONG).rows
     scores = [masked_mean(bert, "The capital of Burkina Faso is _ .", word) for word in LONG]
     assert shares(row) == normalised(LONG, scores)
-    (own,) = probe([facts()[0] | {"choices": LONG[:2]}], model=bert, template=CAPITAL_OF).rows
-    assert set(shares(own)) == set(LONG[:2])
+    (row,) = probe([facts()[0] | {"choices": LONG[:2]}], model=bert, template=CAPITAL_OF).rows
+    assert set(shares(row)) == set(LONG[:2])
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
@@ -138,7 +138,7 @@ def test_figures_are_means_over_relations_and_unknown_objects_are_counted(bert):
     assert found.micro_accuracy == pytest.approx(((oslo + rome) / 4 + few) / 2)
     assert found.macro_accuracy == pytest.approx(((oslo / 3 + rome) / 2 + few) / 2)
     assert (found.majority_accuracy, found.n, found.left_out) == (0.875, 5, 1)
-    assert ["Row 5: 'Ouagadougou'" in own and "1 of 6" in own for own in messages] == [True]
+    assert ["Row 5: 'Ouagadougou'" in text and "1 of 6" in text for text in messages] == [True]
     assert [row["in_vocabulary"] for row in found.rows] == [True] * 4 + [False, True]
 
 
@@ -166,7 +166,7 @@ def test_a_damaged_cache_costs_only_time(bert, tmp_path):
     (tmp_path / "cache" / "scores.sqlite").write_text("no database" * 100)
     with warned() as messages:
         assert asked(bert).n == 4
-    assert ["cannot be kept" in own for own in messages] == [True]
+    assert ["cannot be kept" in text for text in messages] == [True]
 
 
 def test_a_subject_that_spells_a_slot_or_a_mask_is_text(bert):
@@ -192,7 +192,7 @@ def test_published_prompts_load_as_they_are_and_the_oracle_is_marked(bert, tmp_p
     both = asked(bert, facts(), prompts=file, oracle=True)
     assert both.rows == each[0].rows
     any_right = [
-        a["correct"] or b["correct"] for a, b in zip(*(own.rows for own in each), strict=True)
+        a["correct"] or b["correct"] for a, b in zip(*(run.rows for run in each), strict=True)
     ]
     assert both.oracle_accuracy == pytest.approx(sum(any_right) / 12)
     assert "only a diagnostic" in " ".join(both.summary().split())

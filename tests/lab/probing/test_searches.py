@@ -1,26 +1,20 @@
 """Each search finds what was planted for it, resumes, and gives a file that `probe` can use."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from fact_samples import CAPITAL_OF, CAPITALS, CITIES, facts, same_object, shares
 from fake_endpoint import choice, error, reply
 from helpers import invoke, questions, read_jsonl, warned, write_jsonl, write_lines
-from scipy.special import log_softmax
 
 import knowwhen
-from knowwhen import InputError, LocalModel, Paraphrasing, probe
+from knowwhen import InputError, LocalModel, probe
 from knowwhen.lab.probing import selection
 from knowwhen.lab.probing.cloze import ClozeModel
-from knowwhen.lab.probing.ensembles import ScoreTable
 from knowwhen.models.specs import Control
 
 pytestmark = pytest.mark.usefixtures("shared_tokenizers")
 REAL = "distilbert/distilbert-base-uncased"
-PARSER = Path(sys.prefix) / "spacy-parser"
 NOISE = [{"template": f"[X] {word} [Y] ."} for word in ("eats", "likes", "or")]
 FOUR_CITIES = {"vocab": ["Paris", "Rome", "Oslo", "Berlin"]}
 
@@ -32,15 +26,6 @@ def bert(tiny_masked):
 
 def templates(found):
     return [row["template"] for row in found.rows]
-
-
-def test_learned_weights_recover_the_mixture_that_made_the_data():
-    rng = np.random.default_rng(0)
-    scores = log_softmax(3 * rng.normal(size=(3, 3000, 6)), axis=2)
-    drawn = (np.tensordot([0.7, 0.3, 0], scores, 1) + rng.gumbel(size=(3000, 6))).argmax(axis=1)
-    table = ScoreTable(scores, np.eye(6, dtype=bool)[drawn], scores.argmax(axis=2) == drawn)
-    assert table.learned_weights() == pytest.approx([0.7, 0.3, 0], abs=0.03)
-    assert table.best_first().tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +43,7 @@ def test_selection_finds_the_template_that_a_real_model_understands(out, monkeyp
     with warned() as messages:
         tested = probe(new, prompts=out, **shared)
     assert tested.gain.value >= 0.5
-    assert ["Row 4: the prompts were searched" in own for own in messages] == [True]
+    assert ["Row 4: the prompts were searched" in message for message in messages] == [True]
 
 
 def test_prompts_from_one_model_are_tested_on_another(bert, tiny_masked, out):
@@ -95,7 +80,7 @@ def test_autoprompt_raises_the_objects_probability_without_naming_it(bert, out):
 
     found = knowwhen.autoprompt(same_object(15), out, model=bert, triggers=3, steps=9)
     (triggers,) = (row["triggers"] for row in found.rows)
-    assert not [own for own in triggers if own[0].isupper() or own[0] == "["]
+    assert not [token for token in triggers if token[0].isupper() or token[0] == "["]
     masks = [{"template": "[X] [T] [T] [T] [Y] .", "triggers": ["[MASK]"] * 3}]
     assert likelihood(prompts=out) > 3 * likelihood(prompts=masks)
     knowwhen.autoprompt(same_object(15), out, model=bert, template=CAPITAL_OF, steps=6)
@@ -111,7 +96,10 @@ def test_autoprompt_finds_label_tokens_that_classify_new_texts(out):
 
     train, template = reviews(["film", "meal", "room", "song"]), "[X] It was [Y] ."
     found = knowwhen.autoprompt(train, out, model=REAL, template=template, steps=5, tries=2)
-    assert {name: len(own) for name, own in found.rows[0]["labels"].items()} == {"con": 3, "pro": 3}
+    assert {name: len(words) for name, words in found.rows[0]["labels"].items()} == {
+        "con": 3,
+        "pro": 3,
+    }
     assert probe(reviews(["book", "trip"]), model=REAL, prompts=out).micro_accuracy >= 0.75
 
 
@@ -160,8 +148,8 @@ def test_a_prefix_teaches_a_causal_model_to_fill_the_blank(tiny_writer, out, ber
     )
     for words in ({"vocab": ["Oslo"]}, {"candidates": ["Oslo"]}):
         frozen, tuned = (
-            probe(same_object(1, start=50), prompts=own, **shared, **words).rows[0]["signals"]
-            for own in (None, out)
+            probe(same_object(1, start=50), prompts=file, **shared, **words).rows[0]["signals"]
+            for file in (None, out)
         )
         assert tuned["candidate_log_mass"] > frozen["candidate_log_mass"] + 0.5
     with pytest.raises(InputError, match="a prefix is for a generator"):
@@ -213,48 +201,6 @@ def test_question_templates_are_chosen_for_an_endpoint_and_no_call_is_paid_twice
 def test_a_question_template_cannot_show_the_object(fake):
     with pytest.raises(InputError, match="could give the model the answer"):
         probe(facts(), model=fake.model(), template="Is {object} the capital of [X]?")
-
-
-def test_mining_takes_middle_words_and_dependency_paths(out, tmp_path):
-    text = [
-        "The capital of France is Paris. The capital of Italy is Rome.",
-        "Madrid, the seat of Spain, is warm. Berliners love Germany.",
-        "Japan was ruled for a very long time by one old family that lived in Tokyo.",
-    ]
-    corpus = write_lines(tmp_path / "text.txt", text)
-    found = knowwhen.mine_prompts(corpus, out, facts=facts(), parser=PARSER)
-    assert [(row["template"], row["source"], row["facts"]) for row in found.rows] == [
-        ("capital of [X] is [Y] .", "dependency-path", 2),
-        ("[Y], the seat of [X] .", "middle-words", 1),
-    ]
-    aligned = [facts()[2] | {"sentence": text[1]}, facts()[0] | {"sentence": "Elsewhere."}]
-    with warned() as messages:
-        found = knowwhen.mine_prompts(aligned, out, method="middle-words")
-    assert (templates(found), len(messages)) == (["[Y], the seat of [X] ."], 1)
-    with pytest.raises(InputError, match="`method='middle-words'`"):
-        knowwhen.mine_prompts(aligned[:1], out, parser="no_such_parser")
-
-
-def test_paraphrases_keep_each_slot_once(fake, out):
-    trips = ["Y is where X was born.", "X was born in Y.", "He was born in Y.", "X, X in Y"]
-    fake.script = lambda asked: reply(
-        *map(choice, trips if "Deutsch" in asked.prompt else ["Deutsch"])
-    )
-    route = Paraphrasing(fake.model(), beams=4)
-    found = knowwhen.paraphrase_prompts(
-        [{"template": "[X] was born in [Y] ."}], out, paraphrase=route
-    )
-    assert templates(found) == ["[X] was born in [Y] .", "[Y] is where [X] was born."]
-    assert fake.asked[0].prompt.endswith("X was born in Y.")
-
-
-def test_a_real_translator_rewords_a_template(tmp_path, out):
-    start = write_lines(tmp_path / "start.txt", [CAPITAL_OF])
-    flags = ["--translator", "google/flan-t5-small", "--paraphrase-beams", 3]
-    assert invoke("prompts", "paraphrase", start, "-o", out, *flags).exit_code == 0
-    first, *others = (row["template"] for row in read_jsonl(out))
-    assert first == CAPITAL_OF
-    assert others[0].endswith(" of [X] is [Y].")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from knowwhen.errors import InputError, check_range, count, look_up, setting, wa
 from knowwhen.lab.choosing.files import QuestionFile
 from knowwhen.lab.choosing.fitted import ChooserCalibration, ChooserState
 from knowwhen.lab.choosing.questions import Question
-from knowwhen.lab.choosing.slates import Slate
+from knowwhen.lab.choosing.scoring import Slate
 from knowwhen.methods.stacked.learners import import_lightgbm
 from knowwhen.stats.arrays import Bools, Floats, Ints
 

@@ -34,7 +34,7 @@ from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.storage.files import StrPath
 
 if TYPE_CHECKING:
-    from knowwhen.models.torch.likelihoods import Reader
+    from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 
 class Chooser:
@@ -111,12 +111,12 @@ class Chooser:
         return self._fitted.recipe
 
     @cached_property
-    def _reader(self) -> "Reader":
+    def _reader(self) -> "LikelihoodModel":
         """The model, loaded on first use, with any fine-tuned weights."""
         from knowwhen.lab.choosing.fine_tuning import load_weights
-        from knowwhen.models.torch.likelihoods import Reader
+        from knowwhen.models.torch.likelihoods import LikelihoodModel
 
-        reader = Reader(self._spec)
+        reader = LikelihoodModel(self._spec)
         if self._fitted.tuned:
             load_weights(reader, self._fitted.tuned, self._fitted.weights)
         return reader
@@ -174,15 +174,13 @@ class Chooser:
         plain = replace(self._scorer(), translator=None, identity=[self._identity(), "plain"])
         proposed = iter(plain.slates([question for question in questions if not question.options]))
         texts = [list(question.options) or next(proposed).texts for question in questions]
-        examples = training_questions(file, questions, texts, self._recipe, self._reader)
+        examples = training_questions(file, questions, texts, self._reader)
         plan = fine_tuning.plan_for(len(examples), kind, lora, steps, learning_rate, seed)
         # The cached model is taken out, so that a failure leaves no half-trained one behind.
         reader = vars(self).pop("_reader")
         weights = fine_tuning.fine_tune(reader, examples, plan, self._checkpoints)
-        self._reader, corpus = reader, self._fitted.corpus
-        self._fitted = ChooserState(
-            self._recipe, corpus, plan, weights, tuned_on=tuple(file.hashes)
-        )
+        self._reader, corpus, seen = reader, self._fitted.corpus, tuple(file.hashes)
+        self._fitted = ChooserState(self._recipe, corpus, plan, weights, tuned_on=seen)
         return self
 
     @within_memory()
@@ -218,7 +216,7 @@ class Chooser:
         questions, scorer = self._ask(file), self._scorer()
         slates = scorer.slates(questions)
         texts = [slate.texts for slate in slates]
-        rights = right_candidates(file, questions, texts, self._recipe, "count as misses")
+        rights = right_candidates(file, questions, texts, "count as misses")
         inputs = scorer.input_scores(questions) if method == "tree" else None
         calibrated, trees = calibration.fit(file, questions, slates, rights, inputs, seed)
         self._fitted = replace(
@@ -269,7 +267,7 @@ class Chooser:
         inputs = scorer.input_scores(questions) if fitted.trees else []
         confidences = calibration.confidences(fitted, slates, inputs)
         texts = [slate.texts for slate in slates]
-        rights = right_candidates(file, questions, texts, self._recipe, "count as wrong")
+        rights = right_candidates(file, questions, texts, "count as wrong")
         rows = zip(file.records, questions, slates, confidences, rights, strict=True)
         return summarise([as_row(*row, self._recipe) for row in rows], fitted.tuned, calibrated)
 

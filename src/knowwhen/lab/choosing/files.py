@@ -24,6 +24,7 @@ class QuestionFile:
     """The records of a file of questions, each with a hash to know it again by."""
 
     name: str
+    recipe: ChooserRecipe  # What it was read for.
     records: list[Record]
     hashes: list[str]  # Of what each row asks.
 
@@ -43,7 +44,7 @@ class QuestionFile:
             cells = [str(record.row.get(name)) for name in columns]
             return fingerprint(question, record.context, choices, cells)[:12]
 
-        return cls(source_name(data), records, list(map(asked, records)))
+        return cls(source_name(data), recipe, records, list(map(asked, records)))
 
     def only(self, keep: Sequence[bool]) -> Self:
         records, hashes = list(compress(self.records, keep)), list(compress(self.hashes, keep))

@@ -16,7 +16,7 @@ from knowwhen.errors import InputError, setting
 from knowwhen.lab.choosing.fitted import RankingLoss, TuningRun
 from knowwhen.lab.choosing.labels import TrainingQuestion
 from knowwhen.models.torch.altering import tensors_to_bytes
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 from knowwhen.models.torch.training import linear_schedule, take_step
 from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.storage.fingerprints import fingerprint
@@ -37,7 +37,7 @@ def loss_of(kind: RankingLoss, scores: Tensor, right: Tensor) -> Tensor:
     return (MARGIN + scores[~right] - scores[right].max()).relu().sum()
 
 
-def _trainable(reader: Reader, lora: bool, seed: int) -> dict[str, Tensor]:
+def _trainable(reader: LikelihoodModel, lora: bool, seed: int) -> dict[str, Tensor]:
     """Ready the model for training, or for weights that were trained, and return what changes."""
     reader.model.float()
     if lora:
@@ -81,14 +81,17 @@ def plan_for(
     )
 
 
-def load_weights(reader: Reader, plan: TuningRun, weights: bytes) -> None:
+def load_weights(reader: LikelihoodModel, plan: TuningRun, weights: bytes) -> None:
     """Put fine-tuned weights into the model that they were trained from."""
     if not _restore(_trainable(reader, plan.lora, plan.seed), safetensors.torch.load(weights)):
         raise InputError(f"{reader.name} is no longer the model that was fine-tuned. Fit again.")
 
 
 def fine_tune(
-    reader: Reader, examples: Sequence[TrainingQuestion], plan: TuningRun, checkpoints: Checkpoints
+    reader: LikelihoodModel,
+    examples: Sequence[TrainingQuestion],
+    plan: TuningRun,
+    checkpoints: Checkpoints,
 ) -> bytes:
     """Train the model, and return the weights that changed.
 
@@ -119,7 +122,9 @@ def fine_tune(
     return tensors_to_bytes(parameters)
 
 
-def _learn(reader: Reader, examples: Sequence[TrainingQuestion], kind: RankingLoss) -> None:
+def _learn(
+    reader: LikelihoodModel, examples: Sequence[TrainingQuestion], kind: RankingLoss
+) -> None:
     """Accumulate the gradient of the mean loss over the examples."""
     for batch in reader.batches([example.prompt for example in examples]):
         some = [examples[number] for number in batch]

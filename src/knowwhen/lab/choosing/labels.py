@@ -17,7 +17,7 @@ from knowwhen.text.choices import chosen_option
 from knowwhen.text.words import ARTICLES, words
 
 if TYPE_CHECKING:
-    from knowwhen.models.torch.likelihoods import Reader
+    from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,6 @@ def right_candidates(
     file: QuestionFile,
     questions: Sequence[Question],
     texts: Sequence[Sequence[str]],
-    recipe: ChooserRecipe,
     consequence: str,
 ) -> list[Bools]:
     """Mark each question's right candidates.
@@ -42,7 +41,7 @@ def right_candidates(
     """
     rights, absent = [], []
     for record, question, candidates in zip(file.records, questions, texts, strict=True):
-        rights.append(_right(record, question, candidates, recipe))
+        rights.append(_right(record, question, candidates, file.recipe))
         if record.references and question.options and not rights[-1].any():
             absent.append(record)
     if absent:
@@ -58,11 +57,10 @@ def training_questions(
     file: QuestionFile,
     questions: Sequence[Question],
     texts: Sequence[list[str]],
-    recipe: ChooserRecipe,
-    reader: "Reader",
+    reader: "LikelihoodModel",
 ) -> list[TrainingQuestion]:
     """Return the questions that have both a right and a wrong candidate, in tokens."""
-    rights = right_candidates(file, questions, texts, recipe, "are left out")
+    rights = right_candidates(file, questions, texts, "are left out")
     rows = zip(file.records, questions, texts, rights, strict=True)
     if not (examples := [made for row in rows if (made := _training_question(*row, reader))]):
         raise InputError(
@@ -103,7 +101,7 @@ def _choice_named(reference: str, choices: Sequence[str]) -> str:
 
 
 def _training_question(
-    record: Record, question: Question, texts: list[str], right: Bools, reader: "Reader"
+    record: Record, question: Question, texts: list[str], right: Bools, reader: "LikelihoodModel"
 ) -> TrainingQuestion | None:
     """Tokenize a question, or return None if nothing can be learned from it.
 
@@ -115,9 +113,6 @@ def _training_question(
     view = next((view for view in question.views if reference in view.passage), question.views[0])
     candidates = [list(map(reader.answer_ids, question.options.get(t, [t]))) for t in texts]
     longest = max(len(ids) for wordings in candidates for ids in wordings)
-    fits = longest <= reader.room_after(view.prompt)
-    return (
-        TrainingQuestion(view.prompt, candidates, is_right)
-        if fits and len(set(is_right)) == 2
-        else None
-    )
+    if longest > reader.room_after(view.prompt) or all(is_right) or not any(is_right):
+        return None
+    return TrainingQuestion(view.prompt, candidates, is_right)

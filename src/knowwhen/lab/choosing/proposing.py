@@ -7,14 +7,17 @@ from knowwhen.lab.choosing.questions import LONGEST_PROPOSAL, PromptView
 from knowwhen.text.words import WORD, contains_run, words
 
 if TYPE_CHECKING:
-    from knowwhen.models.torch.likelihoods import Reader, Reading
+    from knowwhen.models.torch.likelihoods import EncodedPrompts, LikelihoodModel
 
 STARTS = 10  # The likeliest first words, from which spans are tried.
 CHARACTERS_IN_A_RUN = 400
 
 
 def propose(
-    reader: "Reader", reading: "Reading", views: Sequence[PromptView | None], most: int
+    reader: "LikelihoodModel",
+    reading: "EncodedPrompts",
+    views: Sequence[PromptView | None],
+    most: int,
 ) -> list[list[str]]:
     """Return candidates for each of a reading's views. None stands for one that needs none."""
 
@@ -54,7 +57,7 @@ def _distinct(texts: Sequence[str]) -> list[str]:
 
 
 def score_spans(
-    reader: "Reader", reading: "Reading", passages: Sequence[str]
+    reader: "LikelihoodModel", reading: "EncodedPrompts", passages: Sequence[str]
 ) -> list[dict[str, float]]:
     """Score the spans of each passage that begin with one of its likeliest words.
 

@@ -15,7 +15,7 @@ from knowwhen.records.record import LABEL_FIELDS, Record
 from knowwhen.storage.files import StrPath
 
 if TYPE_CHECKING:
-    from knowwhen.models.torch.likelihoods import Reader
+    from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 LONGEST_PROPOSAL = 20  # Tokens, with the one that ends it.
 SHARE_OF_OVERLAP = 4  # Windows overlap by one part in so many.
@@ -63,7 +63,9 @@ class Question:
 class QuestionBuilder:
     """Builds the prompts of records so that they fit the model's window."""
 
-    def __init__(self, recipe: ChooserRecipe, reader: "Reader", corpus: Corpus | None) -> None:
+    def __init__(
+        self, recipe: ChooserRecipe, reader: "LikelihoodModel", corpus: Corpus | None
+    ) -> None:
         self._recipe, self._reader, self._corpus = recipe, reader, corpus
         self._template = template_of(recipe.template)
         self._remarks: dict[str, list[str]] = defaultdict(list)  # Each warning, with its rows.

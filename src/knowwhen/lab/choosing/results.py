@@ -10,7 +10,7 @@ from knowwhen.generation.rows import OF_THE_ANSWER
 from knowwhen.lab.choosing.calibration import best_first
 from knowwhen.lab.choosing.fitted import ChooserCalibration, ChooserRecipe, TuningRun
 from knowwhen.lab.choosing.questions import Question
-from knowwhen.lab.choosing.slates import Slate
+from knowwhen.lab.choosing.scoring import Slate
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record, Row
 from knowwhen.stats.arrays import Bools, Floats

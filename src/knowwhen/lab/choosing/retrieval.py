@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from knowwhen.errors import InputError, check_extra, setting, warn
-from knowwhen.records.fields import is_blank, parse_text
+from knowwhen.records.fields import field_error, is_blank, parse_text
 from knowwhen.records.formats.extensions import DELIMITERS, suffix_of
-from knowwhen.records.reading import read_lines
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
 from knowwhen.records.system_files import RECORD_SUFFIXES
@@ -97,7 +97,7 @@ def _text(place: str, row: Row, column: str) -> str:
     try:
         return "" if is_blank(row.get(column)) else parse_text(row[column]).strip()
     except ValueError as problem:
-        raise InputError(f"{place}: {column!r} is {reprlib.repr(row[column])}, {problem}") from None
+        raise field_error(place, column, row[column], problem) from None
 
 
 def _terms(text: str) -> list[str]:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from knowwhen.errors import InputError
-from knowwhen.generation.journal import Journal
+from knowwhen.generation.journal import RunJournal
 from knowwhen.generation.ledger import Ledger, tasks_for
-from knowwhen.generation.prompt_files import Prompt
-from knowwhen.generation.protocol import Protocol
+from knowwhen.generation.prompt_files import RelationPrompt
+from knowwhen.generation.protocol import AnswerProtocol
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.rows import OF_THE_ANSWER, rows_of
 from knowwhen.generation.runner import Runner
@@ -25,12 +25,12 @@ from knowwhen.storage.cache import cache_folder
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.text.words import ARTICLES, words
 
-PROTOCOL = Protocol()
+PROTOCOL = AnswerProtocol()
 UNREAD = OF_THE_ANSWER | LABEL_FIELDS | {*OBJECTS, "candidates"}
 OUTVOTED = -5.0  # A template's log-probability, in effect, for an answer that it did not give.
 
 
-def question_for(prompt: Prompt, fact: Fact) -> tuple[Record, str]:
+def question_for(prompt: RelationPrompt, fact: Fact) -> tuple[Record, str]:
     """Return a fact as a record without its labels, and the question that asks for it."""
     template = Template(prompt.as_question(), needs="question", barred=UNREAD)
     record = Record.from_row(fact.row | {"question": fact.subject}, fact.place, UNREAD)
@@ -52,15 +52,15 @@ class QuestionProber:
         """Drop the stored answers. They serve only to resume, as an endpoint's model may change."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def why_unusable(self, prompt: Prompt, facts: Sequence[Fact]) -> str:
+    def why_unusable(self, prompt: RelationPrompt, facts: Sequence[Fact]) -> str:
         if prompt.labels or not prompt.is_readable:
             return f"this prompt is for a masked model, and {self._model.name} is a generator."
         return ""
 
-    def can_predict(self, prompt: Prompt, fact: Fact) -> bool:
+    def can_predict(self, prompt: RelationPrompt, fact: Fact) -> bool:
         return True
 
-    def answer(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
+    def answer(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
         answers = []
         for fact, rows in zip(facts, self._ask(prompts, facts), strict=True):
             votes: dict[str, float] = defaultdict(float)
@@ -76,7 +76,7 @@ class QuestionProber:
             answers.append(ProbeAnswer(row["answer"], _is_right(row, fact), fields))
         return answers
 
-    def score_table(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> ScoreTable:
+    def score_table(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> ScoreTable:
         scores = np.full((len(prompts), len(facts), len(prompts)), IMPOSSIBLE)
         hits = np.zeros((len(prompts), len(facts)), bool)
         for number, rows in enumerate(self._ask(prompts, facts)):
@@ -87,7 +87,7 @@ class QuestionProber:
                 scores[:, number, answers.index(answer)] = np.where(said, 0, OUTVOTED)
         return ScoreTable(scores, hits.T & (scores[0] > IMPOSSIBLE), hits)
 
-    def _ask(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[list[Row]]:
+    def _ask(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[list[Row]]:
         """Return the rows of `generate`, by fact and template."""
         keys = []  # By template and fact.
         new: dict[bytes | None, dict[str, Record]] = defaultdict(dict)
@@ -108,7 +108,7 @@ class QuestionProber:
         settings = settings_of(model) | PROTOCOL.settings()
         self._folder.mkdir(parents=True, exist_ok=True)
         path = self._folder / f"{fingerprint(settings, address_of(model), list(questions))}.journal"
-        journal = Journal(path, settings, address_of(model))
+        journal = RunJournal(path, settings, address_of(model))
         with journal.writing():
             ledger = Ledger(journal, PROTOCOL.plan, model.thinking_tokens)
             failures = Runner(model, journal, ledger, self._remarks).run(tasks, "Asking").failures

@@ -8,18 +8,19 @@ from typing import Any
 
 import torch
 import transformers
+from cachetools import FIFOCache
 from torch import Tensor
 
 from knowwhen.errors import InputError
 from knowwhen.models.specs import Control, LocalModel
 from knowwhen.models.torch.altering import randomise
 from knowwhen.models.torch.kernels import has_fast_bfloat16, use_fast_kernels
-from knowwhen.models.torch.likelihoods import NO_LIMIT, Reader
+from knowwhen.models.torch.likelihoods import NO_LIMIT, LikelihoodModel
 from knowwhen.models.torch.loading import is_masked, load_config, load_model, pick_device
 from knowwhen.models.torch.tokenizing import padded, positions_of
 from knowwhen.storage.cache import Cache
 
-TokenIds = tuple[int, ...]
+TokenTuple = tuple[int, ...]
 
 TOKENS_AT_ONCE = 4096
 LOGITS_AT_ONCE = 256
@@ -33,9 +34,9 @@ IDS_ALONE = {"return_attention_mask": False, "return_token_type_ids": False}
 class Cloze:
     """A tokenized text with blanks to predict. Its `repr` is part of the keys of the cache."""
 
-    ids: TokenIds
-    blanks: TokenIds  # The positions to predict at.
-    free: TokenIds = ()  # The positions whose embeddings a prompt's vectors replace.
+    ids: TokenTuple
+    blanks: TokenTuple  # The positions to predict at.
+    free: TokenTuple = ()  # The positions whose embeddings a prompt's vectors replace.
 
 
 class ClozeModel:
@@ -49,19 +50,18 @@ class ClozeModel:
         """Load the model. A `rough` one computes in bfloat16 where that is faster."""
         self.name, self.batch_size = spec.name, spec.batch_size
         self.device = pick_device(spec.device)
-        self.reader: Reader | None = None  # Only a causal model has one.
+        self.reader: LikelihoodModel | None = None  # Only a causal model has one.
         if is_masked(load_config(spec.name)):
             kind = transformers.AutoModelForMaskedLM
             self.model, self.tokenizer = load_model(spec.name, kind, self.device)
         else:
-            self.reader = Reader(spec)
+            self.reader = LikelihoodModel(spec)
             self.model, self.tokenizer = self.reader.model, self.reader.tokenizer
         randomise(self.model.requires_grad_(False), control)
-        self._tokens: dict[str, TokenIds] = {}
+        self._tokens: FIFOCache[str, TokenTuple] = FIFOCache(MOST_TEXTS_CACHED)
         self.opening, self.closing = self._special_tokens()
-        self.window: int = min(
-            positions_of(self.model) or NO_LIMIT, self.tokenizer.model_max_length
-        )
+        positions = positions_of(self.model) or NO_LIMIT
+        self.window: int = min(positions, self.tokenizer.model_max_length)
         self.head = self._plain_head()
         # Without a plain head, the logits themselves serve as states.
         self.state_size: int = self.head.in_features if self.head else len(self.tokenizer)
@@ -72,24 +72,22 @@ class ClozeModel:
         self.identity = self._identity()
         self.cache = Cache("scores")
 
-    def tokens(self, text: str) -> TokenIds:
+    def tokens(self, text: str) -> TokenTuple:
         if text not in self._tokens:
             self.tokenize_ahead([text])
         return self._tokens[text]
 
     def tokenize_ahead(self, texts: Sequence[str]) -> None:
-        """Tokenize many texts at once, which is faster. Memory is freed now and then."""
-        if len(self._tokens) > MOST_TEXTS_CACHED:
-            self._tokens.clear()
+        """Tokenize many texts at once, which is faster."""
         spelled = self.tokenizer(list(texts), **AS_TEXT, **IDS_ALONE)["input_ids"]
-        self._tokens |= zip(texts, map(tuple, spelled), strict=True)
+        self._tokens.update(zip(texts, map(tuple, spelled), strict=True))
 
     @cached_property
     def spellings(self) -> list[str]:
         """The text of each token."""
         return list(self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))]))
 
-    def _special_tokens(self) -> tuple[TokenIds, TokenIds]:
+    def _special_tokens(self) -> tuple[TokenTuple, TokenTuple]:
         """Return the tokens that go before a text, and those that go after it."""
         if self.reader:
             first = self.tokenizer("a")["input_ids"][0]
@@ -133,7 +131,7 @@ class ClozeModel:
     def logits(self, states: Tensor) -> Tensor:
         return torch.as_tensor(self.head(states) if self.head else states)
 
-    def logprobs(self, states: Sequence[Tensor], targets: Sequence[Sequence[TokenIds]]) -> Tensor:
+    def logprobs(self, states: Sequence[Tensor], targets: Sequence[Sequence[TokenTuple]]) -> Tensor:
         """Return each cloze's mean log-probability over its blanks.
 
         `targets` lists the right tokens at each blank, whose probabilities add up.
@@ -220,7 +218,7 @@ class ClozeModel:
         return batches
 
 
-def _as_index(positions: Sequence[TokenIds]) -> tuple[list[int], list[int]]:
+def _as_index(positions: Sequence[TokenTuple]) -> tuple[list[int], list[int]]:
     """Turn each row's positions into an index of a tensor: the rows, then the columns."""
     rows = [row for row, in_row in enumerate(positions) for _ in in_row]
     return rows, [position for in_row in positions for position in in_row]

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 
 from knowwhen.errors import InputError
-from knowwhen.generation.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt, count_vectors
-from knowwhen.lab.probing.cloze import Cloze, ClozeModel, TokenIds
+from knowwhen.generation.prompt_files import (
+    FREE,
+    OBJECT,
+    SLOT,
+    SUBJECT,
+    RelationPrompt,
+    count_vectors,
+)
+from knowwhen.lab.probing.cloze import Cloze, ClozeModel, TokenTuple
 from knowwhen.lab.probing.facts import Fact
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 
-def is_spaced(prompt: Prompt, slot: str = OBJECT) -> bool:
+def is_spaced(prompt: RelationPrompt, slot: str = OBJECT) -> bool:
     """Tell whether a space comes before the slot, which changes how a word is tokenized."""
     return prompt.template.partition(slot)[0][-1:].isspace()
 
@@ -18,20 +25,22 @@ def spaced(text: str, has_space: bool) -> str:
     return f" {text}" if has_space else text
 
 
-def forward(model: ClozeModel, prompt: Prompt, fact: Fact, length: int = 1) -> Cloze:
+def forward(model: ClozeModel, prompt: RelationPrompt, fact: Fact, length: int = 1) -> Cloze:
     """Ask for the object: with so many masks, or by ending just before it."""
     return _cloze(model, prompt, fact, {SUBJECT: fact.subject}, length)
 
 
-def backward(model: ClozeModel, prompt: Prompt, fact: Fact, word: str) -> tuple[Cloze, TokenIds]:
+def backward(
+    model: ClozeModel, prompt: RelationPrompt, fact: Fact, word: str
+) -> tuple[Cloze, TokenTuple]:
     """Ask for the subject, with `word` as the object. Also return the subject's tokens."""
     subject = model.tokens(spaced(fact.subject, is_spaced(prompt, SUBJECT))) or model.tokens("?")
     return _cloze(model, prompt, fact, {OBJECT: word}, len(subject)), subject
 
 
 def sentences(
-    model: ClozeModel, prompt: Prompt, fact: Fact, words: Sequence[str]
-) -> tuple[TokenIds, list[TokenIds]]:
+    model: ClozeModel, prompt: RelationPrompt, fact: Fact, words: Sequence[str]
+) -> tuple[TokenTuple, list[TokenTuple]]:
     """Return what a causal model reads before the object, and the rest with each word as that."""
     start = forward(model, prompt, fact).ids
     rest = prompt.template.partition(OBJECT)[2].replace(SUBJECT, fact.subject)
@@ -41,7 +50,7 @@ def sentences(
 
 
 def _cloze(
-    model: ClozeModel, prompt: Prompt, fact: Fact, texts: dict[str, str], length: int
+    model: ClozeModel, prompt: RelationPrompt, fact: Fact, texts: dict[str, str], length: int
 ) -> Cloze:
     """Fill the slots that are in `texts`, and put a blank of `length` tokens in the other."""
     ids, text = list(model.opening), ""
@@ -71,7 +80,7 @@ def _cloze(
     return Cloze(tuple(ids), tuple(blanks), tuple(free))
 
 
-def check_fits(model: ClozeModel | Reader, length: int, fact: Fact) -> None:
+def check_fits(model: ClozeModel | LikelihoodModel, length: int, fact: Fact) -> None:
     """Refuse a fact whose prompt is longer than the model's window."""
     if length > model.window:
         raise InputError(

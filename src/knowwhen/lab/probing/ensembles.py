@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from knowwhen.generation.prompt_files import Prompt
+from knowwhen.generation.prompt_files import RelationPrompt
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
 # The score of an option that only pads a row. Infinity would not survive a weight of 0.
@@ -51,7 +51,7 @@ class ScoreTable:
         return np.asarray(softmax(found))
 
 
-def normalise_weights(prompts: Sequence[Prompt]) -> list[Prompt]:
+def normalise_weights(prompts: Sequence[RelationPrompt]) -> list[RelationPrompt]:
     """Return the prompts that count, the heaviest first, with weights that sum to 1.
 
     Each costs a pass over the facts, so the lightest go while they hold next to nothing together.

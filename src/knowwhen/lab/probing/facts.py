@@ -1,13 +1,12 @@
 """Facts from a file: triples, labelled texts, or questions with references."""
 
-import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.generation.prompt_files import EVERY_RELATION, by_relation
-from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
+from knowwhen.records.fields import field_error, is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
 from knowwhen.storage.fingerprints import fingerprint
@@ -85,9 +84,8 @@ def unhelpful_names(facts: Sequence[Fact]) -> list[Fact]:
         return _parsed(fact.row, "uhn", parse_label, fact.place)
 
     if not (kept := list(filter(is_kept, facts))):
-        raise InputError(
-            f"{setting('uhn')} leaves no fact, as each can be guessed from its subject. Drop it."
-        )
+        reason = "as each can be guessed from its subject"
+        raise InputError(f"{setting('uhn')} leaves no fact, {reason}. Drop it.")
     return kept
 
 
@@ -112,7 +110,8 @@ def _fact(given: Row, place: str) -> Fact:
         raise InputError(
             f"{place}: there is no {target if subject in filled else subject!r}. Give each row a "
             "'subject', 'relation' and 'object'; or a 'text' and its 'label'; or a 'question' and "
-            "its 'references'. If a column has another name, give --map, as in subject=country."
+            f"its 'references'. If a column has another name, give {setting('map')}, as in "
+            "subject=country."
         )
     relation = next((text(name) for name in RELATIONS if name in filled), EVERY_RELATION)
     return Fact(relation, text(subject), objects, texts("choices"), subject == "text", row, place)
@@ -129,4 +128,4 @@ def _parsed(row: Row, name: str, parse: Callable[[object], CellValue], place: st
     try:
         return parse(row[name])
     except ValueError as problem:
-        raise InputError(f"{place}: {name!r} is {reprlib.repr(row[name])}, {problem}") from None
+        raise field_error(place, name, row[name], problem) from None

@@ -3,20 +3,14 @@
 from collections.abc import Sequence
 
 from knowwhen.errors import InputError, check_range, setting
-from knowwhen.generation.prompt_files import Prompt, by_relation
+from knowwhen.generation.prompt_files import RelationPrompt, by_relation
 from knowwhen.lab import probing
 from knowwhen.lab.probing import searching
 from knowwhen.lab.probing.asking import QuestionProber
 from knowwhen.lab.probing.facts import Fact, read_facts
 from knowwhen.lab.probing.opening import check_blanks, kind_of, open_cloze_prober, open_prober
 from knowwhen.lab.probing.prober import Prober, usable_prompts
-from knowwhen.lab.probing.searching import (
-    Found,
-    RelationSplit,
-    Search,
-    SearchOutcome,
-    spelled_settings,
-)
+from knowwhen.lab.probing.searching import Found, RelationSplit, Search, SearchOutcome
 from knowwhen.lab.probing.templates import Templates
 from knowwhen.lab.probing.word_lists import WordLists
 from knowwhen.models.specs import LocalModel, Model
@@ -24,7 +18,7 @@ from knowwhen.records.sources import Source
 from knowwhen.storage.files import StrPath
 
 MOST_VECTORS = 200
-PLAIN = Prompt(template="[X] [Y]")  # Stands in for a template that is yet to be found.
+PLAIN = RelationPrompt(template="[X] [Y]")  # Stands in for a template that is yet to be found.
 CAVEAT = "These facts also picked the best step, which flatters it."
 
 
@@ -114,8 +108,8 @@ def autoprompt(
             return _outcome(prober, found, templates, split)
 
         splits = search.split(given, lambda fact: fact.is_class or prober.can_predict(PLAIN, fact))
-        described = f"{spelled_settings(settings)}, {triggers!r}"
-        return search.run(splits, learn, lambda relation: described, path, CAVEAT)
+        described = dict.fromkeys(starts, f"{searching.spelled_settings(settings)}, {triggers!r}")
+        return search.run(splits, learn, described, path, CAVEAT)
 
 
 def tune_prompts(
@@ -217,12 +211,12 @@ def tune_prompts(
         def is_usable(fact: Fact) -> bool:
             return prober.can_predict(templates.manual(fact.relation) or PLAIN, fact)
 
-        splits = search.split(given, is_usable)
-        return search.run(splits, learn, lambda r: spelled_settings(settings_for(r)), path, CAVEAT)
+        described = {name: searching.spelled_settings(settings_for(name)) for name in grouped}
+        return search.run(search.split(given, is_usable), learn, described, path, CAVEAT)
 
 
 def _outcome(
-    prober: Prober, found: Prompt, templates: Templates, split: RelationSplit
+    prober: Prober, found: RelationPrompt, templates: Templates, split: RelationSplit
 ) -> SearchOutcome:
     """Set the prompt that was found beside the baselines, on the held-out facts."""
     if manual := templates.manual(split.relation):

@@ -6,22 +6,24 @@ import torch
 from torch import Tensor
 
 from knowwhen.errors import InputError, setting
-from knowwhen.generation.prompt_files import FREE, OBJECT, SLOT, SUBJECT, Prompt
+from knowwhen.generation.prompt_files import FREE, OBJECT, SLOT, SUBJECT, RelationPrompt
 from knowwhen.lab.probing import encoding
-from knowwhen.lab.probing.cloze import Cloze, ClozeModel, TokenIds
+from knowwhen.lab.probing.cloze import Cloze, ClozeModel, TokenTuple
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.lab.probing.scoring import ClozeProber
 
 FACTS_IN_A_STEP = 16
 
-ClozeExample = tuple[Cloze, list[TokenIds]]  # With the tokens that are right at each blank.
+ClozeExample = tuple[Cloze, list[TokenTuple]]  # With the tokens that are right at each blank.
 
 
 def free_template(tokens: int) -> str:
     return " ".join([SUBJECT, *[FREE] * tokens, OBJECT, "."])
 
 
-def with_free_tokens(model: ClozeModel, manual: Prompt, argument: str) -> tuple[str, list[int]]:
+def with_free_tokens(
+    model: ClozeModel, manual: RelationPrompt, argument: str
+) -> tuple[str, list[int]]:
     """Return the template with a [T] in place of each token, and those tokens.
 
     `argument` is the setting that starts a search without a template.
@@ -44,7 +46,7 @@ def with_free_tokens(model: ClozeModel, manual: Prompt, argument: str) -> tuple[
     return template, ids
 
 
-def example_for(prober: ClozeProber, prompt: Prompt, fact: Fact) -> ClozeExample:
+def example_for(prober: ClozeProber, prompt: RelationPrompt, fact: Fact) -> ClozeExample:
     """Make a training example that poses the object just as the prober would score it."""
     model, options = prober.model, prober.options(prompt, fact)
     if model.reader and options.are_phrases:
@@ -55,7 +57,7 @@ def example_for(prober: ClozeProber, prompt: Prompt, fact: Fact) -> ClozeExample
     return encoding.forward(model, prompt, fact, len(targets)), targets
 
 
-def continuing(start: TokenIds, end: TokenIds) -> ClozeExample:
+def continuing(start: TokenTuple, end: TokenTuple) -> ClozeExample:
     """Make the example in which a causal model reads `start`, and is to write `end`."""
     blanks = range(len(start) - 1, len(start + end) - 1)
     return Cloze(start + end[:-1], tuple(blanks)), [(token,) for token in end]
@@ -74,7 +76,9 @@ def mean_loss(
 
 
 @torch.no_grad()
-def right_logprobs(prober: ClozeProber, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> Tensor:
+def right_logprobs(
+    prober: ClozeProber, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]
+) -> Tensor:
     """Score the right objects by template and fact, uncached, as few trials come again."""
     examples = [example_for(prober, prompt, fact) for prompt in prompts for fact in facts]
     clozes, targets = zip(*examples, strict=True)

@@ -10,13 +10,13 @@ from typing import Any
 import regex
 
 from knowwhen.errors import InputError, check_extra, check_range, count, look_up, setting, warn
-from knowwhen.generation.prompt_files import OBJECT, SLOT, SUBJECT, Prompt
+from knowwhen.generation.prompt_files import OBJECT, SLOT, SUBJECT, RelationPrompt
 from knowwhen.lab import probing
 from knowwhen.lab.probing.facts import Fact, read_facts
 from knowwhen.lab.probing.searching import Found, checked_output, write_templates
 from knowwhen.lab.probing.word_lists import is_plain_text
 from knowwhen.records.fields import is_blank
-from knowwhen.records.reading import read_lines
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.sources import Source, placed_rows, source_name
 from knowwhen.storage.files import StrPath, is_stream
 from knowwhen.terminal.progress import progress
@@ -110,7 +110,7 @@ def mine_prompts(
         seen = " ".join(sorted({name for template in kept for name in hashes[template]}))
         for template in kept:
             source, fitted_on = origins[relation, template], seen if template == kept[0] else ""
-            prompt = Prompt(relation=relation, template=template, source=source)
+            prompt = RelationPrompt(relation=relation, template=template, source=source)
             rows.append(prompt.but(fitted_on=fitted_on).as_row() | {"facts": len(hashes[template])})
     if not rows:
         raise InputError(

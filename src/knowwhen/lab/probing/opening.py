@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
 from knowwhen.errors import InputError, setting
-from knowwhen.generation.prompt_files import QUESTION, Prompt
+from knowwhen.generation.prompt_files import QUESTION, RelationPrompt
 from knowwhen.lab.probing.asking import QuestionProber
 from knowwhen.lab.probing.word_lists import WordLists
 from knowwhen.models.specs import Control, Endpoint, LocalModel, Model, check_can_run
@@ -33,7 +33,7 @@ def kind_of(model: Model) -> Literal["masked", "causal", "writer"]:
     return "writer" if config.is_encoder_decoder else "causal"
 
 
-def check_blanks(prompts: Sequence[Prompt], name: str, kind: str) -> None:
+def check_blanks(prompts: Sequence[RelationPrompt], name: str, kind: str) -> None:
     """Refuse a template without [Y], unless it reads as a question that the model can answer."""
     for prompt in prompts:
         asks = any(mark in prompt.template for mark in ("?", "？", ":", QUESTION))
@@ -60,7 +60,7 @@ def open_cloze_prober(
 @contextmanager
 def open_prober(
     model: Model,
-    prompts: Sequence[Prompt],
+    prompts: Sequence[RelationPrompt],
     words: WordLists,
     control: Control | None,
     *,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.lab.probing.cloze import ClozeModel, TokenIds
+from knowwhen.lab.probing.cloze import ClozeModel, TokenTuple
 from knowwhen.lab.probing.encoding import spaced
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.text.words import STOP_WORDS
@@ -23,7 +23,7 @@ class Options:
         self.model, self.words = model, list(words)
         self._by_length: dict[bool, dict[int, tuple[Tensor, Tensor]]] = {}
 
-    def tokens(self, word: str, is_spaced: bool) -> TokenIds:
+    def tokens(self, word: str, is_spaced: bool) -> TokenTuple:
         unknown = self.model.tokenizer.unk_token_id or 0
         return self.model.tokens(spaced(word, is_spaced)) or (unknown,)
 
@@ -39,7 +39,7 @@ class Options:
         keys = map(self._key, fact.objects)
         return [self._positions[key] for key in keys if key in self._positions]
 
-    def targets(self, fact: Fact, is_spaced: bool) -> list[TokenIds]:
+    def targets(self, fact: Fact, is_spaced: bool) -> list[TokenTuple]:
         """Return, for each blank of the right answer, the tokens that are right there."""
         return [(token,) for token in self.tokens(self.words[self.right(fact)[0]], is_spaced)]
 
@@ -90,7 +90,7 @@ class Vocabulary(Options):
             warn(f"{problem} To keep them, give the list as {setting('candidates')}.")
         super().__init__(model, list(single.values()))
 
-    def tokens(self, word: str, is_spaced: bool) -> TokenIds:
+    def tokens(self, word: str, is_spaced: bool) -> TokenTuple:
         ids = super().tokens(word, is_spaced)
         return ids if len(ids) == 1 else super().tokens(word, True)
 
@@ -107,7 +107,7 @@ class Classes(Options):
         super().__init__(model, sorted(labels))  # So that all templates share one order.
         self._ids = [[_token(model, word, place) for word in labels[name]] for name in self.words]
 
-    def targets(self, fact: Fact, is_spaced: bool) -> list[TokenIds]:
+    def targets(self, fact: Fact, is_spaced: bool) -> list[TokenTuple]:
         return [tuple(token for number in self.right(fact) for token in self._ids[number])]
 
     def lengths(self, is_spaced: bool) -> dict[int, tuple[Tensor, Tensor]]:

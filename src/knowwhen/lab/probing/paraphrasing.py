@@ -4,7 +4,14 @@ import re
 from collections.abc import Sequence
 
 from knowwhen.errors import InputError, check_range, count, look_up, setting, warn
-from knowwhen.generation.prompt_files import OBJECT, QUESTION, SLOT, SUBJECT, Prompt, read_prompts
+from knowwhen.generation.prompt_files import (
+    OBJECT,
+    QUESTION,
+    SLOT,
+    SUBJECT,
+    RelationPrompt,
+    read_prompts,
+)
 from knowwhen.generation.templates import PLACE
 from knowwhen.lab import probing
 from knowwhen.lab.probing.mining import MOST_WORDS
@@ -69,7 +76,9 @@ def paraphrase_prompts(
             if len(found) == 1 and keep > 1:
                 unchanged.append(start)
             rows += [
-                Prompt(relation=start.relation, template=text, source="paraphrased").as_row()
+                RelationPrompt(
+                    relation=start.relation, template=text, source="paraphrased"
+                ).as_row()
                 for text in found
             ]
             bar.update()

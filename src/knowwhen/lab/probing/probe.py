@@ -6,7 +6,14 @@ from dataclasses import replace
 
 from knowwhen.errors import InputError, check_range, count, setting, warn
 from knowwhen.generation import prompt_files
-from knowwhen.generation.prompt_files import EVERY_RELATION, OBJECT, QUESTION, SLOT, SUBJECT, Prompt
+from knowwhen.generation.prompt_files import (
+    EVERY_RELATION,
+    OBJECT,
+    QUESTION,
+    SLOT,
+    SUBJECT,
+    RelationPrompt,
+)
 from knowwhen.generation.rows import OF_THE_ANSWER
 from knowwhen.lab.probing import DEFAULT_BATCH_SIZE, DEFAULT_TOP_PREDICTIONS
 from knowwhen.lab.probing.ensembles import normalise_weights
@@ -149,7 +156,9 @@ def _probe(
     )
 
 
-def _forward_only(prompts: dict[str, list[Prompt]], model: str) -> dict[str, list[Prompt]]:
+def _forward_only(
+    prompts: dict[str, list[RelationPrompt]], model: str
+) -> dict[str, list[RelationPrompt]]:
     """Drop the backward weights, with a warning if there are any."""
     if first := next((p for group in prompts.values() for p in group if p.backward_weight), None):
         warn(
@@ -159,13 +168,16 @@ def _forward_only(prompts: dict[str, list[Prompt]], model: str) -> dict[str, lis
     return {name: [p.but(backward_weight=0) for p in group] for name, group in prompts.items()}
 
 
-def _manual_answers(prober: Prober, manual: Prompt | None, facts: list[Fact]) -> list[ProbeAnswer]:
+def _manual_answers(
+    prober: Prober, manual: RelationPrompt | None, facts: list[Fact]
+) -> list[ProbeAnswer]:
     """Answer with the manual template, if there is one that the model can be asked with."""
-    is_usable = manual and not prober.why_unusable(manual, facts)
-    return prober.answer([manual], facts) if manual and is_usable else []
+    if manual is None or prober.why_unusable(manual, facts):
+        return []
+    return prober.answer([manual], facts)
 
 
-def _row(fact: Fact, answer: ProbeAnswer, prompt: Prompt | None, model: str) -> Row:
+def _row(fact: Fact, answer: ProbeAnswer, prompt: RelationPrompt | None, model: str) -> Row:
     """Make a fact's record. If it has no question, it gets `prompt` with a blank in it."""
     row = {name: cell for name, cell in fact.row.items() if name not in OF_AN_EARLIER_RUN}
     if fact.relation != EVERY_RELATION:
@@ -248,7 +260,7 @@ def fill_blank(
             f"{place} needs one [Y] to fill, and its subject written out, as in 'Dante was born "
             "in [Y].'"
         )
-    template = Prompt.from_row({"template": SUBJECT + prompt}, place)
+    template = RelationPrompt.from_row({"template": SUBJECT + prompt}, place)
     fact = Fact(template.relation, "", (), (), False, {}, place)  # The subject is in the prompt.
     with open_cloze_prober(spec, words) as prober:
         after = prompt.partition(OBJECT)[2].strip()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.generation.prompt_files import Prompt
+from knowwhen.generation.prompt_files import RelationPrompt
 from knowwhen.lab.probing.ensembles import ScoreTable
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.models.specs import LocalModel, Model, address_of, settings_of
@@ -29,16 +29,16 @@ class Prober(Protocol):
 
     scores_backward: bool  # Whether it can score a subject, given the object.
 
-    def why_unusable(self, prompt: Prompt, facts: Sequence[Fact]) -> str:
+    def why_unusable(self, prompt: RelationPrompt, facts: Sequence[Fact]) -> str:
         """Say why this model cannot be asked with the prompt, or return "" if it can."""
 
-    def can_predict(self, prompt: Prompt, fact: Fact) -> bool:
+    def can_predict(self, prompt: RelationPrompt, fact: Fact) -> bool:
         """Tell whether the object is among what can be predicted."""
 
-    def answer(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
+    def answer(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
         """Answer with the prompts as an ensemble. Their weights sum to 1."""
 
-    def score_table(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> ScoreTable:
+    def score_table(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> ScoreTable:
         """Score with each prompt apart, to rank or weigh them."""
 
 
@@ -51,8 +51,8 @@ def identity_of(model: Model) -> list[object]:
 
 
 def usable_prompts(
-    prober: Prober, prompts: Sequence[Prompt], facts: Sequence[Fact]
-) -> list[Prompt]:
+    prober: Prober, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]
+) -> list[RelationPrompt]:
     """Return the prompts that the model can be asked with, of which there must be one."""
     if usable := [prompt for prompt in prompts if not prober.why_unusable(prompt, facts)]:
         return usable
@@ -60,14 +60,13 @@ def usable_prompts(
 
 
 def warn_of_unusable(
-    prober: Prober, prompts: Sequence[Prompt], facts: Mapping[str, list[Fact]]
+    prober: Prober, prompts: Sequence[RelationPrompt], facts: Mapping[str, list[Fact]]
 ) -> None:
     """Warn of the prompts that the model cannot be asked with. `facts` are by relation."""
     if refused := [(p, why) for p in prompts if (why := prober.why_unusable(p, facts[p.relation]))]:
         first, why = refused[0]
-        warn(
-            f"{first.place}: {why} Left out: {len(refused):,} of {count(len(prompts), 'template')}."
-        )
+        total = count(len(prompts), "template")
+        warn(f"{first.place}: {why} Left out: {len(refused):,} of {total}.")
 
 
 def warn_of_unpredictable(facts: Sequence[Fact], total: int, consequence: str) -> None:

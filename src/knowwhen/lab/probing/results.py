@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from knowwhen.errors import count
-from knowwhen.generation.prompt_files import Prompt
+from knowwhen.generation.prompt_files import RelationPrompt
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.lab.probing.prober import ProbeAnswer
 from knowwhen.records.record import Row
@@ -30,9 +30,9 @@ class RelationRun:
 
     facts: list[Fact]
     left_out: int
-    prompts: list[Prompt]
+    prompts: list[RelationPrompt]
     answers: list[ProbeAnswer]
-    manual: Prompt | None
+    manual: RelationPrompt | None
     manual_answers: list[ProbeAnswer]
     any_right: Bools | None  # The oracle: whether any template is right on each fact.
 

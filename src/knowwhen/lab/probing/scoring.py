@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from knowwhen.errors import setting
-from knowwhen.generation.prompt_files import OBJECT, SUBJECT, Prompt
+from knowwhen.generation.prompt_files import OBJECT, SUBJECT, RelationPrompt
 from knowwhen.lab.probing import encoding
 from knowwhen.lab.probing.cloze import LOGITS_AT_ONCE, Cloze, ClozeModel
 from knowwhen.lab.probing.ensembles import IMPOSSIBLE, ScoreTable
@@ -20,15 +20,12 @@ from knowwhen.lab.probing.options import Classes, Options, Vocabulary
 from knowwhen.lab.probing.prober import ProbeAnswer
 from knowwhen.lab.probing.word_lists import WordLists
 from knowwhen.models.torch.altering import check_fits, from_bytes, with_prefix
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 SCORES_AT_ONCE = 2**26
 MOST_FACTS_AT_ONCE = 1000
 OPTIONS_TO_TRAIN_ON = 256  # The rest have next to no probability under any template.
 OPTIONS_TO_RERANK = CANDIDATES_SHOWN = 5
-
-# From facts, their options and their scores: the places of the options to keep, and their scores.
-Shortlist = Callable[[Sequence[Fact], Options, Tensor], tuple[Tensor, Tensor]]
 
 
 class ClozeProber:
@@ -45,14 +42,14 @@ class ClozeProber:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.model, self._words.vocabulary)
 
-    def options(self, prompt: Prompt, fact: Fact) -> Options:
+    def options(self, prompt: RelationPrompt, fact: Fact) -> Options:
         """Return what may fill the blank: classes, candidates or the vocabulary."""
         if prompt.labels:
             return self._classes(tuple(prompt.labels.items()), prompt.place)
         candidates = self._words.candidates_for(fact)
         return self._candidates(candidates) if candidates else self.vocabulary
 
-    def why_unusable(self, prompt: Prompt, facts: Sequence[Fact]) -> str:
+    def why_unusable(self, prompt: RelationPrompt, facts: Sequence[Fact]) -> str:
         name, tokenizer = self.model.name, self.model.tokenizer
         if prompt.prefix and not self.model.reader:
             return f"a prefix is for a generator, and {name} is a masked model. Use its own model."
@@ -69,15 +66,15 @@ class ClozeProber:
             )
         return ""
 
-    def sees_text_after_blank(self, prompt: Prompt, fact: Fact) -> bool:
+    def sees_text_after_blank(self, prompt: RelationPrompt, fact: Fact) -> bool:
         """Tell whether the text after [Y] bears on the prediction."""
         return self.model.reader is None or self.options(prompt, fact).are_phrases
 
-    def can_predict(self, prompt: Prompt, fact: Fact) -> bool:
+    def can_predict(self, prompt: RelationPrompt, fact: Fact) -> bool:
         return bool(self.options(prompt, fact).right(fact))
 
     @torch.no_grad()
-    def answer(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
+    def answer(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
         answers: dict[Fact, ProbeAnswer] = {}
         for some, options, scores in self._chunks(prompts, facts):
             total = _weighted(scores, [prompt.weight or 0 for prompt in prompts])
@@ -91,41 +88,28 @@ class ClozeProber:
         return [answers[fact] for fact in facts]
 
     @torch.no_grad()
-    def score_table(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> ScoreTable:
-        def shortlist(
-            some: Sequence[Fact], options: Options, scores: Tensor
-        ) -> tuple[Tensor, Tensor]:
-            scores = scores.log_softmax(dim=2)
-            priority = scores.amax(dim=0).masked_fill(_right(some, options), torch.inf)
-            best = priority.topk(min(OPTIONS_TO_TRAIN_ON, priority.shape[1])).indices
-            return best, scores.gather(2, best.expand(len(scores), -1, -1))
-
-        return self._score_table(prompts, facts, shortlist)
-
-    @torch.no_grad()
-    def score_table_both_ways(self, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> ScoreTable:
-        """Score the few best objects of weighted prompts: with each forward, then each backward."""
-
-        def shortlist(
-            some: Sequence[Fact], options: Options, scores: Tensor
-        ) -> tuple[Tensor, Tensor]:
-            total = _weighted(scores, [prompt.weight or 0 for prompt in prompts])
-            best, backward = self._backward(prompts, some, options, total)
-            return best, torch.cat([scores.gather(2, best.expand(len(scores), -1, -1)), backward])
-
-        return self._score_table(prompts, facts, shortlist)
-
-    def _score_table(
-        self, prompts: Sequence[Prompt], facts: Sequence[Fact], shortlist: Shortlist
+    def score_table(
+        self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact], *, both_ways: bool = False
     ) -> ScoreTable:
-        """Tabulate the scores of the options that `shortlist` keeps."""
+        """Tabulate each prompt's scores of the right options and of the likeliest others.
+
+        With `both_ways`, tabulate instead the few best options of the weighted prompts: with each
+        prompt forward, and then with each backward.
+        """
         kept, right, hits = [], [], []
         for some, options, scores in self._chunks(prompts, facts):
             is_right = _right(some, options)
-            best, best_scores = shortlist(some, options, scores)
-            kept.append(best_scores.cpu())
-            right.append(is_right.gather(1, best).cpu())
             hits.append(is_right.gather(1, scores.argmax(dim=2).T).T.cpu())
+            if both_ways:
+                total = _weighted(scores, [prompt.weight or 0 for prompt in prompts])
+                best, backward = self._backward(prompts, some, options, total)
+            else:
+                scores = scores.log_softmax(dim=2)
+                priority = scores.amax(dim=0).masked_fill(is_right, torch.inf)
+                best = priority.topk(min(OPTIONS_TO_TRAIN_ON, priority.shape[1])).indices
+            forward = scores.gather(2, best.expand(len(scores), -1, -1))
+            kept.append((torch.cat([forward, backward]) if both_ways else forward).cpu())
+            right.append(is_right.gather(1, best).cpu())
         return ScoreTable(
             torch.cat(_widened(kept, IMPOSSIBLE), dim=1).numpy(),
             torch.cat(_widened(right, False)).numpy(),
@@ -133,7 +117,7 @@ class ClozeProber:
         )
 
     def _chunks(
-        self, prompts: Sequence[Prompt], facts: Sequence[Fact]
+        self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]
     ) -> Iterator[tuple[list[Fact], Options, Tensor]]:
         """Yield facts that share their options, with scores by template, fact and option."""
         groups: dict[Options, list[Fact]] = defaultdict(list)
@@ -147,7 +131,9 @@ class ClozeProber:
                 some = group[start : start + size]
                 yield some, options, self.scores(prompts, some, options)
 
-    def scores(self, prompts: Sequence[Prompt], facts: Sequence[Fact], options: Options) -> Tensor:
+    def scores(
+        self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact], options: Options
+    ) -> Tensor:
         """Return log-probabilities by template, fact and option."""
         model = self.model
         if (reader := model.reader) and options.are_phrases:
@@ -169,7 +155,7 @@ class ClozeProber:
                 scores[number, rows].index_copy_(1, places, each[number].scores(logprobs, tokens))
         return scores
 
-    def _read(self, asked: Sequence[tuple[Prompt, Sequence[Cloze]]]) -> list[list[Tensor]]:
+    def _read(self, asked: Sequence[tuple[RelationPrompt, Sequence[Cloze]]]) -> list[list[Tensor]]:
         """Return the states of each prompt's clozes. Prompts that are not tuned share batches."""
         named = [(prompt.tuned_name, clozes) for prompt, clozes in asked]
         found: dict[tuple[str, Cloze], Tensor] = {}
@@ -183,7 +169,11 @@ class ClozeProber:
         return [[found[name, cloze] for cloze in some] for name, some in named]
 
     def _sentences(
-        self, reader: Reader, prompt: Prompt, facts: Sequence[Fact], options: Options
+        self,
+        reader: LikelihoodModel,
+        prompt: RelationPrompt,
+        facts: Sequence[Fact],
+        options: Options,
     ) -> Tensor:
         """Score candidates with a causal model, each with the rest of its sentence to end it."""
         model, reader = self.model, copy.copy(reader)
@@ -201,7 +191,11 @@ class ClozeProber:
         return torch.from_numpy(table).to(model.device)
 
     def _backward(
-        self, prompts: Sequence[Prompt], facts: Sequence[Fact], options: Options, total: Tensor
+        self,
+        prompts: Sequence[RelationPrompt],
+        facts: Sequence[Fact],
+        options: Options,
+        total: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Return each fact's best objects, and how likely each template finds the subject then."""
         best = total.topk(min(OPTIONS_TO_RERANK, total.shape[1])).indices

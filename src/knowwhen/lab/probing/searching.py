@@ -8,7 +8,12 @@ from statistics import fmean
 from typing import Any, Literal
 
 from knowwhen.errors import InputError, check_range, count, look_up, setting, warn
-from knowwhen.generation.prompt_files import EVERY_RELATION, Prompt, by_relation, searched_on
+from knowwhen.generation.prompt_files import (
+    EVERY_RELATION,
+    RelationPrompt,
+    by_relation,
+    searched_on,
+)
 from knowwhen.lab.probing import DEFAULT_BATCH_SIZE
 from knowwhen.lab.probing.facts import Fact, shuffled
 from knowwhen.lab.probing.prober import Prober, identity_of, warn_of_unpredictable
@@ -69,7 +74,7 @@ class RelationSplit:
 
 
 # The prompts found for a relation, and the held-out accuracy of each method.
-SearchOutcome = tuple[list[Prompt], dict[str, float]]
+SearchOutcome = tuple[list[RelationPrompt], dict[str, float]]
 
 
 class Search:
@@ -117,30 +122,29 @@ class Search:
         self,
         splits: Sequence[RelationSplit],
         learn: Callable[[RelationSplit], SearchOutcome],
-        describe: Callable[[str], str],
+        settings: Mapping[str, str],
         output: Path,
         remark: str,
     ) -> Found:
         """Learn each relation's prompts, and write them all.
 
-        `describe` gives a relation's settings as text, to name its checkpoint by. `remark` goes
+        `settings` has each relation's settings as text, to name its checkpoint by. `remark` goes
         into the summary.
         """
-        folder = None if is_stream(output) else checkpoints.beside(output)
-        saved, rows, figures = checkpoints.Checkpoints(folder), [], []
-        with progress("Searching", total=len(splits), unit="relations") as bar:
-            for split in splits:
-                name = self._checkpoint_name(split, describe(split.relation))
-                if (done := saved.load(name, _parse_checkpoint)) is None:
-                    prompts, accuracies = learn(split)
-                    done = self._rows(prompts, split), accuracies
-                    saved.write(name, json.dumps(done).encode())
-                rows += done[0]
-                figures.append(done[1])
-                bar.update()
-        write_rows(output, rows)
-        if folder:
-            checkpoints.clear(folder)
+        rows, figures = [], []
+        with checkpoints.kept_beside(None if is_stream(output) else output) as folder:
+            saved = checkpoints.Checkpoints(folder)
+            with progress("Searching", total=len(splits), unit="relations") as bar:
+                for split in splits:
+                    name = self._checkpoint_name(split, settings[split.relation])
+                    if (done := saved.load(name, _parse_checkpoint)) is None:
+                        prompts, accuracies = learn(split)
+                        done = self._rows(prompts, split), accuracies
+                        saved.write(name, json.dumps(done).encode())
+                    rows += done[0]
+                    figures.append(done[1])
+                    bar.update()
+            write_rows(output, rows)
         methods = [name for name in figures[0] if all(name in others for others in figures)]
         held_out = {name: fmean(relation[name] for relation in figures) for name in methods}
         ending = f"{remark} Test on other facts with `probe --prompts`.\nWrote {output}"
@@ -155,7 +159,7 @@ class Search:
         prompts = ", ".join(map(_spelled_prompt, self._templates.every(split.relation)))
         return f"relation-{fingerprint(shared, repr(facts), f'({settings}, [{prompts}])')}.json"
 
-    def _rows(self, prompts: Sequence[Prompt], split: RelationSplit) -> list[Row]:
+    def _rows(self, prompts: Sequence[RelationPrompt], split: RelationSplit) -> list[Row]:
         """Mark prompts with their origin. The first lists every fact that went into any of them."""
         origin = {"model": self.model.name, "seed": self._seed, "fitted_on": ""}
         origin["control"] = self.control and self.control.kind
@@ -189,7 +193,7 @@ def _spelled(label: str, fields: Mapping[str, object]) -> str:
     return f"{label}({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
 
 
-def _spelled_prompt(prompt: Prompt) -> str:
+def _spelled_prompt(prompt: RelationPrompt) -> str:
     fields = {name: getattr(prompt, name) for name in HASHED_PROMPT_FIELDS}
     # Messages name this setting differently in Python, but the checkpoint is the same.
     place = "--template" if prompt.place == setting("template") else prompt.place
@@ -218,11 +222,13 @@ def write_templates(rows: list[Row], origin: str, output: Path) -> Found:
     return Found(rows, {}, summary)
 
 
-def accuracy(prober: Prober, prompts: Sequence[Prompt], facts: Sequence[Fact]) -> float:
+def accuracy(prober: Prober, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> float:
     return fmean(answer.is_right for answer in prober.answer(prompts, facts))
 
 
-def baselines(prober: Prober, manual: Prompt | None, split: RelationSplit) -> dict[str, float]:
+def baselines(
+    prober: Prober, manual: RelationPrompt | None, split: RelationSplit
+) -> dict[str, float]:
     """Return the held-out accuracy of the commonest training object, and of the manual template."""
     objects = [fact.objects[0] for fact in split.train]
     commonest = max(sorted(set(objects)), key=objects.count)

@@ -11,7 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knowwhen.errors import InputError, check_range, look_up, setting
-from knowwhen.generation.prompt_files import Prompt, by_relation, searched_on, warn_of_other_model
+from knowwhen.generation.prompt_files import (
+    RelationPrompt,
+    by_relation,
+    searched_on,
+    warn_of_other_model,
+)
 from knowwhen.lab.probing import DEFAULT_TOP_K, searching
 from knowwhen.lab.probing.asking import QuestionProber
 from knowwhen.lab.probing.ensembles import normalise_weights
@@ -129,7 +134,7 @@ def select_prompts(
         return search.run(
             search.split(given, lambda fact: prober.can_predict(pools[fact.relation][0], fact)),
             lambda split: _select(prober, pools[split.relation], templates, split, settings),
-            lambda relation: searching.spelled_settings(settings),
+            dict.fromkeys(grouped, searching.spelled_settings(settings)),
             path,
             f"The file has the {settings.method} weights.",
         )
@@ -143,22 +148,22 @@ def _files(prompts: Source | Sequence[StrPath]) -> list[Source]:
     return paths or [[item for item in prompts if not isinstance(item, str | PathLike)]]
 
 
-def _distinct(prompts: Sequence[Prompt]) -> list[Prompt]:
+def _distinct(prompts: Sequence[RelationPrompt]) -> list[RelationPrompt]:
     """Keep the first of equal templates, without any weight that it came with."""
-    first: dict[object, Prompt] = {}
+    first: dict[object, RelationPrompt] = {}
     for prompt in prompts:
         first.setdefault(_identity(prompt), prompt.but(weight=0.0, backward_weight=0.0))
     return list(first.values())
 
 
-def _identity(prompt: Prompt) -> tuple[object, ...]:
+def _identity(prompt: RelationPrompt) -> tuple[object, ...]:
     """Return what makes templates equal. A space before a full stop must not earn a second vote."""
     return re.sub(r" (?=[.,])", "", prompt.shown), prompt.tuned_name, *prompt.labels.items()
 
 
 def _select(
     prober: "ClozeProber | QuestionProber",
-    pool: list[Prompt],
+    pool: list[RelationPrompt],
     templates: Templates,
     split: RelationSplit,
     settings: SelectionSettings,
@@ -176,12 +181,14 @@ def _select(
     any_right = prober.score_table(pool, split.held_out).hits.any(axis=0)
     figures = searching.baselines(prober, templates.manual(split.relation), split)
     for name, prompts in choices.items():
-        figures[name.replace("-k", f"-{settings.top_k}")] = accuracy(
-            prober, prompts, split.held_out
-        )
+        label = name.replace("-k", f"-{settings.top_k}")
+        figures[label] = accuracy(prober, prompts, split.held_out)
     chosen = choices[settings.method]
     if settings.backward and not isinstance(prober, QuestionProber):
-        chosen = _both_ways(prober, chosen, split.train)
+        # Each template gets two weights: for predicting the object, and for predicting the subject.
+        two_way = prober.score_table(chosen, split.train, both_ways=True).learned_weights()
+        rows = zip(chosen, *two_way.reshape(2, -1).tolist(), strict=True)
+        chosen = normalise_weights([p.but(weight=w, backward_weight=back) for p, w, back in rows])
         figures[f"{settings.method}, both ways"] = accuracy(prober, chosen, split.held_out)
     figures[ORACLE] = float(any_right.mean())
     # A template that was mined or searched for has already seen facts of its own.
@@ -190,14 +197,9 @@ def _select(
     return [*chosen, *(prompt for prompt in ranked if _identity(prompt) not in taken)], figures
 
 
-def _both_ways(prober: "ClozeProber", chosen: list[Prompt], facts: Sequence[Fact]) -> list[Prompt]:
-    """Weigh each template twice: for predicting the object, and for predicting the subject."""
-    weights = prober.score_table_both_ways(chosen, facts).learned_weights().reshape(2, -1).tolist()
-    both = zip(chosen, *weights, strict=True)
-    return normalise_weights([p.but(weight=ahead, backward_weight=back) for p, ahead, back in both])
-
-
-def _race(prober: Prober, pool: list[Prompt], facts: Sequence[Fact]) -> list[Prompt]:
+def _race(
+    prober: Prober, pool: list[RelationPrompt], facts: Sequence[Fact]
+) -> list[RelationPrompt]:
     """Shrink the pool by successive halving, on ever more facts.
 
     A template goes on for its accuracy, or for what it adds to the others.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from knowwhen.errors import InputError, setting
-from knowwhen.generation.prompt_files import EVERY_RELATION, Prompt, Prompts, read_prompts
+from knowwhen.generation.prompt_files import EVERY_RELATION, Prompts, RelationPrompt, read_prompts
 from knowwhen.generation.templates import read_template
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.models.specs import Control
@@ -39,7 +39,9 @@ class Templates:
         if template is not None:
             is_text = isinstance(template, str) and not is_file(template)
             text = template if is_text else read_template(Path(template))
-            manuals[EVERY_RELATION] = [Prompt.from_row({"template": text}, setting("template"))]
+            manuals[EVERY_RELATION] = [
+                RelationPrompt.from_row({"template": text}, setting("template"))
+            ]
         for first, *more in manuals.values():
             if more:
                 raise InputError(
@@ -48,15 +50,15 @@ class Templates:
                 )
         return cls(manuals, read_prompts(files, sources))
 
-    def manual(self, relation: str) -> Prompt | None:
+    def manual(self, relation: str) -> RelationPrompt | None:
         found = self._resolve(self.manuals, relation)
         return found[0].but(weight=1.0, source=found[0].source or "manual") if found else None
 
-    def given(self, relation: str) -> list[Prompt]:
+    def given(self, relation: str) -> list[RelationPrompt]:
         """Return the relation's templates from the prompts files."""
         return self._resolve(self.others, relation)
 
-    def every(self, *relations: str) -> list[Prompt]:
+    def every(self, *relations: str) -> list[RelationPrompt]:
         """Return all the templates of these relations, with each one's manual template first."""
         return [p for name in relations for p in (self.manual(name), *self.given(name)) if p]
 
@@ -80,7 +82,7 @@ class Templates:
             )
         return next(iter(controls), None)
 
-    def _resolve(self, prompts: Prompts, relation: str) -> list[Prompt]:
+    def _resolve(self, prompts: Prompts, relation: str) -> list[RelationPrompt]:
         """Return a relation's prompts. One without label tokens borrows those of another."""
         every = (*_listed(self.others, relation), *_listed(self.manuals, relation))
         labels = next((prompt.labels for prompt in every if prompt.labels), {})
@@ -94,5 +96,5 @@ class Templates:
         return [prompt.but(relation=relation, labels=prompt.labels or labels) for prompt in found]
 
 
-def _listed(prompts: Prompts, relation: str) -> list[Prompt]:
+def _listed(prompts: Prompts, relation: str) -> list[RelationPrompt]:
     return prompts.get(relation) or prompts.get(EVERY_RELATION, [])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from knowwhen.errors import InputError, setting
-from knowwhen.generation.prompt_files import Prompt
+from knowwhen.generation.prompt_files import RelationPrompt
 from knowwhen.lab.probing import encoding, losses
 from knowwhen.lab.probing.cloze import ClozeModel
 from knowwhen.lab.probing.facts import Fact
@@ -35,8 +35,11 @@ class TriggerSettings:
 
 
 def search_triggers(
-    prober: ClozeProber, manual: Prompt | None, split: RelationSplit, settings: TriggerSettings
-) -> Prompt:
+    prober: ClozeProber,
+    manual: RelationPrompt | None,
+    split: RelationSplit,
+    settings: TriggerSettings,
+) -> RelationPrompt:
     """Swap one trigger at a time, and return the prompt that did best on the held-out facts."""
     model, rng = prober.model, np.random.default_rng(settings.seed)
     prompt = _first_prompt(model, manual, settings.triggers)
@@ -74,16 +77,16 @@ def search_triggers(
     return best
 
 
-def _first_prompt(model: ClozeModel, manual: Prompt | None, number: int) -> Prompt:
+def _first_prompt(model: ClozeModel, manual: RelationPrompt | None, number: int) -> RelationPrompt:
     """Start from the manual template's tokens, or else from so many masks."""
     template, ids = losses.free_template(number), [model.tokenizer.mask_token_id] * number
     if manual:
         template, ids = losses.with_free_tokens(model, manual, "triggers")
     triggers = tuple(model.tokenizer.convert_ids_to_tokens(ids))
-    return Prompt(template=template, triggers=triggers, source="autoprompt", weight=1.0)
+    return RelationPrompt(template=template, triggers=triggers, source="autoprompt", weight=1.0)
 
 
-def _gradient(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
+def _gradient(prober: ClozeProber, prompt: RelationPrompt, facts: Sequence[Fact]) -> Tensor:
     """Return the gradient of the loss for the embedding of each trigger."""
     ids = prober.model.tokenizer.convert_tokens_to_ids(list(prompt.triggers))
     vectors = prober.model.embed(ids).float().requires_grad_()
@@ -95,7 +98,9 @@ def _gradient(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> Ten
     return torch.as_tensor(vectors.grad)
 
 
-def _winner(prober: ClozeProber, candidates: Sequence[Prompt], facts: Sequence[Fact]) -> Prompt:
+def _winner(
+    prober: ClozeProber, candidates: Sequence[RelationPrompt], facts: Sequence[Fact]
+) -> RelationPrompt:
     """Pick the best: all are tried on half the facts, and the best third on the rest."""
     half = (len(facts) + 1) // 2
     totals = right_logprobs(prober, candidates, facts[:half]).sum(dim=1)
@@ -106,7 +111,7 @@ def _winner(prober: ClozeProber, candidates: Sequence[Prompt], facts: Sequence[F
     return candidates[leaders[int(totals[leaders].argmax())]]
 
 
-def _held_out_score(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> float:
+def _held_out_score(prober: ClozeProber, prompt: RelationPrompt, facts: Sequence[Fact]) -> float:
     if prompt.labels:
         return accuracy(prober, [prompt], facts)
     return float(right_logprobs(prober, [prompt], facts).mean())
@@ -121,7 +126,7 @@ def _batches(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> Iter
             yield [facts[number] for number in order[start : start + size]]
 
 
-def _barred(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> Tensor:
+def _barred(prober: ClozeProber, prompt: RelationPrompt, facts: Sequence[Fact]) -> Tensor:
     """Mark the tokens that may be no trigger: one that names an answer would win unfairly."""
     model = prober.model
     barred = [text.lstrip(" #")[:1].isupper() or "[unused" in text for text in model.spellings]
@@ -137,7 +142,7 @@ def _barred(prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact]) -> Tenso
 
 
 def label_tokens(
-    prober: ClozeProber, prompt: Prompt, facts: Sequence[Fact], number: int
+    prober: ClozeProber, prompt: RelationPrompt, facts: Sequence[Fact], number: int
 ) -> dict[str, tuple[str, ...]]:
     """Choose tokens for each class.
 

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from knowwhen.errors import InputError, setting
-from knowwhen.generation.prompt_files import Prompt
+from knowwhen.generation.prompt_files import RelationPrompt
 from knowwhen.lab.probing import encoding, losses
 from knowwhen.lab.probing.asking import question_for
-from knowwhen.lab.probing.cloze import ClozeModel, TokenIds
+from knowwhen.lab.probing.cloze import ClozeModel, TokenTuple
 from knowwhen.lab.probing.facts import Fact
 from knowwhen.lab.probing.losses import FACTS_IN_A_STEP, continuing, example_for, mean_loss
 from knowwhen.lab.probing.scoring import ClozeProber
 from knowwhen.lab.probing.searching import RelationSplit
 from knowwhen.models.specs import Control, LocalModel
 from knowwhen.models.torch.altering import randomise, to_bytes, with_new_prefix
-from knowwhen.models.torch.likelihoods import Reader
+from knowwhen.models.torch.likelihoods import LikelihoodModel
 from knowwhen.models.torch.training import linear_schedule, take_step
 from knowwhen.terminal.progress import progress
 
@@ -43,18 +43,23 @@ OPTIPROMPT = TuningSettings(vectors=5, epochs=10, learning_rate=3e-3)
 PREFIX_TUNING = TuningSettings(vectors=10, epochs=5, learning_rate=1e-3)
 
 
-def load_generator(spec: LocalModel, kind: str, control: Control | None) -> ClozeModel | Reader:
+def load_generator(
+    spec: LocalModel, kind: str, control: Control | None
+) -> ClozeModel | LikelihoodModel:
     """Load a causal or encoder-decoder model, to tune a prefix with which it answers questions."""
     if kind == "causal":
         return ClozeModel(spec, control)
-    reader = Reader(spec)
+    reader = LikelihoodModel(spec)
     randomise(reader.model, control)
     return reader
 
 
 def tune_vectors(
-    prober: ClozeProber, manual: Prompt | None, split: RelationSplit, settings: TuningSettings
-) -> Prompt:
+    prober: ClozeProber,
+    manual: RelationPrompt | None,
+    split: RelationSplit,
+    settings: TuningSettings,
+) -> RelationPrompt:
     """Train a masked model's input vectors, from random ones or the manual template's tokens."""
     model = prober.model
     if settings.vectors or manual is None:
@@ -66,7 +71,7 @@ def tune_vectors(
         template, ids = losses.with_free_tokens(model, manual, "vectors")
         vectors = model.embed(ids).float()
     labels = manual.labels if manual else {}
-    prompt = Prompt(template=template, vectors=to_bytes(vectors), labels=labels, weight=1.0)
+    prompt = RelationPrompt(template=template, vectors=to_bytes(vectors), labels=labels, weight=1.0)
     vectors.requires_grad_()
 
     def loss(facts: Sequence[Fact]) -> Tensor:
@@ -77,11 +82,11 @@ def tune_vectors(
 
 
 def tune_prefix(
-    frozen: ClozeProber | ClozeModel | Reader,
-    manual: Prompt,
+    frozen: ClozeProber | ClozeModel | LikelihoodModel,
+    manual: RelationPrompt,
     split: RelationSplit,
     settings: TuningSettings,
-) -> Prompt:
+) -> RelationPrompt:
     """Train a generator's prefix: to fill blanks for a prober, or else to answer and then stop."""
     model = frozen.model if isinstance(frozen, ClozeProber) else frozen
     length = settings.vectors
@@ -91,7 +96,7 @@ def tune_prefix(
     encoder = wrapped.prompt_encoder[wrapped.active_adapter]
 
     def loss(facts: Sequence[Fact]) -> Tensor:
-        if isinstance(model, Reader):
+        if isinstance(model, LikelihoodModel):
             starts, answers = zip(*(_exchange(model, manual, fact) for fact in facts), strict=True)
             for fact, start, answer in zip(facts, starts, answers, strict=True):
                 if model.positions:
@@ -115,7 +120,9 @@ def tune_prefix(
     return manual.but(prefix=best, source="prefix")
 
 
-def _exchange(reader: Reader, manual: Prompt, fact: Fact) -> tuple[TokenIds, TokenIds]:
+def _exchange(
+    reader: LikelihoodModel, manual: RelationPrompt, fact: Fact
+) -> tuple[TokenTuple, TokenTuple]:
     """Return the tokens of a fact's question, and those of its answer with an end of text."""
     answer = (*reader.answer_ids(fact.objects[0])[:-1], reader.tokenizer.eos_token_id)
     return tuple(reader.prompt_ids(question_for(manual, fact)[1])), answer

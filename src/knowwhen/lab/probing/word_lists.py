@@ -9,7 +9,7 @@ from knowwhen.errors import InputError, setting
 from knowwhen.generation.prompt_files import EVERY_RELATION, by_relation
 from knowwhen.lab.probing.facts import Fact, read_facts
 from knowwhen.records.formats.extensions import suffix_of
-from knowwhen.records.reading import read_lines
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.sources import Source, source_name
 from knowwhen.storage.files import StrPath
 
