@@ -1,9 +1,10 @@
 """Open the back end that a model calls for. Only that one's libraries are imported."""
 
 from knowwhen.models.interface import Backend
+from knowwhen.models.specs import Endpoint, Model, check_can_run, how_to_reach_an_endpoint
 
 
-def open_backend(model: "Model") -> Backend:  # noqa: F821
+def open_backend(model: Model) -> Backend:
     """Make a client for an endpoint, or load a local model."""
     if isinstance(model, Endpoint):
         from knowwhen.models.remote.endpoint import EndpointBackend
@@ -13,6 +14,3 @@ def open_backend(model: "Model") -> Backend:  # noqa: F821
     from knowwhen.models.torch.local import LocalBackend
 
     return LocalBackend(model)
-
-
-from knowwhen.models.specs import Endpoint, check_can_run, how_to_reach_an_endpoint  # noqa: E402

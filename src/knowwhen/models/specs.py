@@ -261,6 +261,3 @@ def _check_url(url: str) -> None:
             f"{setting('base_url')} or {URL_VARIABLE} is not a web address. Write it like "
             "http://localhost:8000/v1."
         )
-
-
-from knowwhen.models.backends import open_backend as open_backend  # noqa  # FORWARD
