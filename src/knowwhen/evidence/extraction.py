@@ -77,7 +77,7 @@ class Extractor:
 
     def save(self) -> tuple[list[SourceEntry], dict[str, bytes]]:
         """Return the list of its sources, and their files."""
-        entries, files = [], {}
+        entries, files = [], dict[str, bytes]()
         for source in self.sources:
             saved = source.save()
             entries.append(

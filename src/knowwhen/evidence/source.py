@@ -68,15 +68,12 @@ class EvidenceSource:
 
     def measure(self, rows: Sequence[ParsedRecord]) -> Measured:
         """Measure each cue set on the rows that have the signal that it needs."""
-        return Measured([self.cues_of(parsed) for parsed in rows])
-
-    def cues_of(self, parsed: ParsedRecord) -> dict[str, Cues]:
-        """Measure one row, by the name of the cue set."""
-        return {
-            name: cue_set.measure(parsed)
-            for name, cue_set in self.cue_sets.items()
-            if cue_set.measure and cue_set.topic.is_known_from(parsed.signals)
-        }
+        cues: list[dict[str, Cues]] = [{} for _ in rows]
+        for found, parsed in zip(cues, rows, strict=True):
+            for name, cue_set in self.cue_sets.items():
+                if cue_set.measure and cue_set.topic.is_known_from(parsed.signals):
+                    found[name] = cue_set.measure(parsed)
+        return Measured(cues)
 
     @contextmanager
     def measuring(self, rows: Sequence[ParsedRecord]) -> Iterator[Callable[[], Measured]]:

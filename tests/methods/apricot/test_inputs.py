@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from knowwhen.methods.apricot import DEFAULT_BACKBONE, INPUTS
-from knowwhen.methods.apricot.head import part_masks
 from knowwhen.methods.apricot.inputs import InputFormat, share_budget, usual_inputs
-from knowwhen.methods.apricot.network import input_tokenizer_for
+from knowwhen.methods.apricot.network import input_tokenizer_for, part_masks
 from knowwhen.models.batches import padded
 
 

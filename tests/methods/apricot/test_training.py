@@ -18,10 +18,10 @@ from knowwhen.methods.apricot.loop import (
     TrainingLoop,
     rate_factor,
     rows_of_step,
+    run_to_the_end,
     seeded,
 )
 from knowwhen.methods.apricot.network import open_network
-from knowwhen.methods.apricot.resuming import run_to_the_end
 from knowwhen.methods.apricot.settings import PRESETS
 from knowwhen.records.record import Record
 from knowwhen.storage.checkpoints import Checkpoints

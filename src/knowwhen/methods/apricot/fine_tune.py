@@ -14,9 +14,14 @@ from knowwhen.methods.apricot.clusters import NOISE, cluster_targets, find_clust
 from knowwhen.methods.apricot.embedding import embed_questions
 from knowwhen.methods.apricot.export import Graph, not_exportable
 from knowwhen.methods.apricot.inputs import InputTokenizer, usual_inputs
-from knowwhen.methods.apricot.loop import FineTuningLoss, TrainingExamples, TrainingLoop, seeded
+from knowwhen.methods.apricot.loop import (
+    FineTuningLoss,
+    TrainingExamples,
+    TrainingLoop,
+    run_to_the_end,
+    seeded,
+)
 from knowwhen.methods.apricot.network import Network, open_network
-from knowwhen.methods.apricot.resuming import run_to_the_end
 from knowwhen.methods.apricot.scorer import ApricotScorer, LabelRates
 from knowwhen.methods.apricot.settings import CHECKS, FineTuningPlan
 from knowwhen.methods.dataset import Dataset

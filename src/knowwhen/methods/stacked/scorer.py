@@ -11,8 +11,7 @@ from pydantic import BaseModel, model_validator
 from knowwhen.evidence.extraction import Extractor, Layout, SourceEntry
 from knowwhen.methods.method import Driver
 from knowwhen.methods.non_answers import NonAnswers, answer_kinds
-from knowwhen.methods.stacked.learners import Learners
-from knowwhen.methods.stacked.priors import Priors
+from knowwhen.methods.stacked.learners import Learners, Priors
 from knowwhen.methods.stacked.stack import Blend, Stack
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.record import Record

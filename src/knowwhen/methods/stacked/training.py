@@ -17,13 +17,12 @@ from knowwhen.evidence.sources.entailment import can_be_entailed
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.non_answers import ANSWERED, NonAnswers, answer_kinds
-from knowwhen.methods.stacked.learners import Learners
-from knowwhen.methods.stacked.priors import Priors
+from knowwhen.methods.stacked.learners import Learners, Priors
 from knowwhen.methods.stacked.scorer import StackedScorer
 from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.methods.stacked.stack import Blend, Stack, first_usable
 from knowwhen.models.onnx.encoder import Encoder
-from knowwhen.stats.arrays import Floats, Ints
+from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.splits import Folds
 from knowwhen.terminal.progress import progress
 
@@ -58,13 +57,14 @@ class Stacked(Method):
         pairs = sum(one in judged for one, _ in combinations(numbers, 2))
         fits = 1 + len(numbers) + pairs  # Learners leave out no fold, each fold, and these pairs.
         held_out, priors = np.full(len(evidence), np.nan), self._priors(encoder)
+        correct, kinds = data.correct, answer_kinds(data.records)
         # Threads only slow products this small, and make sums depend on the number of cores.
         with progress("Training", total=fits, unit="fits") as bar, threadpool_limits(1):
-            trainer = _Trainer(data, folds.numbers, evidence, priors, seed, bar.update)
+            trainer = _Trainer(evidence, correct, kinds, folds.numbers, priors, seed, bar.update)
             for fold in judged:
                 rows = np.flatnonzero(folds.numbers == fold)
                 stack = trainer.stack(frozenset([fold]), signals)
-                held_out[rows] = stack.confidence(evidence.take(rows), trainer.kinds[rows])
+                held_out[rows] = stack.confidence(evidence.take(rows), kinds[rows])
             stack = trainer.stack(frozenset(), signals)
         return Fitted(
             StackedScorer(extractor, stack),
@@ -92,30 +92,26 @@ class Stacked(Method):
         return replace(priors, meanings={})  # Another encoder's dimensions mean other things.
 
 
+@dataclass
 class _Trainer:
     """Fits stacks that leave out some folds. They share learners, which halves the work."""
 
-    def __init__(
-        self,
-        data: Dataset,
-        folds: Ints,
-        evidence: Evidence,
-        priors: Priors,
-        seed: int,
-        on_fit: Callable[[], object],
-    ) -> None:
-        self._correct, self._folds, self._evidence = data.correct, folds, evidence
-        self._priors, self._seed, self._on_fit = priors, seed, on_fit
-        self._learners: dict[LeftOut, Learners] = {}
-        self.kinds = answer_kinds(data.records)
+    evidence: Evidence
+    correct: Bools
+    kinds: Ints  # As `answer_kinds` gives them.
+    folds: Ints
+    priors: Priors
+    seed: int
+    on_fit: Callable[[], object]
+    _learners: dict[LeftOut, Learners] = field(default_factory=dict)
 
     def stack(self, left_out: LeftOut, signals: Sequence[str]) -> Stack:
         """Fit a stack that has seen no label of the folds that are left out."""
-        folds = self._folds
+        folds = self.folds
         by_fold = {f: np.flatnonzero(folds == f) for f in sorted(set(folds.tolist()) - left_out)}
-        parts = [(self._without(left_out | {f}), self._evidence.take(by_fold[f])) for f in by_fold]
+        parts = [(self._without(left_out | {f}), self.evidence.take(by_fold[f])) for f in by_fold]
         rows = np.concatenate(list(by_fold.values()))
-        correct, has = self._correct[rows], [self._evidence.signals[row] for row in rows]
+        correct, has = self.correct[rows], [self.evidence.signals[row] for row in rows]
 
         def out_of_fold(shown: Signals) -> Floats:
             return np.concatenate([fit.logits(part.limited_to(shown)) for fit, part in parts])
@@ -137,11 +133,11 @@ class _Trainer:
     def _without(self, left_out: LeftOut) -> Learners:
         """Return learners that were fitted on all the other folds."""
         if left_out not in self._learners:
-            rows = np.flatnonzero(~np.isin(self._folds, list(left_out)))
+            rows = np.flatnonzero(~np.isin(self.folds, list(left_out)))
             self._learners[left_out] = Learners.fit(
-                self._evidence.take(rows), self._correct[rows], self._priors, self._seed
+                self.evidence.take(rows), self.correct[rows], self.priors, self.seed
             )
-            self._on_fit()
+            self.on_fit()
         return self._learners[left_out]
 
 
