@@ -9,15 +9,15 @@ import numpy as np
 from knowwhen.errors import count
 from knowwhen.evaluation.scored import ScoredAnswers, read_scored
 from knowwhen.records.sources import Source
+from knowwhen.stats.estimates import MetricEstimates, summarise
 from knowwhen.stats.intervals import Estimate, proportion
-from knowwhen.stats.summary import Metrics, summarise
 from knowwhen.terminal.tables import format_table
 
 ESTIMATE_WIDTH = 23
 
 
 @dataclass(frozen=True)
-class Evaluation(Metrics):
+class Evaluation(MetricEstimates):
     """How well calibrated and how useful a set of confidences is, as `evaluate` returns it.
 
     Each figure has a `value`, and the `low` and `high` ends of its 95% interval. These are None

@@ -4,7 +4,7 @@ from helpers import analysed, noise_rows
 
 import knowwhen
 from knowwhen.models.onnx import DEFAULT_ENCODER
-from knowwhen.models.onnx.encoder_files import EncoderUnavailableError
+from knowwhen.models.onnx.small_model import EncoderUnavailableError
 from knowwhen.report.analysis import topics
 
 

@@ -15,8 +15,8 @@ from seqeval.metrics.sequence_labeling import get_entities
 from task_samples import SIZE, write_task
 
 from knowwhen import InputError
-from knowwhen.cli.report import TASK_HELP
-from knowwhen.records.system_files import Entry
+from knowwhen.cli.commands.report import TASK_HELP
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.overlap import copied_runs, squad_tokens
 from knowwhen.report.tasks.registry import OTHER_NAMES, TASKS
 from knowwhen.report.tasks.spans import read_spans
@@ -58,7 +58,7 @@ def test_the_help_names_every_task():
 
 @given(st.lists(st.sampled_from(TAGS), max_size=12))
 def test_spans_are_those_of_seqevals_default_mode(tags):
-    (spans,) = read_spans([Entry("here", {"tags": tags})], "tags")
+    (spans,) = read_spans([FileEntry("here", {"tags": tags})], "tags")
     assert [(span.label, span.start, span.end - 1) for span in spans] == get_entities(tags)
 
 

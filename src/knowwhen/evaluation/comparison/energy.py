@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from knowwhen.errors import warn
 
-WorkResult = TypeVar("WorkResult")
+MeteredResult = TypeVar("MeteredResult")
 
 
 class EnergyMeter:
@@ -16,7 +16,7 @@ class EnergyMeter:
     def __init__(self) -> None:
         self._works = find_spec("codecarbon") is not None
 
-    def measure(self, work: Callable[[], WorkResult]) -> tuple[WorkResult, float | None]:
+    def measure(self, work: Callable[[], MeteredResult]) -> tuple[MeteredResult, float | None]:
         """Do the work, and return its result and its kilowatt-hours, if they are known."""
         tracker = self._attempt(_started_tracker)
         try:
@@ -25,7 +25,7 @@ class EnergyMeter:
             energy = self._attempt(lambda: _energy_on_stopping(tracker))
         return result, energy
 
-    def _attempt(self, step: Callable[[], WorkResult]) -> WorkResult | None:
+    def _attempt(self, step: Callable[[], MeteredResult]) -> MeteredResult | None:
         try:
             return step() if self._works else None
         except Exception as error:  # It reads hardware in many ways, and none may cost a fit.

@@ -10,8 +10,8 @@ from knowwhen.evaluation.comparison.results import FEWEST_SEEDS_FOR_ASO, MethodR
 from knowwhen.evaluation.comparison.trials import TrialResult
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.raw_signals import STATED, RawSignal, success_rate
+from knowwhen.stats.estimates import METRICS, Runs, goodness
 from knowwhen.stats.intervals import UNDEFINED, proportion
-from knowwhen.stats.repeated import METRICS, Runs, goodness
 from knowwhen.stats.significance import aso
 from knowwhen.terminal.progress import progress
 

@@ -7,8 +7,8 @@ from typing import Any
 from knowwhen.errors import count
 from knowwhen.evaluation.calibration import ReliabilityBin
 from knowwhen.evaluation.evaluating import GLOSSARY
+from knowwhen.stats.estimates import METRICS
 from knowwhen.stats.intervals import Estimate
-from knowwhen.stats.repeated import METRICS
 from knowwhen.stats.significance import ASO_THRESHOLD
 from knowwhen.terminal.tables import Cell, Document, Table, as_text
 

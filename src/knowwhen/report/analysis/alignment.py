@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.records.system_files import Entry, SystemFile
+from knowwhen.records.system_files import FileEntry, SystemFile
 from knowwhen.report.tasks.task import Task
 
 _short = reprlib.Repr()
@@ -149,10 +149,10 @@ def _first_mismatch(
     return message
 
 
-def _warn_of_other_references(pairs: Iterable[tuple[Entry, Entry]]) -> None:
+def _warn_of_other_references(pairs: Iterable[tuple[FileEntry, FileEntry]]) -> None:
     """Warn where two files accept different answers to one question."""
 
-    def differ(pair: tuple[Entry, Entry]) -> bool:
+    def differ(pair: tuple[FileEntry, FileEntry]) -> bool:
         first, second = (set(entry.fields.get("references", ())) - {""} for entry in pair)
         return bool(first and second and first != second)
 
@@ -163,12 +163,12 @@ def _warn_of_other_references(pairs: Iterable[tuple[Entry, Entry]]) -> None:
         )
 
 
-def _without_counterpart(entry: Entry, file: SystemFile, compared: list[str]) -> str:
+def _without_counterpart(entry: FileEntry, file: SystemFile, compared: list[str]) -> str:
     known = f" ({compared[0]} {_short.repr(entry.fields.get(compared[0]))})" if compared else ""
     return f"{entry.place}{known} has no counterpart in {file.name}"
 
 
-def _difference(base: Entry, other: Entry, names: Sequence[str], task: Task) -> str:
+def _difference(base: FileEntry, other: FileEntry, names: Sequence[str], task: Task) -> str:
     """Describe the first thing in which two entries disagree, or return nothing."""
     for name in names:
         if name not in base.fields or name not in other.fields:
@@ -187,7 +187,7 @@ def _difference(base: Entry, other: Entry, names: Sequence[str], task: Task) -> 
     return _length_mismatch(base, other, task.per_token)
 
 
-def _length_mismatch(base: Entry, other: Entry, per_token: Sequence[str]) -> str:
+def _length_mismatch(base: FileEntry, other: FileEntry, per_token: Sequence[str]) -> str:
     """Describe a field that does not have one value for each token, or return nothing."""
     for name in per_token[1:]:
         entry = other if name in other.fields else base

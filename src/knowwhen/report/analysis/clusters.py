@@ -12,7 +12,7 @@ from knowwhen.methods.apricot.clusters import (
     find_clusters,
     standardised,
 )
-from knowwhen.models.onnx.encoder import Vectors
+from knowwhen.models.onnx.small_model import Vectors
 from knowwhen.report.analysis.results import ClusterStatistics, Similarity
 from knowwhen.report.analysis.topics import EmbeddedSample
 from knowwhen.stats.arrays import Bools, Ints

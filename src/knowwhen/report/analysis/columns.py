@@ -12,7 +12,7 @@ from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, unpack
 from knowwhen.records.numbers import SCORE_COLUMN
 from knowwhen.records.record import SCORE_FIELDS
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.task import Feature
 
 COLUMN_PREFIX = "column:"
@@ -28,12 +28,12 @@ NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
 LONGEST_NAME = 100
 
 
-def column_values(entries: Sequence[Entry], column: str) -> list[object]:
+def column_values(entries: Sequence[FileEntry], column: str) -> list[object]:
     """Return a column's values. A name such as `meta.topic` reaches into an object."""
     return [_value(entry.fields, column) for entry in entries]
 
 
-def check_column(entries: Sequence[Entry], column: str, argument: str, source: str) -> None:
+def check_column(entries: Sequence[FileEntry], column: str, argument: str, source: str) -> None:
     """Refuse a column that the setting `argument` names, if no entry fills it in."""
     if all(map(is_blank, column_values(entries, column))):
         found = listed([entry.fields for entry in entries])
@@ -61,7 +61,10 @@ def as_name(value: object) -> str | None:
 
 
 def column_features(
-    systems: Sequence[Sequence[Entry]], known: Collection[str], asked: Sequence[str], source: str
+    systems: Sequence[Sequence[FileEntry]],
+    known: Collection[str],
+    asked: Sequence[str],
+    source: str,
 ) -> list[list[Feature]]:
     """Return each system's features: the columns `asked` for, or else those that suit buckets."""
     everything = [entry for entries in systems for entry in entries]
@@ -85,7 +88,7 @@ def column_features(
     ]
 
 
-def _unknown_columns(entries: Sequence[Entry], known: Collection[str]) -> list[str]:
+def _unknown_columns(entries: Sequence[FileEntry], known: Collection[str]) -> list[str]:
     """Return the names of the columns that neither the task nor knowwhen has a use for."""
     columns: dict[str, None] = {}
     for entry in entries:

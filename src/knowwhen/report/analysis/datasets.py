@@ -10,7 +10,7 @@ from knowwhen.evaluation.scored import dataset_for_intervals
 from knowwhen.records.formats.text import STANDARD_INPUT, name_of
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source
-from knowwhen.records.system_files import Entry, SystemFile
+from knowwhen.records.system_files import FileEntry, SystemFile
 from knowwhen.report.analysis.alignment import align, check_training
 from knowwhen.report.analysis.columns import MISSING, as_name, column_values
 from knowwhen.report.analysis.submissions import Submission, path_of, read_gold, read_outputs
@@ -44,7 +44,7 @@ class AlignedSystem:
     number: int  # Its place among the files.
     name: str
     source: str
-    entries: list[Entry]
+    entries: list[FileEntry]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +52,11 @@ class AlignedDataset:
     """A dataset's gold examples, with every system's output for each."""
 
     name: str
-    gold: list[Entry]
+    gold: list[FileEntry]
     systems: list[AlignedSystem]
-    whole_gold: list[Entry]  # Before any was left out, or split off.
-    left_out: list[Entry]
-    train: list[Entry] | None
+    whole_gold: list[FileEntry]  # Before any was left out, or split off.
+    left_out: list[FileEntry]
+    train: list[FileEntry] | None
 
 
 def load_datasets(asked: Sequence[Submission], task: Task, *, skip: bool) -> list[AlignedDataset]:
@@ -107,7 +107,7 @@ def _lined_up(
     return AlignedDataset(name, gold, systems, base.entries, left_out, train)
 
 
-def _joined(gold: Entry, output: Entry, task: Task) -> Entry:
+def _joined(gold: FileEntry, output: FileEntry, task: Task) -> FileEntry:
     """Return an output with its gold example's fields. The gold references overrule its own."""
     given = {
         name: value
@@ -115,10 +115,10 @@ def _joined(gold: Entry, output: Entry, task: Task) -> Entry:
         if name not in FIELDS_OF_A_SYSTEM and name not in task.outputs
     }
     labels = {"references": given["references"]} if "references" in given else {}
-    return Entry(output.place, given | output.fields | labels, output.first_line)
+    return FileEntry(output.place, given | output.fields | labels, output.first_line)
 
 
-def _training(source: Source | None, task: Task) -> list[Entry] | None:
+def _training(source: Source | None, task: Task) -> list[FileEntry] | None:
     if source is None:
         return None
     file = read_gold(source, task, "The training data")
@@ -127,7 +127,7 @@ def _training(source: Source | None, task: Task) -> list[Entry] | None:
 
 
 def _only(dataset: AlignedDataset, rows: Sequence[int]) -> AlignedDataset:
-    def chosen(entries: list[Entry]) -> list[Entry]:
+    def chosen(entries: list[FileEntry]) -> list[FileEntry]:
         return [entries[row] for row in rows]
 
     systems = [replace(system, entries=chosen(system.entries)) for system in dataset.systems]
@@ -157,7 +157,7 @@ def split_dataset(
 ) -> list[AlignedDataset]:
     """Make a dataset of each value of a column."""
 
-    def by_value(entries: list[Entry]) -> dict[str, list[int]]:
+    def by_value(entries: list[FileEntry]) -> dict[str, list[int]]:
         rows = defaultdict(list)
         for row, value in enumerate(column_values(entries, column)):
             rows[as_name(value) or MISSING].append(row)
@@ -280,7 +280,7 @@ def example_groups(system: AlignedSystem, task: Task, group_by: str | None) -> I
     """
     numbers: dict[Hashable, int] = {}
 
-    def as_a_question(entry: Entry) -> Row:
+    def as_a_question(entry: FileEntry) -> Row:
         if "question" in task.inputs:
             return {name: entry.fields[name] for name in entry.fields.keys() & QUESTION_FIELDS}
         given = tuple(entry.fields.get(name) for name in task.inputs)

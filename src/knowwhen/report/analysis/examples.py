@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.analysis.buckets import Bucketing
 from knowwhen.report.analysis.results import ShownExample, ShownOutput, SystemResults, as_json
 from knowwhen.report.analysis.scoring import ScoredSystem, SubsetScores
@@ -35,7 +35,7 @@ def choose_examples(
     systems: Sequence[StudiedSystem],
     measurement: Measurement,
     bucketings: Sequence[Bucketing],
-    gold: Sequence[Entry],
+    gold: Sequence[FileEntry],
     most_bytes: int,
 ) -> list[ShownExample]:
     """Return the most telling examples that fit in `most_bytes`, in the file's order."""

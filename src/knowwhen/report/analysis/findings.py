@@ -22,9 +22,14 @@ from knowwhen.report.analysis.results import (
 from knowwhen.report.analysis.scoring import ScoredSystem, SubsetScores
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.stats.arrays import Ints
-from knowwhen.stats.contrasts import SMALLEST_OVERCONFIDENCE, HigherLoss, InGroups, Overconfidence
+from knowwhen.stats.contrasts import (
+    SMALLEST_OVERCONFIDENCE,
+    GroupedContrast,
+    HigherLoss,
+    Overconfidence,
+)
 from knowwhen.stats.intervals import Estimate
-from knowwhen.stats.significance import discoveries
+from knowwhen.stats.significance import benjamini_hochberg
 from knowwhen.stats.slices import Axis, Slice, find_slices
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -69,7 +74,10 @@ def _standings(
     if not buckets or not judged.any() or overall is None:
         return ["usual"] * len(buckets)
     losses, groups = system.losses[judged], scorer.groups[judged]
-    weaker, stronger = InGroups(HigherLoss(losses), groups), InGroups(HigherLoss(-losses), groups)
+    weaker, stronger = (
+        GroupedContrast(HigherLoss(losses), groups),
+        GroupedContrast(HigherLoss(-losses), groups),
+    )
     directions: list[Standing] = []
     p_values = []
     for rows, scores in buckets:
@@ -81,7 +89,7 @@ def _standings(
             directions.append("strong")
             log_p = max(stronger.log_p(inside), scorer.log_p_of_gap(system.overall, scores))
         p_values.append(2 * math.exp(log_p))
-    significant = discoveries(p_values, FALSE_DISCOVERY_RATE)
+    significant = benjamini_hochberg(p_values, FALSE_DISCOVERY_RATE)
     return [direction if significant[n] else "usual" for n, direction in enumerate(directions)]
 
 

@@ -9,7 +9,13 @@ from typing import TypeVar
 from knowwhen.errors import InputError, count, look_up, setting
 from knowwhen.records.fields import PARSERS, is_blank
 from knowwhen.records.sources import Source
-from knowwhen.records.system_files import Entry, Layout, SystemFile, header_of, read_system_file
+from knowwhen.records.system_files import (
+    FileEntry,
+    SystemFile,
+    TextLayout,
+    header_of,
+    read_system_file,
+)
 from knowwhen.report.tasks.registry import DEFAULT_TASK, OTHER_NAMES, TASKS
 from knowwhen.report.tasks.task import Task
 
@@ -93,32 +99,34 @@ def task_name(asked: str | None, first: Submission) -> str:
 
 def read_gold(source: Source, task: Task, in_memory: str) -> SystemFile:
     """Read a file of inputs and labels. `in_memory` is its name if it has no path."""
-    layout = Layout([*task.inputs, *task.labels], task.token_lines, f"Check {setting('task')}.")
+    layout = TextLayout([*task.inputs, *task.labels], task.token_lines, f"Check {setting('task')}.")
     return _read(source, task, layout if task.has_text_files else None, in_memory)
 
 
 def read_outputs(submission: Submission, task: Task, in_memory: str) -> SystemFile:
     """Read a system's outputs. Without a gold file, they hold the inputs and labels too."""
-    layout: Layout | None = None
+    layout: TextLayout | None = None
     whole = [*task.inputs, *task.labels, *task.outputs]
     if submission.gold is not None:
         columns = [*task.inputs, *task.outputs] if task.token_lines else [*task.outputs]
         wider = whole if task.has_text_files else []
-        layout = Layout(columns, task.token_lines, f"Check {setting('task')}.", wider)
+        layout = TextLayout(columns, task.token_lines, f"Check {setting('task')}.", wider)
     elif task.has_text_files:
-        layout = Layout(whole, task.token_lines, f"Or name the gold file with {setting('gold')}.")
+        layout = TextLayout(
+            whole, task.token_lines, f"Or name the gold file with {setting('gold')}."
+        )
     return _read(submission.source, task, layout, in_memory)
 
 
-def _read(source: Source, task: Task, layout: Layout | None, in_memory: str) -> SystemFile:
+def _read(source: Source, task: Task, layout: TextLayout | None, in_memory: str) -> SystemFile:
     file = read_system_file(source, layout, in_memory, as_records="answer" in task.outputs)
     parsers = {**IN_EVERY_TASK, **task.parsers}
 
-    def parsed(entry: Entry) -> Entry:
+    def parsed(entry: FileEntry) -> FileEntry:
         if task.rename:
-            entry = Entry(entry.place, task.rename(entry.fields, file.header), entry.first_line)
+            entry = FileEntry(entry.place, task.rename(entry.fields, file.header), entry.first_line)
         # A system that gave no output is wrong there, whether the file says null or nothing.
         missing = {name: "" for name in task.outputs if is_blank(entry.fields.get(name, 0))}
-        return Entry(entry.place, entry.fields | missing, entry.first_line).parsed(parsers)
+        return FileEntry(entry.place, entry.fields | missing, entry.first_line).parsed(parsers)
 
     return replace(file, entries=list(map(parsed, file.entries)))

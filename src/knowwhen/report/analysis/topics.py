@@ -15,8 +15,8 @@ import numpy as np
 from knowwhen.errors import warn
 from knowwhen.methods.apricot.clusters import MOST_ROWS_FOR_A_TABLE
 from knowwhen.models.onnx import DEFAULT_ENCODER, NO_ENCODER
-from knowwhen.models.onnx.encoder import Encoder, Vectors
-from knowwhen.models.onnx.encoder_files import EncoderUnavailableError
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.small_model import EncoderUnavailableError, Vectors
 from knowwhen.report.analysis.results import TopicTile
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.words import STOP_WORDS, words

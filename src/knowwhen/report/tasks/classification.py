@@ -10,7 +10,7 @@ import regex
 
 from knowwhen.errors import how_to_install, warn
 from knowwhen.records.fields import parse_text
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.features import length, numeric, share, tokens, vocabulary_features
 from knowwhen.report.tasks.metrics import ACCURACY, mean_of, with_ones
 from knowwhen.report.tasks.task import (
@@ -90,14 +90,14 @@ def _measure_labels(
     data: TaskData,
     features: list[Feature],
     texts: Sequence[str],
-    show_text: Callable[[Entry], list[Excerpt]],
+    show_text: Callable[[FileEntry], list[Excerpt]],
 ) -> Measurement:
     """Measure the accuracy of every system, with the gold label as one more feature."""
     truth = [entry["true_label"] for entry in data.gold]
     known = {entry["true_label"] for entry in data.whole_gold}
     features = [Feature("label", "gold label", truth, is_quoted=True), *features]
 
-    def outcome(entries: list[Entry]) -> SystemOutcome:
+    def outcome(entries: list[FileEntry]) -> SystemOutcome:
         predicted = [(entry.place, entry["predicted_label"]) for entry in entries]
         return outcome_of_labels(truth, predicted, known, features)
 
@@ -152,7 +152,7 @@ def _measure_pairs(data: TaskData) -> Measurement:
         *vocabulary_features(texts, data.train, "text1", "text2"),
     ]
 
-    def show_pair(entry: Entry) -> list[Excerpt]:
+    def show_pair(entry: FileEntry) -> list[Excerpt]:
         return [Excerpt("First", entry["text1"]), Excerpt("Second", entry["text2"])]
 
     return _measure_labels(data, features, texts, show_pair)
@@ -181,13 +181,13 @@ def _measure_aspects(data: TaskData) -> Measurement:
         *vocabulary_features(texts, data.train, "text"),
     ]
 
-    def show_aspect(entry: Entry) -> list[Excerpt]:
+    def show_aspect(entry: FileEntry) -> list[Excerpt]:
         return [_with_aspect_marked(entry), Excerpt("Aspect", entry["aspect"])]
 
     return _measure_labels(data, features, texts, show_aspect)
 
 
-def _with_aspect_marked(entry: Entry) -> Excerpt:
+def _with_aspect_marked(entry: FileEntry) -> Excerpt:
     return Excerpt.marking("Text", entry["text"], entry["aspect"].strip())
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import regex
 
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.task import Feature
 from knowwhen.text.words import UNSPACED, words
 
@@ -59,7 +59,7 @@ def _case(text: str) -> str:
 
 
 def vocabulary_features(
-    texts: Iterable[str], train: Sequence[Entry] | None, *fields: str
+    texts: Iterable[str], train: Sequence[FileEntry] | None, *fields: str
 ) -> list[Feature]:
     """Measure how familiar each text is, from these `fields` of the training examples."""
     if train is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from knowwhen.errors import count, warn
 from knowwhen.records.fields import parse_number, parse_texts
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.classification import parse_class
 from knowwhen.report.tasks.features import length, training_frequency
 from knowwhen.report.tasks.metrics import Metric, mean_of, with_ones
@@ -42,11 +42,11 @@ def _parse_part(value: object) -> str:
     return part
 
 
-def _facts(entries: Sequence[Entry]) -> list[Triple]:
+def _facts(entries: Sequence[FileEntry]) -> list[Triple]:
     return [(entry["gold_head"], entry["gold_predicate"], entry["gold_tail"]) for entry in entries]
 
 
-def _rank(entry: Entry) -> float:
+def _rank(entry: FileEntry) -> float:
     """Return the rank of the gold entity or link, which is infinite if it is not known."""
     if "true_rank" in entry.fields:
         return float(entry["true_rank"])
@@ -86,7 +86,7 @@ def _measure(data: TaskData) -> Measurement:
             "count as misses at every depth. Add 'true_rank' for exact figures and the mean rank."
         )
 
-    def outcome(entries: list[Entry], ranks: Floats) -> SystemOutcome:
+    def outcome(entries: list[FileEntry], ranks: Floats) -> SystemOutcome:
         predictions = [entry.fields.get("predictions", ()) for entry in entries]
         missing_parts = [entry.fields.get("predict", "tail") for entry in entries]
 

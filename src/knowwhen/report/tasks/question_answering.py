@@ -18,7 +18,7 @@ from knowwhen.grading.labels import labelled
 from knowwhen.grading.rules.choice import right_options
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, parse_text
 from knowwhen.records.record import SIGNAL_FIELDS, Record, Row
-from knowwhen.records.system_files import Entry, Parser
+from knowwhen.records.system_files import FileEntry, Parser
 from knowwhen.report.tasks.features import (
     length,
     numeric,
@@ -93,7 +93,7 @@ def _texts(given: object) -> object:
     return given
 
 
-def _record_of(entry: Entry) -> Record:
+def _record_of(entry: FileEntry) -> Record:
     """Make a record of an entry, without its empty passages, references and options."""
     values = {name: entry.fields[name] for name in entry.fields.keys() & RECORD_FIELDS}
     for name in values.keys() & {"context", "references"}:
@@ -138,8 +138,8 @@ def _fills_the_blank(record: Record) -> bool:
 
 
 def _grade_answers(
-    entries: list[Entry], source: str, rule: Callable[[Record], bool] | None = None
-) -> list[Entry]:
+    entries: list[FileEntry], source: str, rule: Callable[[Record], bool] | None = None
+) -> list[FileEntry]:
     """Add `correct` to the entries that can be graded.
 
     A label in the file stands. After it come stated options, the task's `rule`, and last the
@@ -162,14 +162,14 @@ def _grade_answers(
     ]
 
 
-def _grade_extracts(entries: list[Entry], source: str) -> list[Entry]:
+def _grade_extracts(entries: list[FileEntry], source: str) -> list[FileEntry]:
     """Add `correct` to every entry by exact match, whatever label the file has."""
     for entry in entries:
         entry.require("references", "answer")
     return [_graded(entry, _matches_exactly(_record_of(entry))) for entry in entries]
 
 
-def _graded(entry: Entry, correct: bool | None) -> Entry:
+def _graded(entry: FileEntry, correct: bool | None) -> FileEntry:
     return replace(entry, fields=entry.fields | {"correct": correct})
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knowwhen.errors import InputError, setting
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.classification import warn_of_unknown_labels
 from knowwhen.report.tasks.features import (
     capitalisation,
@@ -72,7 +72,7 @@ class TaggedSpan(NamedTuple):
     label: str
 
 
-def read_spans(entries: Sequence[Entry], field: str) -> list[list[TaggedSpan]]:
+def read_spans(entries: Sequence[FileEntry], field: str) -> list[list[TaggedSpan]]:
     """Return the spans that the tags in `field` mark, for each sentence.
 
     As in seqeval's default mode, a tag that does not continue a span starts one. Only seqeval's
@@ -110,7 +110,7 @@ def _flat(spans: list[list[TaggedSpan]]) -> list[TaggedSpan]:
     return [span for sentence in spans for span in sentence]
 
 
-def _text(entries: Sequence[Entry], span: TaggedSpan, separator: str) -> str:
+def _text(entries: Sequence[FileEntry], span: TaggedSpan, separator: str) -> str:
     return separator.join(entries[span.sentence]["tokens"][span.start : span.end])
 
 
@@ -136,7 +136,7 @@ def _measure(data: TaskData, separator: str) -> Measurement:
         near = (span for span in spans[sentence] if span.start < end and start < span.end)
         return ", ".join(map(named, near))
 
-    def outcome(entries: list[Entry], spans: list[list[TaggedSpan]]) -> SystemOutcome:
+    def outcome(entries: list[FileEntry], spans: list[list[TaggedSpan]]) -> SystemOutcome:
         placed = ((entries[span.sentence].place, span.label) for span in _flat(spans))
         warn_of_unknown_labels(known, placed)
         labels = {span[:3]: span.label for span in _flat(spans)}

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from knowwhen.records.fields import parse_texts
-from knowwhen.records.system_files import Entry
+from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.classification import outcome_of_labels
 from knowwhen.report.tasks.features import capitalisation, numeric, share, training_frequency
 from knowwhen.report.tasks.metrics import ACCURACY, mean_of
@@ -77,7 +77,7 @@ def gold_tags(data: TaskData) -> set[str]:
     return {tag for entry in data.whole_gold for tag in entry["true_tags"]}
 
 
-def _tagged(entries: list[Entry]) -> list[tuple[str, str]]:
+def _tagged(entries: list[FileEntry]) -> list[tuple[str, str]]:
     """Return every token with its gold tag."""
     sentences = (zip(entry["tokens"], entry["true_tags"], strict=True) for entry in entries)
     return list(chain.from_iterable(sentences))
@@ -93,7 +93,7 @@ def _measure(data: TaskData) -> Measurement:
     if data.train is not None:
         features.append(label_consistency(tagged, _tagged(data.train)))
 
-    def outcome(entries: list[Entry]) -> SystemOutcome:
+    def outcome(entries: list[FileEntry]) -> SystemOutcome:
         predicted = [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
         return outcome_of_labels(truth, predicted, known, features)
 

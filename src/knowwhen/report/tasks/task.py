@@ -16,7 +16,7 @@ import numpy as np
 
 from knowwhen.errors import check_extra
 from knowwhen.records.record import Row
-from knowwhen.records.system_files import Entry, Parser
+from knowwhen.records.system_files import FileEntry, Parser
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.intervals import Estimate
@@ -99,10 +99,10 @@ class Measurement:
 class TaskData:
     """The examples of one dataset, lined up."""
 
-    gold: list[Entry]
-    outputs: list[list[Entry]]  # For each system. They hold the gold file's fields too.
-    whole_gold: list[Entry]  # With any examples that were left out, or split off.
-    train: list[Entry] | None
+    gold: list[FileEntry]
+    outputs: list[list[FileEntry]]  # For each system. They hold the gold file's fields too.
+    whole_gold: list[FileEntry]  # With any examples that were left out, or split off.
+    train: list[FileEntry] | None
     groups: Ints
     stem: bool
 
@@ -130,7 +130,7 @@ class Task:
     # Gives the fields of a row the task's own names. It is also passed the file's header.
     rename: Callable[[Row, Mapping[str, Any]], Row] | None = None
     # Adds `correct` to one system's entries, as far as they can be graded.
-    grade: Callable[[list[Entry], str], list[Entry]] | None = None
+    grade: Callable[[list[FileEntry], str], list[FileEntry]] | None = None
 
     @property
     def tie_breakers(self) -> list[str]:
