@@ -7,7 +7,7 @@ import pytest
 from fake_endpoint import choice, error, reply
 from helpers import read_jsonl, warned
 from service_process import eventually, service
-from simulated_logs import by_topic, cascade, topical_rows
+from simulated_logs import by_topic, cascade
 
 import knowwhen
 
@@ -100,13 +100,3 @@ def test_a_chat_is_decided_by_the_value_that_it_gives(fake):
         notes = [create(**CHAT, extra_body={"knowwhen": fields}).knowwhen for fields in given]
     assert [note["action"] for note in notes] == ["answered", "abstained", "abstained"]
     assert ["each request must give" in said[0], "there is no 'topic'" in said[1]] == [True, True]
-
-
-def test_monitor_finds_a_broken_promise_that_the_other_values_hide():
-    assert not knowwhen.monitor(by_topic(), topical_rows(3000, 4)).alarms
-    rows = topical_rows(3000, 4, {"history": 4.0, "law": -3.5, "art": 3.0})
-    drift = knowwhen.monitor(by_topic(), rows)
-    assert drift.wrong / drift.labelled < 0.2
-    assert [(alarm.kind, alarm.value) for alarm in drift.alarms] == [("errors", "law")]
-    assert "of 'law'" in " ".join(drift.summary().split())
-    assert sum(counts["labelled"] for counts in drift.by_value.values()) == drift.labelled

@@ -146,6 +146,19 @@ def test_only_requests_like_a_refused_one_go_without_log_probabilities_and_not_f
     assert (found, len(messages)) == ([[True, None], [None], [True]], 3)
 
 
+def test_the_sdks_objects_and_iterators_survive_a_second_call(fake, ask):
+    fake.script = lambda _: reply(UNSURE)
+    earlier = ask("annotate")[1].choices[0].message
+    tool = {"type": "function", "function": {"name": "f"}}
+    turns, policy = iter([earlier, *CHAT["messages"]]), Policy("escalate", escalate_to="strong")
+    ask(policy, messages=turns, tools=iter([tool]), seed=openai.omit, extra_body={"model": "mine"})
+    sent = {"messages": [UNSURE["message"], *CHAT["messages"]], "tools": [tool], "stream": False}
+    assert [asked.body for asked in fake.asked[1:]] == [
+        sent | {"model": "mine", "logprobs": True, "top_logprobs": 1},
+        sent | {"model": "strong"},
+    ]
+
+
 def test_a_stream_that_is_cut_off_is_an_error_and_no_answer(fake, ask):
     fake.script = lambda _: Events(chunks_of(reply(SURE))[:2])
     with pytest.raises(openai.OpenAIError, match="ended before"):

@@ -3,6 +3,7 @@ import random
 
 import pytest
 from helpers import invoke, warned, without, write_jsonl
+from simulated_logs import by_topic, topical_rows
 
 import knowwhen
 from knowwhen import InputError
@@ -141,3 +142,13 @@ def test_evaluate_fails_a_build_that_misses_a_bound(tmp_path, scored):
     assert [line.split()[1] for line in missed.stderr.splitlines()] == ["AUROC", "ECE"]
     write_jsonl(path, without(scored[:200], "decision"))
     assert "undefined" in invoke("evaluate", path, "--max-risk", 0.5).stderr
+
+
+def test_monitor_finds_a_broken_promise_that_the_other_values_hide():
+    assert not knowwhen.monitor(by_topic(), topical_rows(3000, 4)).alarms
+    rows = topical_rows(3000, 4, {"history": 4.0, "law": -3.5, "art": 3.0})
+    drift = knowwhen.monitor(by_topic(), rows)
+    assert drift.wrong / drift.labelled < 0.2
+    assert [(alarm.kind, alarm.value) for alarm in drift.alarms] == [("errors", "law")]
+    assert "of 'law'" in " ".join(drift.summary().split())
+    assert sum(counts["labelled"] for counts in drift.by_value.values()) == drift.labelled

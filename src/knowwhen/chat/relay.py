@@ -28,9 +28,9 @@ from knowwhen.chat.reading import ChatReader, fitted_setting
 from knowwhen.errors import setting, warn
 from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, describe
 from knowwhen.generation import DEFAULT_SAMPLE_TEMPERATURE
-from knowwhen.generation.rivals import MARGINS
+from knowwhen.generation.token_signals import MARGINS
 from knowwhen.models.interface import TOP_TOKENS
-from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Record, Row
 
 SAMPLE_CALLS = "sample_calls"  # The field that counts the calls made for a cascade.
@@ -54,7 +54,7 @@ class Upstream(Protocol):
     async def stream(self, request: Json) -> Chunks:
         """Return once the reply has begun, so that a refusal of the request is raised here."""
 
-    def api_error(self, error: Exception) -> Complaint | None:
+    def api_error(self, error: Exception) -> ApiError | None:
         """Return what an exception says, if it is the endpoint's refusal of a request."""
 
     def cut_off(self) -> Exception:
@@ -88,7 +88,7 @@ class Relay:
     def __init__(self, policy: Policy, reader: ChatReader) -> None:
         self.policy, self.reader = policy, reader
         # It is by kind of request, so that one client's settings cost no other its signal.
-        self._refused = TTLCache[int, bool](MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED)
+        self._refused: TTLCache[int, bool] = TTLCache(MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED)
         self._lock = threading.Lock()  # Threads may share a wrapped client.
 
     def was_refused_logprobs(self, kind: int) -> bool:

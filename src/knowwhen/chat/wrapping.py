@@ -15,7 +15,7 @@ from knowwhen.chat.policies import Policy
 from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.relay import Chunks, Exchange, Relay, Scoring
 from knowwhen.errors import InputError
-from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Record
 from knowwhen.storage.files import StrPath
 
@@ -174,10 +174,10 @@ class _SdkUpstream:
     async def stream(self, request: Json) -> Chunks:
         return self._chunks(await self._send(request))
 
-    def api_error(self, error: Exception) -> Complaint | None:
+    def api_error(self, error: Exception) -> ApiError | None:
         if not isinstance(error, openai.APIStatusError):
             return None
-        return Complaint.from_body(error.status_code, error.response.text)
+        return ApiError.from_body(error.status_code, error.response.text)
 
     def cut_off(self) -> Exception:
         return openai.OpenAIError("The stream ended before the answer did.")

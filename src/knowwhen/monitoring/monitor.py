@@ -238,7 +238,7 @@ def _with_confidences(calibrator: Calibrator, batch: list[Record]) -> list[Recor
         if not record.question or not record.has_answer:
             raise InputError(
                 f"{record.place}: there is no 'confidence', nor a 'question' and 'answer' to "
-                "score. Add them, or name their columns with --map."
+                f"score. Add them, or name their columns with {setting('map')}."
             )
     unlabelled = [replace(record, correct=None, references=()) for record in due]
     cases = iter(pipeline_of(calibrator).score(unlabelled) if due else ())

@@ -89,7 +89,8 @@ def _listener(host: str, port: int) -> socket.socket:
 
 def _without_repeats(show: Callable[..., None]) -> Callable[..., None]:
     """Show each kind of warning only now and then, as many requests may share a fault."""
-    shown, lock = TTLCache[str, bool](MOST_WARNINGS_REMEMBERED, QUIET_SECONDS), threading.Lock()
+    shown: TTLCache[str, bool] = TTLCache(MOST_WARNINGS_REMEMBERED, QUIET_SECONDS)
+    lock = threading.Lock()
 
     def show_if_new(message: Warning | str, *rest: Any) -> None:
         kind = re.sub(r"[\d,.]+", "", str(message))[:100]

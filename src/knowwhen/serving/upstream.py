@@ -15,7 +15,7 @@ from knowwhen.chat.apis.interface import ChatApi, Json
 from knowwhen.chat.relay import Chunks
 from knowwhen.errors import InputError, check_range
 from knowwhen.models import DEFAULT_KEY_VARIABLE
-from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.models.remote.transport import CONNECT_SECONDS, SHORTEST_SECRET
 from knowwhen.models.specs import Endpoint, address_of, url_of
 from knowwhen.records.limits import MEGABYTE
@@ -117,8 +117,8 @@ class UpstreamCalls:
         with self._as_http_errors():
             return self._chunks(await self._open(self._api.route, request))
 
-    def api_error(self, error: Exception) -> Complaint | None:
-        return Complaint.from_body(error.status, str(error)) if type(error) is HttpError else None
+    def api_error(self, error: Exception) -> ApiError | None:
+        return ApiError.from_body(error.status, str(error)) if type(error) is HttpError else None
 
     def cut_off(self) -> Exception:
         message = "The upstream's reply ended before the answer did."
@@ -144,7 +144,7 @@ class UpstreamCalls:
     def _passed_on(self, status: int, body: bytes) -> HttpError:
         """Return the upstream's error for the client. One in JSON passes as it is."""
         body, is_redirect = self._upstream.redacted(body), not httpx2.codes.is_error(status)
-        said = Complaint.from_body(status, body.decode(errors="replace"))
+        said = ApiError.from_body(status, body.decode(errors="replace"))
         message = f"The upstream answered {said}"
         error = HttpError(502 if is_redirect else status, "upstream_error", message)
         error.headers = self.reply_headers

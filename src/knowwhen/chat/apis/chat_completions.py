@@ -19,7 +19,7 @@ from knowwhen.chat.apis.interface import (
 )
 from knowwhen.errors import InputError
 from knowwhen.models.interface import Completion
-from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.models.remote.responses import read_response
 from knowwhen.records.importers.messages import from_messages
 
@@ -78,7 +78,7 @@ class ChatCompletions(ChatApi):
             choice["logprobs"] = None
         return body
 
-    def refuses_logprobs(self, error: Complaint) -> bool:
+    def refuses_logprobs(self, error: ApiError) -> bool:
         return bool(error.blamed(LOGPROBS))
 
     def kind_of(self, request: Json) -> object:

@@ -8,7 +8,7 @@ import openai
 
 from knowwhen.errors import warn
 from knowwhen.models.interface import Completion
-from knowwhen.models.remote.api_errors import Complaint
+from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Row
 
 # In a request it holds fields of the record, and in a response what was found and done.
@@ -113,7 +113,7 @@ class ChatApi(Protocol):
     def without_logprobs(self, body: Json) -> Json:
         """Return a reply or a chunk without the log-probabilities that `with_logprobs` added."""
 
-    def refuses_logprobs(self, error: Complaint) -> bool:
+    def refuses_logprobs(self, error: ApiError) -> bool:
         """Tell whether an error is about the fields that `with_logprobs` added."""
 
     def kind_of(self, request: Json) -> object:
