@@ -32,7 +32,7 @@ FEWEST_BATCH_TOKENS = 256
 # Log-odds this far out leave no gradient to come back by.
 RUNAWAY_LOGIT = 15
 
-WorkResult = TypeVar("WorkResult")
+Retried = TypeVar("Retried")
 # Where a checkpoint is slow to write, some are skipped, so that this much more goes to training.
 WORK_FOR_EACH_SAVE = 10
 
@@ -170,7 +170,7 @@ class TrainingLoop:
             raise DivergedError(self.step, self.recipe.learning_rate)
         return logits
 
-    def _retrying_smaller(self, work: Callable[[], WorkResult]) -> WorkResult:
+    def _retrying_smaller(self, work: Callable[[], Retried]) -> Retried:
         """Do the work, halving its pieces whenever memory runs out. The result is the same."""
         while True:
             try:
