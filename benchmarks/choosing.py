@@ -15,9 +15,9 @@ from knowwhen import Chooser, Paraphrasing
 from knowwhen.lab.choosing import calibration
 from knowwhen.lab.choosing.files import QuestionFile
 from knowwhen.lab.choosing.labels import right_candidates
+from knowwhen.stats.estimates import estimate_ece
 from knowwhen.stats.intervals import proportion, total_gap
 from knowwhen.stats.metrics import binned_gaps, brier
-from knowwhen.stats.summary import estimate_ece
 
 SMALL, BASE = "google/flan-t5-small", "google/flan-t5-base"
 CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -12,9 +12,9 @@ from common import print_header, print_row
 import knowwhen
 from knowwhen.records.record import Row
 from knowwhen.stats.arrays import Bools, Floats, Ints
+from knowwhen.stats.estimates import estimate_auroc, estimate_brier
 from knowwhen.stats.intervals import Estimate, bootstrap
 from knowwhen.stats.metrics import answered_and_errors, auroc, brier, ece
-from knowwhen.stats.summary import estimate_auroc, estimate_brier
 
 OURS = "knowwhen"
 RISKS = (0.1, 0.2)

@@ -9,7 +9,7 @@ import transformers
 from common import data_parser, print_header, print_row
 
 import knowwhen
-from knowwhen.records.reading import read_lines
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.sources import placed_rows
 
 BERT = "google-bert/bert-base-cased"

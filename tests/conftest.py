@@ -9,7 +9,7 @@ from llama_server import serving
 from playwright.sync_api import sync_playwright
 
 import knowwhen
-from knowwhen.demo import graded_answers
+from knowwhen.demo.main_job import graded_answers
 from knowwhen.models.remote import endpoint, pacing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -11,7 +11,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 from knowwhen import KnowwhenWarning, analyse
-from knowwhen.cli import app
+from knowwhen.cli.application import app
 from knowwhen.records.record import Record
 
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import read_jsonl, run, without, write_jsonl
 
 import knowwhen
-from knowwhen.grading import GRADERS
+from knowwhen.grading.rules.registry import GRADERS
 from knowwhen.records.writing import write_rows
 
 

@@ -6,8 +6,8 @@ from helpers import confidences, invoke, labels, noise_rows, write_jsonl
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
-from knowwhen.calibrator.curve_summary import draw_curve
 from knowwhen.calibrator.manifest import CurvePoint
+from knowwhen.calibrator.summary import draw_curve
 from knowwhen.evidence.extraction import Extractor
 from knowwhen.evidence.registry import known_directions
 from knowwhen.evidence.source import SourceSettings

@@ -9,7 +9,7 @@ from service_process import service
 from typer.testing import CliRunner
 
 import knowwhen
-from knowwhen.cli import app
+from knowwhen.cli.application import app
 
 STORED = Path(__file__).parent
 

@@ -231,9 +231,3 @@ def assemble(
         raise
     except (KeyError, ValueError):
         raise damaged(folder, "its files do not belong together", CALIBRATOR) from None
-
-
-from knowwhen.calibrator.pipeline import PLACEHOLDER_LOOK_AHEAD as PLACEHOLDER_LOOK_AHEAD  # noqa  # FORWARD
-
-
-from knowwhen.calibrator.pipeline import in_batches as in_batches  # noqa  # FORWARD

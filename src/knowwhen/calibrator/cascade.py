@@ -23,8 +23,8 @@ from knowwhen.stats.arrays import Floats, Ints
 
 GRID, GRID_STEP = np.linspace(-FARTHEST_LOGIT, FARTHEST_LOGIT, 361, retstep=True)
 QUANTILES = (np.arange(40) + 0.5) / 40
-THRESHOLD_STD = 0.7  # In log-odds: how far a certified threshold may lie from the one foreseen.
-SMALLEST_STEP_STD = 0.1
+THRESHOLD_SD = 0.7  # In log-odds: how far a certified threshold may lie from the one foreseen.
+SMALLEST_STEP_SD = 0.1
 LOG_COST_RANGE, BISECTIONS = (-25.0, 0.0), 20
 
 Band = tuple[float, float]  # Of log-odds. It is empty if its ends are equal.
@@ -69,7 +69,7 @@ class StoppingRule(BaseModel, frozen=True):
             everywhere = (-2 * FARTHEST_LOGIT, 2 * FARTHEST_LOGIT)
             return cls(bands=(*[everywhere] * depth, (0, 0)))
         thresholds = [np.quantile(paths[:, -1], QUANTILES)]
-        thresholds += [aim + THRESHOLD_STD * ndtri(QUANTILES) for aim in aims.values()]
+        thresholds += [aim + THRESHOLD_SD * ndtri(QUANTILES) for aim in aims.values()]
         losses = np.column_stack([_expected_loss(likely) for likely in thresholds])
         transitions = _transitions(paths)
 
@@ -111,7 +111,7 @@ def _transitions(paths: Floats) -> list[Floats]:
     """
     remaining = ((paths - paths[:, -1:]) ** 2).mean(axis=0)
     right, moves, transitions = expit(GRID)[:, None], GRID - GRID[:, None], []
-    for variance in (-np.diff(remaining)).clip(min=SMALLEST_STEP_STD**2):
+    for variance in (-np.diff(remaining)).clip(min=SMALLEST_STEP_SD**2):
         if_right = np.exp(-((moves - variance / 2) ** 2) / (2 * variance))
         if_wrong = np.exp(-((moves + variance / 2) ** 2) / (2 * variance))
         chances = right * if_right + (1 - right) * if_wrong

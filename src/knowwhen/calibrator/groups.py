@@ -10,15 +10,15 @@ from pydantic import BaseModel
 from scipy.special import expit
 
 from knowwhen.errors import InputError, setting
-from knowwhen.records.fields import is_blank, parse_text
-from knowwhen.records.record import Record, field_error
+from knowwhen.records.fields import field_error, is_blank, parse_text
+from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.logistic import fit_logistic
 
 BLANK = ""
 FEWEST_ROWS_OF_A_VALUE, MOST_VALUES = 10, 100
 # Standard deviations of the priors, in log-odds. The shift's is chosen from these by the data.
-SHIFT_PRIOR_STDS, SLOPE_PRIOR_STD = np.geomspace(0.05, 2, 12), 0.2
+SHIFT_PRIOR_SDS, SLOPE_PRIOR_SD = np.geomspace(0.05, 2, 12), 0.2
 FLATTEST_SLOPE = 0.05
 
 ByValues = NDArray[np.object_]  # Each row's value in that column.
@@ -70,16 +70,16 @@ class Adjustment(BaseModel, frozen=True):
     shift: float = 0.0
 
     @classmethod
-    def fit(cls, logits: Floats, correct: Bools, shift_std: float) -> Self:
+    def fit(cls, logits: Floats, correct: Bools, shift_sd: float) -> Self:
         centre = float(logits.mean())
         (slope,), intercept = fit_logistic(
             [logits[:, None] - centre],
             correct,
-            spreads=SLOPE_PRIOR_STD,
+            prior_sd=SLOPE_PRIOR_SD,
             prior=1.0,
             lowest=FLATTEST_SLOPE,
             intercept_prior=centre,
-            intercept_spread=shift_std,
+            intercept_sd=shift_sd,
         )
         return cls(slope=slope, shift=intercept - slope * centre)
 
@@ -89,17 +89,17 @@ def fit_adjustments(
 ) -> dict[str, Adjustment]:
     """Fit each common value's adjustment, shrunk towards none at all."""
     rows_of = {value: rows for value in common if (rows := values == value).any()}
-    shift_std = _shift_std(expit(logits), correct, list(rows_of.values()))
+    shift_sd = _shift_sd(expit(logits), correct, list(rows_of.values()))
     return {
-        value: Adjustment.fit(logits[rows], correct[rows], shift_std)
+        value: Adjustment.fit(logits[rows], correct[rows], shift_sd)
         for value, rows in rows_of.items()
     }
 
 
-def _shift_std(confidence: Floats, correct: Bools, rows_of_each: Sequence[Bools]) -> float:
+def _shift_sd(confidence: Floats, correct: Bools, rows_of_each: Sequence[Bools]) -> float:
     """Estimate how far the values truly differ (empirical Bayes), lest chance be learned."""
     surplus = np.array([(correct - confidence)[rows].sum() for rows in rows_of_each])
     by_chance = np.array([(confidence * (1 - confidence))[rows].sum() for rows in rows_of_each])
-    variance = by_chance + (SHIFT_PRIOR_STDS[:, None] * by_chance) ** 2
+    variance = by_chance + (SHIFT_PRIOR_SDS[:, None] * by_chance) ** 2
     deviance = (np.log(variance) + surplus**2 / variance).sum(axis=1)
-    return float(SHIFT_PRIOR_STDS[deviance.argmin()])
+    return float(SHIFT_PRIOR_SDS[deviance.argmin()])

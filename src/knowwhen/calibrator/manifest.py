@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field
 
 from knowwhen.calibrator.traffic import Traffic
-from knowwhen.methods.apricot.settings import FineTuned
-from knowwhen.models.onnx.encoder import EncoderIdentity
+from knowwhen.methods.fine_tuned import FineTuned
+from knowwhen.models.onnx.small_model import EncoderIdentity
 from knowwhen.records.record import Decision
 from knowwhen.stats.intervals import Estimate
 from knowwhen.storage.fingerprints import fingerprint

@@ -9,14 +9,14 @@ from pydantic import BaseModel
 
 from knowwhen.calibrator.cascade import StoppingRule
 from knowwhen.calibrator.groups import Adjustment, ByValues, fit_adjustments
-from knowwhen.evidence.reading import Cues
+from knowwhen.evidence.parsed import Cues
 from knowwhen.methods.method import FARTHEST_LOGIT
 from knowwhen.methods.stacked.scaling import means_and_factors, standardised
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.logistic import fit_logistic
 
 REFINER_FILE = "refiner.json"
-CUE_PRIOR_STD, SLOPE_PRIOR_STD = 0.15, 0.3
+CUE_PRIOR_SD, SLOPE_PRIOR_SD = 0.15, 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +73,10 @@ class Stage(BaseModel, frozen=True):
         weights, intercept = fit_logistic(
             [inputs.logits[:, None] - centre, standardised(inputs.cues, means, factors)],
             correct,
-            spreads=np.append(SLOPE_PRIOR_STD, np.full(len(means), CUE_PRIOR_STD)),
+            prior_sd=np.append(SLOPE_PRIOR_SD, np.full(len(means), CUE_PRIOR_SD)),
             prior=np.append(1.0, np.zeros(len(means))),
             intercept_prior=centre,
-            intercept_spread=1.0,
+            intercept_sd=1.0,
         )
         fitted = zip(inputs.names, means, factors, weights[1:], strict=True)
         return cls(

@@ -14,7 +14,7 @@ from knowwhen.calibrator.manifest import (
 )
 from knowwhen.errors import count, setting
 from knowwhen.evidence.signals import describe
-from knowwhen.methods.apricot.settings import FineTuned
+from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.methods.registry import METHODS
 from knowwhen.stats.risk_control import fewest_answers
 from knowwhen.terminal.tables import format_table

@@ -100,6 +100,3 @@ def read_question(question: str) -> tuple[int, dict[int, str]]:
 def novelty(asked: Mapping[int, str], known: Set[int]) -> float:
     """Return the share of a question's distinct words that are not known."""
     return sum(word not in known for word in asked) / max(len(asked), 1)
-
-
-Spread = Distribution  # TEMPORARY

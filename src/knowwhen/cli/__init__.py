@@ -2,5 +2,3 @@
 
 A subcommand imports the library only when it runs, so that `--help` is instant.
 """
-
-from knowwhen.cli.application import app as app  # FORWARD

@@ -28,10 +28,10 @@ from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted
 from knowwhen.methods.raw_signals import RAW_SIGNALS, STATED, success_rate
 from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.estimates import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 from knowwhen.stats.intervals import UNDEFINED, proportion
 from knowwhen.stats.metrics import auroc
 from knowwhen.stats.splits import FOLDS, one_row_per_group
-from knowwhen.stats.summary import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 from knowwhen.version import __version__
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.grading import labelled
+from knowwhen.grading.labels import labelled
 from knowwhen.methods.dataset import Dataset
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.placeholders import without_placeholders

@@ -8,7 +8,7 @@ import numpy as np
 from knowwhen.calibrator.calibrator import Calibrator, load, manifest_of, pipeline_of, traffic_of
 from knowwhen.calibrator.traffic import question_hashes
 from knowwhen.errors import InputError, setting, warn
-from knowwhen.methods.apricot.member import JointScorer
+from knowwhen.methods.apricot.joint import JointScorer
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Method
 from knowwhen.methods.stacked.scorer import StackedScorer

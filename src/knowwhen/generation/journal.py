@@ -179,6 +179,3 @@ def _difference(name: str, before: object, now: object) -> str:
         return f"{option} had other content"
     old, new = ("not given" if value is None else json.dumps(value) for value in (before, now))
     return f"{option} was {old} and is now {new}"
-
-
-from knowwhen.generation.journal import RunJournal as Journal  # noqa  # FORWARD

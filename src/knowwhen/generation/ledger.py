@@ -113,6 +113,3 @@ class Ledger:
             return ran_out and not had_budget
         # Without a budget, a stop sequence may have ended the thinking.
         return ran_out or not had_budget
-
-
-from knowwhen.generation.ledger import PromptedRow as Task  # noqa  # FORWARD

@@ -27,7 +27,7 @@ from knowwhen.errors import InputError, look_up, setting, warn
 from knowwhen.models.specs import Control
 from knowwhen.records.fields import is_blank, parse_text, parse_texts, unpack
 from knowwhen.records.formats.extensions import suffix_of
-from knowwhen.records.reading import read_lines
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
 
@@ -266,6 +266,3 @@ def best_question(data: Source, relation: str | None) -> RelationPrompt:
     if not best.is_readable:
         raise InputError(f"{best.place}: this prompt is for a masked model. Use it with `probe`.")
     return best
-
-
-from knowwhen.generation.prompt_files import RelationPrompt as Prompt  # noqa  # FORWARD

@@ -127,6 +127,3 @@ class AnswerProtocol:
 def _follow_up(purpose: str, answer: Answer) -> str:
     """Name a follow-up call after the answer that it is about, so a new answer gets its own."""
     return f"{purpose} after {fingerprint(answer.steps, answer.text)}"
-
-
-from knowwhen.generation.protocol import AnswerProtocol as Protocol  # noqa  # FORWARD

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from knowwhen.errors import check_range, count, setting, warn
 from knowwhen.generation import DEFAULT_JUDGE_TOKENS
-from knowwhen.generation.ledger import Heard, Ledger, Task, tasks_for
+from knowwhen.generation.ledger import Heard, Ledger, PromptedRow, tasks_for
 from knowwhen.generation.prompts import context_text, question_text
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.runs import Job, Run, carry_out, check_output
@@ -110,7 +110,9 @@ def judge(
     def plan(_: Record, prompt: str, __: Heard) -> Iterator[tuple[str, Request]]:
         yield VERDICT, Request(prompt, max_tokens)
 
-    def finish(tasks: Sequence[Task], ledger: Ledger, _: Remarks) -> tuple[list[Row], list[str]]:
+    def finish(
+        tasks: Sequence[PromptedRow], ledger: Ledger, _: Remarks
+    ) -> tuple[list[Row], list[str]]:
         # An empty answer is wrong without a call.
         replies: dict[str, Completion | None] = {r.place: None for r in chosen if not r.answer}
         replies |= {task.record.place: ledger.heard(task)[VERDICT][0] for task in tasks}

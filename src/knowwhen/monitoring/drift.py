@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from cachetools import LRUCache
 
-from knowwhen.calibrator.traffic import NUMBER, Spread, Traffic, novelty, read_question
+from knowwhen.calibrator.traffic import NUMBER, Distribution, Traffic, novelty, read_question
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.sequential import RisingShares, highest_shares, start_of_rise
 
@@ -77,7 +77,7 @@ class _Shift:
         return str(trait.words)
 
 
-def _tail_traits(quantiles: Spread, below: str, above: str) -> list[_Trait]:
+def _tail_traits(quantiles: Distribution, below: str, above: str) -> list[_Trait]:
     """Return the traits of lying below each quantile, and then those of lying above each."""
     rows, cuts = quantiles.rows, quantiles.cuts
     return [
@@ -86,7 +86,7 @@ def _tail_traits(quantiles: Spread, below: str, above: str) -> list[_Trait]:
     ]
 
 
-def _tail_hits(quantiles: Spread, values: Floats, margin: float = 0) -> Bools:
+def _tail_hits(quantiles: Distribution, values: Floats, margin: float = 0) -> Bools:
     """Tell which of those traits each value has, by more than a margin."""
     edges, column = np.array([cut.edge for cut in quantiles.cuts]), values[:, None]
     return np.hstack([column < edges - margin, column > edges + margin])

@@ -172,6 +172,3 @@ class Record:
             if spelling in self.row:
                 return self.row[spelling]
         return None
-
-
-from knowwhen.records.fields import field_error as field_error  # noqa  # FORWARD

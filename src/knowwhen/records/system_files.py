@@ -252,7 +252,3 @@ def _sentences(lines: Sequence[str], name: str, layout: TextLayout) -> Iterator[
         tokens, *others = map(list, zip(*rows, strict=True))
         fields = dict(zip(layout.columns, [tokens, *others[-tags:]], strict=True))
         yield FileEntry(f"{name}, sentence {position}", fields, number)
-
-
-from knowwhen.records.system_files import FileEntry as Entry  # noqa  # FORWARD
-from knowwhen.records.system_files import TextLayout as Layout  # noqa  # FORWARD

@@ -99,6 +99,3 @@ class GroupedContrast:
         design_effect = 1 + self._correlation * max(effective_group_size - 1, 0)
         sums = np.array([column[inside].sum() for column in self._contrast.columns])
         return float(log_ndtr(-self._contrast.evidence(sums, design_effect) / design_effect**0.5))
-
-
-from knowwhen.stats.contrasts import GroupedContrast as InGroups  # noqa  # FORWARD

@@ -22,28 +22,28 @@ def fit_logistic(
     blocks: Sequence[Block],
     correct: Bools | Floats,
     *,
-    spreads: Floats | float,
+    prior_sd: Floats | float,
     prior: Floats | float = 0.0,
     lowest: float | None = None,
     intercept_prior: float = 0.0,
-    intercept_spread: float = 10.0,
+    intercept_sd: float = 10.0,
 ) -> tuple[Floats, float]:
     """Return the maximum a posteriori weights and intercept, under normal priors.
 
     Args:
         blocks: The design matrix, in blocks of columns.
         correct: The labels, or soft targets from 0 to 1.
-        spreads: The standard deviation of each weight's prior.
+        prior_sd: The standard deviation of each weight's prior.
         prior: The mean of each weight's prior.
         lowest: A lower bound for every weight.
         intercept_prior: The mean of the intercept's prior.
-        intercept_spread: Its standard deviation.
+        intercept_sd: Its standard deviation.
     """
     edges = np.cumsum([block.shape[1] for block in blocks])
-    scale = np.append(np.broadcast_to(spreads, edges[-1]), min(intercept_spread, 0.2))
+    scale = np.append(np.broadcast_to(prior_sd, edges[-1]), min(intercept_sd, 0.2))
     centre = np.append(np.broadcast_to(prior, edges[-1]), intercept_prior)
     # The search runs in units of `scale`, which keeps it well conditioned.
-    precision = np.append(np.ones(edges[-1]), (scale[-1] / intercept_spread) ** 2)
+    precision = np.append(np.ones(edges[-1]), (scale[-1] / intercept_sd) ** 2)
 
     def loss_and_gradient(steps: Floats) -> tuple[float, Floats]:
         *parts, intercept = np.split(centre + scale * steps, edges)

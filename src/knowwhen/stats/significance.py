@@ -60,6 +60,3 @@ def benjamini_hochberg(p_values: Sequence[float], rate: float) -> list[bool]:
     ordered = np.sort(p_values)
     passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / len(ordered)]
     return [bool(p_value <= passing.max(initial=-1)) for p_value in p_values]
-
-
-from knowwhen.stats.significance import benjamini_hochberg as discoveries  # noqa  # FORWARD

@@ -9,7 +9,7 @@ import torch
 from plain_scores import plain_score
 
 from knowwhen import LocalModel
-from knowwhen.lab.choosing.proposing import _spans
+from knowwhen.lab.choosing.proposing import score_spans
 from knowwhen.models.torch import likelihoods
 from knowwhen.models.torch.likelihoods import LikelihoodModel
 
@@ -55,7 +55,7 @@ def test_one_pass_from_a_start_gives_each_spans_own_score(kind, reader_of):
     reader, passage = reader_of(kind), "The old river, near Kraków, is blue."
     prompt = reader.prompt_ids(passage)
     with torch.no_grad():
-        (spans,) = _spans(reader, reader.read([prompt]), [passage])
+        (spans,) = score_spans(reader, reader.read([prompt]), [passage])
     assert len(spans) == 7 * 8 / 2
     for text, score in spans.items():
         assert score == pytest.approx(

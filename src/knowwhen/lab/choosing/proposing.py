@@ -84,6 +84,3 @@ def score_spans(
                     scores[run[:end]] = score
         spans.append(scores)
     return spans
-
-
-from knowwhen.lab.choosing.proposing import score_spans as _spans  # noqa  # FORWARD

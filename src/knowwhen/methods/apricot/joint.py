@@ -42,11 +42,11 @@ class JointWeights(BaseModel, frozen=True):
         (stack, member), _ = fit_logistic(
             [logits - centres],
             correct,
-            spreads=PRIOR_STDS,
+            prior_sd=PRIOR_STDS,
             prior=PRIOR,
             lowest=0,
             intercept_prior=centres[0],
-            intercept_spread=INTERCEPT_STD,
+            intercept_sd=INTERCEPT_STD,
         )
         return cls(stack=stack, member=member, centres=(centres[0], centres[1]))
 

@@ -61,7 +61,7 @@ class LayerHead(torch.nn.Module):
         columns = means - centre
         columns *= scale
         weights, intercept = fit_logistic(
-            [columns.reshape(len(means), -1)], targets, spreads=LOGIT_STD
+            [columns.reshape(len(means), -1)], targets, prior_sd=LOGIT_STD
         )
         self.centre.copy_(torch.from_numpy(centre))
         self.scale.copy_(torch.from_numpy(scale))

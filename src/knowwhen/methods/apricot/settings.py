@@ -155,6 +155,3 @@ def _in_order(inputs: Sequence[str]) -> tuple[str, ...]:
     for name in names or [""]:
         look_up("input", name, dict.fromkeys(INPUTS))
     return tuple(name for name in INPUTS if name in names)
-
-
-from knowwhen.methods.fine_tuned import FineTuned as FineTuned  # noqa  # FORWARD

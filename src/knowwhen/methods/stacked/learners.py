@@ -176,7 +176,7 @@ def _fit_linear(
     seen = [block.values for block in blocks if block.kind in stds]
     weights, free = np.zeros(len(column_stds)), column_stds > 0
     weights[free], intercept = fit_logistic(
-        seen, correct, spreads=column_stds[free], prior=prior[free]
+        seen, correct, prior_sd=column_stds[free], prior=prior[free]
     )
     return weights, intercept
 

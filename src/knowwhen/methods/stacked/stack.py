@@ -42,7 +42,7 @@ class Blend(BaseModel, frozen=True):
         """
         centre = logits.mean(axis=0)
         weights, typical = fit_logistic(
-            [logits - centre], correct, spreads=WEIGHT_STD, prior=WEIGHT_PRIOR, lowest=0
+            [logits - centre], correct, prior_sd=WEIGHT_STD, prior=WEIGHT_PRIOR, lowest=0
         )
         intercept = typical - float(centre @ weights)
         enough = max(FEWEST_NATURAL_ROWS, SMALLEST_NATURAL_SHARE * len(natural))
@@ -50,10 +50,10 @@ class Blend(BaseModel, frozen=True):
         slopes, shift = fit_logistic(
             [_two_sides(logits[rows] @ weights + intercept)],
             correct[rows],
-            spreads=CALIBRATION_STD,
+            prior_sd=CALIBRATION_STD,
             prior=1.0,
             lowest=FLATTEST_SLOPE,
-            intercept_spread=1.0,
+            intercept_sd=1.0,
         )
         return cls(
             signals=tuple(sorted(signals)),

@@ -82,7 +82,3 @@ class Encoder(SmallModel):
 
 def _both_ends_of(text: str) -> str:
     return without_middle(text, MOST_CHARACTERS, " ")
-
-
-from knowwhen.models.onnx.small_model import EncoderIdentity as EncoderIdentity  # noqa  # FORWARD
-from knowwhen.models.onnx.small_model import Vectors as Vectors  # noqa  # FORWARD

@@ -50,6 +50,3 @@ class Entailment(SmallModel):
             for batch, scores in zip(batches, list(pool.map(logits, batches)), strict=True):
                 found[batch] = softmax(scores, axis=1) @ self._wanted
         return found[[row_of[pair] for pair in cut]]
-
-
-from knowwhen.models.onnx.entailment import SentencePair as Pair  # noqa  # FORWARD

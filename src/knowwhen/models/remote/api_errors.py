@@ -109,6 +109,3 @@ def _as_text(error: Any) -> str:
     if isinstance(error, Mapping) and "msg" in error:
         return f"{error.get('loc', '')} {error['msg']}"
     return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
-
-
-from knowwhen.models.remote.api_errors import ApiError as Complaint  # noqa  # FORWARD

@@ -254,7 +254,3 @@ class EncodedPrompts:
             logits[len(self._leads[owner]) - 1 :][: len(answer)].float()
             for logits, (owner, answer) in zip(output.logits.unbind(), answers, strict=True)
         ]
-
-
-from knowwhen.models.torch.likelihoods import LikelihoodModel as Reader  # noqa  # FORWARD
-from knowwhen.models.torch.likelihoods import EncodedPrompts as Reading  # noqa  # FORWARD

@@ -169,7 +169,3 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if hides_bars:
             logging.enable_progress_bar()
-
-
-from knowwhen.models.torch.tokenizing import padded as padded  # noqa  # FORWARD
-from knowwhen.models.torch.tokenizing import positions_of as positions_of  # noqa  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.calibrator.summary import draw_curve as draw_curve  # FORWARD

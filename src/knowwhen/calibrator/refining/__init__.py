@@ -1,1 +1,0 @@
-"""What follows a method's confidence: a cascade of samples, and calibration by a column."""

@@ -1,1 +1,0 @@
-from knowwhen.calibrator.pipeline import Case as Case  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.chat.reading import ChatReader as Reader  # noqa  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.cli.commands.report import TASK_HELP as TASK_HELP  # FORWARD

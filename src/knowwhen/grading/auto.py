@@ -1,1 +1,0 @@
-from knowwhen.grading.rules.auto import grade_auto as grade_auto  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.grading.rules.overlap import rouge_l as rouge_l  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.lab.probing.probe import fill_blank as fill_blank  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.methods.apricot.joint import JointScorer as JointScorer  # FORWARD

@@ -1,1 +1,0 @@
-from knowwhen.records.formats.text import read_lines as read_lines  # FORWARD
