@@ -9,7 +9,7 @@ from helpers import noise_rows, run, warned, without, write_jsonl
 
 import knowwhen
 from knowwhen.calibrator.pipeline import Pipeline
-from knowwhen.evaluation.comparison import energy
+from knowwhen.evaluation.comparison import trials
 from knowwhen.methods.apricot import training as approach
 from knowwhen.methods.baselines import Baseline
 from knowwhen.methods.stacked.training import Stacked
@@ -22,7 +22,7 @@ METRICS = ("brier", "ece", "smece", "auroc")
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
     monkeypatch.setattr(intervals, "MOST_RESAMPLES", intervals.FEWEST_RESAMPLES)
-    monkeypatch.setattr(energy, "find_spec", lambda _: None)
+    monkeypatch.setattr(trials, "find_spec", lambda _: None)
 
 
 def test_each_method_has_the_figures_of_fit_score_and_evaluate(train, new):
@@ -185,8 +185,8 @@ def test_a_test_file_of_one_class_has_no_auroc(train, new, size):
 
 
 def test_a_failing_energy_meter_costs_only_a_warning(train, new, monkeypatch):
-    monkeypatch.setattr(energy, "find_spec", lambda _: True)
-    monkeypatch.setattr(energy, "_started_tracker", lambda: 1 / 0)
+    monkeypatch.setattr(trials, "find_spec", lambda _: True)
+    monkeypatch.setattr(trials, "_started_tracker", lambda: 1 / 0)
     with warned() as messages:
         comparison = knowwhen.compare(train[:50], new[:20], methods=["constant", "platt"])
     assert messages == ["CodeCarbon failed (division by zero), so energy is not measured."]

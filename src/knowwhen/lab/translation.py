@@ -1,10 +1,11 @@
 """Paraphrases by translating there and back, with a local model or an endpoint."""
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
+from itertools import chain
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING
 
@@ -27,7 +28,7 @@ ONE_WAY, BY_CODE = ("marian", "fsmt"), ("m2m_100", "mbart")
 SPARE_TOKENS = 6
 MOST_BEAMS = 20
 
-Translations = list[tuple[str, float]]  # Translations, each with its weight.
+Translations = Mapping[str, float]  # Each with its probability, or how often it was made.
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,12 @@ class BackTranslator:
         if new := [text for text in keys if text not in found]:
             home, away = self._route.languages
             there = self._translate(self._there, new, home, away)
-            intermediate = list(
-                dict.fromkeys(text for versions in there.values() for text, _ in versions)
-            )
+            intermediate = list(dict.fromkeys(chain(*there.values())))
             back = self._translate(self._back, intermediate, away, home)
             for text in new:
                 weights: dict[str, float] = defaultdict(float)
-                for version, outward in there[text]:
-                    for trip, homeward in back[version]:
+                for version, outward in there[text].items():
+                    for trip, homeward in back[version].items():
                         weights[trip] += outward * homeward
                 found[text] = sorted(weights, key=lambda trip: -weights[trip])
             translated = [text for text in new if there[text]]
@@ -104,20 +103,19 @@ class BackTranslator:
     ) -> dict[str, Translations]:
         """Return the translations of each text that are not empty."""
         if isinstance(model, Endpoint):
-            sampled = self._by_endpoint(model, texts, source, target)
-            versions = [[(version, 1.0) for version in samples] for samples in sampled]
+            found = self._by_endpoint(model, texts, source, target)
         else:
-            versions = self._by_beams(model, texts, source, target)
-        filled = ([(version, weight) for version, weight in each if version] for each in versions)
+            found = self._by_beams(model, texts, source, target)
+        filled = ({version: each[version] for version in each if version} for each in found)
         return dict(zip(texts, filled, strict=True))
 
     def _by_endpoint(
         self, model: Endpoint, texts: list[str], source: str, target: str
-    ) -> list[list[str]]:
+    ) -> list[Translations]:
         """Translate through an endpoint. It has no beams, so it is asked for as many samples."""
         beams = self._route.beams
 
-        def ask(text: str) -> list[str]:
+        def ask(text: str) -> Translations:
             prompt = INSTRUCTION.format(source=source, target=target, text=text)
             versions: list[str] = []
             while (left := beams - len(versions)) > 0:
@@ -132,7 +130,7 @@ class BackTranslator:
                 versions += [
                     c.text.strip() if c.ending == "stop" else "" for c in reply.completions
                 ]
-            return versions
+            return Counter(versions)
 
         # Unlike an executor, this pool does not hold up Ctrl-C for a call that hangs.
         with closing(open_backend(model)) as backend, ThreadPool(model.concurrency) as pool:
@@ -163,7 +161,7 @@ class BackTranslator:
             wording = INSTRUCTION if reader.is_causal else T5_INSTRUCTION
         worded = (wording.format(source=source, target=target, text=text) for text in texts)
         prompts = list(map(reader.prompt_ids, worded))
-        versions: list[list[str]] = [[] for _ in texts]
+        found: list[Translations] = [{} for _ in texts]
         budgets = [2 * len(reader.answer_ids(text)) + SPARE_TOKENS for text in texts]
         fitting = [n for n, ids in enumerate(prompts) if len(ids) + budgets[n] <= reader.window]
         if len(fitting) < len(texts):
@@ -178,19 +176,17 @@ class BackTranslator:
                 [prompts[n] for n in batch], self._route.beams, budget, **settings
             )
             for number, beams in zip(batch, written, strict=True):
-                versions[number] = beams
-        if not self._by_probability:
-            return [[(version, 1.0) for version in beams] for beams in versions]
-        return [_weighed(reader, *pair) for pair in zip(prompts, versions, strict=True)]
+                found[number] = Counter(beams)
+                if self._by_probability:
+                    found[number] = _weighed(reader, prompts[number], list(found[number]))
+        return found
 
 
 def _weighed(reader: "LikelihoodModel", prompt: list[int], versions: list[str]) -> Translations:
-    """Weigh each distinct translation by its probability."""
-    if not (distinct := list(dict.fromkeys(versions))):
-        return []
+    """Weigh each translation by its probability."""
     with reader.not_learning():
-        (scores,) = reader.scores([prompt], [list(map(reader.answer_ids, distinct))])
-    return list(zip(distinct, scores.double().exp().tolist(), strict=True))
+        (scores,) = reader.scores([prompt], [list(map(reader.answer_ids, versions))])
+    return dict(zip(versions, scores.double().exp().tolist(), strict=True))
 
 
 def _language_token(reader: "LikelihoodModel", code: str) -> int:

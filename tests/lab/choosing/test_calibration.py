@@ -7,8 +7,7 @@ from scipy.special import softmax
 
 from knowwhen.lab.choosing import calibration
 from knowwhen.lab.choosing.fine_tuning import loss_of
-from knowwhen.lab.choosing.proposing import best_apart
-from knowwhen.lab.choosing.scoring import Slate, with_paraphrases
+from knowwhen.lab.choosing.scoring import Slate, best_apart, with_paraphrases
 from knowwhen.stats.metrics import ece
 
 

@@ -38,10 +38,8 @@ def fit(tiny_bert):
 @pytest.fixture
 def loops(monkeypatch):
     """Collect the real loops, each with its examples and its network."""
-    seen, real = [], fine_tune.run_to_the_end
-    monkeypatch.setattr(
-        fine_tune, "run_to_the_end", lambda *given: seen.append(given[0]) or real(*given)
-    )
+    seen, real = [], TrainingLoop.run
+    monkeypatch.setattr(TrainingLoop, "run", lambda *given: seen.append(given[0]) or real(*given))
     return seen
 
 
@@ -51,10 +49,9 @@ def no_export(monkeypatch):
 
     class Skipped:
         def __init__(self, *_):
-            self.signals, self.with_weights_of = (), lambda _: b""
+            self.signals, self.scorer = (), Skipped
 
-    for name in ("Graph", "_exported", "_check_export"):
-        monkeypatch.setattr(fine_tune, name, Skipped)
+    monkeypatch.setattr(fine_tune, "Graph", Skipped)
 
 
 def flat(summary):

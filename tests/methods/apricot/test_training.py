@@ -18,7 +18,6 @@ from knowwhen.methods.apricot.loop import (
     TrainingLoop,
     rate_factor,
     rows_of_step,
-    run_to_the_end,
     seeded,
 )
 from knowwhen.methods.apricot.network import open_network
@@ -93,9 +92,9 @@ def test_the_weights_kept_are_the_best_and_not_the_last(start):
     loop = start()
     # Validation labels that training contradicts make every further step worse.
     loop.examples = replace(loop.examples, validation_correct=~labels(VALIDATION))
-    steps, logits = run_to_the_end(loop, NO_CHECKPOINTS, "")
+    logits = loop.run(NO_CHECKPOINTS, "")
     best = loop.examples.loss.against(logits, ~labels(VALIDATION)).mean(axis=1).argmin()
-    assert steps == [2, 4, 6, 8, 10, 12]
+    assert loop.checked_steps == [2, 4, 6, 8, 10, 12]
     assert np.abs(logits[best] - logits[-1]).max() > 0.1
     kept = loop.network.logits(loop.examples.validation_tokens, 512)
     assert kept == pytest.approx(logits[best], abs=1e-5)
@@ -103,12 +102,12 @@ def test_the_weights_kept_are_the_best_and_not_the_last(start):
 
 def test_a_resumed_run_equals_an_unbroken_one(start, tmp_path, monkeypatch):
     unbroken = start()
-    _, expected = run_to_the_end(unbroken, NO_CHECKPOINTS, "")
+    expected = unbroken.run(NO_CHECKPOINTS, "")
     made = kill_at(monkeypatch, 8)
     with pytest.raises(KeyboardInterrupt):
-        run_to_the_end(start(), Checkpoints(tmp_path), "key")
+        start().run(Checkpoints(tmp_path), "key")
     resumed = start()
-    _, logits = run_to_the_end(resumed, Checkpoints(tmp_path), "key")
+    logits = resumed.run(Checkpoints(tmp_path), "key")
     assert made[8] >= 2
     assert (logits == expected).all()
     assert all(map(torch.equal, resumed.network.parameters(), unbroken.network.parameters()))
@@ -118,8 +117,8 @@ def test_a_damaged_or_unwritable_checkpoint_costs_only_a_warning(start, tmp_path
     (tmp_path / "training-key.safetensors").write_bytes(b"torn")
     (tmp_path / "file").write_text("mine")
     with warned() as messages:
-        _, first = run_to_the_end(start(steps=4), Checkpoints(tmp_path), "key")
-        _, second = run_to_the_end(start(steps=4), Checkpoints(tmp_path / "file"), "key")
+        first = start(steps=4).run(Checkpoints(tmp_path), "key")
+        second = start(steps=4).run(Checkpoints(tmp_path / "file"), "key")
     assert ["damaged" in messages[0], "cannot be kept" in messages[1], len(messages)] == [1, 1, 2]
     assert (first == second).all()
 

@@ -9,7 +9,7 @@ import torch
 from plain_scores import plain_score
 
 from knowwhen import LocalModel
-from knowwhen.lab.choosing.proposing import score_spans
+from knowwhen.lab.choosing.scoring import score_spans
 from knowwhen.models.torch import likelihoods
 from knowwhen.models.torch.likelihoods import LikelihoodModel
 

@@ -15,6 +15,7 @@ from knowwhen.errors import InputError
 from knowwhen.lab.choosing import DEFAULT_KEPT, DEFAULT_METHOD
 from knowwhen.models import DEFAULT_PARAPHRASE_BEAMS
 from knowwhen.storage.files import check_distinct, check_writable, is_file, is_stream
+from knowwhen.terminal.wrapping import wrap
 
 if TYPE_CHECKING:
     from knowwhen.lab.choosing.chooser import Chooser
@@ -105,8 +106,8 @@ def choose(
 
     Example: `knowwhen choose q.jsonl --model google/flan-t5-base --calibrate-on c.jsonl -o a.jsonl`
     """
-    from knowwhen.lab.choosing.running import run
-    from knowwhen.records.writing import check_format
+    from knowwhen.lab.choosing.chooser import fit_and_choose
+    from knowwhen.records.writing import check_format, write_rows
     from knowwhen.storage import checkpoints
 
     tuning = given(lora=lora, steps=steps, learning_rate=learning_rate)
@@ -124,19 +125,23 @@ def choose(
         check_writable(save, folder=True)
 
     with checkpoints.kept_beside(None if is_stream(output) else output) as checkpoint_folder:
-        summary = run(
-            _chooser(model, no_chat, hardware, candidates, paraphrases, checkpoint_folder),
+        chooser = _chooser(model, no_chat, hardware, candidates, paraphrases, checkpoint_folder)
+        chosen = fit_and_choose(
+            chooser,
             questions,
-            output,
             calibrate_on=calibrate_on,
             train_on=train_on,
             method=method or DEFAULT_METHOD,
-            tuning={"loss": fine_tune, **tuning} if fine_tune else None,
+            tuning={"loss": fine_tune, **tuning} if fine_tune else {},
             limit=limit,
             seed=seed,
-            folder=save,
         )
-    say_beside([output], summary)
+        lines = [*chosen.summary.splitlines(), f"Wrote {output}"]
+        if save:  # Only now, so that an interrupted run leaves an earlier chooser with its output.
+            chooser.save(save)
+            lines.append(f"Saved the chooser. For new questions, pass --model {save}")
+        write_rows(output, chosen.rows)
+    say_beside([output], "\n".join(map(wrap, lines)))
 
 
 def _chooser(

@@ -137,7 +137,11 @@ def compare(
                 finished[name] = MethodRuns(trials, method.signal, tested)
         return finished
 
-    by_method = run({name: _with_usual_inputs(method, training) for name, method in wanted.items()})
+    for name, method in wanted.items():
+        # Apricot's default inputs are named, so that the ablation can reuse that fit.
+        if isinstance(method, Apricot) and not method.plan.recipe.inputs:
+            wanted[name] = _with_inputs(method, usual_inputs(training.records))
+    by_method = run(wanted)
     if not by_method:
         reasons = " ".join(f"{name}: {reason}." for name, reason in skipped.items())
         remedy = f"Name others with {setting('methods')}."
@@ -205,13 +209,6 @@ def _why_skipped(method: Method, training: Dataset, test: Dataset) -> str | None
         if name != "answer" and not rows_with(name, test.records):
             return f"its inputs include {name}, which no row of {test.name} has"
     return None
-
-
-def _with_usual_inputs(method: Method, training: Dataset) -> Method:
-    """Name the inputs that apricot reads by default, so that the ablation can reuse that fit."""
-    if isinstance(method, Apricot) and not method.plan.recipe.inputs:
-        return _with_inputs(method, usual_inputs(training.records))
-    return method
 
 
 def _with_inputs(method: Method, inputs: tuple[str, ...]) -> Method:

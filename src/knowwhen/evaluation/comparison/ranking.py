@@ -1,4 +1,4 @@
-"""From each method's trials to its figures, and its distance from the best."""
+"""Compute each method's figures from its trials, and its distance from the best method."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean

@@ -109,11 +109,10 @@ class Comparison:
 def lay_out(comparison: Comparison) -> Document:
     """Arrange a comparison as a headline and tables with notes."""
     methods, best = comparison.methods, comparison.best
-    tables = list(_ranking("Methods", "Method", methods, best, list(_remarks(comparison))))
-    tables.append(_costs(methods))
+    tables = [*_ranking("Methods", "Method", methods, best, *_remarks(comparison)), _costs(methods)]
     if comparison.ablation:
         title = f"Inputs of {comparison.ablated_method}"
-        tables += _ranking(title, "Inputs", comparison.ablation, comparison.best_inputs, [])
+        tables += _ranking(title, "Inputs", comparison.ablation, comparison.best_inputs)
     lead = (
         f"Fitted on {count(comparison.training_rows, 'answer')} of {comparison.train}, and "
         f"measured on {comparison.n:,} of {comparison.test}. Ranges are 95% intervals."
@@ -144,32 +143,29 @@ def _ranking(
     kind: str,
     results: Mapping[str, MethodResult],
     best: Mapping[str, str],
-    notes: list[str],
+    *notes: str,
 ) -> Iterator[Table]:
     """Yield the table of figures and, where they apply, those of differences and of ASO tests."""
 
-    def rows(cell: Callable[[MethodResult, str], Cell]) -> list[list[Cell]]:
+    def rows(cell: Callable[[str, str], Cell | None]) -> list[list[Cell]]:
+        """Make a cell for each name and metric. In place of a missing one, mark the best."""
         return [
-            [Cell(name), *(cell(result, metric) for metric in METRICS)]
-            for name, result in results.items()
+            [Cell(name)]
+            + [cell(name, m) or Cell("best" if best.get(m) == name else "-") for m in METRICS]
+            for name in results
         ]
 
-    def is_best(result: MethodResult, metric: str) -> bool:
-        return metric in best and results[best[metric]] is result
+    def figure(name: str, metric: str) -> Cell:
+        strong = len(results) > 1 and best.get(metric) == name
+        return _cell(getattr(results[name], metric), "", strong=strong)
 
-    def figure(result: MethodResult, metric: str) -> Cell:
-        strong = len(results) > 1 and is_best(result, metric)
-        return _cell(getattr(result, metric), "", strong=strong)
+    def gap(name: str, metric: str) -> Cell | None:
+        estimate = results[name].minus_best.get(metric)
+        return estimate and _cell(estimate, "+", strong=_is_behind(results[name], metric))
 
-    def gap(result: MethodResult, metric: str) -> Cell:
-        if metric not in result.minus_best:
-            return Cell("best" if is_best(result, metric) else "-")
-        return _cell(result.minus_best[metric], "+", strong=_is_behind(result, metric))
-
-    def epsilon(result: MethodResult, metric: str) -> Cell:
-        if metric not in result.aso:
-            return Cell("best" if is_best(result, metric) else "-")
-        return Cell(f"{result.aso[metric]:.2f}", strong=result.aso[metric] < ASO_THRESHOLD)
+    def epsilon(name: str, metric: str) -> Cell | None:
+        value = results[name].aso.get(metric)
+        return None if value is None else Cell(f"{value:.2f}", strong=value < ASO_THRESHOLD)
 
     header = [kind, *TITLES]
     direction = "Lower is better, but for AUROC."

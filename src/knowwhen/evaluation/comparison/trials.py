@@ -1,20 +1,23 @@
-"""Trials: a trial fits one method with one seed, and scores the test rows with it."""
+"""Trials: a trial fits one method with one seed, notes its cost, and scores the test rows."""
 
 import hashlib
+import logging
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.calibrator.pipeline import Pipeline
-from knowwhen.evaluation.comparison.energy import EnergyMeter
+from knowwhen.errors import warn
 from knowwhen.methods.apricot.training import Apricot
 from knowwhen.methods.dataset import Dataset
-from knowwhen.methods.method import Fitted, Method
+from knowwhen.methods.method import Method
 from knowwhen.methods.raw_signals import was_asked_how_sure
 from knowwhen.methods.stacked.training import Stacked
 from knowwhen.records.record import LABEL_FIELDS, Record
@@ -23,6 +26,58 @@ from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.storage.files import StrPath
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.version import __version__
+
+MeteredResult = TypeVar("MeteredResult")
+
+
+class EnergyMeter:
+    """Measures the energy of jobs. After one failure it warns, and measures no more."""
+
+    def __init__(self) -> None:
+        self._works = find_spec("codecarbon") is not None
+
+    def measure(
+        self, work: Callable[[], MeteredResult]
+    ) -> tuple[MeteredResult, float, float | None]:
+        """Do the work, and return its result, its seconds, and its kilowatt-hours if known."""
+        tracker = self._attempt(_started_tracker)
+        started = time.perf_counter()
+        try:
+            result, seconds = work(), time.perf_counter() - started
+        finally:
+            energy = self._attempt(lambda: _energy_on_stopping(tracker))
+        return result, seconds, energy
+
+    def _attempt(self, step: Callable[[], MeteredResult]) -> MeteredResult | None:
+        try:
+            return step() if self._works else None
+        except Exception as error:  # It reads hardware in many ways, and none may cost a fit.
+            self._works = False
+            warn(f"CodeCarbon failed ({error}), so energy is not measured.")
+            return None
+
+
+def _started_tracker() -> Any:
+    import codecarbon
+
+    logging.getLogger("codecarbon").setLevel(logging.CRITICAL)
+    is_recent = hasattr(codecarbon, "OutputMethod")
+    no_files: dict[str, Any] = {"output_methods": []} if is_recent else {"save_to_file": False}
+    # The offline tracker looks up no location. The country sets only emissions, which go unused.
+    tracker = codecarbon.OfflineEmissionsTracker(
+        **no_files,
+        country_iso_code="USA",
+        emissions_endpoint=None,
+        tracking_mode="process",
+        log_level="critical",
+    )
+    tracker.start()
+    return tracker
+
+
+def _energy_on_stopping(tracker: Any) -> float:
+    tracker.stop()
+    return float(tracker.final_emissions_data.energy_consumed)
 
 
 class TrialResult(BaseModel, frozen=True):
@@ -63,14 +118,12 @@ class Bench:
         return self._done.setdefault(name, trial)
 
     def _run(self, method: Method, data: Dataset, seed: int) -> TrialResult:
-        def timed() -> tuple[Fitted, float]:
-            started = time.perf_counter()
-            rng = np.random.default_rng(seed)
-            folds = Folds.draw(data.groups, data.correct, data.from_validation, rng)
-            # A copy opens its models anew, so that no seed profits from another's work.
-            return replace(method).fit(data, folds, seed), time.perf_counter() - started
-
-        (fitted, seconds), energy = self._meter.measure(timed)
+        rng = np.random.default_rng(seed)
+        folds = Folds.draw(data.groups, data.correct, data.from_validation, rng)
+        # A copy opens its models anew, so that no seed profits from another's work.
+        fitted, seconds, energy = self._meter.measure(
+            lambda: replace(method).fit(data, folds, seed)
+        )
         return TrialResult(
             confidences=Pipeline(fitted.scorer).confidences(self._test, "test").tolist(),
             seconds=seconds,

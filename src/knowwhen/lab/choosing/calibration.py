@@ -1,4 +1,4 @@
-"""From candidates' scores to honest probabilities: a temperature, or a boosted tree."""
+"""Turn candidates' scores into calibrated probabilities, with a temperature or boosted trees."""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,7 @@
 """A local model that picks among candidates, with whatever was fitted to make it honest."""
 
 import hashlib
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from knowwhen.lab.choosing.fitted import (
     ChooserRecipe,
     ChooserState,
     StoredParaphrasing,
+    TuningRun,
     label_words,
 )
 from knowwhen.lab.choosing.labels import right_candidates, training_questions
@@ -35,6 +37,8 @@ from knowwhen.storage.files import StrPath
 
 if TYPE_CHECKING:
     from knowwhen.models.torch.likelihoods import LikelihoodModel
+
+RATE_IN_FULL, RATE_WITH_LORA = 1e-4, 5e-4
 
 
 class Chooser:
@@ -171,11 +175,19 @@ class Chooser:
         file = QuestionFile.read(data, self._recipe).with_references()
         questions = self._ask(file)
         # Options are known without a look at the model, and training uses no paraphrases.
-        plain = replace(self._scorer(), translator=None, identity=[self._identity(), "plain"])
+        scorer = self._scorer()
+        plain = replace(scorer, translator=None, identity=[scorer.identity, "plain"])
         proposed = iter(plain.slates([question for question in questions if not question.options]))
         texts = [list(question.options) or next(proposed).texts for question in questions]
         examples = training_questions(file, questions, texts, self._reader)
-        plan = fine_tuning.plan_for(len(examples), kind, lora, steps, learning_rate, seed)
+        plan = TuningRun(
+            loss=kind,
+            lora=lora,
+            steps=steps or math.ceil(len(examples) / fine_tuning.QUESTIONS_IN_A_STEP),
+            learning_rate=learning_rate or (RATE_WITH_LORA if lora else RATE_IN_FULL),
+            seed=seed,
+            questions=len(examples),
+        )
         # The cached model is taken out, so that a failure leaves no half-trained one behind.
         reader = vars(self).pop("_reader")
         weights = fine_tuning.fine_tune(reader, examples, plan, self._checkpoints)
@@ -246,7 +258,7 @@ class Chooser:
         file = QuestionFile.read(data, self._recipe)
         fitted, calibrated = self._fitted, self._fitted.calibrated
         flatters = "this question was fitted on, so figures on it flatter. Such rows"
-        file.warn_of_any_among([*fitted.tuned_on, *fitted.calibrated_on], flatters)
+        file.warn(file.among(fitted.tuned_on + fitted.calibrated_on), flatters)
         file.warn(
             [not is_blank(record.row.get("answer")) for record in file.records],
             "there is an 'answer' already, which moves to 'earlier_answer'. If it is the right "
@@ -269,7 +281,7 @@ class Chooser:
         texts = [slate.texts for slate in slates]
         rights = right_candidates(file, questions, texts, "count as wrong")
         rows = zip(file.records, questions, slates, confidences, rights, strict=True)
-        return summarise([as_row(*row, self._recipe) for row in rows], fitted.tuned, calibrated)
+        return summarise([as_row(*row, self._recipe) for row in rows], fitted)
 
     def save(self, folder: StrPath) -> None:
         """Write the settings, the corpus and all that was fitted. The model is only named.
@@ -325,19 +337,52 @@ class Chooser:
         chooser._fitted = fitted
         return chooser
 
-    @within_memory()
-    def _check(self, file: QuestionFile) -> None:
-        """Refuse now a row that would be refused after hours of fitting. Its warnings can wait."""
-        with warnings.catch_warnings(action="ignore", category=KnowwhenWarning):
-            self._ask(file)
-
     def _ask(self, file: QuestionFile) -> list[Question]:
+        """Build the prompts of a file's questions."""
         return QuestionBuilder(self._recipe, self._reader, self._fitted.corpus).build(file.records)
 
-    def _identity(self) -> object:
-        """Return all that decides a score beyond the question, to name checkpoints by."""
-        return [self._recipe.model_dump(), hashlib.sha256(self._fitted.weights).hexdigest()]
-
     def _scorer(self) -> CandidateScorer:
-        most, identity = self._recipe.candidates, self._identity()
+        identity = [self._recipe.model_dump(), hashlib.sha256(self._fitted.weights).hexdigest()]
+        most = self._recipe.candidates
         return CandidateScorer(self._reader, most, self._translator, self._checkpoints, identity)
+
+
+@within_memory()
+def fit_and_choose(
+    chooser: Chooser,
+    questions: Path,
+    *,
+    calibrate_on: Path | None,
+    train_on: Path | None,
+    method: str,
+    tuning: dict[str, Any],
+    limit: int | None,
+    seed: int,
+) -> Chosen:
+    """Do the work of `knowwhen choose`, checking all that can fail before anything is fitted.
+
+    `tuning` has the arguments of `Chooser.fine_tune`, and is empty if there is to be none.
+    """
+    calibration.check_settings(method, seed)
+    check_range(setting("limit"), limit, 1, math.inf)
+    asked = QuestionFile.read(questions, chooser._recipe, limit)
+    held_out, train = (
+        path and QuestionFile.read(path, chooser._recipe).with_references()
+        for path in (calibrate_on, train_on)
+    )
+    if tuning and held_out and not train:
+        train, held_out = held_out.split(seed)
+    if held_out:
+        held_out = held_out.without(train.hashes if train else [])
+        calibration.check_enough(held_out, method)
+    # A row that would be refused after hours of fitting is refused now. Its warnings can wait.
+    with warnings.catch_warnings(action="ignore", category=KnowwhenWarning):
+        if train and held_out:
+            chooser._ask(held_out)
+        if train or held_out:
+            chooser._ask(asked)
+    if train:
+        chooser.fine_tune(train, seed=seed, **tuning)
+    if held_out:
+        chooser.calibrate(held_out, method=method, seed=seed)
+    return chooser.choose(asked)

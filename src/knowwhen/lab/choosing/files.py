@@ -1,6 +1,6 @@
 """A file of questions to choose for or to fit on, and keeping the two apart."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import Self
@@ -46,32 +46,31 @@ class QuestionFile:
 
         return cls(source_name(data), recipe, records, list(map(asked, records)))
 
-    def only(self, keep: Sequence[bool]) -> Self:
+    def _without(self, marks: Sequence[bool]) -> Self:
+        keep = [not mark for mark in marks]
         records, hashes = list(compress(self.records, keep)), list(compress(self.hashes, keep))
         return replace(self, records=records, hashes=hashes)
 
     def with_references(self) -> Self:
         """Keep the rows that can be fitted on, and warn of the others."""
-        has_some = [bool(record.references) for record in self.records]
-        if not any(has_some):
+        lacks = [not record.references for record in self.records]
+        if all(lacks):
             raise InputError(
                 f"{self.name}: no row has 'references'. Add the right answers to fit on."
             )
-        lacks = [not has for has in has_some]
         self.warn(lacks, "there are no 'references'. Such rows are left out")
-        return self.only(has_some)
+        return self._without(lacks)
 
-    def without(self, tuned_on: Collection[str]) -> Self:
+    def without(self, tuned_on: Iterable[str]) -> Self:
         """Leave out the questions that are fine-tuned on, with a warning."""
         message = "this question is among those to fine-tune on. Such rows are not calibrated on"
-        return self.only([not is_seen for is_seen in self.warn_of_any_among(tuned_on, message)])
+        self.warn(seen := self.among(tuned_on), message)
+        return self._without(seen)
 
-    def warn_of_any_among(self, hashes: Collection[str], message: str) -> list[bool]:
-        """Warn of the questions that have one of these hashes, and mark them."""
+    def among(self, hashes: Iterable[str]) -> list[bool]:
+        """Mark the questions that have one of these hashes."""
         seen = set(hashes)
-        marks = [name in seen for name in self.hashes]
-        self.warn(marks, message)
-        return marks
+        return [name in seen for name in self.hashes]
 
     def warn(self, marks: Sequence[bool], message: str) -> None:
         """Warn once of all the marked rows, with the place of the first and their number."""
@@ -92,7 +91,7 @@ class QuestionFile:
         groups = self.groups()
         is_held = (np.random.default_rng(seed).permutation(groups.max() + 1) % 4 == 0)[groups]
         rest = replace(self, name=f"The quarter of {self.name} that is not fine-tuned on")
-        return self.only((~is_held).tolist()), rest.only(is_held.tolist())
+        return self._without(is_held.tolist()), rest._without((~is_held).tolist())
 
     def __iter__(self) -> Iterator[object]:
         """Yield the rows, so that a file that is read already can stand wherever rows do."""

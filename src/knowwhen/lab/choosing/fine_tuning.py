@@ -23,7 +23,6 @@ from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.terminal.progress import progress
 
 QUESTIONS_IN_A_STEP = 8
-RATE_IN_FULL, RATE_WITH_LORA = 1e-4, 5e-4
 LORA_RANK = 8
 MARGIN = 1.0
 SECONDS_BETWEEN_CHECKPOINTS = 120
@@ -65,20 +64,6 @@ def _restore(parameters: dict[str, Tensor], saved: dict[str, Tensor]) -> bool:
         for name, parameter in parameters.items():
             parameter.copy_(saved[name])
     return True
-
-
-def plan_for(
-    questions: int, loss: RankingLoss, lora: bool, steps: int | None, rate: float | None, seed: int
-) -> TuningRun:
-    """Fill in the defaults: one pass over the questions, at a rate that suits the method."""
-    return TuningRun(
-        loss=loss,
-        lora=lora,
-        steps=steps or math.ceil(questions / QUESTIONS_IN_A_STEP),
-        learning_rate=rate or (RATE_WITH_LORA if lora else RATE_IN_FULL),
-        seed=seed,
-        questions=questions,
-    )
 
 
 def load_weights(reader: LikelihoodModel, plan: TuningRun, weights: bytes) -> None:

@@ -120,9 +120,12 @@ class ChooserManifest(BaseModel, frozen=True):
 CHOOSER = FolderKind("chooser", "choose", ChooserManifest, FORMAT_VERSION)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ChooserState:
-    """All of a chooser that is saved: its settings, corpus, tuned weights and calibration."""
+    """All of a chooser that is saved: its settings, corpus, tuned weights and calibration.
+
+    The fields that the manifest also has are stored there, and the others in files.
+    """
 
     recipe: ChooserRecipe
     corpus: Corpus | None
@@ -137,14 +140,8 @@ class ChooserState:
     def save(self, folder: Path) -> None:
         source = Path(self.recipe.model).expanduser()
         model = str(source.resolve()) if source.is_dir() else self.recipe.model
-        manifest = ChooserManifest(
-            package_version=__version__,
-            recipe=self.recipe.model_copy(update={"model": model}),
-            tuned=self.tuned,
-            calibrated=self.calibrated,
-            tuned_on=self.tuned_on,
-            calibrated_on=self.calibrated_on,
-        )
+        recipe = self.recipe.model_copy(update={"model": model})
+        manifest = ChooserManifest(package_version=__version__, **vars(self) | {"recipe": recipe})
         files = {WEIGHTS: self.weights, TREES: self.trees.encode()}
         files[CORPUS] = self.corpus.to_bytes() if self.corpus else b""
         filled = {role: content for role, content in files.items() if content}
@@ -157,14 +154,10 @@ class ChooserState:
         if (saved.tuned and WEIGHTS not in files) or (is_tree and TREES not in files):
             raise damaged(folder, "it lists too few files", CHOOSER)
         return cls(
-            recipe=saved.recipe,
+            **{name: value for name, value in saved if name in cls.__annotations__},
             corpus=Corpus.from_bytes(files[CORPUS]) if CORPUS in files else None,
-            tuned=saved.tuned,
             weights=files.get(WEIGHTS, b""),
-            calibrated=saved.calibrated,
             trees=files.get(TREES, b"").decode(),
-            tuned_on=saved.tuned_on,
-            calibrated_on=saved.calibrated_on,
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,8 +62,8 @@ def training_questions(
 ) -> list[TrainingQuestion]:
     """Return the questions that have both a right and a wrong candidate, in tokens."""
     rights = right_candidates(file, questions, texts, "are left out")
-    rows = zip(file.records, questions, texts, rights, strict=True)
-    if not (examples := [made for row in rows if (made := _training_question(*row, reader))]):
+    made = map(partial(_training_question, reader), file.records, questions, texts, rights)
+    if not (examples := list(filter(None, made))):
         raise InputError(
             f"{file.name}: no question has a right and a wrong candidate to learn from."
         )
@@ -101,7 +102,7 @@ def _choice_named(reference: str, choices: Sequence[str]) -> str:
 
 
 def _training_question(
-    record: Record, question: Question, texts: list[str], right: Bools, reader: "LikelihoodModel"
+    reader: "LikelihoodModel", record: Record, question: Question, texts: list[str], right: Bools
 ) -> TrainingQuestion | None:
     """Tokenize a question, or return None if nothing can be learned from it.
 
@@ -113,6 +114,6 @@ def _training_question(
     view = next((view for view in question.views if reference in view.passage), question.views[0])
     candidates = [list(map(reader.answer_ids, question.options.get(t, [t]))) for t in texts]
     longest = max(len(ids) for wordings in candidates for ids in wordings)
-    if longest > reader.room_after(view.prompt) or all(is_right) or not any(is_right):
+    if longest > reader.answer_budget(view.prompt) or all(is_right) or not any(is_right):
         return None
     return TrainingQuestion(view.prompt, candidates, is_right)

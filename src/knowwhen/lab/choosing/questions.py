@@ -68,28 +68,33 @@ class QuestionBuilder:
     ) -> None:
         self._recipe, self._reader, self._corpus = recipe, reader, corpus
         self._template = template_of(recipe.template)
-        self._remarks: dict[str, list[str]] = defaultdict(list)  # Each warning, with its rows.
+        self._flaws: list[str] = []  # Of the record whose prompts are being built.
 
     def build(self, records: Sequence[Record]) -> list[Question]:
         """Return a question for each record, with one warning for each kind of flaw among them."""
-        self._remarks.clear()
-        questions = [self._question(record) for record in records]
-        for remark, places in self._remarks.items():
-            warn(f"{places[0]}: {remark}. Such rows: {len(places):,} of {len(records):,}.")
+        questions, flawed = [], defaultdict(list)
+        for record in records:
+            self._flaws = []
+            questions.append(self._question(record))
+            for flaw in self._flaws:
+                flawed[flaw].append(record.place)
+        for flaw, places in flawed.items():
+            warn(f"{places[0]}: {flaw}. Such rows: {len(places):,} of {len(records):,}.")
         return questions
 
     def _question(self, labelled: Record) -> Question:
         """Build a prompt for each order of the options and each window of the passage."""
         row = {name: value for name, value in labelled.row.items() if name not in LABEL_FIELDS}
         record = replace(labelled, references=(), correct=None, row=row)
+        reader, whole = self._reader, "\n".join(record.context)
         options = self._recipe.labels or self._options(record)
         shown = [wordings[0] for wordings in options.values()]
-        text = record.question or self._prompt(record, "\n".join(record.context), shown)
+        text = record.question or self._prompt(record, whole, shown)
         retrieved = self._corpus.best(text) if self._corpus else ""
         if self._corpus and not retrieved:
-            self._remarks[NO_PASSAGE].append(record.place)
-        self._remark_on_columns(record, has_options=bool(options))
-        answers = list(map(self._reader.answer_ids, chain.from_iterable(options.values())))
+            self._flaws.append(NO_PASSAGE)
+        self._check_columns(record, has_options=bool(options))
+        answers = list(map(reader.answer_ids, chain.from_iterable(options.values())))
         longest = max(map(len, answers), default=LONGEST_PROPOSAL)
         rotations = min(self._recipe.orders, len(shown)) or 1
         orders = [
@@ -99,36 +104,40 @@ class QuestionBuilder:
 
         def prompt(passage: str, order: list[str]) -> list[int]:
             context = "\n".join(filter(None, (retrieved, passage)))
-            return self._reader.prompt_ids(self._prompt(record, context, order))
+            return reader.prompt_ids(self._prompt(record, context, order))
 
         def fits(passage: str) -> bool:
             size = max(len(prompt(passage, order)) for order in orders)
-            if self._reader.is_causal:  # Its answer shares the window with the prompt.
+            if reader.is_causal:  # Its answer shares the window with the prompt.
                 size += longest
-            return size <= self._reader.window and longest <= (self._reader.positions or longest)
+            return size <= reader.window and longest <= (reader.positions or longest)
 
-        whole, found = "\n".join(record.context), retrieved
-        while (passages := self._windows(whole, fits, record.place)) is None:
+        found = retrieved
+        while (passages := self._windows(whole, fits)) is None:
             if not retrieved:
-                raise self._too_long(record.place)
+                raise InputError(
+                    f"{record.place}: the question and its choices leave no room in the "
+                    f"{count(reader.window, 'token')} that {reader.name} reads. Move a long text "
+                    "to 'context', which is read in parts, remove the row, or use a model with a "
+                    "longer window."
+                )
             opening = retrieved[: len(retrieved) * 4 // 5]
             retrieved = opening.rpartition(" ")[0] or opening
         if retrieved != found:
-            self._remarks[SHORTENED].append(record.place)
+            self._flaws.append(SHORTENED)
         views = [
             PromptView(prompt(p, order), n, p) for n, order in enumerate(orders) for p in passages
         ]
-        if any(map(self._reader.lacks_characters, answers)):
-            self._remarks[UNKNOWN].append(record.place)
-        elif any(self._reader.lacks_characters(view.prompt) for view in views):
-            self._remarks[UNKNOWN_IN_PROMPT].append(record.place)
+        if any(map(reader.lacks_characters, answers)):
+            self._flaws.append(UNKNOWN)
+        elif any(reader.lacks_characters(view.prompt) for view in views):
+            self._flaws.append(UNKNOWN_IN_PROMPT)
         return Question(text, options, views, retrieved)
 
-    def _remark_on_columns(self, record: Record, *, has_options: bool) -> None:
-        """Say what the row has and the model does not get, or the other way round."""
-        remarks = []
+    def _check_columns(self, record: Record, *, has_options: bool) -> None:
+        """Note what the row has and the model does not get, or the other way round."""
         if not has_options and "signals" not in record.row:  # Those come with our `candidates`.
-            remarks += [
+            self._flaws += [
                 f"the model proposes its own answers. If {name!r} lists them, name it 'choices'"
                 for name in ("options", "candidates")
                 if record.row.get(name)
@@ -136,27 +145,25 @@ class QuestionBuilder:
         if self._template:
             places, flag = self._template.places, setting("template")
             if record.context and "context" not in places:
-                remarks.append(f"the model will not see 'context', as {flag} lacks it")
+                self._flaws.append(f"the model will not see 'context', as {flag} lacks it")
             is_filled = {name: not is_blank(record.row.get(name)) for name in places}
             is_filled |= {"context": bool(record.context or self._corpus), "choices": has_options}
-            remarks += [
+            self._flaws += [
                 f"there is nothing to put in the {{{name}}} of {flag}"
                 for name in sorted(places)
                 if not is_filled[name]
             ]
-        for remark in remarks:
-            self._remarks[remark].append(record.place)
 
     def _options(self, record: Record) -> dict[str, list[str]]:
         """Return a record's distinct choices, each as its own only wording."""
         filled = [choice.strip() for choice in record.choices if choice.strip()]
         options = {choice: [choice] for choice in filled}
         if len(filled) < len(record.choices):
-            self._remarks[EMPTY_CHOICE].append(record.place)
+            self._flaws.append(EMPTY_CHOICE)
         if len(options) < len(filled):
-            self._remarks[REPEATED_CHOICE].append(record.place)
+            self._flaws.append(REPEATED_CHOICE)
         if len(options) == 1:
-            self._remarks[SINGLE_CHOICE].append(record.place)
+            self._flaws.append(SINGLE_CHOICE)
         return options
 
     def _prompt(self, record: Record, context: str, options: list[str]) -> str:
@@ -171,27 +178,19 @@ class QuestionBuilder:
             return "\n".join(filter(None, [*lines, f"Reply with {how} and nothing else."]))
         return "\n".join(filter(None, [*lines, "Answer:"]))
 
-    def _windows(self, passage: str, fits: Callable[[str], bool], place: str) -> list[str] | None:
+    def _windows(self, passage: str, fits: Callable[[str], bool]) -> list[str] | None:
         """Cut a passage into windows that fit. None: the rest of the prompt is too long."""
         if fits(passage):
             return [passage]
         size = len(passage)
         while (size := size * 4 // 5) >= FEWEST_CHARACTERS_IN_A_WINDOW and fits(""):
             if all(map(fits, windows := _overlapping(passage, size))):
-                self._remarks[WINDOWS].append(place)
+                self._flaws.append(WINDOWS)
                 return windows
         if self._reader.positions:
             return None
-        self._remarks[OVERLONG].append(place)
+        self._flaws.append(OVERLONG)
         return [passage]
-
-    def _too_long(self, place: str) -> InputError:
-        return InputError(
-            f"{place}: the question and its choices leave no room in the "
-            f"{count(self._reader.window, 'token')} that {self._reader.name} reads. Move a long "
-            "text to 'context', which is read in parts, remove the row, or use a model with a "
-            "longer window."
-        )
 
 
 def template_of(given: StrPath | None) -> Template | None:

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from knowwhen.errors import count
 from knowwhen.generation.rows import OF_THE_ANSWER
 from knowwhen.lab.choosing.calibration import best_first
-from knowwhen.lab.choosing.fitted import ChooserCalibration, ChooserRecipe, TuningRun
+from knowwhen.lab.choosing.fitted import ChooserRecipe, ChooserState
 from knowwhen.lab.choosing.questions import Question
 from knowwhen.lab.choosing.scoring import Slate
 from knowwhen.records.fields import is_blank
@@ -88,41 +88,32 @@ def as_row(
 def _as_an_answer(text: str, choices: Sequence[str]) -> str:
     """Write an option so that graders read it rightly: "C" as the first one becomes "A. C"."""
     position, misread = referenced_option(text, choices), chosen_option(text, choices)
-    if position is None or position == misread:
+    if position is None or position == misread or position >= len(ascii_uppercase):
         return text
-    return f"{ascii_uppercase[position]}. {text}" if position < len(ascii_uppercase) else text
+    return f"{ascii_uppercase[position]}. {text}"
 
 
-def summarise(
-    rows: Sequence[Row], tuned: TuningRun | None, fitted: ChooserCalibration | None
-) -> Chosen:
-    lines = [
+def summarise(rows: list[Row], state: ChooserState) -> Chosen:
+    """Say how the rows were answered, and how well where they have references."""
+    summary = (
         f"{rows[0]['model']} answered {count(len(rows), 'question')}, at a mean confidence of "
-        f"{fmean(row['confidence'] for row in rows):.1%}. {_how(tuned, fitted)}"
-    ]
+        f"{fmean(row['confidence'] for row in rows):.1%}. "
+    )
+    if tuned := state.tuned:
+        questions = count(tuned.questions, "question")
+        summary += f"It was fine-tuned with the {tuned.loss} loss on {questions}. "
+    if fitted := state.calibrated:
+        method = f"a temperature of {fitted.temperature:.3g}" if fitted.temperature else "a tree"
+        summary += f"Its confidences come from {method}, fitted on {fitted.questions:,} questions."
+    else:
+        summary += "Its confidences are not calibrated: give --calibrate-on for that."
     coverage = None
     if graded := [row for row in rows if "correct" in row]:
         rights = [[candidate["correct"] for candidate in row["candidates"]] for row in graded]
         coverage = fmean(map(any, rights))
-        lines.append(
-            f"It is right on {fmean(right[0] for right in rights):.1%} of the {len(graded):,} with "
-            f"references. The candidates hold the reference in {coverage:.1%}, and a uniform guess "
-            f"among them would get {fmean(map(fmean, rights)):.1%}."
+        summary += (
+            f"\nIt is right on {fmean(right[0] for right in rights):.1%} of the {len(graded):,} "
+            f"with references. The candidates hold the reference in {coverage:.1%}, and a uniform "
+            f"guess among them would get {fmean(map(fmean, rights)):.1%}."
         )
-    return Chosen(list(rows), "\n".join(lines), coverage)
-
-
-def _how(tuned: TuningRun | None, fitted: ChooserCalibration | None) -> str:
-    """Say how the chooser was fine-tuned and calibrated."""
-    steps = []
-    if tuned:
-        questions = count(tuned.questions, "question")
-        steps.append(f"It was fine-tuned with the {tuned.loss} loss on {questions}.")
-    if fitted:
-        method = f"a temperature of {fitted.temperature:.3g}" if fitted.temperature else "a tree"
-        steps.append(
-            f"Its confidences come from {method}, fitted on {fitted.questions:,} questions."
-        )
-    else:
-        steps.append("Its confidences are not calibrated: give --calibrate-on for that.")
-    return " ".join(steps)
+    return Chosen(rows, summary, coverage)

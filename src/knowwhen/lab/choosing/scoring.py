@@ -1,8 +1,11 @@
-"""Score every candidate of every question, keeping what is done in case the run is killed."""
+"""The candidates of questions, and their scores, which are kept in case the run is killed.
+
+A question that lists no candidates gets spans of its passage, or else the model's own answers.
+"""
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,22 +14,24 @@ import numpy as np
 from scipy.special import entr, logsumexp, softmax
 
 from knowwhen.errors import InputError, setting
-from knowwhen.lab.choosing.proposing import best_apart, propose
-from knowwhen.lab.choosing.questions import PromptView, Question
+from knowwhen.lab.choosing.questions import LONGEST_PROPOSAL, PromptView, Question
 from knowwhen.lab.translation import BackTranslator
 from knowwhen.stats.arrays import Floats
 from knowwhen.storage.checkpoints import Checkpoints
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.terminal.progress import progress
+from knowwhen.text.words import WORD, contains_run, words
 
 if TYPE_CHECKING:
-    from knowwhen.models.torch.likelihoods import LikelihoodModel
+    from knowwhen.models.torch.likelihoods import EncodedPrompts, LikelihoodModel
 
 Scorable = TypeVar("Scorable")
 Wordings = dict[str, list[str]]  # Each candidate, with the texts that count as it.
 
 QUESTIONS_AT_ONCE = 100
 MOST_PARAPHRASES = 4
+STARTS = 10  # The likeliest first words, from which spans are tried.
+CHARACTERS_IN_A_RUN = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,14 +149,7 @@ class CandidateScorer:
         """Yield the log-probability of each candidate in each view, summed over its wordings."""
         reader = self.reader
         encoded = reader.read([view.prompt for _, view in batch])
-        open_views = [None if question.options else view for question, view in batch]
-        proposals = propose(reader, encoded, open_views, self.most)
-        groups = self._reworded(
-            [
-                question.options or {text: [text] for text in proposed}
-                for (question, _), proposed in zip(batch, proposals, strict=True)
-            ]
-        )
+        groups = self._reworded(self._candidates(batch, encoded))
         ids = [self._tokenized(view, group) for (_, view), group in zip(batch, groups, strict=True)]
         all_scores = encoded.scores([list(chain.from_iterable(candidates)) for candidates in ids])
         for texts, candidates, scores in zip(groups, ids, all_scores, strict=True):
@@ -161,9 +159,32 @@ class CandidateScorer:
             parts = scores.split_with_sizes(list(map(len, candidates)))
             yield {text: float(part.logsumexp(0)) for text, part in zip(texts, parts, strict=True)}
 
+    def _candidates(
+        self, batch: list[tuple[Question, PromptView]], encoded: "EncodedPrompts"
+    ) -> list[Wordings]:
+        """Return each view's options, or else spans of its passage, or else the model's answers."""
+        reader = self.reader
+
+        def fitting(view: PromptView, texts: list[str]) -> Wordings:
+            """Drop texts that overrun the window, as one may take more tokens when read alone."""
+            budget = reader.answer_budget(view.prompt)
+            return {text: [text] for text in texts if len(reader.answer_ids(text)) <= budget}
+
+        spans = score_spans(reader, encoded, ["" if q.options else v.passage for q, v in batch])
+        found = [
+            question.options or fitting(view, best_apart(scores, self.most))
+            for (question, view), scores in zip(batch, spans, strict=True)
+        ]
+        if others := {n: view.prompt for n, (_, view) in enumerate(batch) if not found[n]}:
+            prompts = list(others.values())
+            beams = reader.beams(prompts, self.most, LONGEST_PROPOSAL, length_penalty=0.0)
+            for number, texts in zip(others, beams, strict=True):
+                found[number] = fitting(batch[number][1], _distinct(texts)) or {"": [""]}
+        return found
+
     def _tokenized(self, view: PromptView, candidates: Wordings) -> list[list[list[int]]]:
         """Tokenize each wording of each candidate, but for paraphrases that overrun the window."""
-        budget = self.reader.room_after(view.prompt)
+        budget = self.reader.answer_budget(view.prompt)
         tokenized = (map(self.reader.answer_ids, wordings) for wordings in candidates.values())
         return [[first, *(ids for ids in rest if len(ids) <= budget)] for first, *rest in tokenized]
 
@@ -200,3 +221,54 @@ def with_paraphrases(candidates: Wordings, trips: dict[str, list[str]]) -> Wordi
         ]
         reworded[text] = [*wordings, *added[:MOST_PARAPHRASES]]
     return reworded
+
+
+def best_apart(scores: Mapping[str, float], most: int) -> list[str]:
+    """Keep the best, preferring those that neither hold nor lie inside a better one."""
+    apart: dict[str, list[str]] = {}
+    nested = []
+    for text in _distinct(sorted(scores, key=lambda text: -scores[text])):
+        run = words(text)
+        if any(contains_run(run, other) or contains_run(other, run) for other in apart.values()):
+            nested.append(text)
+        else:
+            apart[text] = run
+    return [*apart, *nested][:most]
+
+
+def _distinct(texts: Sequence[str]) -> list[str]:
+    """Keep the first of the texts that have the same words."""
+    firsts: dict[str, str] = {}
+    for text in filter(None, texts):
+        firsts.setdefault(" ".join(words(text)) or text, text)
+    return list(firsts.values())
+
+
+def score_spans(
+    reader: "LikelihoodModel", encoded: "EncodedPrompts", passages: Sequence[str]
+) -> list[dict[str, float]]:
+    """Score the spans of each passage that begin with one of its likeliest words.
+
+    One pass along the text from a start scores every span from there, by where it could end.
+    """
+    if not any(passages):
+        return [{} for _ in passages]
+    runs = []
+    for passage, logits in zip(passages, encoded.first_token_logits(), strict=True):
+        starts = list(WORD.finditer(passage))
+        firsts = {word: reader.first_token(word) for word in {start[0] for start in starts}}
+        ranks = logits[[firsts[start[0]] for start in starts]].argsort(descending=True, stable=True)
+        best = (starts[number].start() for number in ranks[:STARTS].tolist())
+        runs.append([passage[start : start + CHARACTERS_IN_A_RUN] for start in best])
+    ids = [[reader.answer_ids(run)[:LONGEST_PROPOSAL] for run in texts] for texts in runs]
+    spans = []
+    for passage_runs, passage_steps in zip(runs, encoded.steps(ids), strict=True):
+        scores = {}
+        for run, steps in zip(passage_runs, passage_steps, strict=True):
+            ending_after = (steps.tokens.cumsum(0)[:-1] + steps.endings[1:]).tolist()
+            word_ends = {word.end() for word in WORD.finditer(run)}
+            for end, score in zip(reader.token_ends(run), ending_after, strict=False):
+                if end in word_ends:
+                    scores[run[:end]] = score
+        spans.append(scores)
+    return spans

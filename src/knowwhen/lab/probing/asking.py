@@ -18,7 +18,7 @@ from knowwhen.generation.templates import Template
 from knowwhen.grading.rules.auto import grade_auto
 from knowwhen.lab.probing.ensembles import IMPOSSIBLE, ScoreTable
 from knowwhen.lab.probing.facts import OBJECTS, Fact
-from knowwhen.lab.probing.prober import ProbeAnswer, identity_of
+from knowwhen.lab.probing.prober import ProbeAnswer, Prober, identity_of
 from knowwhen.models.specs import Control, Model, address_of, altered, settings_of
 from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.storage.cache import cache_folder
@@ -37,10 +37,8 @@ def question_for(prompt: RelationPrompt, fact: Fact) -> tuple[Record, str]:
     return record, template.fill(record, {"question": fact.subject})
 
 
-class QuestionProber:
+class QuestionProber(Prober):
     """A prober that has a generator write its answers. Several templates answer by a vote."""
-
-    scores_backward = False
 
     def __init__(self, model: Model, control: Control | None, job: object) -> None:
         self._model, self._control = altered(model, None, control), control
@@ -56,9 +54,6 @@ class QuestionProber:
         if prompt.labels or not prompt.is_readable:
             return f"this prompt is for a masked model, and {self._model.name} is a generator."
         return ""
-
-    def can_predict(self, prompt: RelationPrompt, fact: Fact) -> bool:
-        return True
 
     def answer(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
         answers = []
@@ -89,18 +84,18 @@ class QuestionProber:
 
     def _ask(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[list[Row]]:
         """Return the rows of `generate`, by fact and template."""
-        keys = []  # By template and fact.
+        keys = defaultdict(list)
         new: dict[bytes | None, dict[str, Record]] = defaultdict(dict)
         for prompt in prompts:
-            questions = [question_for(prompt, fact) for fact in facts]
-            keys.append([(prompt.prefix, text) for _, text in questions])
-            for record, text in questions:
+            for fact in facts:
+                record, text = question_for(prompt, fact)
+                keys[fact].append((prompt.prefix, text))
                 if (prompt.prefix, text) not in self._answered:
                     new[prompt.prefix][text] = record
         for prefix, records in new.items():
             rows = self._run(altered(self._model, prefix, self._control), records)
             self._answered |= zip(((prefix, text) for text in records), rows, strict=True)
-        return [[self._answered[key] for key in of_fact] for of_fact in zip(*keys, strict=True)]
+        return [[self._answered[key] for key in keys[fact]] for fact in facts]
 
     def _run(self, model: Model, questions: dict[str, Record]) -> list[Row]:
         """Ask these questions through a journal, and return a row for each."""

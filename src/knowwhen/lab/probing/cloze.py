@@ -12,12 +12,13 @@ from cachetools import FIFOCache
 from torch import Tensor
 
 from knowwhen.errors import InputError
+from knowwhen.models.batches import fill_batches
 from knowwhen.models.specs import Control, LocalModel
 from knowwhen.models.torch.altering import randomise
 from knowwhen.models.torch.kernels import has_fast_bfloat16, use_fast_kernels
+from knowwhen.models.torch.language_model import padded, positions_of
 from knowwhen.models.torch.likelihoods import NO_LIMIT, LikelihoodModel
 from knowwhen.models.torch.loading import is_masked, load_config, load_model, pick_device
-from knowwhen.models.torch.tokenizing import padded, positions_of
 from knowwhen.storage.cache import Cache
 
 TokenTuple = tuple[int, ...]
@@ -37,6 +38,9 @@ class Cloze:
     ids: TokenTuple
     blanks: TokenTuple  # The positions to predict at.
     free: TokenTuple = ()  # The positions whose embeddings a prompt's vectors replace.
+
+
+ClozeExample = tuple[Cloze, list[TokenTuple]]  # With the tokens that are right at each blank.
 
 
 class ClozeModel:
@@ -131,20 +135,26 @@ class ClozeModel:
     def logits(self, states: Tensor) -> Tensor:
         return torch.as_tensor(self.head(states) if self.head else states)
 
-    def logprobs(self, states: Sequence[Tensor], targets: Sequence[Sequence[TokenTuple]]) -> Tensor:
-        """Return each cloze's mean log-probability over its blanks.
+    def logprobs(self, states: Tensor, examples: Sequence[ClozeExample]) -> Tensor:
+        """Return each example's mean log-probability over its blanks, from their states.
 
-        `targets` lists the right tokens at each blank, whose probabilities add up.
+        The probabilities of the tokens that are right at one blank add up.
         """
-        wanted, _ = padded([tokens for blanks in targets for tokens in blanks], -1, self.device)
-        at_blanks, by_blank = torch.cat(list(states)), []
-        for start in range(0, len(wanted), LOGITS_AT_ONCE):
-            rows = slice(start, start + LOGITS_AT_ONCE)
-            logprobs = self.logits(at_blanks[rows]).log_softmax(dim=1)
-            found = logprobs.gather(1, wanted[rows].clamp(min=0))
-            by_blank.append(found.masked_fill(wanted[rows] < 0, -torch.inf).logsumexp(dim=1))
-        by_cloze = torch.cat(by_blank).split_with_sizes(list(map(len, targets)))
+        wanted, _ = padded([tokens for _, blanks in examples for tokens in blanks], -1, self.device)
+        by_blank = []
+        pieces = torch.split(states, LOGITS_AT_ONCE), torch.split(wanted, LOGITS_AT_ONCE)
+        for some, ids in zip(*pieces, strict=True):
+            found = self.logits(some).log_softmax(dim=1).gather(1, ids.clamp(min=0))
+            by_blank.append(found.masked_fill(ids < 0, -torch.inf).logsumexp(dim=1))
+        by_cloze = torch.cat(by_blank).split_with_sizes([len(blanks) for _, blanks in examples])
         return torch.stack([blanks.mean() for blanks in by_cloze])
+
+    def loss(
+        self, examples: Sequence[ClozeExample], vectors: Tensor | None = None, wrapped: Any = None
+    ) -> Tensor:
+        """Return the mean negative log-probability of the right tokens."""
+        states = self.states([cloze for cloze, _ in examples], vectors, wrapped)
+        return -self.logprobs(states, examples).mean()
 
     def states(
         self, clozes: Sequence[Cloze], vectors: Tensor | None = None, wrapped: Any = None
@@ -189,7 +199,7 @@ class ClozeModel:
                 flat = torch.frombuffer(bytearray(stored[key]), dtype=self.model.dtype)
                 found[cloze] = flat.view(len(cloze.blanks), -1).to(self.device, torch.float32)
         new = [cloze for cloze in distinct if cloze not in found]
-        for batch in self._batches(new):
+        for batch in fill_batches(sorted(new, key=lambda cloze: -len(cloze.ids)), self._fits):
             sizes = [len(cloze.blanks) for cloze in batch]
             states = self.states(batch, vectors, wrapped).split_with_sizes(sizes)
             found |= zip(batch, states, strict=True)
@@ -203,19 +213,12 @@ class ClozeModel:
     def _bytes(self, states: Tensor) -> bytes:
         return states.to("cpu", self.model.dtype).view(torch.uint8).numpy().tobytes()
 
-    def _batches(self, clozes: Sequence[Cloze]) -> list[list[Cloze]]:
-        """Group clozes of like length, so that little of a batch is padding."""
+    def _fits(self, batch: list[Cloze], cloze: Cloze) -> bool:
+        """Tell whether a batch has space for a cloze, which should need little padding in it."""
+        tokens, padding = len(batch) * len(batch[0].ids), len(batch[0].ids) - len(cloze.ids)
         most = TOKENS_AT_ONCE if self.head else LOGITS_AT_ONCE
-        batches: list[list[Cloze]] = []
-        for cloze in sorted(clozes, key=lambda cloze: -len(cloze.ids)):
-            last = batches[-1] if batches else []
-            tokens = len(last) * len(last[0].ids) if last else 0
-            padding = len(last[0].ids) - len(cloze.ids) if last else 0
-            is_worth_ending = padding and tokens > TOKENS_AT_ONCE // (16 * padding)
-            if not last or is_worth_ending or len(last) == self.batch_size or tokens > most:
-                batches.append([])
-            batches[-1].append(cloze)
-        return batches
+        is_worth_ending = padding and tokens > TOKENS_AT_ONCE // (16 * padding)
+        return not is_worth_ending and len(batch) < self.batch_size and tokens <= most
 
 
 def _as_index(positions: Sequence[TokenTuple]) -> tuple[list[int], list[int]]:

@@ -42,9 +42,8 @@ class ScoreTable:
             value = (logsumexp(total, axis=1) - logsumexp(among_right, axis=1)).sum()
             gradient = flat @ (softmax(total, axis=1) - softmax(among_right, axis=1)).ravel()
             prior = log_weights / PRIOR_STANDARD_DEVIATION**2
-            return value + prior @ log_weights / 2, weights * (
-                gradient - weights @ gradient
-            ) + prior
+            through_softmax = weights * (gradient - weights @ gradient)
+            return value + prior @ log_weights / 2, through_softmax + prior
 
         start = np.zeros(len(scores))
         found = minimize(loss, start, jac=True, method="L-BFGS-B").x if right.size else start

@@ -1,14 +1,22 @@
-"""Facts from a file: triples, labelled texts, or questions with references."""
+"""Facts from a file, and the words that may be predicted as their objects.
+
+A fact is a triple, a labelled text, or a question with references.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from os import PathLike
+from pathlib import Path
+from typing import Self, TypeGuard, TypeVar
 
 from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.generation.prompt_files import EVERY_RELATION, by_relation
 from knowwhen.records.fields import field_error, is_blank, parse_label, parse_text, parse_texts
+from knowwhen.records.formats.extensions import suffix_of
+from knowwhen.records.formats.text import read_lines
 from knowwhen.records.record import Row
 from knowwhen.records.sources import Source, placed_rows, source_name
+from knowwhen.storage.files import StrPath
 from knowwhen.storage.fingerprints import fingerprint
 
 # The columns of a subject and its object. The first pair that a row fills is taken.
@@ -24,6 +32,7 @@ RELATIONS = ("relation", "predicate_id")
 COLUMNS = {*SUBJECTS, *OBJECTS, *RELATIONS, "choices", "context", "sentence", "split", "uhn"}
 
 CellValue = TypeVar("CellValue")
+PLAIN_TEXT_SUFFIXES = ("", ".txt")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,8 +77,6 @@ def shuffled(facts: Iterable[Fact], seed: int) -> list[Fact]:
 def sample(facts: Sequence[Fact], limit: int | None, seed: int) -> list[Fact]:
     """Return at most `limit` facts of each relation, in the order of the file."""
     check_range(setting("limit"), limit, 1, 10**9)
-    if limit is None:
-        return list(facts)
     groups = by_relation(facts).values()
     drawn = {fact for group in groups for fact in shuffled(group, seed)[:limit]}
     return [fact for fact in facts if fact in drawn]
@@ -129,3 +136,53 @@ def _parsed(row: Row, name: str, parse: Callable[[object], CellValue], place: st
         return parse(row[name])
     except ValueError as problem:
         raise field_error(place, name, row[name], problem) from None
+
+
+@dataclass(frozen=True, slots=True)
+class WordLists:
+    """The user's limit on predictions: words of one token, or candidates of any length."""
+
+    vocabulary: tuple[str, ...]  # Empty: the model's own.
+    candidates: dict[str, tuple[str, ...]]  # By relation.
+
+    @classmethod
+    def read(cls, vocab: Source | None, candidates: Source | None) -> Self:
+        if vocab is not None and candidates is not None:
+            both = f"{setting('vocab')} and {setting('candidates')}"
+            raise InputError(f"{both} each say what may be predicted. Drop one.")
+        return cls(
+            () if vocab is None else _words(vocab),
+            {} if candidates is None else _candidates(candidates),
+        )
+
+    def candidates_for(self, fact: Fact) -> tuple[str, ...]:
+        """Return a fact's choices, or else its relation's candidates. Empty means no such limit."""
+        listed = self.candidates.get(fact.relation) or self.candidates.get(EVERY_RELATION, ())
+        if self.candidates and not (fact.choices or listed):
+            raise InputError(
+                f"{fact.place}: {setting('candidates')} has none for the relation "
+                f"{fact.relation!r}. Add some, or leave the relation out with {setting('only')}."
+            )
+        return fact.choices or listed
+
+
+def is_plain_text(given: Source) -> TypeGuard[StrPath]:
+    return isinstance(given, str | PathLike) and suffix_of(Path(given)) in PLAIN_TEXT_SUFFIXES
+
+
+def _words(given: Source) -> tuple[str, ...]:
+    lines = read_lines(Path(given)) if isinstance(given, str | PathLike) else given
+    if not (words := tuple(dict.fromkeys(filter(None, (str(line).strip() for line in lines))))):
+        raise InputError(f"{source_name(given)} has no words. Write one on each line.")
+    return words
+
+
+def _candidates(given: Source) -> dict[str, tuple[str, ...]]:
+    """Read a plain list for every relation, or facts, whose objects serve their own relation."""
+    is_list = isinstance(given, list | tuple) and all(isinstance(item, str) for item in given)
+    if is_list or is_plain_text(given):
+        return {EVERY_RELATION: _words(given)}
+    return {
+        name: tuple(sorted({word for fact in facts for word in fact.objects}))
+        for name, facts in by_relation(read_facts(given)).items()
+    }

@@ -1,18 +1,17 @@
-"""The two searches that follow a model's gradients, as users call them."""
+"""The public functions of the two searches that follow a model's gradients."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from knowwhen.errors import InputError, check_range, setting
-from knowwhen.generation.prompt_files import RelationPrompt, by_relation
+from knowwhen.generation.prompt_files import RelationPrompt
 from knowwhen.lab import probing
 from knowwhen.lab.probing import searching
 from knowwhen.lab.probing.asking import QuestionProber
-from knowwhen.lab.probing.facts import Fact, read_facts
-from knowwhen.lab.probing.opening import check_blanks, kind_of, open_cloze_prober, open_prober
-from knowwhen.lab.probing.prober import Prober, usable_prompts
+from knowwhen.lab.probing.facts import Fact, WordLists, read_facts
+from knowwhen.lab.probing.inquiry import Templates, kind_of, open_cloze_prober
+from knowwhen.lab.probing.prober import Prober
 from knowwhen.lab.probing.searching import Found, RelationSplit, Search, SearchOutcome
-from knowwhen.lab.probing.templates import Templates
-from knowwhen.lab.probing.word_lists import WordLists
 from knowwhen.models.specs import LocalModel, Model
 from knowwhen.records.sources import Source
 from knowwhen.storage.files import StrPath
@@ -86,9 +85,9 @@ def autoprompt(
     check_range(setting("facts_in_a_step"), facts_in_a_step, 1, 10**4)
     check_range(setting("label_tokens"), label_tokens, 1, 100)
     words, templates = WordLists.read(vocab, candidates), Templates.read(relations, template)
-    search = Search(model, templates, words, control, limit, seed)
-    spec, given = search.model, read_facts(facts, only)
-    starts = {name: None if triggers else templates.manual(name) for name in by_relation(given)}
+    search = Search(model, read_facts(facts, only), templates, words, control, limit, seed)
+    spec = search.model
+    starts = {name: None if triggers else templates.manual(name) for name in search.grouped}
     masks = triggers or probing.DEFAULT_TRIGGERS
     # It takes a step to replace each mask.
     check_range(setting("steps"), steps, 1 if all(starts.values()) else masks, 10**6)
@@ -100,16 +99,18 @@ def autoprompt(
     from knowwhen.lab.probing.triggers import TriggerSettings, search_triggers
 
     settings = TriggerSettings(masks, steps, tries, facts_in_a_step, label_tokens, seed)
-    check_blanks(templates.every(*starts), spec.name, "masked")
+    search.check_blanks("masked")
     with open_cloze_prober(spec, words, search.control, rough=True) as prober:
 
         def learn(split: RelationSplit) -> SearchOutcome:
             found = search_triggers(prober, starts[split.relation], split, settings)
-            return _outcome(prober, found, templates, split)
+            return _outcome(prober, found, split)
 
-        splits = search.split(given, lambda fact: fact.is_class or prober.can_predict(PLAIN, fact))
+        def is_usable(fact: Fact) -> bool:
+            return fact.is_class or prober.can_predict(PLAIN, fact)
+
         described = dict.fromkeys(starts, f"{searching.spelled_settings(settings)}, {triggers!r}")
-        return search.run(splits, learn, described, path, CAVEAT)
+        return search.run(is_usable, learn, described, path, CAVEAT)
 
 
 def tune_prompts(
@@ -173,13 +174,12 @@ def tune_prompts(
     check_range(setting("epochs"), epochs, 1, 10**4)
     check_range(setting("learning_rate"), learning_rate, 1e-9, 10)
     words, templates = WordLists.read(vocab, candidates), Templates.read(relations, template)
-    search = Search(model, templates, words, control, limit, seed)
-    spec, given = search.model, read_facts(facts, only)
+    search = Search(model, read_facts(facts, only), templates, words, control, limit, seed)
+    spec = search.model
     if not isinstance(spec, LocalModel):
         raise InputError("Tuning takes a model's weights, which an endpoint hides. Use `select`.")
-    grouped, kind = by_relation(given), kind_of(spec)
-    if kind != "masked":
-        templates.check_cover(grouped)
+    if (kind := kind_of(spec)) != "masked":
+        search.check_cover()
     from knowwhen.lab.probing import tuning
 
     def settings_for(relation: str) -> tuning.TuningSettings:
@@ -189,10 +189,9 @@ def tune_prompts(
         rate = learning_rate or default.learning_rate
         return tuning.TuningSettings(number, epochs or default.epochs, rate, seed)
 
-    manuals, job = templates.every(*grouped), [fact.hash for fact in given]
-    with open_prober(spec, manuals, words, search.control, job=job, rough=True) as prober:
-        for manual in manuals:
-            usable_prompts(prober, [manual], grouped[manual.relation])  # Or else it refuses.
+    with search.open_prober(rough=True, job=[fact.hash for fact in search.facts]) as prober:
+        for manual in search.prompts:
+            prober.usable([manual], search.grouped[manual.relation])  # Or else it refuses.
         frozen = (
             tuning.load_generator(spec, kind, search.control)
             if isinstance(prober, QuestionProber)
@@ -200,26 +199,25 @@ def tune_prompts(
         )
 
         def learn(split: RelationSplit) -> SearchOutcome:
-            manual, settings = templates.manual(split.relation), settings_for(split.relation)
+            settings = settings_for(split.relation)
             if kind == "masked" and not isinstance(prober, QuestionProber):
-                found = tuning.tune_vectors(prober, manual, split, settings)
+                found = tuning.tune_vectors(prober, split, settings)
             else:
-                assert manual  # A generator's relations were checked for one.
-                found = tuning.tune_prefix(frozen, manual, split, settings)
-            return _outcome(prober, found, templates, split)
+                found = tuning.tune_prefix(frozen, split, settings)
+            return _outcome(prober, found, split)
 
         def is_usable(fact: Fact) -> bool:
             return prober.can_predict(templates.manual(fact.relation) or PLAIN, fact)
 
-        described = {name: searching.spelled_settings(settings_for(name)) for name in grouped}
-        return search.run(search.split(given, is_usable), learn, described, path, CAVEAT)
+        described = {
+            name: searching.spelled_settings(settings_for(name)) for name in search.grouped
+        }
+        return search.run(is_usable, learn, described, path, CAVEAT)
 
 
-def _outcome(
-    prober: Prober, found: RelationPrompt, templates: Templates, split: RelationSplit
-) -> SearchOutcome:
+def _outcome(prober: Prober, found: RelationPrompt, split: RelationSplit) -> SearchOutcome:
     """Set the prompt that was found beside the baselines, on the held-out facts."""
-    if manual := templates.manual(split.relation):
-        manual = manual.but(labels=manual.labels or found.labels)
-    figures = searching.baselines(prober, manual, split)
-    return [found], figures | {found.source: searching.accuracy(prober, [found], split.held_out)}
+    if split.manual and not split.manual.labels:
+        split = replace(split, manual=split.manual.but(labels=found.labels))
+    figures = searching.baselines(prober, split)
+    return [found], figures | {found.source: prober.accuracy([found], split.held_out)}

@@ -1,4 +1,4 @@
-"""Templates from sentences that hold a subject and its object (Jiang et al. 2020)."""
+"""Find templates in sentences that hold a subject and its object (Jiang et al. 2020)."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,8 @@ import regex
 from knowwhen.errors import InputError, check_extra, check_range, count, look_up, setting, warn
 from knowwhen.generation.prompt_files import OBJECT, SLOT, SUBJECT, RelationPrompt
 from knowwhen.lab import probing
-from knowwhen.lab.probing.facts import Fact, read_facts
+from knowwhen.lab.probing.facts import Fact, is_plain_text, read_facts
 from knowwhen.lab.probing.searching import Found, checked_output, write_templates
-from knowwhen.lab.probing.word_lists import is_plain_text
 from knowwhen.records.fields import is_blank
 from knowwhen.records.formats.text import read_lines
 from knowwhen.records.sources import Source, placed_rows, source_name

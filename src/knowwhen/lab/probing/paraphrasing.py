@@ -1,4 +1,4 @@
-"""Templates from others, by translating them there and back."""
+"""Make new templates by translating existing ones there and back."""
 
 import re
 from collections.abc import Sequence

@@ -17,18 +17,10 @@ from knowwhen.generation.prompt_files import (
 from knowwhen.generation.rows import OF_THE_ANSWER
 from knowwhen.lab.probing import DEFAULT_BATCH_SIZE, DEFAULT_TOP_PREDICTIONS
 from knowwhen.lab.probing.ensembles import normalise_weights
-from knowwhen.lab.probing.facts import Fact, read_facts, sample, unhelpful_names
-from knowwhen.lab.probing.opening import kind_of, open_cloze_prober, open_prober
-from knowwhen.lab.probing.prober import (
-    ProbeAnswer,
-    Prober,
-    usable_prompts,
-    warn_of_unpredictable,
-    warn_of_unusable,
-)
+from knowwhen.lab.probing.facts import Fact, WordLists, read_facts, sample, unhelpful_names
+from knowwhen.lab.probing.inquiry import Inquiry, Templates, kind_of, open_cloze_prober
+from knowwhen.lab.probing.prober import ProbeAnswer, warn_of_unpredictable
 from knowwhen.lab.probing.results import Probed, RelationRun, mean_accuracy, relation_result
-from knowwhen.lab.probing.templates import Templates
-from knowwhen.lab.probing.word_lists import WordLists
 from knowwhen.models.specs import LocalModel, Model, as_model
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Row
@@ -93,66 +85,51 @@ def probe(
     templates = Templates.read(relations, template, [] if prompts is None else [prompts], sources)
     words, given = WordLists.read(vocab, candidates), read_facts(facts, only)
     asked = sample(unhelpful_names(given) if uhn else given, limit, seed)
-    return _probe(asked, as_model(model, DEFAULT_BATCH_SIZE), templates, words, oracle=oracle)
-
-
-def _probe(
-    facts: Sequence[Fact], model: Model, templates: Templates, words: WordLists, *, oracle: bool
-) -> Probed:
-    grouped = prompt_files.by_relation(facts)
-    templates.check_cover(grouped)
-    _warn_of_gaps(grouped, templates)
-    _warn_of_training_facts(facts, templates)
-    every, control = templates.every(*grouped), templates.control()
-    job = [[fact.hash for fact in facts], [prompt.shown for prompt in every]]
-    runs, rows = {}, {}
-    with open_prober(model, every, words, control, job=job) as prober:
-        prompts = {
-            relation: usable_prompts(
-                prober, templates.given(relation) or templates.every(relation), group
-            )
-            for relation, group in grouped.items()
-        }
-        warn_of_unusable(prober, every, grouped)
-        prompt_files.warn_of_other_model(every, model.name, control)
+    inquiry = Inquiry(model, asked, templates, words, templates.control())
+    inquiry.check_cover()
+    _warn_of_gaps(inquiry.grouped, templates)
+    _warn_of_training_facts(asked, templates)
+    name, runs, rows = inquiry.model.name, {}, {}
+    with inquiry.open_prober() as prober:
+        prompts = inquiry.usable_prompts(prober, lambda r: templates.given(r) or templates.every(r))
         if not prober.scores_backward:
-            prompts = _forward_only(prompts, model.name)
-        in_vocabulary = {f: prober.can_predict(prompts[f.relation][0], f) for f in facts}
-        left_out = [fact for fact in facts if not in_vocabulary[fact]]
-        warn_of_unpredictable(left_out, len(facts), "count in no accuracy")
-        with progress("Probing", total=len(facts), unit="facts") as bar:
-            for relation, group in grouped.items():
+            prompts = _forward_only(prompts, name)
+        in_vocabulary = {f: prober.can_predict(prompts[f.relation][0], f) for f in asked}
+        left_out = [fact for fact in asked if not in_vocabulary[fact]]
+        warn_of_unpredictable(left_out, len(asked), "count in no accuracy")
+        with progress("Probing", total=len(asked), unit="facts") as bar:
+            for relation, group in inquiry.grouped.items():
                 best, manual = normalise_weights(prompts[relation]), templates.manual(relation)
                 answers = dict(zip(group, prober.answer(best, group), strict=True))
                 shown = next((p for p in (manual, *best) if p and p.is_readable), None)
                 for fact, answer in answers.items():
-                    rows[fact] = _row(fact, answer, shown, model.name)
+                    rows[fact] = _row(fact, answer, shown, name)
                     if left_out:
                         rows[fact]["in_vocabulary"] = in_vocabulary[fact]
                 if kept := [fact for fact in group if in_vocabulary[fact]]:
-                    baseline = _manual_answers(prober, manual, kept) if templates.others else []
-                    hits = prober.score_table(prompts[relation], kept).hits if oracle else None
+                    if manual and (not templates.others or prober.why_unusable(manual, kept)):
+                        manual = None  # There is nothing to compare.
                     runs[relation] = RelationRun(
                         facts=kept,
                         left_out=len(group) - len(kept),
                         prompts=best,
                         answers=[answers[fact] for fact in kept],
-                        manual=manual if baseline else None,
-                        manual_answers=baseline,
-                        any_right=None if hits is None else hits.sum(axis=0) > 0,
+                        manual=manual,
+                        manual_answers=prober.answer([manual], kept) if manual else [],
+                        hits=prober.score_table(prompts[relation], kept).hits if oracle else None,
                     )
                 bar.update(len(group))
-    if lost := [relation for relation in grouped if relation not in runs]:
+    if lost := [relation for relation in inquiry.grouped if relation not in runs]:
         warn(
             f"No object of {count(len(lost), 'relation')}, such as {lost[0]!r}, can be predicted. "
             "The table and the means leave such relations out."
         )
     return Probed(
         **vars(replace(mean_accuracy(list(runs.values())), left_out=len(left_out))),
-        model=model.name,
-        control=control.kind if control else None,
+        model=name,
+        control=inquiry.control.kind if inquiry.control else None,
         relations={relation: relation_result(run) for relation, run in runs.items()},
-        rows=[rows[fact] for fact in facts],
+        rows=[rows[fact] for fact in asked],
     )
 
 
@@ -166,15 +143,6 @@ def _forward_only(
             "forward weights alone."
         )
     return {name: [p.but(backward_weight=0) for p in group] for name, group in prompts.items()}
-
-
-def _manual_answers(
-    prober: Prober, manual: RelationPrompt | None, facts: list[Fact]
-) -> list[ProbeAnswer]:
-    """Answer with the manual template, if there is one that the model can be asked with."""
-    if manual is None or prober.why_unusable(manual, facts):
-        return []
-    return prober.answer([manual], facts)
 
 
 def _row(fact: Fact, answer: ProbeAnswer, prompt: RelationPrompt | None, model: str) -> Row:

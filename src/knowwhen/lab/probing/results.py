@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class RelationRun:
     answers: list[ProbeAnswer]
     manual: RelationPrompt | None
     manual_answers: list[ProbeAnswer]
-    any_right: Bools | None  # The oracle: whether any template is right on each fact.
+    hits: Bools | None  # For the oracle: whether each template is right on each fact.
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +161,8 @@ class Probed(ProbeAccuracy):
             1.0
         """
         figures = asdict(replace(self, rows=[]))
-        return {name: value for name, value in figures.items() if name != "rows"}
+        del figures["rows"]
+        return figures
 
     def write_page(self, path: StrPath) -> None:
         """Write an HTML page on each relation's prompts, which needs no network.
@@ -192,7 +193,7 @@ def mean_accuracy(runs: Sequence[RelationRun]) -> ProbeAccuracy:
     objects = [Counter(fact.objects[0] for fact in run.facts) for run in runs]
     before = [_rights(run.manual_answers) for run in runs if run.manual]
     compares = len(before) == len(runs)
-    oracles = [float(run.any_right.mean()) for run in runs if run.any_right is not None]
+    oracles = [fmean(run.hits.any(axis=0)) for run in runs if run.hits is not None]
     return ProbeAccuracy(
         n=sum(map(len, rights)),
         left_out=sum(run.left_out for run in runs),
@@ -209,6 +210,7 @@ def mean_accuracy(runs: Sequence[RelationRun]) -> ProbeAccuracy:
 
 
 def relation_result(run: RelationRun) -> RelationResult:
+    """Return a relation's figures, and the answers that differ from the manual template's."""
     changes: dict[bool, list[ChangedAnswer]] = {True: [], False: []}
     for fact, old, new in zip(run.facts, run.manual_answers, run.answers, strict=False):
         if old.is_right != new.is_right:
@@ -218,7 +220,7 @@ def relation_result(run: RelationRun) -> RelationResult:
     return RelationResult(
         **vars(mean_accuracy([run])),
         label=(run.manual or run.prompts[0]).label,
-        majority_object=Counter(fact.objects[0] for fact in run.facts).most_common(1)[0][0],
+        majority_object=mode(fact.objects[0] for fact in run.facts),
         manual_template=run.manual.shown if run.manual else None,
         prompts=[WeightedTemplate(p.shown, p.weight or 0, p.backward_weight) for p in run.prompts],
         n_gained=len(changes[True]),
@@ -279,12 +281,9 @@ def _cells(name: str, result: ProbeAccuracy) -> list[Cell]:
     low, high = (points(end, ".1f") for end in result.micro_interval)
     micro = Cell(points(result.micro_accuracy), f"({low} to {high})")
     cells = [Cell(name), Cell(f"{result.n:,}"), micro]
-    cells += [Cell(points(result.macro_accuracy)), Cell(points(result.majority_accuracy))]
+    others = result.macro_accuracy, result.majority_accuracy, result.manual_accuracy
+    cells += (Cell(points(share)) for share in others)
     if not (gain := result.gain):
-        return [*cells, Cell(""), Cell("")]
+        return [*cells, Cell("")]
     interval = f"({points(gain.low, '+.1f')} to {points(gain.high, '+.1f')})"
-    return [
-        *cells,
-        Cell(points(result.manual_accuracy)),
-        Cell(points(gain.value, "+5.1f"), interval),
-    ]
+    return [*cells, Cell(points(gain.value, "+5.1f"), interval)]

@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import islice
 
 import numpy as np
 import torch
@@ -13,22 +14,21 @@ from torch.nn.functional import pad
 from knowwhen.errors import setting
 from knowwhen.generation.prompt_files import OBJECT, SUBJECT, RelationPrompt
 from knowwhen.lab.probing import encoding
-from knowwhen.lab.probing.cloze import LOGITS_AT_ONCE, Cloze, ClozeModel
+from knowwhen.lab.probing.cloze import LOGITS_AT_ONCE, Cloze, ClozeExample, ClozeModel
+from knowwhen.lab.probing.encoding import Classes, Options, Vocabulary
 from knowwhen.lab.probing.ensembles import IMPOSSIBLE, ScoreTable
-from knowwhen.lab.probing.facts import Fact
-from knowwhen.lab.probing.options import Classes, Options, Vocabulary
-from knowwhen.lab.probing.prober import ProbeAnswer
-from knowwhen.lab.probing.word_lists import WordLists
+from knowwhen.lab.probing.facts import Fact, WordLists
+from knowwhen.lab.probing.prober import ProbeAnswer, Prober
 from knowwhen.models.torch.altering import check_fits, from_bytes, with_prefix
 from knowwhen.models.torch.likelihoods import LikelihoodModel
 
 SCORES_AT_ONCE = 2**26
 MOST_FACTS_AT_ONCE = 1000
-OPTIONS_TO_TRAIN_ON = 256  # The rest have next to no probability under any template.
+OPTIONS_TO_TRAIN_ON = 256  # The others have next to no probability under any template.
 OPTIONS_TO_RERANK = CANDIDATES_SHOWN = 5
 
 
-class ClozeProber:
+class ClozeProber(Prober):
     """A prober that scores the options for a template's blank with a local model."""
 
     def __init__(self, model: ClozeModel, words: WordLists) -> None:
@@ -73,6 +73,16 @@ class ClozeProber:
     def can_predict(self, prompt: RelationPrompt, fact: Fact) -> bool:
         return bool(self.options(prompt, fact).right(fact))
 
+    def example(self, prompt: RelationPrompt, fact: Fact) -> ClozeExample:
+        """Make a training example that poses the object just as it would be scored."""
+        options = self.options(prompt, fact)
+        if self.model.reader and options.are_phrases:
+            word = options.words[options.right(fact)[0]]
+            start, (end,) = encoding.sentences(self.model, prompt, fact, [word])
+            return encoding.continuing(start, end)
+        targets = options.targets(fact, encoding.is_spaced(prompt))
+        return encoding.forward(self.model, prompt, fact, len(targets)), targets
+
     @torch.no_grad()
     def answer(self, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> list[ProbeAnswer]:
         answers: dict[Fact, ProbeAnswer] = {}
@@ -81,9 +91,8 @@ class ClozeProber:
             if reverse := [prompt for prompt in prompts if prompt.backward_weight]:
                 best, backward = self._backward(reverse, some, options, total)
                 more = _weighted(backward, [prompt.backward_weight for prompt in reverse])
-                total = torch.full_like(total, IMPOSSIBLE).scatter(
-                    1, best, total.gather(1, best) + more
-                )
+                reranked = total.gather(1, best) + more
+                total = torch.full_like(total, IMPOSSIBLE).scatter(1, best, reranked)
             answers |= zip(some, _answers(some, options, scores, total), strict=True)
         return [answers[fact] for fact in facts]
 
@@ -157,16 +166,15 @@ class ClozeProber:
 
     def _read(self, asked: Sequence[tuple[RelationPrompt, Sequence[Cloze]]]) -> list[list[Tensor]]:
         """Return the states of each prompt's clozes. Prompts that are not tuned share batches."""
-        named = [(prompt.tuned_name, clozes) for prompt, clozes in asked]
-        found: dict[tuple[str, Cloze], Tensor] = {}
+        found = {}
         for name, prompt in {prompt.tuned_name: prompt for prompt, _ in asked}.items():
-            clozes = [cloze for other, some in named if other == name for cloze in some]
+            clozes = [cloze for other, some in asked if other.tuned_name == name for cloze in some]
             vectors = from_bytes(prompt.vectors) if prompt.vectors else None
             if vectors is not None:
                 check_fits(vectors, self.model.embed([0]).shape[1], self.model.model)
             states = self.model.read(clozes, vectors, self._wrapped(prompt.prefix), cached_as=name)
-            found |= zip(((name, cloze) for cloze in clozes), states, strict=True)
-        return [[found[name, cloze] for cloze in some] for name, some in named]
+            found[name] = iter(states)
+        return [list(islice(found[prompt.tuned_name], len(some))) for prompt, some in asked]
 
     def _sentences(
         self,
@@ -179,7 +187,7 @@ class ClozeProber:
         model, reader = self.model, copy.copy(reader)
         reader.model = self._wrapped(prompt.prefix)
         texts = [encoding.sentences(model, prompt, fact, options.words) for fact in facts]
-        keys = [model.key(prompt.tuned_name, start, ends) for start, ends in texts]
+        keys = [model.key(prompt.tuned_name, *text) for text in texts]
         asked = dict(zip(keys, texts, strict=True))
         found = model.cache.get(asked)
         if new := [key for key in asked if key not in found]:
@@ -204,10 +212,7 @@ class ClozeProber:
         asked = [[encoding.backward(self.model, p, *pair) for pair in pairs] for p in prompts]
         clozes = [[cloze for cloze, _ in examples] for examples in asked]
         all_states = self._read(list(zip(prompts, clozes, strict=True)))
-        scores = [
-            self.model.logprobs(states, [[(token,) for token in ids] for _, ids in examples])
-            for examples, states in zip(asked, all_states, strict=True)
-        ]
+        scores = list(map(self.model.logprobs, map(torch.cat, all_states), asked))
         return best, torch.stack(scores).view(len(prompts), *best.shape)
 
 

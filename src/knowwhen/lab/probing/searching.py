@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any, Literal
 
 from knowwhen.errors import InputError, check_range, count, look_up, setting, warn
@@ -14,12 +14,10 @@ from knowwhen.generation.prompt_files import (
     by_relation,
     searched_on,
 )
-from knowwhen.lab.probing import DEFAULT_BATCH_SIZE
-from knowwhen.lab.probing.facts import Fact, shuffled
+from knowwhen.lab.probing.facts import Fact, WordLists, shuffled
+from knowwhen.lab.probing.inquiry import Inquiry, Templates
 from knowwhen.lab.probing.prober import Prober, identity_of, warn_of_unpredictable
-from knowwhen.lab.probing.templates import Templates
-from knowwhen.lab.probing.word_lists import WordLists
-from knowwhen.models.specs import Control, Model, as_model
+from knowwhen.models.specs import Control, Model
 from knowwhen.records.record import Row
 from knowwhen.records.writing import check_format, write_rows
 from knowwhen.storage import checkpoints
@@ -31,6 +29,7 @@ from knowwhen.terminal.tables import format_table
 HELD_OUT_SPLITS = ("dev", "validation", "valid", "val")
 ONE_IN_SO_MANY_HELD_OUT = 5
 FEWEST_FACTS = 5
+FACTS_IN_A_STEP = 16  # For which a gradient is computed at once.
 CONTROLS: dict[str, Literal["weights", "embeddings"]] = {
     "random-weights": "weights",
     "random-embeddings": "embeddings",
@@ -66,9 +65,10 @@ class Found:
 
 @dataclass(frozen=True, slots=True)
 class RelationSplit:
-    """A relation's facts to search on, and those held out to judge the result."""
+    """A relation's facts to search on, those held out to judge the result, and its template."""
 
     relation: str
+    manual: RelationPrompt | None
     train: list[Fact]
     held_out: list[Fact]
 
@@ -77,29 +77,28 @@ class RelationSplit:
 SearchOutcome = tuple[list[RelationPrompt], dict[str, float]]
 
 
-class Search:
+class Search(Inquiry):
     """A search with a model, which runs a relation at a time and resumes after the last one."""
 
     def __init__(
         self,
         model: Model | StrPath,
+        facts: list[Fact],
         templates: Templates,
         words: WordLists,
         control: str | None,
         limit: int | None,
         seed: int,
     ) -> None:
-        self.model = as_model(model, DEFAULT_BATCH_SIZE)
         check_range(setting("limit"), limit, FEWEST_FACTS, 10**9)
         check_range(setting("seed"), seed, 0, 2**32 - 1)
-        self.control = Control(look_up("control", control, CONTROLS), seed) if control else None
-        self._templates, self._words, self._limit, self._seed = templates, words, limit, seed
+        randomised = Control(look_up("control", control, CONTROLS), seed) if control else None
+        super().__init__(model, facts, templates, words, randomised)
+        self._limit, self._seed = limit, seed
 
-    def split(
-        self, facts: Sequence[Fact], is_usable: Callable[[Fact], bool]
-    ) -> list[RelationSplit]:
+    def _split(self, is_usable: Callable[[Fact], bool]) -> list[RelationSplit]:
         """Split each relation's facts, leaving out test facts and relations that have too few."""
-        facts = [fact for fact in facts if fact.split != "test"]
+        facts = [fact for fact in self.facts if fact.split != "test"]
         unusable = [fact for fact in facts if not is_usable(fact)]
         warn_of_unpredictable(unusable, len(facts), "are not trained on")
         most_held_out = self._limit and max(self._limit // (ONE_IN_SO_MANY_HELD_OUT - 1), 1)
@@ -109,7 +108,8 @@ class Search:
             if len(train) + len(held_out) < FEWEST_FACTS or not train or not held_out:
                 scarce.append(group[0])
                 continue
-            splits.append(RelationSplit(relation, train[: self._limit], held_out[:most_held_out]))
+            train, held_out = train[: self._limit], held_out[:most_held_out]
+            splits.append(RelationSplit(relation, self.templates.manual(relation), train, held_out))
         if scarce or not splits:
             named = f"{scarce[0].place}: {scarce[0].relation!r}" if scarce else "The file"
             problem = f"{named} has too few training facts: a search takes {FEWEST_FACTS} subjects."
@@ -120,18 +120,18 @@ class Search:
 
     def run(
         self,
-        splits: Sequence[RelationSplit],
+        is_usable: Callable[[Fact], bool],
         learn: Callable[[RelationSplit], SearchOutcome],
         settings: Mapping[str, str],
         output: Path,
         remark: str,
     ) -> Found:
-        """Learn each relation's prompts, and write them all.
+        """Learn each relation's prompts from its usable facts, and write them all.
 
         `settings` has each relation's settings as text, to name its checkpoint by. `remark` goes
         into the summary.
         """
-        rows, figures = [], []
+        splits, rows, figures = self._split(is_usable), [], []
         with checkpoints.kept_beside(None if is_stream(output) else output) as folder:
             saved = checkpoints.Checkpoints(folder)
             with progress("Searching", total=len(splits), unit="relations") as bar:
@@ -147,16 +147,24 @@ class Search:
             write_rows(output, rows)
         methods = [name for name in figures[0] if all(name in others for others in figures)]
         held_out = {name: fmean(relation[name] for relation in figures) for name in methods}
-        ending = f"{remark} Test on other facts with `probe --prompts`.\nWrote {output}"
-        return Found(rows, held_out, f"{self._summary(splits, held_out)}\n\n{ending}")
+        trained = sum(len(split.train) for split in splits)
+        held = sum(len(split.held_out) for split in splits)
+        control = f", with random {self.control.kind}" if self.control else ""
+        table = format_table([[name, f"{share:6.1%}"] for name, share in held_out.items()])
+        summary = (
+            f"Searched {count(len(splits), 'relation')} with {self.model.name}{control}, on "
+            f"{count(trained, 'fact')}. Accuracy on {held:,} more that were held out:\n\n{table}"
+            f"\n\n{remark} Test on other facts with `probe --prompts`.\nWrote {output}"
+        )
+        return Found(rows, held_out, summary)
 
     def _checkpoint_name(self, split: RelationSplit, settings: str) -> str:
         """Hash all that bears on a relation's outcome."""
         control = _spelled("Control", asdict(self.control)) if self.control else "None"
-        words = _spelled("WordLists", asdict(self._words))
+        words = _spelled("WordLists", asdict(self.words))
         shared = [identity_of(self.model), control, self._seed, words]
         facts = [[fact.row for fact in side] for side in (split.train, split.held_out)]
-        prompts = ", ".join(map(_spelled_prompt, self._templates.every(split.relation)))
+        prompts = ", ".join(map(_spelled_prompt, self.templates.every(split.relation)))
         return f"relation-{fingerprint(shared, repr(facts), f'({settings}, [{prompts}])')}.json"
 
     def _rows(self, prompts: Sequence[RelationPrompt], split: RelationSplit) -> list[Row]:
@@ -167,16 +175,6 @@ class Search:
         seen = [*searched_on(prompts), *(fact.hash for fact in (*split.train, *split.held_out))]
         marked[0] = marked[0].but(fitted_on=" ".join(dict.fromkeys(seen)))
         return [prompt.as_row() for prompt in marked]
-
-    def _summary(self, splits: Sequence[RelationSplit], held_out: Mapping[str, float]) -> str:
-        trained = sum(len(split.train) for split in splits)
-        held = sum(len(split.held_out) for split in splits)
-        control = f", with random {self.control.kind}" if self.control else ""
-        table = format_table([[name, f"{share:6.1%}"] for name, share in held_out.items()])
-        return (
-            f"Searched {count(len(splits), 'relation')} with {self.model.name}{control}, on "
-            f"{count(trained, 'fact')}. Accuracy on {held:,} more that were held out:\n\n{table}"
-        )
 
 
 def spelled_settings(settings: Any) -> str:
@@ -222,19 +220,12 @@ def write_templates(rows: list[Row], origin: str, output: Path) -> Found:
     return Found(rows, {}, summary)
 
 
-def accuracy(prober: Prober, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]) -> float:
-    return fmean(answer.is_right for answer in prober.answer(prompts, facts))
-
-
-def baselines(
-    prober: Prober, manual: RelationPrompt | None, split: RelationSplit
-) -> dict[str, float]:
+def baselines(prober: Prober, split: RelationSplit) -> dict[str, float]:
     """Return the held-out accuracy of the commonest training object, and of the manual template."""
-    objects = [fact.objects[0] for fact in split.train]
-    commonest = max(sorted(set(objects)), key=objects.count)
+    commonest = mode(sorted(fact.objects[0] for fact in split.train))
     figures = {"majority object": fmean(commonest in fact.objects for fact in split.held_out)}
-    if manual and not prober.why_unusable(manual, split.held_out):
-        figures["manual"] = accuracy(prober, [manual], split.held_out)
+    if split.manual and not prober.why_unusable(split.manual, split.held_out):
+        figures["manual"] = prober.accuracy([split.manual], split.held_out)
     return figures
 
 

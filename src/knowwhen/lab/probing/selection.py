@@ -11,21 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from knowwhen.errors import InputError, check_range, look_up, setting
-from knowwhen.generation.prompt_files import (
-    RelationPrompt,
-    by_relation,
-    searched_on,
-    warn_of_other_model,
-)
+from knowwhen.generation.prompt_files import RelationPrompt, searched_on
 from knowwhen.lab.probing import DEFAULT_TOP_K, searching
 from knowwhen.lab.probing.asking import QuestionProber
 from knowwhen.lab.probing.ensembles import normalise_weights
-from knowwhen.lab.probing.facts import Fact, read_facts
-from knowwhen.lab.probing.opening import kind_of, open_prober
-from knowwhen.lab.probing.prober import Prober, usable_prompts, warn_of_unusable
-from knowwhen.lab.probing.searching import Found, RelationSplit, Search, SearchOutcome, accuracy
-from knowwhen.lab.probing.templates import Templates
-from knowwhen.lab.probing.word_lists import WordLists
+from knowwhen.lab.probing.facts import Fact, WordLists, read_facts
+from knowwhen.lab.probing.inquiry import Templates, kind_of
+from knowwhen.lab.probing.prober import Prober
+from knowwhen.lab.probing.searching import Found, RelationSplit, Search, SearchOutcome
 from knowwhen.models.specs import Model
 from knowwhen.records.sources import Source
 from knowwhen.storage.files import StrPath
@@ -33,7 +26,7 @@ from knowwhen.storage.files import StrPath
 if TYPE_CHECKING:
     from knowwhen.lab.probing.scoring import ClozeProber
 
-METHODS = {name: name for name in ("top-1", "top-k", "ensemble")}
+METHODS = dict.fromkeys(("top-1", "top-k", "ensemble"))
 FINALISTS, FEWEST_FACTS_IN_A_ROUND = 10, 16
 ORACLE = "oracle (a diagnostic: right if any template is)"
 
@@ -114,27 +107,19 @@ def select_prompts(
     look_up("method", method or "ensemble", METHODS)
     words = WordLists.read(vocab, candidates)
     templates = Templates.read(relations, template, files, sources)
-    search = Search(model, templates, words, control, limit, seed)
-    given = read_facts(facts, only)
-    grouped = by_relation(given)
-    templates.check_cover(grouped)
-    every, name = templates.every(*grouped), search.model.name
+    search = Search(model, read_facts(facts, only), templates, words, control, limit, seed)
+    search.check_cover()
     if backward and kind_of(search.model) != "masked":
+        name = search.model.name
         raise InputError(f"{setting('backward')} takes a masked model, which {name} is not.")
-    job = [[fact.hash for fact in given], [prompt.shown for prompt in every]]
-    with open_prober(search.model, every, words, search.control, job=job, rough=True) as prober:
+    with search.open_prober(rough=True) as prober:
         default = "top-1" if isinstance(prober, QuestionProber) else "ensemble"
         settings = SelectionSettings(method or default, top_k, backward, race)
-        pools = {
-            relation: _distinct(usable_prompts(prober, templates.every(relation), group))
-            for relation, group in grouped.items()
-        }
-        warn_of_unusable(prober, every, grouped)
-        warn_of_other_model(every, name, search.control)
+        pools = search.usable_prompts(prober, templates.every)
         return search.run(
-            search.split(given, lambda fact: prober.can_predict(pools[fact.relation][0], fact)),
+            lambda fact: prober.can_predict(pools[fact.relation][0], fact),
             lambda split: _select(prober, pools[split.relation], templates, split, settings),
-            dict.fromkeys(grouped, searching.spelled_settings(settings)),
+            dict.fromkeys(pools, searching.spelled_settings(settings)),
             path,
             f"The file has the {settings.method} weights.",
         )
@@ -169,7 +154,9 @@ def _select(
     settings: SelectionSettings,
 ) -> SearchOutcome:
     """Weigh one relation's templates. Those that get no weight follow, the best first."""
-    pool = _race(prober, pool, split.train) if settings.race else pool
+    pool = _distinct(pool)
+    if settings.race:
+        pool = _race(prober, pool, split.train)
     table = prober.score_table(pool, split.train)
     ranked = [pool[number] for number in table.best_first()]
     weights = zip(pool, table.learned_weights().tolist(), strict=True)
@@ -179,17 +166,17 @@ def _select(
         "ensemble": normalise_weights([prompt.but(weight=weight) for prompt, weight in weights]),
     }
     any_right = prober.score_table(pool, split.held_out).hits.any(axis=0)
-    figures = searching.baselines(prober, templates.manual(split.relation), split)
+    figures = searching.baselines(prober, split)
     for name, prompts in choices.items():
         label = name.replace("-k", f"-{settings.top_k}")
-        figures[label] = accuracy(prober, prompts, split.held_out)
+        figures[label] = prober.accuracy(prompts, split.held_out)
     chosen = choices[settings.method]
     if settings.backward and not isinstance(prober, QuestionProber):
         # Each template gets two weights: for predicting the object, and for predicting the subject.
         two_way = prober.score_table(chosen, split.train, both_ways=True).learned_weights()
         rows = zip(chosen, *two_way.reshape(2, -1).tolist(), strict=True)
         chosen = normalise_weights([p.but(weight=w, backward_weight=back) for p, w, back in rows])
-        figures[f"{settings.method}, both ways"] = accuracy(prober, chosen, split.held_out)
+        figures[f"{settings.method}, both ways"] = prober.accuracy(chosen, split.held_out)
     figures[ORACLE] = float(any_right.mean())
     # A template that was mined or searched for has already seen facts of its own.
     chosen[0] = chosen[0].but(fitted_on=" ".join(searched_on(templates.every(split.relation))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import numpy as np
 import torch
@@ -10,13 +10,13 @@ from torch import Tensor
 
 from knowwhen.errors import InputError, setting
 from knowwhen.generation.prompt_files import RelationPrompt
-from knowwhen.lab.probing import encoding, losses
+from knowwhen.lab.probing import encoding
 from knowwhen.lab.probing.cloze import ClozeModel
 from knowwhen.lab.probing.facts import Fact
-from knowwhen.lab.probing.losses import FACTS_IN_A_STEP, example_for, mean_loss, right_logprobs
 from knowwhen.lab.probing.scoring import ClozeProber
-from knowwhen.lab.probing.searching import RelationSplit, accuracy
+from knowwhen.lab.probing.searching import FACTS_IN_A_STEP, RelationSplit
 from knowwhen.models.torch.altering import to_bytes
+from knowwhen.models.torch.training import take_step
 from knowwhen.terminal.progress import progress
 
 STEPS_OF_THE_CLASSIFIER, RATE_OF_THE_CLASSIFIER = 300, 3e-4
@@ -79,9 +79,9 @@ def search_triggers(
 
 def _first_prompt(model: ClozeModel, manual: RelationPrompt | None, number: int) -> RelationPrompt:
     """Start from the manual template's tokens, or else from so many masks."""
-    template, ids = losses.free_template(number), [model.tokenizer.mask_token_id] * number
+    template, ids = encoding.free_template(number), [model.tokenizer.mask_token_id] * number
     if manual:
-        template, ids = losses.with_free_tokens(model, manual, "triggers")
+        template, ids = encoding.with_free_tokens(model, manual, "triggers")
     triggers = tuple(model.tokenizer.convert_ids_to_tokens(ids))
     return RelationPrompt(template=template, triggers=triggers, source="autoprompt", weight=1.0)
 
@@ -93,8 +93,8 @@ def _gradient(prober: ClozeProber, prompt: RelationPrompt, facts: Sequence[Fact]
     prompt = prompt.but(triggers=(), vectors=to_bytes(vectors))
     ordered = sorted(facts, key=lambda fact: len(prober.model.tokens(fact.subject)))
     for start in range(0, len(ordered), FACTS_IN_A_STEP):  # Batches of like length pad little.
-        some = [example_for(prober, prompt, f) for f in ordered[start : start + FACTS_IN_A_STEP]]
-        torch.autograd.backward(mean_loss(prober.model, some, vectors) * len(some))
+        some = [prober.example(prompt, f) for f in ordered[start : start + FACTS_IN_A_STEP]]
+        torch.autograd.backward(prober.model.loss(some, vectors) * len(some))
     return torch.as_tensor(vectors.grad)
 
 
@@ -103,18 +103,28 @@ def _winner(
 ) -> RelationPrompt:
     """Pick the best: all are tried on half the facts, and the best third on the rest."""
     half = (len(facts) + 1) // 2
-    totals = right_logprobs(prober, candidates, facts[:half]).sum(dim=1)
+    totals = _right_logprobs(prober, candidates, facts[:half]).sum(dim=1)
     leaders = sorted({0, *totals.topk(len(candidates) // 3 + 1).indices.tolist()})
     if facts[half:]:
         left = [candidates[number] for number in leaders]
-        totals[leaders] += right_logprobs(prober, left, facts[half:]).sum(dim=1)
+        totals[leaders] += _right_logprobs(prober, left, facts[half:]).sum(dim=1)
     return candidates[leaders[int(totals[leaders].argmax())]]
+
+
+@torch.no_grad()
+def _right_logprobs(
+    prober: ClozeProber, prompts: Sequence[RelationPrompt], facts: Sequence[Fact]
+) -> Tensor:
+    """Score the right objects by template and fact, uncached, as few trials come again."""
+    examples = [prober.example(prompt, fact) for prompt in prompts for fact in facts]
+    states = prober.model.read([cloze for cloze, _ in examples], cached_as=None)
+    return prober.model.logprobs(torch.cat(states), examples).view(len(prompts), -1)
 
 
 def _held_out_score(prober: ClozeProber, prompt: RelationPrompt, facts: Sequence[Fact]) -> float:
     if prompt.labels:
-        return accuracy(prober, [prompt], facts)
-    return float(right_logprobs(prober, [prompt], facts).mean())
+        return prober.accuracy([prompt], facts)
+    return float(_right_logprobs(prober, [prompt], facts).mean())
 
 
 def _batches(facts: Sequence[Fact], size: int, rng: np.random.Generator) -> Iterator[list[Fact]]:
@@ -154,23 +164,20 @@ def label_tokens(
     states = torch.cat(model.read([encoding.forward(model, prompt, fact) for fact in facts]))
     labels = states.new_tensor([classes.index(fact.objects[0]) for fact in facts]).long()
     weights = states.new_zeros(states.shape[1], len(classes), requires_grad=True)
-    optimizer = torch.optim.Adam([weights], RATE_OF_THE_CLASSIFIER)
+    optimizer = torch.optim.Adam([weights])
     for _ in range(STEPS_OF_THE_CLASSIFIER):
-        optimizer.zero_grad()
         # Centring stands in for a bias, so that no class wins by what all states share.
         loss = torch.nn.functional.cross_entropy((states - states.mean(0)) @ weights, labels)
         torch.autograd.backward(loss)
-        optimizer.step()
+        take_step(optimizer, RATE_OF_THE_CLASSIFIER)
     words = prober.vocabulary.words
     ids = [prober.vocabulary.tokens(word, True)[0] for word in words]
     scores = (model.head.weight @ weights if model.head else weights).detach()[ids]
-    shares = scores.log_softmax(dim=1)
-    taken: set[str] = set()
     found: dict[str, tuple[str, ...]] = {}
-    for column, name in enumerate(classes):
-        ranked = (words[n] for n in shares[:, column].argsort(descending=True).tolist())
+    for name, shares in zip(classes, scores.log_softmax(dim=1).T, strict=True):
+        ranked = (words[n] for n in shares.argsort(descending=True).tolist())
+        taken = set(chain(*found.values()))
         found[name] = tuple([word for word in ranked if word not in taken][:number])
-        taken.update(found[name])
         if not found[name]:
             raise InputError(
                 f"{setting('vocab')} has too few words for every class to get its own. Add more."

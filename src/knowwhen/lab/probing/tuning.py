@@ -10,13 +10,12 @@ from torch import Tensor
 
 from knowwhen.errors import InputError, setting
 from knowwhen.generation.prompt_files import RelationPrompt
-from knowwhen.lab.probing import encoding, losses
+from knowwhen.lab.probing import encoding
 from knowwhen.lab.probing.asking import question_for
 from knowwhen.lab.probing.cloze import ClozeModel, TokenTuple
 from knowwhen.lab.probing.facts import Fact
-from knowwhen.lab.probing.losses import FACTS_IN_A_STEP, continuing, example_for, mean_loss
 from knowwhen.lab.probing.scoring import ClozeProber
-from knowwhen.lab.probing.searching import RelationSplit
+from knowwhen.lab.probing.searching import FACTS_IN_A_STEP, RelationSplit
 from knowwhen.models.specs import Control, LocalModel
 from knowwhen.models.torch.altering import randomise, to_bytes, with_new_prefix
 from knowwhen.models.torch.likelihoods import LikelihoodModel
@@ -25,8 +24,6 @@ from knowwhen.terminal.progress import progress
 
 BATCHES_SORTED_TOGETHER = 8
 IGNORED = -100  # The label that Transformers leaves out of a loss.
-
-BatchLoss = Callable[[Sequence[Fact]], Tensor]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,27 +52,24 @@ def load_generator(
 
 
 def tune_vectors(
-    prober: ClozeProber,
-    manual: RelationPrompt | None,
-    split: RelationSplit,
-    settings: TuningSettings,
+    prober: ClozeProber, split: RelationSplit, settings: TuningSettings
 ) -> RelationPrompt:
     """Train a masked model's input vectors, from random ones or the manual template's tokens."""
-    model = prober.model
+    model, manual = prober.model, split.manual
     if settings.vectors or manual is None:
-        template = losses.free_template(settings.vectors)
+        template = encoding.free_template(settings.vectors)
         table = model.model.get_input_embeddings().weight
         drawn = np.random.default_rng(settings.seed).normal(size=(settings.vectors, table.shape[1]))
         vectors = table.float().std() * torch.from_numpy(drawn).to(table.device, torch.float32)
     else:
-        template, ids = losses.with_free_tokens(model, manual, "vectors")
+        template, ids = encoding.with_free_tokens(model, manual, "vectors")
         vectors = model.embed(ids).float()
     labels = manual.labels if manual else {}
     prompt = RelationPrompt(template=template, vectors=to_bytes(vectors), labels=labels, weight=1.0)
     vectors.requires_grad_()
 
     def loss(facts: Sequence[Fact]) -> Tensor:
-        return mean_loss(model, [example_for(prober, prompt, fact) for fact in facts], vectors)
+        return model.loss([prober.example(prompt, fact) for fact in facts], vectors)
 
     best = _train([vectors], loss, lambda: vectors, split, settings)
     return prompt.but(vectors=best, source="optiprompt")
@@ -83,13 +77,13 @@ def tune_vectors(
 
 def tune_prefix(
     frozen: ClozeProber | ClozeModel | LikelihoodModel,
-    manual: RelationPrompt,
     split: RelationSplit,
     settings: TuningSettings,
 ) -> RelationPrompt:
     """Train a generator's prefix: to fill blanks for a prober, or else to answer and then stop."""
     model = frozen.model if isinstance(frozen, ClozeProber) else frozen
-    length = settings.vectors
+    manual, length = split.manual, settings.vectors
+    assert manual  # A generator's relations were checked for one.
     with torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         wrapped = with_new_prefix(model.model, length, to_train=True)
@@ -105,13 +99,15 @@ def tune_prefix(
             labels = labels.masked_fill(known == 0, IGNORED)
             return torch.as_tensor(wrapped(input_ids=ids, attention_mask=mask, labels=labels).loss)
         if isinstance(frozen, ClozeProber):
-            examples = [example_for(frozen, manual, fact) for fact in facts]
+            examples = [frozen.example(manual, fact) for fact in facts]
         else:
             assert model.reader
-            examples = [continuing(*_exchange(model.reader, manual, fact)) for fact in facts]
+            examples = [
+                encoding.continuing(*_exchange(model.reader, manual, fact)) for fact in facts
+            ]
         for fact, (cloze, _) in zip(facts, examples, strict=True):
             encoding.check_fits(model, length + len(cloze.ids), fact)
-        return mean_loss(model, examples, wrapped=wrapped)
+        return model.loss(examples, wrapped=wrapped)
 
     def prefix() -> Tensor:
         return torch.as_tensor(encoder(torch.arange(length, device=model.device)))
@@ -130,7 +126,7 @@ def _exchange(
 
 def _train(
     parameters: list[Tensor],
-    loss: BatchLoss,
+    loss: Callable[[Sequence[Fact]], Tensor],
     result: Callable[[], Tensor],
     split: RelationSplit,
     settings: TuningSettings,

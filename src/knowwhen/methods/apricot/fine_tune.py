@@ -1,35 +1,27 @@
-"""From rows to an exported model: targets, the search, the steps, and the check of the export."""
+"""Fine-tune a model on rows: make the targets, search for settings, train, and export."""
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 import torch
 
-from knowwhen.errors import InputError, setting, warn
+from knowwhen.errors import setting, warn
 from knowwhen.methods.apricot.clusters import NOISE, cluster_targets, find_clusters
-from knowwhen.methods.apricot.embedding import embed_questions
-from knowwhen.methods.apricot.export import Graph, not_exportable
-from knowwhen.methods.apricot.inputs import InputTokenizer, usual_inputs
-from knowwhen.methods.apricot.loop import (
-    FineTuningLoss,
-    TrainingExamples,
-    TrainingLoop,
-    run_to_the_end,
-    seeded,
-)
-from knowwhen.methods.apricot.network import Network, open_network
+from knowwhen.methods.apricot.export import Graph
+from knowwhen.methods.apricot.inputs import usual_inputs
+from knowwhen.methods.apricot.loop import FineTuningLoss, TrainingExamples, TrainingLoop, seeded
+from knowwhen.methods.apricot.network import Network, embed_questions, open_network
 from knowwhen.methods.apricot.scorer import ApricotScorer, LabelRates
 from knowwhen.methods.apricot.settings import CHECKS, FineTuningPlan
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.fine_tuned import Clusters, FineTuned, Recipe
-from knowwhen.methods.method import to_confidence
 from knowwhen.methods.non_answers import answer_kinds, ceilings
-from knowwhen.models.torch.loading import cause_of, pick_device
-from knowwhen.models.torch.memory import is_out_of_memory
+from knowwhen.models.torch.loading import pick_device
+from knowwhen.models.torch.memory import within_memory
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.splits import first_half
@@ -39,8 +31,6 @@ from knowwhen.version import __version__
 
 PASSES = 2
 FEWEST_STEPS, ENOUGH_STEPS = 40, 200
-EXPORT_TOLERANCE = 0.001
-ROWS_TO_COMPARE = 16
 SMALLEST_STD = 1e-4
 
 
@@ -50,6 +40,7 @@ class FineTuningResult:
 
     scorer: ApricotScorer
     summary: FineTuned
+    validating: Bools
     confidences: Floats  # Checks by validation rows.
     losses: Floats  # Likewise.
     # Pairs of validation rows that may make choices, and those that can then judge them.
@@ -59,22 +50,25 @@ class FineTuningResult:
         """Return the confidences of all validation rows, at the check that did best on these."""
         return np.asarray(self.confidences[self.losses[:, rows].mean(axis=1).argmin()])
 
+    def held_out(self, confidence_given: Callable[[Bools], Floats]) -> Floats:
+        """Score each half of the validation rows by the choices that the other half would make."""
+        scores, rows = np.full(len(self.validating), np.nan), np.flatnonzero(self.validating)
+        for choosing, judged in self.halves:
+            scores[rows[judged]] = confidence_given(choosing)[judged]
+        return scores
+
 
 def fine_tune(
     data: Dataset, validating: Bools, plan: FineTuningPlan, seed: int
 ) -> FineTuningResult:
     """Fine-tune on the rows that are not `validating`, and export the best step's model."""
     device = pick_device(plan.device)
-    try:
+    elsewhere = "" if device.type == "cpu" else f", or use {setting('device', 'cpu')}"
+    with within_memory(
+        f"Fine-tuning {plan.recipe.backbone} ran out of memory on {device.type}. Choose a "
+        f"smaller {setting('backbone')} or a lower {setting('max_tokens')}{elsewhere}."
+    ):
         return _fine_tune(data, validating, plan, seed, device)
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        elsewhere = "" if device.type == "cpu" else f", or use {setting('device', 'cpu')}"
-        raise InputError(
-            f"Fine-tuning {plan.recipe.backbone} ran out of memory on {device.type}. Choose a "
-            f"smaller {setting('backbone')} or a lower {setting('max_tokens')}{elsewhere}."
-        ) from None
 
 
 def usual_steps(rows: int, batch_size: int) -> int:
@@ -113,27 +107,29 @@ def _fine_tune(
 
         halves.pop()  # The rows that steer the search can judge nothing.
         key = fingerprint(start, recipe.model_dump(), half.tolist())
-        seen = _validated_on(examples, half)
+        tokens = list(compress(examples.validation_tokens, half))
+        labels = examples.validation_correct[half]
+        seen = replace(examples, validation_tokens=tokens, validation_correct=labels)
         recipe = search(network, seen, recipe, plan.trials, seed, checkpoints, key)
 
     if not plan.keeps_steps:
         checkpoints = Checkpoints(None)
     loop = TrainingLoop(network, examples, recipe, seed)
-    steps, logits = run_to_the_end(loop, checkpoints, fingerprint(start, recipe.model_dump()))
-    losses = examples.loss.against(logits, examples.validation_correct)
+    logits = loop.run(checkpoints, fingerprint(start, recipe.model_dump()))
+    losses = examples.validation_losses(logits)
     best = int(losses.mean(axis=1).argmin())
     _warn_if_flat(logits[best], examples, recipe)
-    scorer = _exported(graph.with_weights_of(network), tokenizer, rates, recipe)
-    _check_export(scorer, examples, logits[best], recipe)
+    scorer = graph.scorer(tokenizer, rates, examples.validation_tokens, logits[best])
     summary = FineTuned(
         recipe=recipe,
         trials=plan.trials,
         training_rows=len(records),
         validation_rows=int(validating.sum()),
-        best_step=steps[best],
+        best_step=loop.checked_steps[best],
         clusters=clusters,
     )
-    return FineTuningResult(scorer, summary, rates.confidence(logits, validation), losses, halves)
+    confidences = rates.confidence(logits, validation)
+    return FineTuningResult(scorer, summary, validating, confidences, losses, halves)
 
 
 def _completed(recipe: Recipe, records: Sequence[Record], rows: int) -> Recipe:
@@ -160,14 +156,6 @@ def _targets(
     return cluster_targets(clusters, correct), found
 
 
-def _validated_on(examples: TrainingExamples, rows: Bools) -> TrainingExamples:
-    return replace(
-        examples,
-        validation_tokens=list(compress(examples.validation_tokens, rows)),
-        validation_correct=examples.validation_correct[rows],
-    )
-
-
 def _fingerprint(network: Network, examples: TrainingExamples, seed: int) -> str:
     """Name the starting point: the weights, for a folder's may change, and the rows."""
     weights = hashlib.sha256()
@@ -186,33 +174,3 @@ def _warn_if_flat(logits: Floats, examples: TrainingExamples, recipe: Recipe) ->
             f"{recipe.learning_rate:g}: try another, more {setting('steps')}, or "
             f"{setting('tune', 10)}."
         )
-
-
-def _exported(
-    model: bytes, tokenizer: InputTokenizer, rates: LabelRates, recipe: Recipe
-) -> ApricotScorer:
-    try:
-        return ApricotScorer(model, tokenizer, rates)
-    except Exception as error:  # ONNX Runtime has no common type for its errors.
-        if is_out_of_memory(error):
-            raise MemoryError from None
-        raise not_exportable(recipe.backbone, cause_of(error)) from None
-
-
-def _check_export(
-    scorer: ApricotScorer, examples: TrainingExamples, logits: Floats, recipe: Recipe
-) -> None:
-    """Refuse an export that scores differently from the network.
-
-    Rows of every length are compared, as a traced graph can hold a shape as a constant.
-    """
-    tokens = examples.validation_tokens
-    by_length = np.argsort(list(map(len, tokens)))
-    rows = by_length[np.linspace(0, len(tokens) - 1, ROWS_TO_COMPARE).astype(int)]
-    try:
-        exported = scorer.logits([tokens[row] for row in rows])
-    except Exception as error:
-        raise not_exportable(recipe.backbone, cause_of(error)) from None
-    gap = np.abs(to_confidence(exported) - to_confidence(logits[rows])).max()
-    if not gap <= EXPORT_TOLERANCE:
-        raise not_exportable(recipe.backbone, f"its scores would change by up to {gap:.3f}")

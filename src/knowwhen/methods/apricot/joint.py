@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.methods.apricot.scorer import EVIDENCE, ApricotScorer
-from knowwhen.methods.apricot.training import Apricot, judged_by_halves
+from knowwhen.methods.apricot.training import Apricot
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Driver, Fitted, Scorer, log_odds, strongest, to_confidence
 from knowwhen.methods.stacked.scorer import StackedScorer
@@ -107,9 +107,7 @@ class StackedApricot(Apricot, Stacked):
             logits = log_odds(np.column_stack([out_of_fold, result.chosen_by(rows)]))
             return JointWeights.fit(logits[rows], correct[rows]), logits
 
-        held_out = judged_by_halves(
-            folds, result, lambda rows: JointWeights.confidence(*weighed_by(rows))
-        )
+        held_out = result.held_out(lambda rows: JointWeights.confidence(*weighed_by(rows)))
         weights, _ = weighed_by(np.ones_like(correct))
         scorer = JointScorer(stacked.scorer, result.scorer, weights)
         return replace(stacked, scorer=scorer, held_out=held_out, fine_tuned=result.summary)

@@ -6,19 +6,22 @@ Every draw depends on the seed and the step alone, so a resumed run equals an un
 import math
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import numpy as np
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from knowwhen.errors import InputError, setting
-from knowwhen.methods.apricot.network import Network, as_tensors, batch_tokens
+from knowwhen.methods.apricot.network import Network, batch_tokens, batches
 from knowwhen.methods.fine_tuned import Recipe
-from knowwhen.models.batches import Tokens, batches_by_length
+from knowwhen.models.batches import Tokens
+from knowwhen.models.torch.altering import tensors_to_bytes
 from knowwhen.models.torch.memory import is_out_of_memory
 from knowwhen.models.torch.training import take_step
 from knowwhen.stats.arrays import Bools, Floats, Ints
@@ -31,12 +34,10 @@ COSINE_LENGTH = 1.1  # As a multiple of the number of steps.
 FEWEST_BATCH_TOKENS = 256
 # Log-odds this far out leave no gradient to come back by.
 RUNAWAY_LOGIT = 15
-
-Retried = TypeVar("Retried")
 # Where a checkpoint is slow to write, some are skipped, so that this much more goes to training.
 WORK_FOR_EACH_SAVE = 10
 
-Tensors = dict[str, torch.Tensor]
+Retried = TypeVar("Retried")
 
 
 class DivergedError(InputError):
@@ -63,7 +64,7 @@ class FineTuningLoss:
             return cls(False, (0.5 / float((~correct).mean()), 0.5 / float(correct.mean())))
         return cls(squared=recipe.cluster_encoder is not None)
 
-    def __call__(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self.squared:
             return (logits.sigmoid() - targets) ** 2
         weights = self.weights[0] * (1 - targets) + self.weights[1] * targets
@@ -86,6 +87,9 @@ class TrainingExamples:
     validation_tokens: Sequence[Tokens]
     validation_correct: Bools
     loss: FineTuningLoss
+
+    def validation_losses(self, logits: Floats) -> Floats:
+        return self.loss.against(logits, self.validation_correct)
 
 
 def rate_factor(step: int, steps: int) -> float:
@@ -120,6 +124,9 @@ class TrainingLoop:
     ) -> None:
         self.network, self.examples, self.recipe, self._seed = network, examples, recipe, seed
         self.step = 0
+        self.checked_steps: list[int] = []  # At which the validation rows were scored.
+        self._logits: list[Floats] = []  # Of the validation rows, at each of those steps.
+        self._best_weights: dict[str, Tensor] = {}
         self.optimizer = torch.optim.AdamW(
             network.trained().values(), recipe.learning_rate, weight_decay=recipe.weight_decay
         )
@@ -127,6 +134,30 @@ class TrainingLoop:
         self._batch_tokens = batch_tokens(self._device)
         # Half precision is slower than full on most CPUs, and fp16 overflows in some backbones.
         self._uses_bfloat16 = self._device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+
+    def run(self, checkpoints: Checkpoints, key: str) -> Floats:
+        """Train from the last checkpoint on, and leave the best weights in the network.
+
+        Return the validation rows' log-odds at each of the `checked_steps`.
+        """
+        name, next_save = f"training-{key}.safetensors", 0.0
+        if tensors := checkpoints.load(name, safetensors.torch.load):
+            self._resume(tensors)
+        with progress("Fine-tuning", total=self.recipe.steps, done=self.step, unit="steps") as bar:
+            for logits in self.checks(bar.update):
+                self.checked_steps.append(self.step)
+                self._logits.append(logits)
+                losses = self.examples.validation_losses(np.array(self._logits)).mean(axis=1)
+                if losses.argmin() == len(losses) - 1:
+                    self._best_weights = self.network.snapshot()
+                status = f"validation loss {losses[-1]:.4f}, best {losses.min():.4f}"
+                bar.set_postfix_str(status, refresh=False)
+                started = time.monotonic()
+                if checkpoints.folder and (started >= next_save or self.step == self.recipe.steps):
+                    checkpoints.write(name, self._checkpoint())
+                    next_save = started + (1 + WORK_FOR_EACH_SAVE) * (time.monotonic() - started)
+        self.network.restore(self._best_weights)
+        return np.array(self._logits)
 
     def checks(self, on_step: Callable[[], object]) -> Iterator[Floats]:
         """Train to the last step, yielding the validation rows' log-odds at each check."""
@@ -147,11 +178,10 @@ class TrainingLoop:
         self.optimizer.zero_grad()
         autocast_device = "cuda" if self._uses_bfloat16 else "cpu"
         with seeded(self._device, self._seed, self.step):
-            for piece in batches_by_length(tokens, self._batch_tokens):
+            for piece, ids, mask in batches(tokens, self._device, self._batch_tokens):
                 with torch.autocast(autocast_device, torch.bfloat16, self._uses_bfloat16):
-                    logits = self.network(*as_tensors(tokens, piece, self._device))
-                targets = torch.tensor(examples.targets[rows[piece]], dtype=torch.float32)
-                losses = examples.loss(logits, targets.to(self._device))
+                    logits = self.network(ids, mask)
+                losses = examples.loss(logits, logits.new_tensor(examples.targets[rows[piece]]))
                 torch.autograd.backward(losses.sum() / size)
 
     def _move(self) -> None:
@@ -180,67 +210,26 @@ class TrainingLoop:
                     raise
             self._batch_tokens //= 2
 
+    def _checkpoint(self) -> bytes:
+        """Return the weights, the optimizer's state, and what the checks have shown so far."""
+        parts = {"now": self.network.snapshot(), "best": self._best_weights}
+        for number, state in self.optimizer.state_dict()["state"].items():
+            parts[f"optimiser{number}"] = state
+        tensors = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
+        tensors["history/steps"] = torch.tensor(self.checked_steps)
+        tensors["history/logits"] = torch.from_numpy(np.array(self._logits))
+        return tensors_to_bytes(tensors)
 
-@dataclass(slots=True)
-class History:
-    """What the checks on the validation rows have shown so far."""
-
-    steps: list[int] = field(default_factory=list)  # At which the validation rows were scored.
-    logits: list[Floats] = field(default_factory=list)
-    best_weights: Tensors = field(default_factory=dict)
-
-
-def run_to_the_end(
-    loop: TrainingLoop, checkpoints: Checkpoints, key: str
-) -> tuple[list[int], Floats]:
-    """Train from the last checkpoint on, and leave the best weights in the network.
-
-    Return the steps that were checked, and the validation rows' log-odds at each.
-    """
-    name, examples = f"training-{key}.safetensors", loop.examples
-    history, next_save = _resume(loop, checkpoints, name), 0.0
-    with progress("Fine-tuning", total=loop.recipe.steps, done=loop.step, unit="steps") as bar:
-        for logits in loop.checks(bar.update):
-            history.steps.append(loop.step)
-            history.logits.append(logits)
-            by_row = examples.loss.against(np.array(history.logits), examples.validation_correct)
-            losses = by_row.mean(axis=1)
-            if losses.argmin() == len(losses) - 1:
-                history.best_weights = loop.network.snapshot()
-            bar.set_postfix_str(f"validation loss {losses[-1]:.4f}, best {losses.min():.4f}", False)
-            started = time.monotonic()
-            if checkpoints.folder and (started >= next_save or loop.step == loop.recipe.steps):
-                checkpoints.write(name, _saved(loop, history))
-                next_save = started + (1 + WORK_FOR_EACH_SAVE) * (time.monotonic() - started)
-    loop.network.restore(history.best_weights)
-    return history.steps, np.array(history.logits)
-
-
-def _saved(loop: TrainingLoop, history: History) -> bytes:
-    """Return a checkpoint: the weights, the optimizer's state and the history."""
-    parts = {"now": loop.network.snapshot(), "best": history.best_weights}
-    for number, state in loop.optimizer.state_dict()["state"].items():
-        parts[f"optimiser{number}"] = state
-    tensors = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
-    tensors["history/steps"] = torch.tensor(history.steps)
-    tensors["history/logits"] = torch.from_numpy(np.array(history.logits))
-    return safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
-
-
-def _resume(loop: TrainingLoop, checkpoints: Checkpoints, name: str) -> History:
-    """Put the loop where its checkpoint left off, if there is one."""
-    tensors = checkpoints.load(name, safetensors.torch.load)
-    if tensors is None:
-        return History()
-    parts: dict[str, Tensors] = {}
-    for key, tensor in tensors.items():
-        part, _, tensor_name = key.partition("/")
-        parts.setdefault(part, {})[tensor_name] = tensor.clone()
-    loop.network.restore(parts.pop("now"))
-    past = parts.pop("history")
-    history = History(past["steps"].tolist(), list(past["logits"].numpy()), parts.pop("best"))
-    state = {int(part.removeprefix("optimiser")): parts[part] for part in parts}
-    loop.optimizer.load_state_dict(loop.optimizer.state_dict() | {"state": state})
-    loop.step = history.steps[-1]
-    print(f"Going on from step {loop.step:,} of {loop.recipe.steps:,}.", file=sys.stderr)
-    return history
+    def _resume(self, tensors: dict[str, Tensor]) -> None:
+        """Go to where a checkpoint left off."""
+        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in tensors.items():
+            part, _, name = key.partition("/")
+            parts[part][name] = tensor.clone()
+        self.network.restore(parts.pop("now"))
+        self._best_weights, past = parts.pop("best"), parts.pop("history")
+        self.checked_steps, self._logits = past["steps"].tolist(), list(past["logits"].numpy())
+        state = {int(part.removeprefix("optimiser")): parts[part] for part in parts}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+        self.step = self.checked_steps[-1]
+        print(f"Going on from step {self.step:,} of {self.recipe.steps:,}.", file=sys.stderr)

@@ -1,18 +1,22 @@
-"""A Hugging Face encoder with a two-logit head."""
+"""Hugging Face encoders: with a two-logit head to fine-tune, or as they are to embed questions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from knowwhen.errors import warn
+from knowwhen.errors import InputError, warn
 from knowwhen.methods.apricot.inputs import InputFormat, InputTokenizer
 from knowwhen.methods.fine_tuned import Recipe
 from knowwhen.models.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
+from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.small_model import Vectors, find_encoder
 from knowwhen.models.torch.loading import explaining_encoder_failure, load_encoder
+from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 from knowwhen.stats.logistic import fit_logistic
 from knowwhen.terminal.progress import progress
@@ -20,9 +24,10 @@ from knowwhen.terminal.progress import progress
 ACCELERATOR_BATCH_TOKENS = 16_384
 ROWS_TO_START_A_HEAD = 4000
 LOGIT_STD = 0.75  # How far log-odds are expected to vary between rows.
+MOST_TOKENS_TO_EMBED = 384
 
 
-def part_masks(ids: torch.Tensor, mask: torch.Tensor, form: InputFormat) -> torch.Tensor:
+def part_masks(ids: Tensor, mask: Tensor, form: InputFormat) -> Tensor:
     """Mark the tokens of each part, with the separator that ends it: rows by parts by tokens."""
     if not form.separator:
         return mask.unsqueeze(1)
@@ -39,8 +44,8 @@ class LayerHead(torch.nn.Module):
     little but the topic. And in one mean, a long question would drown a short answer.
     """
 
-    centre: torch.Tensor
-    scale: torch.Tensor
+    centre: Tensor
+    scale: Tensor
 
     def __init__(self, vectors: int, width: int) -> None:
         super().__init__()
@@ -48,8 +53,8 @@ class LayerHead(torch.nn.Module):
         self.register_buffer("scale", torch.ones(vectors, 1))
         self.linear = torch.nn.Linear(vectors * width, 2)
 
-    def forward(self, means: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.linear(((means - self.centre) * self.scale).flatten(1))
+    def forward(self, means: Tensor) -> Tensor:
+        logits: Tensor = self.linear(((means - self.centre) * self.scale).flatten(1))
         return logits
 
     @torch.no_grad()
@@ -77,14 +82,14 @@ class Network(torch.nn.Module):
         self.model, self._form = model, form
         self.head: LayerHead | None = None  # None: the model has a classifier of its own.
 
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         if self.head is None:
-            logits: torch.Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
+            logits: Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
         else:
             logits = self.head(self.layer_means(input_ids, attention_mask))
         return logits[:, 1].float() - logits[:, 0].float()
 
-    def layer_means(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def layer_means(self, ids: Tensor, mask: Tensor) -> Tensor:
         """Return the mean token vector of each part at each layer: rows by those by width."""
         output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
         weights = part_masks(ids, mask, self._form).float()
@@ -106,11 +111,11 @@ class Network(torch.nn.Module):
     def trained(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
-    def snapshot(self) -> dict[str, torch.Tensor]:
+    def snapshot(self) -> dict[str, Tensor]:
         """Copy the weights that are being trained."""
         return {name: w.detach().to("cpu", copy=True) for name, w in self.trained().items()}
 
-    def restore(self, snapshot: dict[str, torch.Tensor]) -> None:
+    def restore(self, snapshot: dict[str, Tensor]) -> None:
         self.load_state_dict(snapshot, strict=False)
 
     @torch.no_grad()
@@ -120,11 +125,9 @@ class Network(torch.nn.Module):
             return
         self.eval()
         rows = np.random.default_rng(0).permutation(len(tokens))[:ROWS_TO_START_A_HEAD]
-        drawn = [tokens[row] for row in rows]
         means = np.empty((len(rows), *self.head.centre.shape), dtype=np.float32)
         with progress("Reading answers", total=len(rows)) as bar:
-            for batch in batches_by_length(drawn, batch_tokens(self.device)):
-                ids, mask = as_tensors(drawn, batch, self.device)
+            for batch, ids, mask in batches([tokens[row] for row in rows], self.device):
                 means[batch] = self.layer_means(ids, mask).cpu().numpy()
                 bar.update(len(batch))
         self.head.start_from(means, targets[rows], balanced=balanced)
@@ -134,8 +137,8 @@ class Network(torch.nn.Module):
         """Score in full precision, as the exported model will."""
         self.eval()
         logits = np.empty(len(tokens))
-        for batch in batches_by_length(tokens, most_tokens):
-            logits[batch] = self(*as_tensors(tokens, batch, self.device)).cpu().numpy()
+        for batch, ids, mask in batches(tokens, self.device, most_tokens):
+            logits[batch] = self(ids, mask).cpu().numpy()
         return logits
 
 
@@ -143,11 +146,13 @@ def batch_tokens(device: torch.device) -> int:
     return CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
 
 
-def as_tensors(
-    tokens: Sequence[Tokens], rows: Sequence[int], device: torch.device
-) -> tuple[torch.Tensor, torch.Tensor]:
-    ids, mask = padded([tokens[row] for row in rows])
-    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+def batches(
+    tokens: Sequence[Tokens], device: torch.device, most_tokens: int | None = None
+) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+    """Yield batches of sequences of like length: their positions, ids and attention mask."""
+    for batch in batches_by_length(tokens, most_tokens or batch_tokens(device)):
+        ids, mask = padded([tokens[row] for row in batch])
+        yield batch, torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
 
 
 def open_network(recipe: Recipe) -> tuple[Network, InputTokenizer]:
@@ -160,7 +165,8 @@ def open_network(recipe: Recipe) -> tuple[Network, InputTokenizer]:
     network = Network(model, input_tokenizer.form)
     if recipe.head == "layers":
         with explaining_encoder_failure(recipe.backbone, "backbone"), torch.no_grad():
-            example = network.layer_means(*as_tensors([[1] * 7], [0], network.device))
+            ones = torch.ones((1, 7), dtype=torch.long)
+            example = network.layer_means(ones, ones)
         network.head = LayerHead(*example.shape[1:])
         _freeze_lower_half(model)
     return network, input_tokenizer
@@ -200,3 +206,27 @@ def _freeze_lower_half(model: Any) -> None:
     else:
         model.requires_grad_(False)
         layers[depth // 2 :].requires_grad_(True)
+
+
+def embed_questions(records: Sequence[Record], encoder: str, device: torch.device) -> Vectors:
+    """Return a unit vector for each question, through ONNX if the encoder has such a file."""
+    try:
+        find_encoder(encoder, as_onnx=True)
+    except InputError:
+        return _with_transformers(records, encoder, device)
+    return Encoder(encoder).embed_many([record.question for record in records], "questions")
+
+
+@torch.no_grad()
+def _with_transformers(records: Sequence[Record], name: str, device: torch.device) -> Vectors:
+    model, tokenizer = load_encoder(name, "encoder")
+    model.to(device).eval()
+    longest = min(MOST_TOKENS_TO_EMBED, most_tokens_of(model, tokenizer))
+    tokens = input_tokenizer_for(tokenizer, ("question",), longest).tokens(records)
+    vectors = np.empty((len(tokens), model.config.hidden_size), dtype=np.float32)
+    with progress("Embedding questions", total=len(tokens)) as bar:
+        for batch, ids, mask in batches(tokens, device):
+            sums = (model(input_ids=ids, attention_mask=mask)[0] * mask.unsqueeze(-1)).sum(1)
+            vectors[batch] = torch.nn.functional.normalize(sums).cpu().numpy()
+            bar.update(len(batch))
+    return vectors

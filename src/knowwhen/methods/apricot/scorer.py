@@ -11,7 +11,7 @@ from knowwhen.methods.method import Driver, sole_driver, to_confidence
 from knowwhen.methods.non_answers import answer_kinds
 from knowwhen.models.batches import Tokens, batches_by_length, padded
 from knowwhen.models.onnx.encoder import Encoder
-from knowwhen.models.onnx.runtime import open_session, thread_pool
+from knowwhen.models.onnx.runtime import open_session, run_on_all_cores
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
 
@@ -49,14 +49,13 @@ class ApricotScorer:
 
     def logits(self, tokens: Sequence[Tokens]) -> Floats:
         """Return the log-odds that each answer is right."""
-        logits, batches = np.empty(len(tokens)), list(batches_by_length(tokens))
-        pool = thread_pool()
-        try:
-            results = pool.map(self._run, ([tokens[row] for row in batch] for batch in batches))
-            for batch, result in zip(batches, results, strict=True):
-                logits[batch] = result
-        finally:
-            pool.shutdown(cancel_futures=True)
+        logits = np.empty(len(tokens))
+
+        def run(batch: list[int]) -> None:
+            ids, mask = padded([tokens[row] for row in batch])
+            logits[batch] = self._session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
+
+        run_on_all_cores(run, batches_by_length(tokens))
         return logits
 
     def predict(self, records: Sequence[Record]) -> Floats:
@@ -82,7 +81,3 @@ class ApricotScorer:
             return cls(model, InputTokenizer(description.format, tokenizer), description.priors)
         except Exception as error:  # Neither library has a common type for its errors.
             raise ValueError(str(error)) from None
-
-    def _run(self, tokens: list[Tokens]) -> Floats:
-        ids, mask = padded(tokens)
-        return np.asarray(self._session.run(None, {"input_ids": ids, "attention_mask": mask})[0])

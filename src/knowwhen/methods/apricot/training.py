@@ -1,17 +1,13 @@
 """APRICOT as a method."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from knowwhen.errors import how_to_install, setting
 from knowwhen.methods.apricot.inputs import unmet_input
 from knowwhen.methods.apricot.settings import FineTuningPlan, can_fine_tune
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted, Method
-from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.splits import Folds
 
 if TYPE_CHECKING:
@@ -40,7 +36,7 @@ class Apricot(Method):
 
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
         result = self._fine_tune(data, folds, seed)
-        held_out = judged_by_halves(folds, result, result.chosen_by)
+        held_out = result.held_out(result.chosen_by)
         inputs = result.summary.recipe.inputs
         texts = tuple(name for name in inputs if name in ("question", "answer"))
         return Fitted(result.scorer, held_out, texts, fine_tuned=result.summary)
@@ -49,14 +45,3 @@ class Apricot(Method):
         from knowwhen.methods.apricot.fine_tune import fine_tune
 
         return fine_tune(data, folds.validating, self.plan, seed)
-
-
-def judged_by_halves(
-    folds: Folds, result: "FineTuningResult", confidence_given: Callable[[Bools], Floats]
-) -> Floats:
-    """Score each half of the validation rows by the choices that the other half would make."""
-    held_out = np.full(len(folds.numbers), np.nan)
-    rows = np.flatnonzero(folds.validating)
-    for choosing, judged in result.halves:
-        held_out[rows[judged]] = confidence_given(choosing)[judged]
-    return held_out

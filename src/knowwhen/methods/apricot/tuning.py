@@ -102,17 +102,16 @@ def _next_trial(done: list[SearchTrial], recipe: Recipe, seed: int) -> optuna.Tr
 
 def _run(trial: optuna.Trial, loop: TrainingLoop, on_step: Callable[[], object]) -> SearchTrial:
     """Train with a trial's settings until it ends, is pruned or diverges."""
-    examples, losses = loop.examples, {}
+    losses, finished = {}, False
     try:
         for logits in loop.checks(on_step):
-            loss = float(examples.loss.against(logits, examples.validation_correct).mean())
-            losses[loop.step] = loss
+            losses[loop.step] = loss = float(loop.examples.validation_losses(logits).mean())
             trial.report(loss, loop.step)
-            if loop.step < loop.recipe.steps and trial.should_prune():
-                return SearchTrial(settings=trial.params, losses=losses, finished=False)
+            if (finished := loop.step == loop.recipe.steps) or trial.should_prune():
+                break
     except DivergedError:
-        return SearchTrial(settings=trial.params, losses={}, finished=False)
-    return SearchTrial(settings=trial.params, losses=losses, finished=True)
+        losses = {}
+    return SearchTrial(settings=trial.params, losses=losses, finished=finished)
 
 
 def _lowest_loss(trial: SearchTrial) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from knowwhen.errors import InputError, setting
-from knowwhen.models.onnx.runtime import thread_pool
-from knowwhen.models.onnx.small_model import ENTAILMENT, SmallModel, Vectors
+from knowwhen.models.onnx.runtime import run_on_all_cores
+from knowwhen.models.onnx.small_model import ENTAILMENT, SmallModel
 from knowwhen.stats.arrays import Floats
 
 MOST_TOKENS, MOST_CHARACTERS = 200, 2000
@@ -39,14 +39,12 @@ class Entailment(SmallModel):
         cut = [(first[:MOST_CHARACTERS], second[:MOST_CHARACTERS]) for first, second in pairs]
         row_of = {pair: row for row, pair in enumerate(dict.fromkeys(cut))}
         encodings = self.tokenizer.encode_batch(list(row_of))
-        batches = self.batches([encoding.ids for encoding in encodings])
-
-        def logits(batch: list[int]) -> Vectors:
-            pairs = [encodings[number] for number in batch]
-            return self.run([pair.ids for pair in pairs], [pair.type_ids for pair in pairs])
-
         found = np.zeros((len(row_of), 2))
-        with thread_pool() as pool:
-            for batch, scores in zip(batches, list(pool.map(logits, batches)), strict=True):
-                found[batch] = softmax(scores, axis=1) @ self._wanted
+
+        def run(batch: list[int]) -> None:
+            pairs = [encodings[number] for number in batch]
+            logits = self.run([pair.ids for pair in pairs], [pair.type_ids for pair in pairs])
+            found[batch] = softmax(logits, axis=1) @ self._wanted
+
+        run_on_all_cores(run, self.batches([encoding.ids for encoding in encodings]))
         return found[[row_of[pair] for pair in cut]]

@@ -1,6 +1,7 @@
 """ONNX Runtime, set up to run one batch on each core."""
 
 import os
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -23,6 +24,12 @@ def open_session(model: str | bytes) -> Any:
 def thread_pool() -> ThreadPoolExecutor:
     """Return a pool with a thread for each usable core."""
     return ThreadPoolExecutor(usable_cores())
+
+
+def run_on_all_cores(run: Callable[[list[int]], None], batches: Iterable[list[int]]) -> None:
+    """Run every batch. After a failure or an interrupt, no further one is started."""
+    with thread_pool() as pool:
+        list(pool.map(run, batches))
 
 
 def leave_cores_to_the_models() -> None:

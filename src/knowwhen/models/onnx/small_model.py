@@ -2,8 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -132,10 +131,6 @@ def _model_and_tokenizer(
     return None
 
 
-def _file_in(folder: Path, file: str) -> Path | None:
-    return folder / file if (folder / file).is_file() else None
-
-
 class EncoderIdentity(BaseModel, frozen=True):
     """Enough to find the same model again, and to notice another in its place."""
 
@@ -162,12 +157,20 @@ class SmallModel(ABC):
             tokenizer_sha256=_sha256(self.files.tokenizer),
             is_onnx=self.files.is_onnx,
         )
-        with self._explaining_faults():
+        try:
             self.tokenizer = Tokenizer.from_file(str(self.files.tokenizer))
             self.tokenizer.no_padding()
             self.tokenizer.no_truncation()
             self._session = open_session(str(self._onnx_file()))
             self._prepare()
+        except (InputError, OSError):
+            raise
+        except Exception as error:  # These libraries have no common type for their errors.
+            cause = (str(error) or repr(error)).splitlines()[0]
+            raise InputError(
+                f"The {self.role.noun} {self.files.name} does not run ({cause}). Download or "
+                f"export it again, or choose another with {setting(self.role.argument)}."
+            ) from None
 
     @classmethod
     def same_as(cls, identity: EncoderIdentity, moved_to: StrPath | None = None) -> Self:
@@ -208,19 +211,6 @@ class SmallModel(ABC):
             states = np.einsum("btd,bt->bd", states, mask.astype(states.dtype))
         return np.asarray(states, dtype=np.float32)
 
-    @contextmanager
-    def _explaining_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (InputError, OSError):
-            raise
-        except Exception as error:  # These libraries have no common type for their errors.
-            cause = (str(error) or repr(error)).splitlines()[0]
-            raise InputError(
-                f"The {self.role.noun} {self.files.name} does not run ({cause}). Download or "
-                f"export it again, or choose another with {setting(self.role.argument)}."
-            ) from None
-
     def _onnx_file(self) -> Path:
         """Return the model's ONNX file, converting Transformers' weights if there is none."""
         files, classifies = self.files, self.role.classifies
@@ -241,3 +231,7 @@ class SmallModel(ABC):
 def _sha256(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _file_in(folder: Path, file: str) -> Path | None:
+    return folder / file if (folder / file).is_file() else None

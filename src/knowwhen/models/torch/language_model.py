@@ -1,17 +1,20 @@
 """A causal or encoder-decoder model, loaded and set to decode by its own likelihoods alone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jinja2
+import torch
 import transformers
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from knowwhen.errors import InputError, setting
 from knowwhen.models.specs import LocalModel, no_chat_setting
 from knowwhen.models.torch.loading import load_config, load_model, pick_device, writes_text
-from knowwhen.models.torch.tokenizing import TokenIds, padded, positions_of
 
 SPECIAL_IDS = ("bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id")
+TokenIds = Sequence[int]
 
 
 class LanguageModel:
@@ -65,3 +68,17 @@ class LanguageModel:
     def padded_prompts(self, prompts: Sequence[TokenIds]) -> tuple[Tensor, Tensor]:
         """Pad prompts to generate from. For a causal model, their ends must align."""
         return self.padded(prompts, "left" if self.is_causal else "right")
+
+
+def positions_of(model: Any) -> int | None:
+    """Return how many tokens a model can read, or None if its architecture sets no limit."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
+
+
+def padded(
+    rows: Sequence[TokenIds], pad_id: int, device: torch.device, side: str = "right"
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return a batch of tokens, and its attention mask."""
+    ids = [torch.tensor(row, dtype=torch.long) for row in rows]
+    mask = pad_sequence([torch.ones_like(row) for row in ids], True, 0, side)
+    return pad_sequence(ids, True, pad_id, side).to(device), mask.to(device)

@@ -15,8 +15,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from knowwhen.errors import InputError
 from knowwhen.models.batches import fill_batches
 from knowwhen.models.specs import LocalModel
-from knowwhen.models.torch.language_model import LanguageModel
-from knowwhen.models.torch.tokenizing import TokenIds
+from knowwhen.models.torch.language_model import LanguageModel, TokenIds
 
 INPUT_TOKENS_AT_ONCE, ANSWER_TOKENS_AT_ONCE = 4096, 512
 # A causal batch shares no padding: what an input has beyond the shortest goes with each answer.
@@ -66,7 +65,7 @@ class LikelihoodModel(LanguageModel):
         """Return the tokens of an answer as the model would write it, with the one that ends it."""
         return [*self.opening, *self._plain_ids(self._space + text), self.end]
 
-    def room_after(self, prompt: TokenIds) -> int:
+    def answer_budget(self, prompt: TokenIds) -> int:
         """Return the most tokens that an answer can have. Its last one is never read."""
         if not self.positions:
             return NO_LIMIT

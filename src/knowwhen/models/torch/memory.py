@@ -17,14 +17,15 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def within_memory() -> Iterator[None]:
-    """Turn running out of memory into an error that names the remedies."""
+def within_memory(message: str = "") -> Iterator[None]:
+    """Turn running out of memory into an error that names the remedies, or has this message."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
         raise InputError(
-            f"The model ran out of memory. Lower {setting('batch_size')}. With "
+            message
+            or f"The model ran out of memory. Lower {setting('batch_size')}. With "
             f"{setting('fine_tune')}, add {setting('lora')}."
         ) from None

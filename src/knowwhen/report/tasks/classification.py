@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
+from itertools import chain
 
 import numpy as np
 import regex
 
 from knowwhen.errors import how_to_install, warn
 from knowwhen.records.fields import parse_text
-from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.features import length, numeric, share, tokens, vocabulary_features
 from knowwhen.report.tasks.metrics import ACCURACY, mean_of, with_ones
 from knowwhen.report.tasks.task import (
@@ -36,27 +37,33 @@ def parse_class(value: object) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
 
 
-def outcome_of_labels(
+def measure_labels(
     truth: Sequence[str],
-    predicted: Sequence[tuple[str, str]],
     known: Collection[str],
+    predictions: Iterable[Sequence[tuple[str, str]]],
     features: list[Feature],
-) -> SystemOutcome:
-    """Compare one system's labels with the true ones.
+    show_input: Callable[[int], Iterable[Excerpt]],
+) -> Measurement:
+    """Measure the accuracy of every system's labels, each given with its place in the file."""
 
-    `predicted` holds each prediction's place in its file, and its label.
-    """
-    warn_of_unknown_labels(known, predicted)
-    labels = [label for _, label in predicted]
-    pairs = list(zip(truth, labels, strict=True))
-    right = np.array([gold == label for gold, label in pairs], dtype=bool)
-    return SystemOutcome(
-        with_ones(right),
-        features,
-        show_output=lambda item: [Excerpt("Predicted", labels[item])],
-        right=right,
-        votes=labels,
-        confusion=pairs,
+    def outcome(predicted: Sequence[tuple[str, str]]) -> SystemOutcome:
+        warn_of_unknown_labels(known, predicted)
+        labels = [label for _, label in predicted]
+        pairs = list(zip(truth, labels, strict=True))
+        right = np.array([gold == label for gold, label in pairs], dtype=bool)
+        return SystemOutcome(
+            with_ones(right),
+            features,
+            show_output=lambda item: [Excerpt("Predicted", labels[item])],
+            right=right,
+            votes=labels,
+            confusion=pairs,
+        )
+
+    return Measurement(
+        {ACCURACY: mean_of(1)},
+        list(map(outcome, predictions)),
+        show_input=lambda item: [*show_input(item), Excerpt("Gold", truth[item])],
     )
 
 
@@ -86,31 +93,22 @@ def _task(title: str, inputs: tuple[str, ...], measure: Callable[[TaskData], Mea
     return Task(title, inputs, ("true_label",), ("predicted_label",), parsers, measure)
 
 
-def _measure_labels(
+def _measure_examples(
     data: TaskData,
     features: list[Feature],
     texts: Sequence[str],
-    show_text: Callable[[FileEntry], list[Excerpt]],
+    show_text: Callable[[int], Iterable[Excerpt]],
 ) -> Measurement:
     """Measure the accuracy of every system, with the gold label as one more feature."""
-    truth = [entry["true_label"] for entry in data.gold]
+    truth = data.column("true_label")
     known = {entry["true_label"] for entry in data.whole_gold}
     features = [Feature("label", "gold label", truth, is_quoted=True), *features]
-
-    def outcome(entries: list[FileEntry]) -> SystemOutcome:
-        predicted = [(entry.place, entry["predicted_label"]) for entry in entries]
-        return outcome_of_labels(truth, predicted, known, features)
-
-    return Measurement(
-        {ACCURACY: mean_of(1)},
-        [outcome(entries) for entries in data.outputs],
-        show_input=lambda item: [*show_text(data.gold[item]), Excerpt("Gold", truth[item])],
-        texts=texts,
-    )
+    predictions = ([(row.place, row["predicted_label"]) for row in rows] for rows in data.outputs)
+    return replace(measure_labels(truth, known, predictions, features, show_text), texts=texts)
 
 
 def _measure_texts(data: TaskData) -> Measurement:
-    texts = [entry["text"] for entry in data.gold]
+    texts = data.column("text")
     split_texts = [words(text) for text in texts]
     basic = _basic_words(split_texts)
     basic_shares = (share(sum(word in basic for word in text), len(text)) for text in split_texts)
@@ -122,7 +120,7 @@ def _measure_texts(data: TaskData) -> Measurement:
         numeric("type_token_ratio", "type-token ratio", distinct_shares),
         *vocabulary_features(texts, data.train, "text"),
     ]
-    return _measure_labels(data, features, texts, lambda entry: [Excerpt("Text", entry["text"])])
+    return _measure_examples(data, features, texts, lambda item: [Excerpt("Text", texts[item])])
 
 
 def _basic_words(split_texts: list[list[str]]) -> set[str]:
@@ -130,7 +128,7 @@ def _basic_words(split_texts: list[list[str]]) -> set[str]:
 
     Unlike a fixed list of words, this suits any language.
     """
-    uses = Counter(word for text in split_texts for word in text)
+    uses = Counter(chain(*split_texts))
     basic, left = set(), uses.total() / 2
     for word, times in uses.most_common():
         if left <= 0:
@@ -141,21 +139,19 @@ def _basic_words(split_texts: list[list[str]]) -> set[str]:
 
 
 def _measure_pairs(data: TaskData) -> Measurement:
-    pairs = [(entry["text1"], entry["text2"]) for entry in data.gold]
+    firsts, seconds = data.column("text1"), data.column("text2")
+    pairs = list(zip(firsts, seconds, strict=True))
     texts = [f"{first} {second}" for first, second in pairs]
     ratios = (share(len(tokens(first)), len(tokens(second))) for first, second in pairs)
     features = [
-        length("first_text", (first for first, _ in pairs)),
-        length("second_text", (second for _, second in pairs)),
+        length("first_text", firsts),
+        length("second_text", seconds),
         numeric("length_ratio", "ratio of the first length to the second", ratios),
         *_similarity(pairs),
         *vocabulary_features(texts, data.train, "text1", "text2"),
     ]
-
-    def show_pair(entry: FileEntry) -> list[Excerpt]:
-        return [Excerpt("First", entry["text1"]), Excerpt("Second", entry["text2"])]
-
-    return _measure_labels(data, features, texts, show_pair)
+    titles = "First", "Second"
+    return _measure_examples(data, features, texts, lambda item: map(Excerpt, titles, pairs[item]))
 
 
 def _similarity(pairs: list[tuple[str, str]]) -> list[Feature]:
@@ -170,25 +166,19 @@ def _similarity(pairs: list[tuple[str, str]]) -> list[Feature]:
 
 
 def _measure_aspects(data: TaskData) -> Measurement:
-    texts = [entry["text"] for entry in data.gold]
-    marked = [_with_aspect_marked(entry) for entry in data.gold]
+    texts, aspects = data.column("text"), data.column("aspect")
+    marked = [Excerpt.marking("Text", row["text"], row["aspect"].strip()) for row in data.gold]
     positions = (len(tokens(part.text)) + 1 if part.marked else math.nan for part in marked)
     features = [
         length("text", texts),
-        length("aspect", (entry["aspect"] for entry in data.gold)),
+        length("aspect", aspects),
         numeric("aspect_position", "aspect’s position among the tokens", positions),
         numeric("entities", "number of names and figures", map(len, map(ENTITY.findall, texts))),
         *vocabulary_features(texts, data.train, "text"),
     ]
-
-    def show_aspect(entry: FileEntry) -> list[Excerpt]:
-        return [_with_aspect_marked(entry), Excerpt("Aspect", entry["aspect"])]
-
-    return _measure_labels(data, features, texts, show_aspect)
-
-
-def _with_aspect_marked(entry: FileEntry) -> Excerpt:
-    return Excerpt.marking("Text", entry["text"], entry["aspect"].strip())
+    return _measure_examples(
+        data, features, texts, lambda item: [marked[item], Excerpt("Aspect", aspects[item])]
+    )
 
 
 TEXT_CLASSIFICATION = _task("Text classification", ("text",), _measure_texts)

@@ -52,8 +52,8 @@ LANGUAGE_OF_FIELD = {"source": "source_language", "reference": "target_language"
 
 def _measure(data: TaskData, *, is_summary: bool) -> Measurement:
     """Measure ROUGE, BLEU and chrF. ROUGE is the main metric of summaries, else BLEU is."""
-    sources = [entry["source"] for entry in data.gold]
-    references = [entry["reference"] for entry in data.gold]
+    sources = data.column("source")
+    references = data.column("reference")
     outputs = [[entry["hypothesis"] for entry in entries] for entries in data.outputs]
     split = _stemmed_words() if data.stem else words
     reference_words = list(map(split, references))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 from scipy.special import logsumexp
@@ -9,7 +10,7 @@ from scipy.special import logsumexp
 from knowwhen.records.fields import parse_logprobs
 from knowwhen.report.tasks.features import numeric
 from knowwhen.report.tasks.metrics import Metric, mean_of, with_ones
-from knowwhen.report.tasks.tagging import in_context, parse_tokens, token_features, token_places
+from knowwhen.report.tasks.tagging import parse_tokens, token_features, token_items
 from knowwhen.report.tasks.task import Excerpt, Measurement, SystemOutcome, Task, TaskData
 from knowwhen.stats.arrays import Floats
 from knowwhen.stats.totals import Formula
@@ -32,10 +33,10 @@ def _parse_log_probs(value: object) -> tuple[float, ...]:
 
 
 def _measure(data: TaskData) -> Measurement:
-    texts = [entry["text"] for entry in data.gold]
-    example_of, positions = token_places(texts)
-    uses = Counter(token for tokens in texts for token in tokens)
-    frequencies = (uses[token] for tokens in texts for token in tokens)
+    texts = data.column("text")
+    example_of, show_token = token_items(texts)
+    uses = Counter(chain(*texts))
+    frequencies = (uses[token] for token in chain(*texts))
     features = [
         *token_features(data, "text", "text"),
         numeric("test_frequency", "token’s frequency in this dataset", frequencies, of_items=True),
@@ -50,12 +51,9 @@ def _measure(data: TaskData) -> Measurement:
 
         return SystemOutcome(with_ones(logprobs), features, show_output)
 
-    def show_input(item: int) -> list[Excerpt]:
-        return [in_context(texts[example_of[item]], positions[item], positions[item] + 1)]
-
     average = with_ones(logsumexp(by_system, axis=0) - math.log(len(by_system)))
-    outcomes = [outcome(logprobs) for logprobs in by_system]
-    return Measurement(FORMULAS, outcomes, show_input, parts_of=example_of, average=average)
+    outcomes = list(map(outcome, by_system))
+    return Measurement(FORMULAS, outcomes, show_token, parts_of=example_of, average=average)
 
 
 LANGUAGE_MODELING = Task(

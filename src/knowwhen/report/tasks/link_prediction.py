@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -42,10 +42,6 @@ def _parse_part(value: object) -> str:
     return part
 
 
-def _facts(entries: Sequence[FileEntry]) -> list[Triple]:
-    return [(entry["gold_head"], entry["gold_predicate"], entry["gold_tail"]) for entry in entries]
-
-
 def _rank(entry: FileEntry) -> float:
     """Return the rank of the gold entity or link, which is infinite if it is not known."""
     if "true_rank" in entry.fields:
@@ -55,9 +51,9 @@ def _rank(entry: FileEntry) -> float:
     return predictions.index(gold) + 1 if gold in predictions else math.inf
 
 
-def _features(facts: list[Triple], seen: list[Triple] | None) -> list[Feature]:
+def _features(facts: list[Triple], seen: list[Triple]) -> list[Feature]:
     """Return the features of the facts. `seen` are those of the training file."""
-    known = {*facts, *(seen or ())}
+    known = {*facts, *seen}
     uses = Counter(link for _, link, _ in known)
     mirrored = Counter(link for head, link, tail in known if (tail, link, head) in known)
     heads, links, tails = zip(*facts, strict=True)
@@ -75,8 +71,9 @@ def _features(facts: list[Triple], seen: list[Triple] | None) -> list[Feature]:
 
 
 def _measure(data: TaskData) -> Measurement:
-    facts = _facts(data.gold)
-    features = _features(facts, _facts(data.train) if data.train else None)
+    fact_of = itemgetter(*PARTS.values())
+    facts = list(map(fact_of, data.gold))
+    features = _features(facts, list(map(fact_of, data.train or ())))
     ranks_by_system = np.array([[_rank(entry) for entry in entries] for entries in data.outputs])
     if (unranked := np.argwhere(np.isinf(ranks_by_system))).size:
         system, row = unranked[0]

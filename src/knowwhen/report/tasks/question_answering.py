@@ -36,6 +36,7 @@ from knowwhen.text.refusals import is_refusal
 from knowwhen.text.words import STOP_WORDS
 
 RECORD_FIELDS = PARSERS.keys() - SIGNAL_FIELDS - {"generation_settings"}
+OPTION_FIELDS = ("answers.option_index", "predicted_answers.option_index")
 NO_OPTION_CHOSEN = -1
 
 QUESTION_WORD = re.compile(r"\b(?:how many|how much|how|who|what|which|when|where|why)\b", re.I)
@@ -107,29 +108,17 @@ def _options_of(record: Record) -> tuple[set[int], int | None]:
     """Return the right options and the chosen one. A stated position overrules the text."""
     if not record.choices:
         return set(), None
-    right, chosen = (
-        _stated_option(record, f"{name}.option_index") for name in ("answers", "predicted_answers")
-    )
+    right, chosen = stated = [record.row.get(name) for name in OPTION_FIELDS]
+    for name, option in zip(OPTION_FIELDS, stated, strict=True):
+        if option is not None and option >= len(record.choices):
+            raise InputError(
+                f"{record.place}: {name!r} is {option}, but the question has "
+                f"{count(len(record.choices), 'option')}. Count them from 0."
+            )
     if chosen is None:
         chosen = chosen_option(record.answer, record.choices)
     options = right_options(record) if right is None else {right}
     return options, None if chosen == NO_OPTION_CHOSEN else chosen
-
-
-def _stated_option(record: Record, name: str) -> int | None:
-    """Return the position of an option that the field `name` states, if it does."""
-    option: int | None = record.row.get(name)
-    if option is not None and option >= len(record.choices):
-        raise InputError(
-            f"{record.place}: {name!r} is {option}, but the question has "
-            f"{count(len(record.choices), 'option')}. Count them from 0."
-        )
-    return option
-
-
-def _matches_exactly(record: Record) -> bool:
-    """Grade by SQuAD's exact match. Where there is no reference, the right reply is empty."""
-    return squad_tokens(record.answer) in map(squad_tokens, record.references or [""])
 
 
 def _fills_the_blank(record: Record) -> bool:
@@ -146,9 +135,8 @@ def _grade_answers(
     default grader.
     """
     records = []
-    for entry in entries:
-        record = _record_of(entry)
-        if record.correct is None and record.choices and _states_options(record):
+    for record in map(_record_of, entries):
+        if record.correct is None and record.choices and record.row.keys() & OPTION_FIELDS:
             right, chosen = _options_of(record)
             record = replace(record, correct=chosen in right) if right else record
         elif record.correct is None and record.references and rule and not record.choices:
@@ -166,15 +154,11 @@ def _grade_extracts(entries: list[FileEntry], source: str) -> list[FileEntry]:
     """Add `correct` to every entry by exact match, whatever label the file has."""
     for entry in entries:
         entry.require("references", "answer")
-    return [_graded(entry, _matches_exactly(_record_of(entry))) for entry in entries]
+    return [_graded(entry, _exact_match_and_f1(_record_of(entry))[0]) for entry in entries]
 
 
 def _graded(entry: FileEntry, correct: bool | None) -> FileEntry:
     return replace(entry, fields=entry.fields | {"correct": correct})
-
-
-def _states_options(record: Record) -> bool:
-    return "answers.option_index" in record.row or "predicted_answers.option_index" in record.row
 
 
 def _question_features(records: Sequence[Record]) -> list[Feature]:
@@ -263,7 +247,7 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
 
     def outcome(records: list[Record]) -> SystemOutcome:
         right = np.array([record.correct for record in records], dtype=bool)
-        options = [_options_of(record) for record in records]
+        options = list(map(_options_of, records))
         confusion = [
             (_letter(chosen if chosen in true else min(true)), _letter(chosen)) if true else None
             for true, chosen in options
@@ -280,7 +264,7 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
 
         counts = with_ones(right)
         if TOKEN_F1 in metrics:
-            counts = with_ones(right, [_exact_match_and_f1(record) for record in records])
+            counts = with_ones(right, list(map(_exact_match_and_f1, records)))
         return SystemOutcome(
             counts,
             [*_question_features(records), *_option_features(records, options), *shared],
@@ -332,9 +316,9 @@ def _has_texts_to_match(records: Sequence[Record]) -> bool:
 
 
 def _exact_match_and_f1(record: Record) -> tuple[bool, float]:
-    """Return SQuAD's two metrics, against the nearest reference."""
+    """Return SQuAD's two metrics, against the nearest reference, or else an empty one."""
     answer = squad_tokens(record.answer)
-    references = [squad_tokens(reference) for reference in record.references or [""]]
+    references = list(map(squad_tokens, record.references or [""]))
     if answer in references:
         return True, 1.0
     return False, max(f_measure(answer, reference) for reference in references)

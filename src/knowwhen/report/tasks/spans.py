@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from knowwhen.report.tasks.tagging import (
     gold_tags,
     in_context,
     label_consistency,
-    token_places,
+    token_items,
 )
 from knowwhen.report.tasks.task import (
     Excerpt,
@@ -78,7 +79,7 @@ def read_spans(entries: Sequence[FileEntry], field: str) -> list[list[TaggedSpan
     As in seqeval's default mode, a tag that does not continue a span starts one. Only seqeval's
     schemes are used, since importing its metrics takes longer than a whole report.
     """
-    scheme = from_extra("seqeval.scheme").IOBES
+    scheme, is_tag = from_extra("seqeval.scheme").IOBES, cache(TAG.fullmatch)
 
     @cache
     def step(before: str, tag: str) -> tuple[bool, str]:
@@ -86,28 +87,23 @@ def read_spans(entries: Sequence[FileEntry], field: str) -> list[list[TaggedSpan
         previous, token = (scheme(text[0].translate(AS_BIOES) + text[1:]) for text in (before, tag))
         return token.is_inside(previous), token.tag
 
-    known, sentences = {OUTSIDE}, []
+    sentences = []
     for number, entry in enumerate(entries):
         spans: list[TaggedSpan] = []
         before = OUTSIDE
         for position, tag in enumerate(entry[field]):
-            if tag not in known and not TAG.fullmatch(tag):
+            if not is_tag(tag):
                 raise InputError(
                     f"{entry.place_of_token(position)}: {tag!r} marks no part of a span. Use O and "
                     f"tags like B-PER and I-PER, or {setting('task', 'pos-tagging')}."
                 )
             if tag != OUTSIDE:
-                known.add(tag)
                 continues, label = step(before, tag)
                 start = spans.pop().start if continues else position
                 spans.append(TaggedSpan(number, start, position + 1, label))
             before = tag
         sentences.append(spans)
     return sentences
-
-
-def _flat(spans: list[list[TaggedSpan]]) -> list[TaggedSpan]:
-    return [span for sentence in spans for span in sentence]
 
 
 def _text(entries: Sequence[FileEntry], span: TaggedSpan, separator: str) -> str:
@@ -118,13 +114,13 @@ def _measure(data: TaskData, separator: str) -> Measurement:
     """Measure F1, precision and recall over spans. `separator` joins tokens into text."""
     gold = read_spans(data.gold, "true_tags")
     predicted = [read_spans(entries, "predicted_tags") for entries in data.outputs]
-    gold_labels = {span[:3]: span.label for span in _flat(gold)}
-    items = sorted({span for spans in (gold, *predicted) for span in _flat(spans)})
+    gold_labels = {span[:3]: span.label for span in chain(*gold)}
+    items = sorted({span for spans in (gold, *predicted) for span in chain(*spans)})
     in_gold = np.array([gold_labels.get(span[:3]) == span.label for span in items], dtype=bool)
     features = _features(data, gold, items, separator)
     known = {tag[2:] or NO_LABEL for tag in gold_tags(data) - {OUTSIDE}}
     has_labels = any(span.label != NO_LABEL for span in items)
-    sentences, _ = token_places([entry["tokens"] for entry in data.gold])
+    sentences, _ = token_items(data.column("tokens"))
 
     def named(span: TaggedSpan) -> str:
         quoted = f"“{_text(data.gold, span, separator)}”"
@@ -137,9 +133,9 @@ def _measure(data: TaskData, separator: str) -> Measurement:
         return ", ".join(map(named, near))
 
     def outcome(entries: list[FileEntry], spans: list[list[TaggedSpan]]) -> SystemOutcome:
-        placed = ((entries[span.sentence].place, span.label) for span in _flat(spans))
+        placed = ((entries[span.sentence].place, span.label) for span in chain(*spans))
         warn_of_unknown_labels(known, placed)
-        labels = {span[:3]: span.label for span in _flat(spans)}
+        labels = {span[:3]: span.label for span in chain(*spans)}
         found = np.array([labels.get(span[:3]) == span.label for span in items], dtype=bool)
         tags = (zip(entry["true_tags"], entry["predicted_tags"], strict=True) for entry in entries)
         same_tag = np.array([one == other for pairs in tags for one, other in pairs], dtype=bool)
@@ -193,11 +189,11 @@ def _confusion_cell(
 def _features(
     data: TaskData, gold: list[list[TaggedSpan]], items: list[TaggedSpan], separator: str
 ) -> list[Feature]:
-    lengths = [len(entry["tokens"]) for entry in data.gold]
+    lengths = list(map(len, data.column("tokens")))
     texts = [_text(data.gold, span, separator) for span in items]
     unit = "tokens" if separator else "characters"
     span_lengths = (span.end - span.start for span in items)
-    sentences = (" ".join(entry["tokens"]) for entry in data.gold)
+    sentences = map(" ".join, data.column("tokens"))
     positions = (100 * span.start // lengths[span.sentence] for span in items)
     features = [
         Feature("label", "label", [span.label for span in items], of_items=True, is_quoted=True),
@@ -209,7 +205,7 @@ def _features(
         *vocabulary_features(sentences, data.train, "tokens"),
     ]
     if data.train is not None:
-        in_training = _flat(read_spans(data.train, "true_tags"))
+        in_training = chain(*read_spans(data.train, "true_tags"))
         seen = [(_text(data.train, span, separator), span.label) for span in in_training]
         here = [(text, span.label) for text, span in zip(texts, items, strict=True)]
         features.append(training_frequency("span", texts, (text for text, _ in seen)))

@@ -1,17 +1,17 @@
 """Part-of-speech tagging, and the handling of tokens that spans and language modelling share."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from knowwhen.records.fields import parse_texts
 from knowwhen.records.system_files import FileEntry
-from knowwhen.report.tasks.classification import outcome_of_labels
+from knowwhen.report.tasks.classification import measure_labels
 from knowwhen.report.tasks.features import capitalisation, numeric, share, training_frequency
-from knowwhen.report.tasks.metrics import ACCURACY, mean_of
-from knowwhen.report.tasks.task import Excerpt, Feature, Measurement, SystemOutcome, Task, TaskData
+from knowwhen.report.tasks.task import Excerpt, Feature, Measurement, Task, TaskData
 from knowwhen.stats.arrays import Ints
 
 TOKENS_AROUND = 14
@@ -39,16 +39,21 @@ def in_context(tokens: Sequence[str], start: int, end: int, separator: str = " "
     return Excerpt("Text", *map(separator.join, (before, tokens[start:end], after)))
 
 
-def token_places(sentences: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
-    """Return the sentence of each token, and its position there."""
-    lengths = [len(tokens) for tokens in sentences]
-    return np.repeat(np.arange(len(lengths)), lengths), np.concatenate([*map(np.arange, lengths)])
+def token_items(sentences: Sequence[Sequence[str]]) -> tuple[Ints, Callable[[int], list[Excerpt]]]:
+    """Return the sentence of each token, and a function that shows a token in its sentence."""
+    example_of = np.repeat(np.arange(len(sentences)), list(map(len, sentences)))
+
+    def show_token(item: int) -> list[Excerpt]:
+        position = item - int(example_of.searchsorted(example_of[item]))
+        return [in_context(sentences[example_of[item]], position, position + 1)]
+
+    return example_of, show_token
 
 
 def token_features(data: TaskData, field: str, unit: str) -> list[Feature]:
     """Return the features of each token of `field`. `unit` is the noun for an example."""
-    sentences = [entry[field] for entry in data.gold]
-    flat = [token for tokens in sentences for token in tokens]
+    sentences = data.column(field)
+    flat = list(chain(*sentences))
     positions = (100 * (n + 1) // len(tokens) for tokens in sentences for n in range(len(tokens)))
     features = [
         numeric(f"{unit}_length", f"{unit} length", map(len, sentences), "tokens"),
@@ -86,23 +91,17 @@ def _tagged(entries: list[FileEntry]) -> list[tuple[str, str]]:
 def _measure(data: TaskData) -> Measurement:
     tagged = _tagged(data.gold)
     truth = [tag for _, tag in tagged]
-    known = gold_tags(data)
-    example_of, positions = token_places([entry["tokens"] for entry in data.gold])
+    example_of, show_token = token_items(data.column("tokens"))
     features = [Feature("label", "gold tag", [*truth], of_items=True, is_quoted=True)]
     features += token_features(data, "tokens", "sentence")
     if data.train is not None:
         features.append(label_consistency(tagged, _tagged(data.train)))
-
-    def outcome(entries: list[FileEntry]) -> SystemOutcome:
-        predicted = [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
-        return outcome_of_labels(truth, predicted, known, features)
-
-    def show_input(item: int) -> list[Excerpt]:
-        tokens, position = data.gold[example_of[item]]["tokens"], positions[item]
-        return [in_context(tokens, position, position + 1), Excerpt("Gold", truth[item])]
-
-    outcomes = [outcome(entries) for entries in data.outputs]
-    return Measurement({ACCURACY: mean_of(1)}, outcomes, show_input, parts_of=example_of)
+    predictions = (
+        [(entry.place, tag) for entry in entries for tag in entry["predicted_tags"]]
+        for entries in data.outputs
+    )
+    measured = measure_labels(truth, gold_tags(data), predictions, features, show_token)
+    return replace(measured, parts_of=example_of)
 
 
 POS_TAGGING = Task(

@@ -106,6 +106,10 @@ class TaskData:
     groups: Ints
     stem: bool
 
+    def column(self, name: str) -> list[Any]:
+        """Return a field of every gold example."""
+        return [entry[name] for entry in self.gold]
+
 
 @dataclass(frozen=True, slots=True)
 class Task:
