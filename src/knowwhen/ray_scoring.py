@@ -18,9 +18,11 @@ from typing import Any
 from knowwhen.calibrator.calibrator import UNREAD, assemble, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
 from knowwhen.calibrator.pipeline import in_batches
+from knowwhen.calibrator.scope import Standing
 from knowwhen.calibrator.verdicts import scored_row, write_scored
 from knowwhen.calibrator.watch import Watch, warn_of_doubt
 from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
+from knowwhen.evidence.signals import signals_of
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.listing import FILE_COLUMN, files_of
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
@@ -184,7 +186,14 @@ def _read(
             for batch in in_batches(read_records(source, unread=UNREAD), ROWS_IN_A_BLOCK):
                 rows = []
                 for record in batch:
-                    watch.add(record)
+                    watch.add(
+                        record,
+                        Standing(
+                            frozenset(
+                                manifest.signals.keys() - signals_of(record, manifest.features)
+                            )
+                        ),
+                    )
                     origin = (
                         {} if is_only_file or FILE_COLUMN in record.row else {FILE_COLUMN: name}
                     )

@@ -8,6 +8,7 @@ import knowwhen
 from knowwhen import InputError
 from knowwhen.calibrator.groups import fit_adjustments, value_of
 from knowwhen.fitting.certifying import Certifier, HonestScores
+from knowwhen.fitting.patterns import Pattern
 from knowwhen.fitting.split import Split
 from knowwhen.methods.dataset import Dataset
 from knowwhen.stats.risk_control import certify
@@ -61,13 +62,17 @@ def simulated(rng, values, reserved, error_rate, groups=None):
     groups = np.arange(size) if groups is None else groups
     everything = np.ones(size, dtype=bool)
     log = Dataset("", [], rng.random(size) >= error_rate, groups, ~everything)
-    common, split = sorted(set(values) - {""}), Split(reserved, everything, folds=None)
+    common, split = sorted(set(values) - {""}), Split(~reserved, reserved, everything, folds=None)
     certifier = Certifier(log, split, values, common, RISK, DELTA, rng)
-    return log, lambda *scores: certifier.certify(HonestScores(*scores, reserved_samples=None))
+    whole = Pattern(frozenset(), everything, everything, is_common=True, share_of_delta=1)
+    return log, lambda *scores: certifier.certify_pattern(
+        HonestScores(*scores, None), whole, reserved
+    )
 
 
 def test_all_values_hold_at_once_as_they_would_not_with_a_delta_each(monkeypatch):
     monkeypatch.setattr("knowwhen.fitting.certifying.reserved_rows_needed", lambda *_: None)
+    monkeypatch.setattr("knowwhen.fitting.certifying.lowest_certifiable", lambda *_, **__: None)
     rng, runs, shared, each = np.random.default_rng(0), 100, 0, 0
     values, reserved = np.repeat(list("abcdefgh"), 120).astype(object), np.arange(960) % 2 == 0
     for _ in range(runs):

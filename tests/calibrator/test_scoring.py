@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import confidences, noise_rows, without
+from helpers import confidences, noise_rows, warned, without
 from scipy.special import logit
 
 import knowwhen
@@ -12,7 +12,7 @@ SURE = {"question": "What is the capital of France?", "token_logprobs": [-0.01]}
 
 
 def test_rows_keep_their_order_and_fields(scored, new):
-    assert without(scored, "confidence", "decision") == new
+    assert without(scored, "confidence", "decision", "guaranteed", "not_guaranteed_because") == new
 
 
 def test_a_score_does_not_depend_on_the_other_rows(calibrator, scored, new):
@@ -46,7 +46,7 @@ def test_an_earlier_decision_does_not_outlive_a_new_score(train, scored):
     calibrator = knowwhen.fit(train[:60], encoder=None)
     with pytest.warns(knowwhen.KnowwhenWarning, match="already there is replaced"):
         (row,) = calibrator.score_rows([scored[0] | {"confidence": 7, "confidence_drivers": []}])
-    assert row.keys() == scored[0].keys() - {"decision"}
+    assert row.keys() == scored[0].keys() - {"decision", "guaranteed"}
     assert 0 < row["confidence"] < 1
 
 
@@ -102,4 +102,5 @@ def test_a_misspelled_field_is_not_silently_ignored(calibrator):
     "answer", ["?", "\x00\ud83d", "9" * 5000, "1e99", "one " * 100_000, "中" * 50_000], ids=len
 )
 def test_strange_answers_get_a_probability(calibrator, answer):
-    assert 0 < calibrator.score(answer=answer, **SURE).confidence < 1
+    with warned():
+        assert 0 < calibrator.score(answer=answer, **SURE).confidence < 1

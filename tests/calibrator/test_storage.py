@@ -69,8 +69,10 @@ def test_a_changed_manifest_is_explained(folder, change, message):
 
 def test_saving_replaces_the_calibrator_and_keeps_other_files(folder, other, new):
     (folder / "notes.txt").write_text("mine")
-    other.save(folder)
-    assert len(contents(folder)) == 6
+    with pytest.warns(knowwhen.KnowwhenWarning, match="earlier one is kept"):
+        other.save(folder)
+    shutil.rmtree(folder / "previous")
+    assert len(contents(folder)) == 7
     assert (folder / "notes.txt").read_text() == "mine"
     assert (confidences(knowwhen.load(folder), new[:20]) == confidences(other, new[:20])).all()
 

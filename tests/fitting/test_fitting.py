@@ -66,6 +66,11 @@ def test_every_fold_gets_both_outcomes_and_whole_groups():
     assert sorted(folds[~correct][::2]) == [0, 1, 2, 3, 4]
 
 
+def with_logprobs(rows):
+    """Rows of one pattern of signals, which all serve the same test."""
+    return [row for row in rows if "token_logprobs" in row]
+
+
 @pytest.fixture
 def trainings(monkeypatch):
     """Record what the real method is given and what it returns."""
@@ -90,6 +95,7 @@ def test_no_label_of_a_fold_reaches_its_held_out_scores(train, trainings):
 
 
 def test_reserved_rows_never_shape_the_scorer(train, new, trainings):
+    train = with_logprobs(train)
     calibrator = fit(train[:300], max_risk=0.3)
     used = {record.id for record in trainings[0][0].records}
     assert len(used) == 300 - calibrator.guarantee.reserved == pytest.approx(200, abs=3)
@@ -125,7 +131,7 @@ def test_a_column_is_a_feature_only_when_named():
     rows, fresh = with_judge(noise_rows(150, seed=0)), with_judge(noise_rows(200, seed=1))
     assert roc_auc_score(labels(fresh), confidences(fit(rows), fresh)) < 0.62
     for column in ("team", "judge"):
-        calibrator = fit(rows, features=[column])
+        calibrator = fit(rows, features=[column], trust_features=True)
         assert roc_auc_score(labels(fresh), confidences(calibrator, fresh)) > 0.99
     with pytest.raises(knowwhen.InputError, match=r"'judge' is 'high'.*Give a number"):
         calibrator.score("q", "a", judge="high")
@@ -161,7 +167,7 @@ def test_even_a_lenient_risk_never_answers_with_nothing():
 
 
 def test_copies_of_a_question_count_once_towards_the_guarantee(train):
-    calibrator = fit(train[:45] * 10, max_risk=0.1)
+    calibrator = fit(with_logprobs(train)[:45] * 10, max_risk=0.1)
     assert (calibrator.guarantee.reserved, calibrator.guarantee.threshold) == (15, None)
 
 

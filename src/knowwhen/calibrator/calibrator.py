@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from knowwhen.calibrator.manifest import CALIBRATOR, Guarantee, HeldOut, Manifest
+from knowwhen.calibrator.envelope import ENVELOPE_FILE, Envelope
+from knowwhen.calibrator.guarantee import Guarantee
+from knowwhen.calibrator.manifest import CALIBRATOR, HeldOut, Manifest
 from knowwhen.calibrator.pipeline import Case, Pipeline, in_batches
 from knowwhen.calibrator.refiner import REFINER_FILE, Refiner
+from knowwhen.calibrator.scope import Scope
 from knowwhen.calibrator.summary import summarise_fit
 from knowwhen.calibrator.traffic import TRAFFIC_FILE, Traffic
 from knowwhen.calibrator.verdicts import Verdict, scored_row
@@ -22,6 +25,7 @@ from knowwhen.storage.files import StrPath
 from knowwhen.storage.folders import damaged, open_folder, save_folder
 from knowwhen.terminal.progress import progress
 
+PREVIOUS = "previous"
 UNREAD = LABEL_FIELDS | SCORE_FIELDS  # Scoring carries these fields along, and never looks.
 
 Draw = Callable[[], str | None]
@@ -43,10 +47,16 @@ class Calibrator:
     """
 
     def __init__(
-        self, manifest: Manifest, scorer: Scorer, refiner: Refiner, traffic: Traffic
+        self,
+        manifest: Manifest,
+        scorer: Scorer,
+        refiner: Refiner,
+        traffic: Traffic,
+        envelope: Envelope,
     ) -> None:
         self._manifest, self._traffic = manifest, traffic
-        self._pipeline = Pipeline(scorer, refiner, manifest.guarantee)
+        self._scope = Scope(manifest, envelope, frozenset(traffic.questions))
+        self._pipeline = Pipeline(scorer, refiner, self._scope)
 
     @property
     def guarantee(self) -> Guarantee | None:
@@ -94,7 +104,9 @@ class Calibrator:
             raise InputError("Only a cascade draws samples. Fit with `cascade`, or give `samples`.")
         if draw is not None and not callable(draw):
             raise InputError("`draw` is no function. Give one that returns another answer.")
-        for name in fields.keys() - PARSERS.keys() - {*manifest.features, manifest.by_column}:
+        for name in (
+            fields.keys() - PARSERS.keys() - {*SCORE_FIELDS, *manifest.features, manifest.by_column}
+        ):
             warn(f"{name!r} is not a field that the calibrator reads. Check its spelling.")
         row = {"question": question, "answer": answer, **fields}
         (case,) = self._cases([row], explain, draw)
@@ -126,6 +138,9 @@ class Calibrator:
     def save(self, folder: StrPath) -> None:
         """Write the calibrator's folder. An earlier one there stays whole until this one is.
 
+        If the earlier one has a certified threshold and this one has none, the earlier one is kept
+        in the subfolder `previous`, with a warning.
+
         Args:
             folder: Where to write it. The folder is made if need be.
 
@@ -139,9 +154,12 @@ class Calibrator:
         """
         files = self._pipeline.scorer.to_files()
         files[TRAFFIC_FILE] = self._traffic.model_dump_json().encode()
+        files[ENVELOPE_FILE] = self._scope.envelope.model_dump_json().encode()
         if self._manifest.by or self._manifest.cascade:
             files[REFINER_FILE] = self._pipeline.refiner.model_dump_json().encode()
         manifest = self._manifest.model_copy(update={"format_version": CALIBRATOR.version})
+        if not _is_certified(manifest):
+            _keep_if_certified(Path(folder))
         save_folder(Path(folder), manifest, files, CALIBRATOR)
 
     def summary(self) -> str:
@@ -165,10 +183,28 @@ class Calibrator:
             for case in self._pipeline.score(batch, explain=explain):
                 while draw and case.in_doubt and (sample := draw()) is not None:
                     case.add(_as_text(sample))
-                watch.add(case.record)
-                watch.in_doubt += case.in_doubt
+                watch.add(case.record, case.standing, in_doubt=case.in_doubt)
                 yield case
+            watch.warn_of_missing_signals()
         watch.warn()
+
+
+def _is_certified(manifest: Manifest) -> bool:
+    return bool(manifest.guarantee and manifest.guarantee.is_certified)
+
+
+def _keep_if_certified(folder: Path) -> None:
+    """Copy the calibrator in a folder aside, if it has a threshold that a service may rely on."""
+    try:
+        manifest, files = open_folder(folder, CALIBRATOR)
+    except InputError:
+        return
+    if _is_certified(manifest):
+        save_folder(folder / PREVIOUS, manifest, files, CALIBRATOR)
+        warn(
+            f"The calibrator in {folder} had a certified threshold, and the one that replaces it "
+            f"has none. The earlier one is kept in {folder / PREVIOUS}, and can be used from there."
+        )
 
 
 def _as_text(sample: object) -> str:
@@ -226,7 +262,12 @@ def assemble(
         traffic = Traffic.model_validate_json(files[TRAFFIC_FILE])
         is_refined = manifest.by or manifest.cascade
         refiner = Refiner.model_validate_json(files[REFINER_FILE]) if is_refined else Refiner()
-        return Calibrator(manifest, METHODS[manifest.method].load(files, opened), refiner, traffic)
+        envelope = Envelope.assumed(manifest.signals, manifest.certain_share)
+        if ENVELOPE_FILE in files:
+            envelope = Envelope.model_validate_json(files[ENVELOPE_FILE])
+        return Calibrator(
+            manifest, METHODS[manifest.method].load(files, opened), refiner, traffic, envelope
+        )
     except InputError:  # A model that it needs is missing, which is no damage to the folder.
         raise
     except (KeyError, ValueError):

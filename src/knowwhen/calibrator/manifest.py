@@ -1,55 +1,18 @@
 """The manifest: what `calibrator.json` says about a calibrator. Field names are its format."""
 
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from knowwhen.calibrator.guarantee import Guarantee, Share
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.models.onnx.small_model import EncoderIdentity
-from knowwhen.records.record import Decision
 from knowwhen.stats.intervals import Estimate
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.folders import FolderKind
 
 FORMAT_VERSION = 2  # In format 1, a stack had no list of its sources of evidence.
-
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Guarantee(BaseModel, frozen=True):
-    """A certified threshold, with the test that it passed.
-
-    With probability 1 - `delta`, at most `max_risk` of the answers at or above it are wrong.
-    """
-
-    max_risk: Share
-    delta: Share
-    threshold: Share | None  # None: nothing could be certified, or each value has its own.
-    by_value: dict[str, "Guarantee"] = {}  # With `by`. They share `delta`, so all hold at once.
-    reserved: int  # Independent rows that served only this test.
-    answered: int
-    errors: int
-    one_row_per_group: bool
-    lowest_risk: Share  # The estimated error rate of the most confident answers.
-    more_rows_needed: int | None  # None: certified, or out of reach of more rows.
-
-    @property
-    def coverage(self) -> float:
-        return self.answered / max(self.reserved, 1)
-
-    @property
-    def is_certified(self) -> bool:
-        return any(part.threshold is not None for part in (self, *self.by_value.values()))
-
-    def threshold_for(self, value: str) -> float | None:
-        return self.by_value.get(value, self).threshold
-
-    def decide(self, confidence: float, value: str, *, in_doubt: bool) -> Decision:
-        """Answer at or above the value's threshold. It is certified only for finished cascades."""
-        threshold = self.threshold_for(value)
-        is_sure = threshold is not None and confidence >= threshold and not in_doubt
-        return "answer" if is_sure else "abstain"
 
 
 class Figures(BaseModel, frozen=True):

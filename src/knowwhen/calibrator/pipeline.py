@@ -10,8 +10,8 @@ from scipy.special import expit
 
 from knowwhen.calibrator.cascade import cues_after, is_an_answer, without_samples
 from knowwhen.calibrator.groups import value_of
-from knowwhen.calibrator.manifest import Guarantee
 from knowwhen.calibrator.refiner import Refiner, StageInputs
+from knowwhen.calibrator.scope import Scope, Standing
 from knowwhen.calibrator.verdicts import Verdict
 from knowwhen.evidence.cues import AGREEMENT
 from knowwhen.evidence.least_supported import LeastSupported, least_supported
@@ -28,11 +28,11 @@ PLACEHOLDER_LOOK_AHEAD = 2000
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    """A method's scorer, then the refiner, then the guarantee's threshold."""
+    """A method's scorer, then the refiner, then the decision and whether it is guaranteed."""
 
     scorer: Scorer
     refiner: Refiner = field(default_factory=Refiner)
-    guarantee: Guarantee | None = None
+    scope: Scope | None = None  # None while it is being fitted: it only gives confidences.
 
     def score(self, batch: Sequence[Record], *, explain: bool = False) -> list["Case"]:
         """Score a batch of records. No row's result depends on the others."""
@@ -79,7 +79,8 @@ class Case:
         drivers: tuple[Driver, ...] | None,
     ) -> None:
         self.record, self.in_doubt = record, False
-        self._refiner, self._guarantee = pipeline.refiner, pipeline.guarantee
+        self._refiner, self._scope = pipeline.refiner, pipeline.scope
+        self.standing = self._scope.standing_of(record) if self._scope else Standing()
         self._confidence, self._drivers = confidence, drivers
         self._value = value_of(record, self._refiner.by)
         self._samples: list[str] = []
@@ -104,23 +105,35 @@ class Case:
 
     @property
     def verdict(self) -> Verdict:
-        confidence, guarantee = round(self._confidence, CONFIDENCE_DECIMALS), self._guarantee
+        standing, decision, not_covered = self.standing, None, None
+        confidence = round(self._confidence * standing.confidence_factor, CONFIDENCE_DECIMALS)
+        if self._scope:
+            decision, not_covered = self._scope.decide(
+                self.record, standing, confidence, in_doubt=self.in_doubt
+            )
         return Verdict(
             confidence,
-            guarantee.decide(confidence, self._value, in_doubt=self.in_doubt)
-            if guarantee
-            else None,
+            decision,
             self._strongest_drivers(),
             samples_used=self.samples_used,
             in_doubt=self.in_doubt,
             least_supported=self._least_supported,
+            guaranteed=None if decision is None else not_covered is None,
+            not_guaranteed_because=not_covered,
+            seen_in_training=standing.seen_in_training,
         )
 
     def _strongest_drivers(self) -> tuple[Driver, ...]:
-        if self._drivers is None or not self._refiner_effects:
+        later_effects = dict(self._refiner_effects)
+        if self.standing.unfamiliar_because:
+            before, after = log_odds(
+                self._confidence * np.array([1, self.standing.confidence_factor])
+            )
+            later_effects["being unlike the training rows"] = after - before
+        if self._drivers is None or not later_effects:
             return self._drivers or ()
         effects = {driver.evidence: driver.effect for driver in self._drivers}
-        for evidence, effect in self._refiner_effects.items():
+        for evidence, effect in later_effects.items():
             effects[evidence] = effects.get(evidence, 0) + effect
         return strongest(effects)
 
@@ -137,6 +150,8 @@ class Case:
         logit = float(stage.logits(inputs)[0])
         self._confidence = float(expit(logit))
         self.in_doubt = bool(stopping and stopping.is_in_doubt(logit, self._value, drawn))
+        # No sample could change the decision on an unfamiliar row.
+        self.in_doubt &= not self.standing.unfamiliar_because
         if self._drivers is not None:
             pooled = float(stage.pooled_logits(inputs)[0])
             self._refiner_effects = {

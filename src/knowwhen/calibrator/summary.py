@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 
 from knowwhen.calibrator.groups import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
+from knowwhen.calibrator.guarantee import Guarantee
 from knowwhen.calibrator.manifest import (
     ByColumn,
     CascadeFigures,
     CurvePoint,
-    Guarantee,
     HeldOut,
     Manifest,
 )
+from knowwhen.calibrator.scope import with_pattern
 from knowwhen.errors import count, setting
 from knowwhen.evidence.signals import describe
 from knowwhen.methods.fine_tuned import FineTuned
@@ -39,7 +40,56 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
     if by:
         yield from (_table_by(by, guarantee), wrap(_other_values(by, manifest.rows, guarantee)))
     if guarantee:
-        yield wrap(_certified_by(by.column, guarantee) if by else _certified(guarantee))
+        yield wrap(state_guarantee(guarantee, manifest.by_column))
+        if guarantee.is_certified and guarantee.other_patterns:
+            yield from _other_patterns(guarantee)
+
+
+def state_guarantee(guarantee: Guarantee, by: str | None) -> str:
+    """Say what is guaranteed, or why nothing is, with every condition that it depends on."""
+    if guarantee.declined_because:
+        return (
+            f"No guarantee is given, because {guarantee.declined_because}. The calibrator will "
+            "abstain on everything."
+        )
+    sentences = [_certified_by(by, guarantee) if by else _certified(guarantee)]
+    if guarantee.judge and guarantee.is_certified:
+        sentences.append(judge_caveat(guarantee.judge))
+    if guarantee.unlabelled:
+        sentences.append(
+            f"{count(guarantee.unlabelled, 'reserved row')} drawn for audit had no label, and "
+            "counted as wrong. Label every audited row, and fit again."
+        )
+    if guarantee.recent_only:
+        sentences.append(guarantee.recent_only)
+    if guarantee.advice and not guarantee.has_threshold:
+        sentences.append(
+            f"As advice, and no promise: these rows could have certified a risk of "
+            f"{_percent(guarantee.advice.max_risk)}{' for the best value' if by else ''}, at a "
+            f"coverage of about {guarantee.advice.coverage:.0%}."
+        )
+    return " ".join(sentences)
+
+
+def judge_caveat(judge: str) -> str:
+    """Say that a guarantee rests on a model's labels."""
+    named = "A judge" if judge == "judge" else f"The judge {judge}"
+    return (
+        f"{named} made the labels, so the guarantee holds only as that judge sees it: a wrong "
+        "answer that the judge passes counts as right."
+    )
+
+
+def _other_patterns(guarantee: Guarantee) -> Iterator[str]:
+    yield wrap(
+        "Rows with other signals are tested separately, at the same risk. Where there is no "
+        "threshold, or no line here, they are abstained on."
+    )
+    lines = [["Threshold", "Answered", "Rows"]]
+    for pattern in guarantee.other_patterns:
+        threshold = _figure(pattern.threshold, "by value" if pattern.has_threshold else "none")
+        lines.append([threshold, f"{pattern.coverage:.0%}", with_pattern(pattern.missing or ())])
+    yield format_table(lines, right=[0, 1], wrap_last=True)
 
 
 def _inputs(manifest: Manifest) -> str:
@@ -200,7 +250,7 @@ def _other_values(by: ByColumn, rows: int, guarantee: Guarantee | None) -> str:
 def _certified_by(column: str, guarantee: Guarantee) -> str:
     parts = guarantee.by_value
     failed = sum(not part.is_certified for part in parts.values())
-    if guarantee.is_certified:
+    if guarantee.has_threshold:
         where = f"within each {column!r}, of the answers at or above its threshold"
         sentences = [_promise(guarantee, where, " for all of them at once")]
         if failed:
@@ -211,7 +261,7 @@ def _certified_by(column: str, guarantee: Guarantee) -> str:
     else:
         sentences = [
             f"No threshold could be certified for a risk of {_percent(guarantee.max_risk)} for any "
-            f"{column!r}, so it will abstain on everything."
+            f"{column!r}, so it will abstain on {_what_is_withheld(guarantee)}."
         ]
     if failed:
         sentences.append(
@@ -223,7 +273,7 @@ def _certified_by(column: str, guarantee: Guarantee) -> str:
 
 
 def _certified(guarantee: Guarantee) -> str:
-    if not guarantee.is_certified:
+    if not guarantee.has_threshold:
         return _not_certified(guarantee)
     where = f"of the answers with a confidence of at least {guarantee.threshold:.3f}"
     return _promise(guarantee, where)
@@ -231,8 +281,11 @@ def _certified(guarantee: Guarantee) -> str:
 
 def _promise(guarantee: Guarantee, where: str, at_once: str = "") -> str:
     counting = ", counting each question or group once" if guarantee.one_row_per_group else ""
+    rows = f", in rows {with_pattern(guarantee.missing)}" if guarantee.missing else ""
+    as_judged = " as the judge sees it" if guarantee.judge else ""
     return (
-        f"Guarantee: {where}, at most {_percent(guarantee.max_risk)} are wrong. This holds"
+        f"Guarantee: {where}{rows}, at most {_percent(guarantee.max_risk)} are wrong"
+        f"{as_judged}. This holds"
         f"{at_once} with probability "
         f"{_percent(1 - guarantee.delta)}, for new questions like these{counting}. Coverage: it "
         f"answers {guarantee.coverage:.0%} of questions ({guarantee.answered:,} of "
@@ -244,7 +297,8 @@ def _promise(guarantee: Guarantee, where: str, at_once: str = "") -> str:
 def _not_certified(guarantee: Guarantee) -> str:
     risk, fewest = _percent(guarantee.max_risk), fewest_answers(guarantee.max_risk, guarantee.delta)
     parts = [
-        f"No threshold could be certified for a risk of {risk}, so it will abstain on everything.",
+        f"No threshold could be certified for a risk of {risk}, so it will abstain on "
+        f"{_what_is_withheld(guarantee)}.",
         f"The test had {count(guarantee.reserved, 'reserved row')}, and needs at least {fewest:,} "
         "answers even if none is wrong.",
         f"The most confident answers are wrong about {guarantee.lowest_risk:.0%} of the time.",
@@ -260,6 +314,12 @@ def _not_certified(guarantee: Guarantee) -> str:
             f"token_logprobs or samples, or set {setting('max_risk')} well above that rate."
         )
     return " ".join(parts)
+
+
+def _what_is_withheld(guarantee: Guarantee) -> str:
+    return (
+        f"rows {with_pattern(guarantee.missing or ())}" if guarantee.is_certified else "everything"
+    )
 
 
 def _figure(number: float | None, lacking: str = "-") -> str:

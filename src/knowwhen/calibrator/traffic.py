@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Self
 
 import numpy as np
@@ -84,6 +84,13 @@ def question_hashes(records: Sequence[Record], groups: Ints) -> list[set[int]]:
         if spans[asked] == 1:
             row_hashes.add(asked)
     return hashes
+
+
+def hashes_of(record: Record) -> Iterator[int]:
+    """Yield the hashes under which `question_hashes` may have stored this row's question."""
+    yield _hash(record.question)
+    if record.context or record.choices:
+        yield _hash(record.question, *record.context, *record.choices)
 
 
 def _hash(*texts: str) -> int:

@@ -1,15 +1,18 @@
 """The verdict on an answer, and the fields that it adds to a row."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from knowwhen.calibrator.manifest import Guarantee
+from knowwhen.calibrator.guarantee import Guarantee
+from knowwhen.calibrator.summary import judge_caveat
 from knowwhen.errors import count
 from knowwhen.evidence.least_supported import LeastSupported
 from knowwhen.methods.method import Driver
 from knowwhen.records.record import SCORE_FIELDS, Decision, Record, Row
 from knowwhen.records.writing import write_rows
+from knowwhen.terminal.wrapping import wrap
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,9 @@ class Verdict:
         samples_used: How many samples a cascade drew, or None if the calibrator is no cascade.
         in_doubt: Whether a cascade wanted another sample and got none.
         least_supported: With `explain` and passages, the sentence that they support least.
+        guaranteed: Whether the guarantee covers this row, or None if there is no decision.
+        not_guaranteed_because: Why it does not, if it does not.
+        seen_in_training: Whether the calibrator was fitted on this question, which flatters it.
 
     Example:
         >>> verdict = knowwhen.load("calibrator").score("Who wrote Emma?", "")
@@ -36,6 +42,9 @@ class Verdict:
     samples_used: int | None = field(default=None, kw_only=True)
     in_doubt: bool = field(default=False, kw_only=True)
     least_supported: LeastSupported | None = field(default=None, kw_only=True)
+    guaranteed: bool | None = field(default=None, kw_only=True)
+    not_guaranteed_because: str | None = field(default=None, kw_only=True)
+    seen_in_training: bool = field(default=False, kw_only=True)
 
 
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
@@ -48,7 +57,11 @@ def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
     """Return a verdict as JSON fields, leaving out those that do not apply."""
     fields: Row = {"confidence": verdict.confidence}
     if verdict.decision:
-        fields["decision"] = verdict.decision
+        fields |= {"decision": verdict.decision, "guaranteed": verdict.guaranteed}
+    if verdict.not_guaranteed_because:
+        fields["not_guaranteed_because"] = verdict.not_guaranteed_because
+    if verdict.seen_in_training:
+        fields["seen_in_training"] = True
     fields |= cascade_fields(verdict)
     if explain:
         fields["confidence_drivers"] = [asdict(driver) for driver in verdict.drivers]
@@ -64,28 +77,43 @@ def cascade_fields(verdict: Verdict) -> Row:
 
 
 def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Path) -> str:
-    """Write any number of rows, and return a summary."""
-    rows = answered = 0
-    total = 0.0
-    samples: int | None = None
+    """Write any number of scored rows, and return a summary of them."""
+    totals, reasons = defaultdict[str, float](int), Counter[str]()
 
     def counted() -> Iterator[Row]:
-        nonlocal rows, answered, total, samples
         for row in scored:
-            rows, total = rows + 1, total + row["confidence"]
-            answered += row.get("decision") == "answer"
-            if "samples_used" in row:
-                samples = (samples or 0) + row["samples_used"]
+            totals["rows"] += 1
+            totals["answered"] += row.get("decision") == "answer"
+            for name in row.keys() & {"confidence", "samples_used", "seen_in_training"}:
+                totals[name] += row[name]
+            if "not_guaranteed_because" in row:
+                reasons[row["not_guaranteed_because"]] += 1
             yield row
 
     write_rows(output, counted())
-    sentences = [f"Scored {count(rows, 'row')}, at a mean confidence of {total / rows:.1%}."]
+    rows, answered = int(totals["rows"]), int(totals["answered"])
+    mean = totals["confidence"] / rows
+    sentences = [f"Scored {count(rows, 'row')}, at a mean confidence of {mean:.1%}."]
     if guarantee and not guarantee.is_certified:
         sentences.append("All are marked abstain, as `fit` could certify no threshold.")
     elif guarantee:
         sentences.append(
             f"Answer {answered:,} ({answered / rows:.0%}); abstain on {rows - answered:,}."
         )
-    if samples is not None:
-        sentences.append(f"The cascade used {samples / rows:.1f} samples a row.")
-    return " ".join(sentences)
+        if reasons:
+            ((reason, _),) = reasons.most_common(1)
+            mostly = "most often " if len(reasons) > 1 else ""
+            sentences.append(
+                f"The guarantee does not cover {count(reasons.total(), 'row')}, "
+                f"{mostly}because {reason}."
+            )
+        if guarantee.judge:
+            sentences.append(judge_caveat(guarantee.judge))
+    if "samples_used" in totals:
+        sentences.append(f"The cascade used {totals['samples_used'] / rows:.1f} samples a row.")
+    if seen := int(totals["seen_in_training"]):
+        sentences.append(
+            f"The calibrator was fitted on {seen:,} of these questions. They are marked "
+            "'seen_in_training', and their scores flatter it."
+        )
+    return wrap(" ".join(sentences))

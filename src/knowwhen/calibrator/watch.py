@@ -9,8 +9,9 @@ from typing import Any
 
 from knowwhen.calibrator.groups import value_of
 from knowwhen.calibrator.manifest import Manifest
+from knowwhen.calibrator.scope import Standing, is_other_model, other_settings
 from knowwhen.errors import count, warn
-from knowwhen.evidence.signals import describe, signals_of
+from knowwhen.evidence.signals import describe
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record
 
@@ -62,23 +63,23 @@ class Watch:
 
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._rows = self._certain = 0
-        self.in_doubt = 0  # Rows on which a cascade ran out of samples.
-        self._unknown = ""  # A remark on the first row with such a value.
+        self._rows = self._certain = self._in_doubt = 0
         self._lacking: Counter[str] = Counter()
+        self._reported_signals: set[str] = set()
         self._first_row_with: dict[str, str] = {}  # The place of each remark.
+        self._unknown_value = ""  # The remark on the first row with such a value.
+        self._unfamiliar: Counter[str] = Counter()  # By the remark on the first such row.
         self._other_settings: dict[str, tuple[str, Any]] = {}  # Each one's first place and value.
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, standing: Standing, *, in_doubt: bool = False) -> None:
         manifest = self._manifest
         self._rows += 1
         self._certain += record.likelihood == 1
-        self._lacking.update(manifest.signals.keys() - signals_of(record, manifest.features))
+        self._in_doubt += in_doubt
+        self._lacking.update(standing.missing_signals)
         remarks = {
             "the calibrator was not fitted on answers of this 'model', so its confidences may not "
-            "hold. Fit it on that model's answers.": (
-                manifest.models and record.model and record.model not in manifest.models
-            ),
+            "hold. Fit it on that model's answers.": is_other_model(manifest, record),
             "there is no 'answer' field. Such rows are scored as empty answers.": (
                 not record.has_answer
             ),
@@ -90,30 +91,58 @@ class Watch:
         for remark, applies in remarks.items():
             if applies:
                 self._first_row_with.setdefault(remark, record.place)
-        if not self._unknown and (unknown := unknown_value(manifest, record)):
-            self._unknown = f"{record.place}: {unknown}"
-        for name, value in record.generation_settings.items():
-            is_free = name == "samples" and manifest.cascade
-            if not is_free and value not in manifest.generation_settings.get(name, [value]):
-                self._other_settings.setdefault(name, (record.place, value))
+        if not self._unknown_value and (unknown := unknown_value(manifest, record)):
+            self._unknown_value = f"{record.place}: {unknown}"
+        if standing.unfamiliar_because:
+            first = next(iter(self._unfamiliar), f"{record.place}: {standing.unfamiliar_because}")
+            self._unfamiliar[first] += 1
+        for name, value in other_settings(manifest, record).items():
+            self._other_settings.setdefault(name, (record.place, value))
+
+    def warn_of_missing_signals(self) -> None:
+        """Warn as soon as rows lack a signal more often than in training, once for each signal."""
+        guarantee = self._manifest.guarantee
+        lacking = [
+            name
+            for name in self._lacking.keys() - self._reported_signals
+            if self._lacks_unusually(name)
+        ]
+        if not lacking:
+            return
+        self._reported_signals.update(lacking)
+        most = max(self._lacking[name] for name in lacking)
+        sentences = [
+            f"The calibrator relies on signals that are missing here: {describe(sorted(lacking))} "
+            f"(in up to {most:,} of {count(self._rows, 'row')} so far). Those rows are scored from "
+            "what they have."
+        ]
+        if "context" in lacking:
+            sentences.append("Without passages, an unfaithful answer can score high.")
+        if guarantee and guarantee.missing is None and guarantee.is_certified:
+            sentences.append("The guarantee does not cover them.")
+        elif guarantee and guarantee.is_certified:
+            sentences.append(
+                "They are abstained on, unless a threshold is certified for such rows."
+            )
+        warn(" ".join([*sentences, "Supply the signals, or fit without them."]))
 
     def warn(self) -> None:
+        """Warn of all that was noticed, at the end of a run of rows."""
         manifest = self._manifest
         for remark, place in self._first_row_with.items():
             warn(f"{place}: {remark}")
-        if self._unknown:
-            warn(self._unknown)
+        if self._unknown_value:
+            warn(self._unknown_value)
         self._warn_of_settings()
-        warn_of_doubt(manifest, self.in_doubt, self._rows)
-        lacking = [name for name in manifest.signals if self._lacks_unusually(name)]
-        if lacking and manifest.guarantee and manifest.guarantee.is_certified:
-            most = max(self._lacking[name] for name in lacking)
-            warn(
-                f"The guarantee relied on signals that are missing here: {describe(lacking)} (in "
-                f"up to {most:,} of {count(self._rows, 'row')}). Those rows are scored from what "
-                "they have, but the guarantee does not cover them. Supply the signals, or fit "
-                "without them."
-            )
+        warn_of_doubt(manifest, self._in_doubt, self._rows)
+        self.warn_of_missing_signals()
+        for first, rows in self._unfamiliar.items():
+            if rows > RARE * self._rows:
+                fate = " and are abstained on" if manifest.guarantee else ""
+                warn(
+                    f"{first}. Rows that are unlike any in training get a low confidence{fate}: "
+                    f"{rows:,} of {self._rows:,}. If they are sound, fit again with such rows."
+                )
         if "likelihood" in manifest.signals and self._rows >= FEWEST_ROWS_TO_COMPARE:
             share = self._certain / self._rows
             if share > manifest.certain_share + SUSPECT_RISE_IN_CERTAINTY:

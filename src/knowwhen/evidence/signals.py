@@ -1,6 +1,8 @@
 """Signals: the inputs beside question and answer that a row may have or lack."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
 
 from knowwhen.generation.confidence import parse_confidence
 from knowwhen.records.fields import is_blank
@@ -9,6 +11,11 @@ from knowwhen.records.record import Record
 NAMED_SIGNAL = "signals."
 COLUMN = "column."
 FEWEST_ROWS_WITH_A_SIGNAL = 10
+# These go missing together when an API stops giving log-probabilities.
+FROM_LOGPROBS = frozenset(
+    {"likelihood", "token_logprobs"}
+    | {NAMED_SIGNAL + name for name in ("margin_min", "margin_mean", "entropy_mean")}
+)
 
 
 def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:
@@ -26,6 +33,28 @@ def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:
         **{COLUMN + name: not is_blank(record.row.get(name)) for name in features},
     }
     return frozenset(name for name, present in has.items() if present)
+
+
+def without_signals(record: Record, hidden: Collection[str]) -> Record:
+    """Return the record as it would be if these signals had not been collected."""
+    emptied: dict[str, dict[str, Any]] = {
+        "reasoning": {"reasoning": ""},
+        "context": {"context": ()},
+        "choices": {"choices": ()},
+        "model": {"model": ""},
+        "token_logprobs": {"token_logprobs": (), "answer_probability": record.likelihood},
+        "likelihood": {"token_logprobs": (), "answer_probability": None},
+        "stated_confidence": {"stated_confidence": None, "confidence_reply": ""},
+        "samples": {"samples": ()},
+    }
+    changes = {
+        key: value for name in emptied if name in hidden for key, value in emptied[name].items()
+    }
+    signals = {
+        name: value for name, value in record.signals.items() if NAMED_SIGNAL + name not in hidden
+    }
+    row = {name: cell for name, cell in record.row.items() if f"{COLUMN}{name}" not in hidden}
+    return replace(record, **changes, signals=signals, row=row)
 
 
 def stated_confidence(record: Record) -> float | None:

@@ -120,14 +120,16 @@ def figures_by_value(
     return ByColumn(column=column, values={value: figures(values == value) for value in common})
 
 
-def cascade_figures(refined: Refined, scores: HonestScores, budget: float) -> CascadeFigures:
+def cascade_figures(
+    refined: Refined, scores: HonestScores, split: Split, budget: float
+) -> CascadeFigures:
     """Return what a cascade spends, and its AUROC with no samples, as it runs, and with all."""
     ways = refined.paths[:, 0], refined.held_out, refined.paths[:, -1]
     with_none, as_it_runs, with_all = (auroc(confidence, refined.correct) for confidence in ways)
     return CascadeFigures(
         budget=budget,
         most_samples=refined.paths.shape[1] - 1,
-        mean_samples=np.append(refined.samples_used, scores.reserved_samples).mean(),
+        mean_samples=np.append(refined.samples_used, scores.samples_used[split.reserved]).mean(),
         auroc=(with_none, as_it_runs, with_all) if _has_both_outcomes(refined.correct) else None,
         ran_out=scores.in_doubt.sum(),
     )

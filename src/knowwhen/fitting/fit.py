@@ -7,13 +7,16 @@ import numpy as np
 
 from knowwhen.calibrator.calibrator import Calibrator
 from knowwhen.calibrator.cascade import without_samples
+from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.groups import common_values, values_of
 from knowwhen.calibrator.manifest import Manifest
 from knowwhen.calibrator.pipeline import CONFIDENCE_DECIMALS, Pipeline
-from knowwhen.errors import InputError, setting
+from knowwhen.errors import InputError, setting, warn
 from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
+from knowwhen.fitting.leaks import find_leak, leak_remedy
 from knowwhen.fitting.learning_curve import curve_of
+from knowwhen.fitting.patterns import likely_patterns
 from knowwhen.fitting.reading import read_dataset, with_validation
 from knowwhen.fitting.refining import cascade_depth, fit_refiner
 from knowwhen.fitting.settings import FitSettings, checked_features
@@ -42,6 +45,7 @@ def fit(
     learning_curve: bool = False,
     group_by: str | None = None,
     features: Sequence[str] = (),
+    trust_features: bool = False,
     validation: Source | None = None,
     fine_tuning: FineTuning | None = None,
     seed: int = 0,
@@ -65,6 +69,7 @@ def fit(
         learning_curve: Also fit on parts of the log, to show what more labels would buy.
         group_by: A column, such as a conversation's id, whose rows are never split.
         features: Further columns to learn from. They must be known when scoring too.
+        trust_features: Certify even if one of those columns all but gives the label away.
         validation: Your own rows on which to check a model as it is fine-tuned.
         fine_tuning: Settings of the methods that fine-tune a model.
         seed: The same data and seed give the same calibrator.
@@ -100,12 +105,13 @@ def fit(
         cascade=cascade,
         group_by=group_by,
         features=method_settings.features,
+        trust_features=trust_features,
         learning_curve=learning_curve,
         seed=seed,
     )
     start = StartingPoint.of(start_from)
     columns = [*settings.features, by]
-    dataset = read_dataset(data, columns, group_by)
+    dataset = read_dataset(data, columns, group_by, with_open_audits=bool(max_risk))
     if validation is not None:
         dataset = with_validation(dataset, validation, columns, group_by)
     return _fit(dataset, settings, start)
@@ -137,20 +143,36 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
     held_out[has_score] = refined.held_out.round(CONFIDENCE_DECIMALS)
 
     # Certify the finished pipeline, just as it will run.
-    scores = HonestScores.of(Pipeline(fitted.scorer, refined.refiner), dataset, split, held_out)
-    guarantee = certifier.certify(scores) if certifier else None
+    pipeline, reserved = Pipeline(fitted.scorer, refined.refiner), split.reserved
+    scores = HonestScores.held_out(held_out, split.training)
+    scores = scores.with_scored(pipeline, dataset.take(reserved).records, reserved)
+    signals, features = fitted.scorer.signals, settings.features
+    envelope = Envelope.fit(training.records, [*fitted.texts, *signals])
+    leak = None if settings.trust_features else find_leak(training, split.folds.numbers, features)
+    if leak:
+        warn(f"{dataset.name}: {leak}. {leak_remedy()}")
+    guarantee = None
+    if certifier and leak:
+        guarantee = certifier.decline(leak)
+    elif certifier:
+        patterns = likely_patterns(dataset, split.training, signals, features)
+        guarantee = certifier.certify(pipeline, envelope, scores, patterns)
 
-    confidence = scores.confidence
+    # Describe it by the rows that have labels.
+    cascade = describing.cascade_figures(refined, scores, split, budget) if budget else None
+    rows = dataset.labelled
+    dataset, split = dataset.take(rows), split.take(rows)
+    confidence, values = scores.confidence[rows], values[rows]
     manifest = Manifest(
         **describing.describe_fit(dataset, settings, fitted),
         started_from=start.id,
         by=describing.figures_by_value(dataset, confidence, by, values, common) if by else None,
-        cascade=describing.cascade_figures(refined, scores, budget) if budget else None,
+        cascade=cascade,
         guarantee=guarantee,
         held_out=describing.held_out_figures(dataset, split, confidence, curve),
     )
     traffic = describing.describe_traffic(dataset, split, confidence, start.questions, rng)
-    return Calibrator(manifest.with_id(traffic), fitted.scorer, refined.refiner, traffic)
+    return Calibrator(manifest.with_id(traffic), fitted.scorer, refined.refiner, traffic, envelope)
 
 
 def _as_the_method_sees(dataset: Dataset, settings: FitSettings) -> Dataset:

@@ -1,7 +1,7 @@
 """Read a log of graded answers as a dataset, and refuse one that is too small to fit on."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,19 +21,41 @@ FEWEST_GROUPS = 2 * FOLDS
 FEWEST_OF_EACH_OUTCOME = 3
 
 
-def read_graded(data: Source, columns: Sequence[str | None], name: str) -> list[Record]:
-    """Return the rows that have a label or references. They must have the `columns` too."""
+def read_graded(
+    data: Source, columns: Sequence[str | None], name: str, *, with_open_audits: bool = False
+) -> list[Record]:
+    """Return the rows that have a label or references. They must have the `columns` too.
+
+    `with_open_audits` also keeps the rows that were drawn for audit and never labelled. Which
+    audits get done depends on the answers, so a guarantee must not simply leave the rest out.
+    """
     wanted = ["question", "answer", *filter(None, columns)]
-    graded = labelled(read_records(data, columns=wanted, unread=SCORE_FIELDS), name)
+    audits: list[Record] = []
+
+    def noting_audits() -> Iterator[Record]:
+        for record in read_records(data, columns=wanted, unread=SCORE_FIELDS):
+            if with_open_audits and record.audit:
+                audits.append(record)
+            yield record
+
+    graded = labelled(noting_audits(), name)
+    done = {record.place for record in graded}
+    graded += [record for record in audits if record.place not in done]
     return list(without_placeholders(graded, look_ahead=sys.maxsize))
 
 
-def read_dataset(data: Source, columns: Sequence[str | None], group_by: str | None) -> Dataset:
+def read_dataset(
+    data: Source,
+    columns: Sequence[str | None],
+    group_by: str | None,
+    *,
+    with_open_audits: bool = False,
+) -> Dataset:
     """Read the graded rows, and put the repeats of a question in one group."""
     name = source_name(data)
-    records = read_graded(data, [*columns, group_by], name)
+    records = read_graded(data, [*columns, group_by], name, with_open_audits=with_open_audits)
     dataset = Dataset.of(name, records, group_numbers(records, group_by))
-    _check_size(dataset)
+    _check_size(dataset.take(dataset.labelled))
     return dataset
 
 

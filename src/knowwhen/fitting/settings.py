@@ -26,6 +26,7 @@ class FitSettings:
     cascade: float | None
     group_by: str | None
     features: tuple[str, ...]
+    trust_features: bool
     learning_curve: bool
     seed: int
 
@@ -34,6 +35,11 @@ class FitSettings:
         check_share("delta", self.delta)
         check_seed(self.seed)
         self._check_by()
+        if self.trust_features and not self.features:
+            features = setting("features", flag="--feature")
+            raise InputError(
+                f"{setting('trust_features')} has no effect without {features}. Leave it out."
+            )
         check_range(setting("cascade"), self.cascade, 0.01, MOST_CASCADE_SAMPLES)
         if self.cascade and self.method.signal is AGREEMENT:
             raise InputError(

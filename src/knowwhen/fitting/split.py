@@ -1,6 +1,7 @@
 """The split: which rows train a calibrator, and which are reserved to test its guarantee."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -17,13 +18,14 @@ RESERVED_SHARE = 1 / 3
 class Split:
     """The part that each row of a dataset plays in a fit."""
 
+    training: Bools
     reserved: Bools  # These rows shape nothing. They serve only to test thresholds.
-    testable: Bools  # The rows whose labels can bear a guarantee.
+    testable: Bools  # The rows that can bear a guarantee.
     folds: Folds  # Of the training rows.
 
-    @property
-    def training(self) -> Bools:
-        return ~self.reserved
+    def take(self, rows: Bools) -> Self:
+        """Leave out some rows, none of which trains."""
+        return type(self)(self.training[rows], self.reserved[rows], self.testable[rows], self.folds)
 
 
 def split_dataset(
@@ -32,10 +34,11 @@ def split_dataset(
     """Split a dataset by groups. Rows `seen_before`, by an earlier calibrator, test nothing."""
     testable = fair_rows(dataset) & ~seen_before
     reserved = _reserve(dataset, testable, rng) if reserve else np.zeros_like(testable)
-    training = dataset.take(~reserved)
+    trains = ~reserved & dataset.labelled
+    training = dataset.take(trains)
     check_outcomes(training, has_reserve=reserve)
     folds = Folds.draw(training.groups, training.correct, training.from_validation, rng)
-    return Split(reserved, testable, folds)
+    return Split(trains, reserved, testable, folds)
 
 
 def fair_rows(dataset: Dataset) -> Bools:

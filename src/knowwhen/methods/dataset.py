@@ -30,6 +30,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.correct)
 
+    @property
+    def labelled(self) -> Bools:
+        """The rows with a label. The others are audits that nobody judged, and count as wrong."""
+        return np.array([record.correct is not None for record in self.records], dtype=bool)
+
     def take(self, rows: Bools) -> Self:
         arrays = self.correct[rows], self.groups[rows], self.from_validation[rows]
         return type(self)(self.name, list(compress(self.records, rows)), *arrays)

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from knowwhen.calibrator.groups import shown
-from knowwhen.calibrator.manifest import Guarantee
+from knowwhen.calibrator.guarantee import Guarantee
 from knowwhen.monitoring.drift import ALPHA_OF_A_TEST, Alarm, Repeats
 from knowwhen.stats.arrays import Bools
 from knowwhen.stats.sequential import RisingShares, start_of_rise

@@ -147,7 +147,8 @@ class Monitor:
         if self._guarantee is None:
             return True
         confidence, value = record.confidence or 0, value_of(record, self._by)
-        return self._guarantee.decide(confidence, value, in_doubt=record.in_doubt) == "answer"
+        threshold = self._guarantee.threshold_for(value)
+        return threshold is not None and confidence >= threshold and not record.in_doubt
 
     def _question_of(self, record: Record) -> Hashable:
         """Return what the rows that count as one question have in common."""

@@ -26,6 +26,7 @@ SIGNAL_FIELDS = frozenset(
 )
 SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
+    | {"guaranteed", "not_guaranteed_because", "seen_in_training"}
 )
 AUDIT, CALIBRATOR = "audit", "calibrator"  # The columns that a service adds to its log.
 

@@ -104,8 +104,7 @@ class Service:
         served.rows += 1
         for signal in manifest.signals.keys() - signals_of(record, manifest.features):
             self.metrics.missing.labels(signal).inc()
-        served.watch.add(replace(record, place="A request"))
-        served.watch.in_doubt += case.in_doubt
+        served.watch.add(replace(record, place="A request"), case.standing, in_doubt=case.in_doubt)
         if served.rows % ROWS_BETWEEN_WARNINGS == 0:
             served.watch, watched = Watch(manifest), served.watch
             watched.warn()

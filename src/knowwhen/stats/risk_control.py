@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import binom
 
 from knowwhen.stats.arrays import Bools, Floats
@@ -18,6 +19,7 @@ from knowwhen.stats.metrics import answered_and_errors
 GRID_STEPS = 100
 # However lenient the risk, an answer that is all but surely wrong is not worth giving.
 LOWEST_THRESHOLD = 0.05
+ROUND_RISKS = (0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
 TARGET_POWER = 0.8  # The chance of a certificate that advice on more rows aims for.
 LARGEST_USEFUL_SPLIT = 1_000_000
 
@@ -36,13 +38,18 @@ def fewest_answers(max_risk: float, delta: float) -> int:
     return math.ceil(math.log(delta) / math.log1p(-max_risk))
 
 
-def risk_p_value(answered: int, errors: int, max_risk: float) -> float:
+def risk_p_value(answered: ArrayLike, errors: ArrayLike, max_risk: float) -> Floats:
     """Return the binomial p-value of the null hypothesis that the risk exceeds `max_risk`."""
-    return float(binom.cdf(errors, answered, max_risk)) if answered else 1.0
+    return np.asarray(binom.cdf(np.asarray(errors), np.asarray(answered), max_risk))
 
 
 def certify(
-    planning: Floats, confidence: Floats, correct: Bools, max_risk: float, delta: float
+    planning: Floats,
+    confidence: Floats,
+    correct: Bools,
+    max_risk: float,
+    delta: float,
+    also: Bools | None = None,
 ) -> Certificate | None:
     """Return the lowest threshold that the reserved rows certify, or None when there is none.
 
@@ -56,18 +63,25 @@ def certify(
         correct: Their labels.
         max_risk: The highest error rate allowed among the answers at or above the threshold.
         delta: The chance allowed that the certificate is false.
+        also: Rows among which a threshold must pass by themselves too. That is an
+            intersection-union test, which needs no further correction.
     """
+    also = np.ones_like(correct) if also is None else also
     grid = _threshold_grid(planning)
     expected, _ = answered_and_errors(planning, np.ones(len(planning), dtype=bool), grid)
-    start_sizes = _start_sizes(len(correct), max_risk, delta)
-    start_steps = np.searchsorted(expected * len(correct) / len(planning), start_sizes)
+    start_sizes = _start_sizes(int(also.sum()), max_risk, delta)
+    start_steps = np.searchsorted(expected * also.sum() / len(planning), start_sizes)
     starts = set(np.minimum(start_steps, len(grid) - 1).tolist()) or {len(grid) - 1}
 
     answered, errors = answered_and_errors(confidence, correct, grid)
+    among_some = answered_and_errors(confidence[also], correct[also], grid)
+    p_values = np.maximum(
+        risk_p_value(answered, errors, max_risk), risk_p_value(*among_some, max_risk)
+    )
     last_passed = -1
     for start in starts:
         for step in range(start, len(grid)):
-            if risk_p_value(answered[step], errors[step], max_risk) > delta / len(starts):
+            if p_values[step] > delta / len(starts):
                 break
             last_passed = max(last_passed, step)
     if last_passed < 0:
@@ -75,6 +89,19 @@ def certify(
     return Certificate(
         float(grid[last_passed]), int(answered[last_passed]), int(errors[last_passed])
     )
+
+
+def lowest_certifiable(
+    planning: Floats, confidence: Floats, correct: Bools, above: float, delta: float, also: Bools
+) -> tuple[float, Certificate] | None:
+    """Return the lowest round risk that `certify` would pass, with its certificate.
+
+    The risk is chosen by looking at the labels, so this is advice and no guarantee.
+    """
+    for risk in ROUND_RISKS:
+        if risk > above and (passed := certify(planning, confidence, correct, risk, delta, also)):
+            return risk, passed
+    return None
 
 
 def reserved_rows_needed(

@@ -8,6 +8,7 @@ import typer
 from knowwhen.cli.flags.common import RecordsFile
 from knowwhen.cli.flags.fitting import FittingFlags
 from knowwhen.cli.output import say
+from knowwhen.errors import InputError
 from knowwhen.fitting import DEFAULT_DELTA
 from knowwhen.methods import DEFAULT_METHOD
 from knowwhen.storage.files import check_writable
@@ -34,10 +35,22 @@ def fit(
     delta: Annotated[
         float, typer.Option(metavar="D", help="The chance allowed that this guarantee fails.")
     ] = DEFAULT_DELTA,
+    only_if_certified: Annotated[
+        bool,
+        typer.Option(
+            "--only-if-certified", help="Without a threshold, save nothing and exit with 1."
+        ),
+    ] = False,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help=BY_HELP)] = None,
     cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
     fitting_flags: FittingFlags,
+    trust_features: Annotated[
+        bool,
+        typer.Option(
+            "--trust-features", help="Certify even if a `--feature` gives the label away."
+        ),
+    ] = False,
     start_from: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Begin from what an earlier calibrator learned."),
@@ -53,6 +66,8 @@ def fit(
 
     Example: `knowwhen fit graded.jsonl -o calibrator --max-risk 0.1`
     """
+    if only_if_certified and max_risk is None:
+        raise InputError("--only-if-certified has nothing to certify. Add --max-risk.")
     check_writable(output, folder=True)
     from knowwhen.fitting import fit as fitting
     from knowwhen.storage import checkpoints
@@ -67,9 +82,15 @@ def fit(
             cascade=cascade,
             start_from=start_from,
             learning_curve=learning_curve,
+            trust_features=trust_features,
             seed=seed,
             **fitting_flags.arguments(checkpoint_folder),
         )
-        calibrator.save(output)
+        is_certified = calibrator.guarantee and calibrator.guarantee.is_certified
+        if is_saved := is_certified or not only_if_certified:
+            calibrator.save(output)
     say(calibrator.summary())
+    if not is_saved:
+        say(f"\nNothing was saved, so {output} is as it was.")
+        raise typer.Exit(1)
     say(f"\nSaved the calibrator in {output}")
