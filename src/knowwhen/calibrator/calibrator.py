@@ -39,6 +39,7 @@ class Calibrator:
     Attributes:
         guarantee: The certified threshold, or None if it was fitted without `max_risk`.
         held_out: How it did on rows that it was not fitted on, beside a constant and raw signals.
+            It is None if it was fitted without labels.
 
     Example:
         >>> calibrator = knowwhen.load("calibrator")
@@ -64,7 +65,7 @@ class Calibrator:
         return self._manifest.guarantee
 
     @property
-    def held_out(self) -> HeldOut:
+    def held_out(self) -> HeldOut | None:
         """How it did on rows it was not fitted on, beside a constant and each raw signal."""
         return self._manifest.held_out
 

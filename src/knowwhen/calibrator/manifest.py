@@ -78,7 +78,7 @@ class Manifest(BaseModel, frozen=True):
     id: str = ""  # A hash of the rest, by which a log tells who scored a row.
     method: str
     rows: int
-    accuracy: Share
+    accuracy: Share | None  # None: it has seen no label, so its scores are no probabilities.
     seed: int
     group_by: str | None
     features: tuple[str, ...]
@@ -88,6 +88,8 @@ class Manifest(BaseModel, frozen=True):
     texts: tuple[str, ...] = ("question", "answer")  # Those of the two that it reads.
     signals: dict[str, Share]  # Each signal in use, with the share of rows that had it.
     certain_share: Share  # The share of rows with a likelihood of exactly 1.
+    fewest_samples: int = 0  # Of the rows that had any.
+    usual_samples: int = 0
     success_rate: Share | None = None  # Of `verbalized`: the share of replies that could be read.
     encoder: EncoderIdentity | None
     entailment: str | None = None
@@ -96,7 +98,12 @@ class Manifest(BaseModel, frozen=True):
     by: ByColumn | None = None
     cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
-    held_out: HeldOut
+    held_out: HeldOut | None  # None: it was fitted without labels.
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its scores are probabilities. Without any label, they only rank."""
+        return self.accuracy is not None
 
     @property
     def by_column(self) -> str | None:

@@ -121,6 +121,7 @@ class Case:
             guaranteed=None if decision is None else not_covered is None,
             not_guaranteed_because=not_covered,
             seen_in_training=standing.seen_in_training,
+            calibrated=self._scope is None or self._scope.manifest.calibrated,
         )
 
     def _strongest_drivers(self) -> tuple[Driver, ...]:

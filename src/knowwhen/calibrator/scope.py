@@ -39,7 +39,7 @@ class Scope:
             frozenset(manifest.signals.keys() - signals_of(record, manifest.features)),
             unfamiliar,
             any(digest in self.questions for digest in hashes_of(record)),
-            min(manifest.accuracy, HIGHEST_CONFIDENCE_OUTSIDE) if unfamiliar else 1.0,
+            min(manifest.accuracy or 1, HIGHEST_CONFIDENCE_OUTSIDE) if unfamiliar else 1.0,
         )
 
     def decide(
@@ -73,9 +73,23 @@ class Scope:
             return f"the calibrator was not fitted on answers of {reprlib.repr(record.model)}"
         if changed := other_settings(self.manifest, record):
             return f"it was generated with other settings than in training: {', '.join(changed)}"
+        if 0 < len(record.all_samples) < self.manifest.fewest_samples:
+            return f"it has fewer than the {self.manifest.fewest_samples} samples of training rows"
         if standing.seen_in_training:
             return "the calibrator was fitted on this question"
         return None
+
+
+def samples_to_draw(manifest: Manifest) -> int:
+    """Return how many samples each chat needs, where without them all would be abstained on."""
+    guarantee = manifest.guarantee
+    if guarantee is None or guarantee.missing is None or not guarantee.is_certified:
+        return 0
+    patterns = (guarantee, *guarantee.other_patterns)
+    can_do_without = any(
+        "samples" in (each.missing or ()) and each.has_threshold for each in patterns
+    )
+    return 0 if can_do_without else manifest.usual_samples
 
 
 def with_pattern(missing: frozenset[str] | tuple[str, ...]) -> str:

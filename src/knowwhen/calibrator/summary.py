@@ -16,11 +16,14 @@ from knowwhen.calibrator.scope import with_pattern
 from knowwhen.errors import count, setting
 from knowwhen.evidence.signals import describe
 from knowwhen.methods.fine_tuned import FineTuned
-from knowwhen.methods.registry import METHODS
 from knowwhen.stats.risk_control import fewest_answers
 from knowwhen.terminal.tables import format_table
 from knowwhen.terminal.wrapping import wrap
 
+NOT_PROBABILITIES = (
+    "These scores rank answers, but they are not yet probabilities, as the calibrator has seen no "
+    "label. `knowwhen certify` makes them so."
+)
 LONGEST_NAME = 20
 BAR_WIDTH = 50
 GAIN_WORTH_LABELS = 0.005  # In AUROC.
@@ -32,8 +35,12 @@ def summarise_fit(manifest: Manifest) -> str:
 
 def _paragraphs(manifest: Manifest) -> Iterator[str]:
     held_out, guarantee, by = manifest.held_out, manifest.guarantee, manifest.by
-    yield from (wrap(_inputs(manifest)), _table(held_out), wrap(_against_constant(held_out)))
-    if held_out.learning_curve:
+    yield wrap(_inputs(manifest))
+    if held_out:
+        yield from (_table(held_out), wrap(_against_constant(held_out)))
+    elif not manifest.calibrated:
+        yield wrap(NOT_PROBABILITIES)
+    if held_out and held_out.learning_curve:
         yield draw_curve(held_out.learning_curve)
     if manifest.cascade:
         yield wrap(_cascade(manifest.cascade))
@@ -99,14 +106,18 @@ def _inputs(manifest: Manifest) -> str:
         read.append("samples")
     if manifest.by:
         read.append(manifest.by.column)
-    is_stack = "quality" in METHODS[manifest.method].arguments
-    article = "an" if manifest.method[0] in "aeiou" else "a"
-    sentences = [
-        f"Fitted {article} {manifest.method} calibrator on {count(manifest.rows, 'answer')}, "
-        f"{manifest.accuracy:.1%} of them right"
-        f"{f', with {encoder}' if is_stack else ''}.",
-        f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}.",
-    ]
+    rows = count(manifest.rows, "answer")
+    if manifest.held_out is None:
+        opening = (
+            f"Fitted a calibrator on {rows} without labels, by the known direction of each cue"
+        )
+    else:
+        article = "an" if manifest.method[0] in "aeiou" else "a"
+        right = f"{manifest.accuracy:.1%} of them right"
+        opening = f"Fitted {article} {manifest.method} calibrator on {rows}, {right}"
+    if manifest.encoder or manifest.method.startswith("stacked"):
+        opening += f", with {encoder}"
+    sentences = [f"{opening}.", f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}."]
     if manifest.entailment:
         sources = {"context": "passages", "samples": "samples"}
         checked = " and ".join(word for name, word in sources.items() if name in manifest.signals)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from knowwhen.calibrator.guarantee import Guarantee
-from knowwhen.calibrator.summary import judge_caveat
+from knowwhen.calibrator.summary import NOT_PROBABILITIES, judge_caveat
 from knowwhen.errors import count
 from knowwhen.evidence.least_supported import LeastSupported
 from knowwhen.methods.method import Driver
@@ -29,6 +29,8 @@ class Verdict:
         guaranteed: Whether the guarantee covers this row, or None if there is no decision.
         not_guaranteed_because: Why it does not, if it does not.
         seen_in_training: Whether the calibrator was fitted on this question, which flatters it.
+        calibrated: False if the calibrator has seen no label. The confidence then only ranks
+            answers, and is not yet a probability.
 
     Example:
         >>> verdict = knowwhen.load("calibrator").score("Who wrote Emma?", "")
@@ -45,6 +47,7 @@ class Verdict:
     guaranteed: bool | None = field(default=None, kw_only=True)
     not_guaranteed_because: str | None = field(default=None, kw_only=True)
     seen_in_training: bool = field(default=False, kw_only=True)
+    calibrated: bool = field(default=True, kw_only=True)
 
 
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
@@ -56,6 +59,8 @@ def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Ro
 def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
     """Return a verdict as JSON fields, leaving out those that do not apply."""
     fields: Row = {"confidence": verdict.confidence}
+    if not verdict.calibrated:
+        fields["calibrated"] = False
     if verdict.decision:
         fields |= {"decision": verdict.decision, "guaranteed": verdict.guaranteed}
     if verdict.not_guaranteed_because:
@@ -84,7 +89,12 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Pat
         for row in scored:
             totals["rows"] += 1
             totals["answered"] += row.get("decision") == "answer"
-            for name in row.keys() & {"confidence", "samples_used", "seen_in_training"}:
+            for name in row.keys() & {
+                "confidence",
+                "samples_used",
+                "seen_in_training",
+                "calibrated",
+            }:
                 totals[name] += row[name]
             if "not_guaranteed_because" in row:
                 reasons[row["not_guaranteed_because"]] += 1
@@ -94,6 +104,8 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Pat
     rows, answered = int(totals["rows"]), int(totals["answered"])
     mean = totals["confidence"] / rows
     sentences = [f"Scored {count(rows, 'row')}, at a mean confidence of {mean:.1%}."]
+    if "calibrated" in totals:
+        sentences = [f"Scored {count(rows, 'row')}.", NOT_PROBABILITIES]
     if guarantee and not guarantee.is_certified:
         sentences.append("All are marked abstain, as `fit` could certify no threshold.")
     elif guarantee:

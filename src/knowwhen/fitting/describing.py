@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence, Set
 from itertools import compress
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from knowwhen.fitting.split import Split, fair_rows
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted
 from knowwhen.methods.raw_signals import RAW_SIGNALS, STATED, success_rate
+from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.estimates import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 from knowwhen.stats.intervals import UNDEFINED, proportion
@@ -43,7 +45,7 @@ def describe_fit(dataset: Dataset, settings: FitSettings, fitted: Fitted) -> dic
         "package_version": __version__,
         "method": settings.method.name,
         "rows": len(records),
-        "accuracy": float(dataset.correct.mean()),
+        "accuracy": float(dataset.correct.mean()) if settings.labels else None,
         "seed": settings.seed,
         "group_by": settings.group_by,
         "features": features,
@@ -52,11 +54,18 @@ def describe_fit(dataset: Dataset, settings: FitSettings, fitted: Fitted) -> dic
         "texts": fitted.texts,
         "signals": {signal: rows_with[signal] / len(records) for signal in fitted.scorer.signals},
         "certain_share": float(np.mean([record.likelihood == 1 for record in records])),
+        **count_samples(records if "samples" in fitted.scorer.signals else []),
         "success_rate": success_rate(records) if settings.method.signal is STATED else None,
         "encoder": fitted.encoder,
         "entailment": fitted.entailment,
         "fine_tuned": fitted.fine_tuned,
     }
+
+
+def count_samples(records: Sequence[Record]) -> dict[str, int]:
+    """Return the manifest's fields on how many samples a row has, if it has any."""
+    counts = [len(record.all_samples) for record in records if record.samples] or [0]
+    return {"fewest_samples": min(counts), "usual_samples": median_high(counts)}
 
 
 def held_out_figures(

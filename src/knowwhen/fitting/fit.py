@@ -99,6 +99,7 @@ def fit(
     )
     settings = FitSettings(
         method=chosen,
+        labels=True,
         max_risk=max_risk,
         delta=delta,
         by=by,

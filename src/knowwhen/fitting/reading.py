@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.grading.labels import labelled
+from knowwhen.grading.labels import JUDGE, labelled
 from knowwhen.methods.dataset import Dataset
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.placeholders import without_placeholders
@@ -32,13 +32,14 @@ def read_graded(
     wanted = ["question", "answer", *filter(None, columns)]
     audits: list[Record] = []
 
-    def noting_audits() -> Iterator[Record]:
+    def each_record() -> Iterator[Record]:
         for record in read_records(data, columns=wanted, unread=SCORE_FIELDS):
             if with_open_audits and record.audit:
                 audits.append(record)
-            yield record
+            is_judged = record.correct is None and record.judge_correct is not None
+            yield record.with_label(bool(record.judge_correct), JUDGE) if is_judged else record
 
-    graded = labelled(noting_audits(), name)
+    graded = labelled(each_record(), name)
     done = {record.place for record in graded}
     graded += [record for record in audits if record.place not in done]
     return list(without_placeholders(graded, look_ahead=sys.maxsize))

@@ -20,6 +20,7 @@ class FitSettings:
     """The arguments of `fit`, which documents them. The method holds those that are its own."""
 
     method: Method
+    labels: bool
     max_risk: float | None
     delta: float
     by: str | None
@@ -86,7 +87,7 @@ def _check_column(column: str, named: str, about_fields: str) -> None:
             f"{named} names a field of the record. {about_fields}, and labels and scores are "
             "never read. Name only columns of your own."
         )
-    if FIELD_OF.get(key_of(column)) in LABEL_FIELDS or column == SCORE_COLUMN:
+    if FIELD_OF.get(key_of(column), column) in LABEL_FIELDS or column == SCORE_COLUMN:
         raise InputError(
             f"{named} names a label, which no score may read. If the column is known before an "
             "answer is graded, rename it."

@@ -19,14 +19,14 @@ PlacedRows = Iterator[tuple[str, Row]]  # Each row comes after its place, such a
 RowsToWrite = Iterable[Mapping[str, Any]]
 Decision = Literal["answer", "abstain"]
 
-LABEL_FIELDS = frozenset({"correct", "references"})
+LABEL_FIELDS = frozenset({"correct", "references", "judge_correct"})
 SIGNAL_FIELDS = frozenset(
     {"token_logprobs", "answer_probability", "signals", "samples"}
     | {"stated_confidence", "confidence_request", "confidence_reply"}
 )
 SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
-    | {"guaranteed", "not_guaranteed_because", "seen_in_training"}
+    | {"guaranteed", "not_guaranteed_because", "seen_in_training", "calibrated"}
 )
 AUDIT, CALIBRATOR = "audit", "calibrator"  # The columns that a service adds to its log.
 
@@ -128,7 +128,28 @@ class Record:
     @property
     def in_doubt(self) -> bool:
         """Whether a cascade wanted another sample when the row was scored."""
-        return str(self.row.get("in_doubt")).lower() in ("true", "1")
+        return bool(_as_flag(self.row.get("in_doubt")))
+
+    @property
+    def guaranteed(self) -> bool | None:
+        """Whether the guarantee covered the row when it was scored, if that is said."""
+        return _as_flag(self.row.get("guaranteed"))
+
+    @property
+    def seen_in_training(self) -> bool:
+        """Whether the calibrator that scored the row was fitted on its question."""
+        return bool(_as_flag(self.row.get("seen_in_training")))
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the row's `confidence` is a probability, and not merely a rank."""
+        return _as_flag(self.row.get("calibrated")) is not False
+
+    @property
+    def judge_correct(self) -> bool | None:
+        """A judge's verdict, which a person's may stand beside in `correct`. This is a label."""
+        verdict = _as_flag(self.row.get("judge_correct"))
+        return self.correct if verdict is None and self.grader == "judge" else verdict
 
     @property
     def served_by(self) -> object:
@@ -141,11 +162,7 @@ class Record:
 
         It is None if the row is not from a service's log, or its `audit` column holds no such mark.
         """
-        mark = self._logged(AUDIT)
-        try:
-            return None if is_blank(mark) or self.served_by is None else parse_label(mark)
-        except ValueError:
-            return None
+        return None if self.served_by is None else _as_flag(self._logged(AUDIT))
 
     @property
     def is_volunteered(self) -> bool:
@@ -172,4 +189,11 @@ class Record:
         for spelling in (column, column.title(), column.upper()):
             if spelling in self.row:
                 return self.row[spelling]
+        return None
+
+
+def _as_flag(cell: object) -> bool | None:
+    try:
+        return None if is_blank(cell) else parse_label(cell)
+    except ValueError:
         return None
