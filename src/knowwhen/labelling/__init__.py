@@ -1,0 +1,1 @@
+"""Asking a person whether answers are right, in the terminal or on a page."""

@@ -1,0 +1,59 @@
+"""What a person is shown of a record, in the terminal and on the page alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from knowwhen.records.fields import unpack
+from knowwhen.records.record import Record
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMessage:
+    """A message of the chat that came before the question."""
+
+    role: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Exhibit:
+    """All that a person needs to judge an answer, and nothing that would sway them.
+
+    It holds no confidence, signal or earlier label, since those are later judged by this verdict.
+    """
+
+    place: str
+    conversation: list[ChatMessage]
+    passages: list[str]
+    question: str
+    choices: list[str]
+    reasoning: str
+    answer: str
+    references: list[str]
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        context = [
+            ChatMessage(role, text)
+            for role, text in zip(_roles(record), record.all_passages, strict=True)
+            if text
+        ]
+        return cls(
+            place=record.place,
+            conversation=[message for message in context if message.role],
+            passages=[message.text for message in context if not message.role],
+            question=record.question,
+            choices=[f"{chr(ord('A') + n % 26)}. {text}" for n, text in enumerate(record.choices)],
+            reasoning=record.reasoning,
+            answer=record.answer,
+            references=list(record.references),
+        )
+
+
+def _roles(record: Record) -> list[str]:
+    """Return who said each part of the context. A passage has no role."""
+    items = unpack(record.row.get("context"), "[")
+    if not isinstance(items, list) or len(items) != len(record.all_passages):
+        return [""] * len(record.all_passages)
+    return [str(item.get("role") or "") if isinstance(item, Mapping) else "" for item in items]

@@ -1,0 +1,180 @@
+// Users' text only ever reaches the page through `textContent`.
+const $ = (selector) => document.querySelector(selector);
+const ROLES = new Map([["user", "User"], ["assistant", "Assistant"], ["system", "Instructions"], ["tool", "Tool"]]);
+const BUTTON_OF_KEY = new Map([["r", "#right"], ["y", "#right"], ["w", "#wrong"], ["n", "#wrong"], ["s", "#skip"], ["u", "#undo"]]);
+// No one reads an answer this fast, so a click that comes sooner was meant for the one before.
+const SETTLING_MILLISECONDS = 350;
+const RETRY_MILLISECONDS = 2000;
+const STOPPED = "The program behind this page has stopped, or cannot be reached. Your earlier verdicts are saved. This page goes on when the program is back.";
+
+let state = null;
+let isBusy = false;
+let isFinished = false;
+let retry = null;
+const notes = []; // The note of each verdict given here, which an undo brings back.
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function text(tag, content) {
+  return Object.assign(element(tag, "text"), { textContent: content, dir: "auto" });
+}
+
+function fillList(selector, items) {
+  $(selector).replaceChildren(...items);
+  return items.length > 0;
+}
+
+function message({ role, text: content }) {
+  const name = element("b", "", ROLES.get(role) ?? role);
+  return element("li", ROLES.has(role) ? role : "", name, text("p", content));
+}
+
+function showExhibit(exhibit) {
+  const items = (texts) => texts.map((content) => text("li", content));
+  $("#conversation").hidden = !fillList("#conversation ol", exhibit.conversation.map(message));
+  $("#passages").hidden = !fillList("#passages ol", items(exhibit.passages));
+  $("#references").hidden = !fillList("#references ul", items(exhibit.references));
+  $("#question ul").hidden = !fillList("#question ul", items(exhibit.choices));
+  $("#question p").textContent = exhibit.question;
+  $("#reasoning p").textContent = exhibit.reasoning;
+  $("#reasoning").hidden = !exhibit.reasoning;
+  $("#answer p").textContent = exhibit.answer.trim() ? exhibit.answer : "";
+  $("#place").textContent = exhibit.place;
+  $("#passages").scrollTop = 0;
+  scrollTo(0, 0);
+  // After a long conversation, start where the question is.
+  if ($("#question").getBoundingClientRect().top > innerHeight / 2) $("#question").scrollIntoView();
+}
+
+function showEnding(title, sentence) {
+  $("#ending h1").textContent = title;
+  $("#ending p").textContent = sentence;
+}
+
+function show(next) {
+  const isNew = next.turn !== state?.turn;
+  const isSameAnswer = JSON.stringify(next.exhibit) === JSON.stringify(state?.exhibit);
+  state = next;
+  const isAsking = Boolean(state.exhibit) && !isFinished;
+  $("#progress").textContent = state.progress.sentence;
+  $("#bar").value = state.progress.share;
+  $("#skip-warning").textContent = state.skip_warning;
+  $("#undo").disabled = !state.can_undo;
+  $("#exhibit").hidden = !isAsking;
+  $("#ending").hidden = isAsking;
+  for (const part of document.querySelectorAll(".asking")) part.hidden = !isAsking;
+  for (const part of ["footer", "#labeller", "#finish-now"]) $(part).hidden = isFinished;
+  $("#finish").hidden = !isAsking;
+  if (isFinished) showEnding("Thank you", "Your verdicts are saved. You can close this page.");
+  else if (!isAsking) showEnding("That was the last one", "Press Finish to hand in your verdicts.");
+  if (!isSameAnswer) $("#note").value = "";
+  if (!isNew) return;
+  if (isAsking) showExhibit(state.exhibit);
+  // The focus leaves the buttons, or the space bar would give a verdict instead of scrolling.
+  $(isAsking ? "#exhibit" : "#ending").focus({ preventScroll: true });
+}
+
+function showProblem(sentence) {
+  $("#problem").textContent = sentence;
+  $("#problem").hidden = !sentence;
+  if (sentence) $("#saved").textContent = "";
+}
+
+/** Call the program, show what it says, and tell whether it did as it was asked. */
+async function call(route, body) {
+  clearTimeout(retry);
+  const headers = { "content-type": "application/json", authorization: `Bearer ${location.hash.slice(1)}` };
+  let response, reply;
+  try {
+    response = await fetch(route, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) });
+    reply = await response.json();
+  } catch {
+    showProblem(STOPPED);
+    document.body.classList.add("stopped");
+    retry = setTimeout(refresh, RETRY_MILLISECONDS);
+    return false;
+  }
+  document.body.classList.remove("stopped");
+  if (reply.problem) {
+    showProblem(reply.problem);
+    return false;
+  }
+  isFinished = route === "finish";
+  show(reply);
+  showProblem(response.ok ? "" : "That was not counted, as the work had moved on in another window. This is where it stands now.");
+  return response.ok;
+}
+
+/** Run one call at a time, and then wait until the person can have seen its result. */
+async function alone(work) {
+  if (isBusy || isFinished) return;
+  isBusy = true;
+  document.body.ariaBusy = "true";
+  await work();
+  setTimeout(() => {
+    isBusy = false;
+    document.body.ariaBusy = "false";
+  }, SETTLING_MILLISECONDS);
+}
+
+async function refresh() {
+  if (isFinished) return;
+  if (isBusy) retry = setTimeout(refresh, RETRY_MILLISECONDS);
+  await alone(() => call("state"));
+}
+
+async function mark(correct, saved) {
+  const note = $("#note").value.toWellFormed();
+  const labeller = $("#labeller").value.toWellFormed();
+  if (!(await call("mark", { turn: state.turn, correct, note, labeller }))) return;
+  notes.push(note);
+  $("#note").value = "";
+  $("#saved").textContent = saved;
+}
+
+async function undo() {
+  if (!(await call("undo", { turn: state.turn }))) return;
+  $("#note").value = notes.pop() ?? "";
+  $("#saved").textContent = "Taken back. Here is that answer again.";
+}
+
+const finish = () => call("finish", { turn: state.turn });
+const ACTIONS = {
+  "#right": () => mark(true, "The last answer is saved as right."),
+  "#wrong": () => mark(false, "The last answer is saved as wrong."),
+  "#skip": () => mark(null, "The last answer was skipped."),
+  "#undo": undo,
+  "#finish": finish,
+  "#finish-now": finish,
+};
+for (const [selector, action] of Object.entries(ACTIONS)) {
+  // `detail` counts the clicks of a double click, however slowly the system lets them come.
+  $(selector).addEventListener("click", (event) => state && event.detail < 2 && alone(action));
+}
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target instanceof HTMLInputElement) {
+    if (event.key === "Enter" || event.key === "Escape") $("#exhibit").focus({ preventScroll: true });
+    return;
+  }
+  // On a keyboard without Latin letters, a key counts by its place.
+  const key = (/^[^\x00-\x7f]$/u.test(event.key) ? event.code.replace("Key", "") : event.key).toLowerCase();
+  if (key === "c") {
+    event.preventDefault();
+    $("#note").focus();
+  }
+  const button = BUTTON_OF_KEY.has(key) && $(BUTTON_OF_KEY.get(key));
+  if (button && !button.hidden && !event.repeat) button.click();
+});
+
+$("#labeller").addEventListener("input", () => localStorage.setItem("labeller", $("#labeller").value));
+addEventListener("hashchange", refresh);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+
+await refresh();
+$("#labeller").value = state?.labeller || (localStorage.getItem("labeller") ?? "");
