@@ -1,0 +1,36 @@
+"""How a person's verdict, note and name go into a row."""
+
+from dataclasses import replace
+
+from knowwhen.labelling.store import Label, VerdictStore, key_of
+from knowwhen.records.record import Record
+
+PERSON = "person"
+LABELLER, NOTE, SAMPLE = "labeller", "label_note", "label_sample"
+
+
+def with_verdict(record: Record, store: VerdictStore) -> Record:
+    """Return a record with what people said of it. A judge's verdict stays in `judge_correct`."""
+    if (label := store.get(record)) is None:
+        return record
+    notes = [_note_of(other, label) for other in store.history(key_of(record))]
+    added = {NOTE: "\n".join(filter(None, notes))}
+    if label.correct is not None:
+        record = with_judge_correct(record).with_label(label.correct, PERSON)
+        added |= {LABELLER: label.labeller, SAMPLE: label.sample}
+    return replace(record, row={**record.row, **{k: text for k, text in added.items() if text}})
+
+
+def with_judge_correct(record: Record) -> Record:
+    """Return a record with its judge's verdict in `judge_correct`, if it has one anywhere."""
+    if record.judge_correct is None:
+        return record
+    return replace(record, row={**record.row, "judge_correct": record.judge_correct})
+
+
+def _note_of(label: Label, standing: Label) -> str:
+    """Return a label's note, after its verdict if that differs from the one that stands."""
+    if label.is_skip or label.correct == standing.correct:
+        return label.note
+    verdict = "right" if label.correct else "wrong"
+    return f"{label.labeller or 'Someone else'} marked it {verdict}. {label.note}".strip()
