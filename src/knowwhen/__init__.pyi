@@ -11,6 +11,7 @@ from .evaluation.comparison.comparing import compare as compare
 from .evaluation.comparison.results import Comparison as Comparison
 from .evaluation.evaluating import Evaluation as Evaluation
 from .evaluation.evaluating import evaluate as evaluate
+from .fitting.few_labels import certify as certify
 from .fitting.fit import fit as fit
 from .generation.confidence import parse_confidence as parse_confidence
 from .generation.generation import generate as generate

@@ -16,7 +16,7 @@ from knowwhen.calibrator.verdicts import Verdict, scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.errors import InputError, warn
 from knowwhen.methods.method import Scorer
-from knowwhen.methods.registry import METHODS
+from knowwhen.methods.registry import LOADERS
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.fields import PARSERS, parse_text
 from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Row
@@ -34,7 +34,7 @@ Draw = Callable[[], str | None]
 class Calibrator:
     """A fitted model that gives each answer its probability of being right.
 
-    Get one from `fit` or `load`.
+    Get one from `fit`, `certify` or `load`.
 
     Attributes:
         guarantee: The certified threshold, or None if it was fitted without `max_risk`.
@@ -230,6 +230,15 @@ def traffic_of(calibrator: Calibrator) -> Traffic:
     return calibrator._traffic
 
 
+def revised(calibrator: Calibrator, traffic: Traffic, **changes: object) -> Calibrator:
+    """Return a calibrator with the same weights, and these changes to its manifest."""
+    manifest, pipeline = calibrator._manifest.model_copy(update=changes), calibrator._pipeline
+    envelope = calibrator._scope.envelope
+    return Calibrator(
+        manifest.with_id(traffic), pipeline.scorer, pipeline.refiner, traffic, envelope
+    )
+
+
 def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:
     """Open a calibrator that `knowwhen fit` or `Calibrator.save` wrote.
 
@@ -254,7 +263,7 @@ def assemble(
     folder: Path, manifest: Manifest, files: Mapping[str, bytes], encoder: StrPath | None
 ) -> Calibrator:
     """Make a calibrator of a folder's contents, perhaps on a machine that lacks the folder."""
-    if manifest.method not in METHODS:
+    if manifest.method not in LOADERS:
         raise InputError(
             f"{folder} uses the method {manifest.method!r}, which this knowwhen lacks. Upgrade it."
         )
@@ -267,7 +276,7 @@ def assemble(
         if ENVELOPE_FILE in files:
             envelope = Envelope.model_validate_json(files[ENVELOPE_FILE])
         return Calibrator(
-            manifest, METHODS[manifest.method].load(files, opened), refiner, traffic, envelope
+            manifest, LOADERS[manifest.method](files, opened), refiner, traffic, envelope
         )
     except InputError:  # A model that it needs is missing, which is no damage to the folder.
         raise

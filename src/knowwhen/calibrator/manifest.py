@@ -2,16 +2,21 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from knowwhen.calibrator.guarantee import Guarantee, Share
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.models.onnx.small_model import EncoderIdentity
+from knowwhen.stats.arrays import Floats
+from knowwhen.stats.few_labels import RisingMap
 from knowwhen.stats.intervals import Estimate
+from knowwhen.stats.judging import JudgeErrors
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.folders import FolderKind
 
+CONFIDENCE_DECIMALS = 6
 FORMAT_VERSION = 2  # In format 1, a stack had no list of its sources of evidence.
 
 
@@ -70,6 +75,36 @@ class CascadeFigures(BaseModel, frozen=True):
     ran_out: int  # Reserved rows that were in doubt after their last sample.
 
 
+class Certification(BaseModel, frozen=True):
+    """What `certify` learned from a person's labels, beside the guarantee."""
+
+    labels: int
+    wrong: int
+    skipped: int  # These counted as wrong in the test.
+    is_finished: bool  # Whether more labels would gain nothing.
+    to_probability: RisingMap
+    score_threshold: Share | None  # The certified threshold, before that map.
+    judge: JudgeErrors | None = None
+
+    @property
+    def threshold(self) -> float | None:
+        """The certified threshold, as a probability."""
+        if self.score_threshold is None:
+            return None
+        return round(
+            float(self.to_probability(np.array([self.score_threshold]))[0]), CONFIDENCE_DECIMALS
+        )
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Map scores to probabilities. Rounding never carries one across the threshold."""
+        scores = scores.round(CONFIDENCE_DECIMALS)
+        mapped = self.to_probability(scores).round(CONFIDENCE_DECIMALS)
+        if self.score_threshold is None or (threshold := self.threshold) is None:
+            return mapped
+        just_below = np.minimum(mapped, threshold - 10**-CONFIDENCE_DECIMALS)
+        return np.where(scores >= self.score_threshold, np.maximum(mapped, threshold), just_below)
+
+
 class Manifest(BaseModel, frozen=True):
     """What a calibrator was fitted on, what it reads, how well it does and what it guarantees."""
 
@@ -98,6 +133,7 @@ class Manifest(BaseModel, frozen=True):
     by: ByColumn | None = None
     cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
+    certification: Certification | None = None
     held_out: HeldOut | None  # None: it was fitted without labels.
 
     @property
@@ -111,7 +147,9 @@ class Manifest(BaseModel, frozen=True):
 
     def with_id(self, traffic: Traffic) -> Self:
         """Return the manifest with an id that differs whenever the calibrator does."""
-        digest = fingerprint(self.model_dump(mode="json"), traffic.model_dump(mode="json"))
+        digest = fingerprint(
+            self.model_dump(mode="json", exclude={"id"}), traffic.model_dump(mode="json")
+        )
         return self.model_copy(update={"id": digest[:12]})
 
 

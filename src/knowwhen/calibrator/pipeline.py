@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from knowwhen.calibrator.cascade import cues_after, is_an_answer, without_samples
 from knowwhen.calibrator.groups import value_of
+from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS
 from knowwhen.calibrator.refiner import Refiner, StageInputs
 from knowwhen.calibrator.scope import Scope, Standing
 from knowwhen.calibrator.verdicts import Verdict
@@ -22,7 +23,6 @@ from knowwhen.stats.arrays import Floats
 from knowwhen.terminal.progress import progress
 
 BATCH_ROWS = 512
-CONFIDENCE_DECIMALS = 6
 PLACEHOLDER_LOOK_AHEAD = 2000
 
 
@@ -106,7 +106,10 @@ class Case:
     @property
     def verdict(self) -> Verdict:
         standing, decision, not_covered = self.standing, None, None
-        confidence = round(self._confidence * standing.confidence_factor, CONFIDENCE_DECIMALS)
+        confidence = self._confidence
+        if self._scope and (certification := self._scope.manifest.certification):
+            confidence = float(certification.probabilities(np.array([confidence]))[0])
+        confidence = round(confidence * standing.confidence_factor, CONFIDENCE_DECIMALS)
         if self._scope:
             decision, not_covered = self._scope.decide(
                 self.record, standing, confidence, in_doubt=self.in_doubt

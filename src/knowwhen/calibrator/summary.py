@@ -8,6 +8,7 @@ from knowwhen.calibrator.guarantee import Guarantee
 from knowwhen.calibrator.manifest import (
     ByColumn,
     CascadeFigures,
+    Certification,
     CurvePoint,
     HeldOut,
     Manifest,
@@ -45,20 +46,27 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
     if manifest.cascade:
         yield wrap(_cascade(manifest.cascade))
     if by:
-        yield from (_table_by(by, guarantee), wrap(_other_values(by, manifest.rows, guarantee)))
+        each = guarantee if guarantee and guarantee.by_value else None
+        yield from (_table_by(by, each), wrap(_other_values(by, manifest.rows, each)))
+    if manifest.certification:
+        yield wrap(_labels(manifest.certification))
     if guarantee:
-        yield wrap(state_guarantee(guarantee, manifest.by_column))
+        yield wrap(state_guarantee(guarantee, manifest.by_column, manifest.certification))
         if guarantee.is_certified and guarantee.other_patterns:
             yield from _other_patterns(guarantee)
 
 
-def state_guarantee(guarantee: Guarantee, by: str | None) -> str:
+def state_guarantee(
+    guarantee: Guarantee, by: str | None, certification: Certification | None = None
+) -> str:
     """Say what is guaranteed, or why nothing is, with every condition that it depends on."""
     if guarantee.declined_because:
         return (
             f"No guarantee is given, because {guarantee.declined_because}. The calibrator will "
             "abstain on everything."
         )
+    if certification:
+        return _certified_by_asking(guarantee, certification)
     sentences = [_certified_by(by, guarantee) if by else _certified(guarantee)]
     if guarantee.judge and guarantee.is_certified:
         sentences.append(judge_caveat(guarantee.judge))
@@ -76,6 +84,45 @@ def state_guarantee(guarantee: Guarantee, by: str | None) -> str:
             f"coverage of about {guarantee.advice.coverage:.0%}."
         )
     return " ".join(sentences)
+
+
+def _labels(certification: Certification) -> str:
+    sentences = [
+        f"A person labelled {count(certification.labels, 'answer')}, and found "
+        f"{certification.wrong:,} wrong. The confidences are now probabilities, fitted on those "
+        "labels. Low ones are rough, as few such answers were asked about."
+    ]
+    if certification.skipped:
+        sentences.append(f"{certification.skipped:,} more were skipped, and counted as wrong.")
+    if certification.judge:
+        sentences.append(
+            f"On these rows, which were chosen for their high scores: {certification.judge}"
+        )
+    return " ".join(sentences)
+
+
+def _certified_by_asking(guarantee: Guarantee, certification: Certification) -> str:
+    if guarantee.threshold is not None:
+        where = f"of the answers with a confidence of at least {guarantee.threshold:.3f}"
+        more = (
+            ""
+            if certification.is_finished
+            else " More labels may raise that: run it again, with a higher budget if need be."
+        )
+        return (
+            f"{_promise(guarantee, where)} Coverage: it answers {guarantee.coverage:.0%} of the "
+            f"log's questions, and abstains on the rest.{more}"
+        )
+    outlook = "More labels may get there: run it again, with a higher budget if need be."
+    if certification.is_finished:
+        outlook = (
+            "More labels will not help, as even the most confident answers are wrong too often. "
+            "Add signals such as samples, or allow a higher risk."
+        )
+    risk = _percent(guarantee.max_risk)
+    return (
+        f"No threshold is certified for a risk of {risk}, so it abstains on everything. {outlook}"
+    )
 
 
 def judge_caveat(judge: str) -> str:
@@ -263,7 +310,7 @@ def _certified_by(column: str, guarantee: Guarantee) -> str:
     failed = sum(not part.is_certified for part in parts.values())
     if guarantee.has_threshold:
         where = f"within each {column!r}, of the answers at or above its threshold"
-        sentences = [_promise(guarantee, where, " for all of them at once")]
+        sentences = [_promise(guarantee, where, " for all of them at once"), _coverage(guarantee)]
         if failed:
             sentences.append(
                 f"No threshold could be certified for {failed} of the {len(parts)} values, so "
@@ -287,7 +334,7 @@ def _certified(guarantee: Guarantee) -> str:
     if not guarantee.has_threshold:
         return _not_certified(guarantee)
     where = f"of the answers with a confidence of at least {guarantee.threshold:.3f}"
-    return _promise(guarantee, where)
+    return f"{_promise(guarantee, where)} {_coverage(guarantee)}"
 
 
 def _promise(guarantee: Guarantee, where: str, at_once: str = "") -> str:
@@ -298,8 +345,13 @@ def _promise(guarantee: Guarantee, where: str, at_once: str = "") -> str:
         f"Guarantee: {where}{rows}, at most {_percent(guarantee.max_risk)} are wrong"
         f"{as_judged}. This holds"
         f"{at_once} with probability "
-        f"{_percent(1 - guarantee.delta)}, for new questions like these{counting}. Coverage: it "
-        f"answers {guarantee.coverage:.0%} of questions ({guarantee.answered:,} of "
+        f"{_percent(1 - guarantee.delta)}, for new questions like these{counting}."
+    )
+
+
+def _coverage(guarantee: Guarantee) -> str:
+    return (
+        f"Coverage: it answers {guarantee.coverage:.0%} of questions ({guarantee.answered:,} of "
         f"{guarantee.reserved:,} reserved rows, with {count(guarantee.errors, 'error')}) and "
         "abstains on the rest."
     )

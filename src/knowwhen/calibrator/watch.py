@@ -37,10 +37,11 @@ def unknown_value(manifest: Manifest, record: Record) -> str | None:
     if not manifest.by or (value := value_of(record, manifest.by.column)) in manifest.by.values:
         return None
     column = manifest.by.column
+    is_certified_by_value = manifest.guarantee and manifest.guarantee.by_value
     cause = f"the calibrator has seen too few rows whose {column!r} is {reprlib.repr(value)}"
     return (
         f"{cause if value else f'there is no {column!r}'}. Such rows get the pooled confidence"
-        f"{', and are abstained on' if manifest.guarantee else ''}. "
+        f"{', and are abstained on' if is_certified_by_value else ''}. "
         f"{'Fit again with such rows, or check the spelling' if value else 'Give it'}."
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from knowwhen.cli.commands import (
+    certify,
     check,
     choose,
     compare,
@@ -37,7 +38,7 @@ from knowwhen.version import __version__
 COMMANDS_BY_PANEL = {
     "Start here": (demo.demo, check.check),
     "Get graded answers": (convert.convert, generate.generate, grade.grade, label.label),
-    "Give answers a confidence": (fit.fit, score.score),
+    "Give answers a confidence": (fit.fit, certify.certify, score.score),
     "Measure": (evaluate.evaluate, report.report, compare.compare),
     "In production": (serve.serve, monitor.monitor),
     "Look inside a model": (choose.choose, probe.probe),

@@ -23,10 +23,9 @@ from knowwhen.evidence.signals import signals_of
 from knowwhen.fitting.certifying import HonestScores
 from knowwhen.fitting.reading import FEWEST_ROWS
 from knowwhen.fitting.refining import Refined
-from knowwhen.fitting.settings import FitSettings
 from knowwhen.fitting.split import Split, fair_rows
 from knowwhen.methods.dataset import Dataset
-from knowwhen.methods.method import Fitted
+from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.raw_signals import RAW_SIGNALS, STATED, success_rate
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
@@ -37,17 +36,16 @@ from knowwhen.stats.splits import FOLDS, one_row_per_group
 from knowwhen.version import __version__
 
 
-def describe_fit(dataset: Dataset, settings: FitSettings, fitted: Fitted) -> dict[str, Any]:
+def describe_fit(
+    dataset: Dataset, method: Method, fitted: Fitted, features: Sequence[str] = ()
+) -> dict[str, Any]:
     """Return the manifest's fields about the rows and the method."""
-    records, features = dataset.records, settings.features
+    records = dataset.records
     rows_with = Counter(signal for record in records for signal in signals_of(record, features))
     return {
         "package_version": __version__,
-        "method": settings.method.name,
+        "method": method.name,
         "rows": len(records),
-        "accuracy": float(dataset.correct.mean()) if settings.labels else None,
-        "seed": settings.seed,
-        "group_by": settings.group_by,
         "features": features,
         "models": tuple(sorted({record.model for record in records} - {""})),
         "generation_settings": settings_seen(records),
@@ -55,7 +53,7 @@ def describe_fit(dataset: Dataset, settings: FitSettings, fitted: Fitted) -> dic
         "signals": {signal: rows_with[signal] / len(records) for signal in fitted.scorer.signals},
         "certain_share": float(np.mean([record.likelihood == 1 for record in records])),
         **count_samples(records if "samples" in fitted.scorer.signals else []),
-        "success_rate": success_rate(records) if settings.method.signal is STATED else None,
+        "success_rate": success_rate(records) if method.signal is STATED else None,
         "encoder": fitted.encoder,
         "entailment": fitted.entailment,
         "fine_tuned": fitted.fine_tuned,

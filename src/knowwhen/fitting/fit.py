@@ -9,8 +9,8 @@ from knowwhen.calibrator.calibrator import Calibrator
 from knowwhen.calibrator.cascade import without_samples
 from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.groups import common_values, values_of
-from knowwhen.calibrator.manifest import Manifest
-from knowwhen.calibrator.pipeline import CONFIDENCE_DECIMALS, Pipeline
+from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS, Manifest
+from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
@@ -22,6 +22,7 @@ from knowwhen.fitting.refining import cascade_depth, fit_refiner
 from knowwhen.fitting.settings import FitSettings, checked_features
 from knowwhen.fitting.split import split_dataset
 from knowwhen.fitting.starting import StartingPoint
+from knowwhen.fitting.unlabelled import fit_without_labels
 from knowwhen.methods import BY_QUALITY, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.methods.apricot.settings import FineTuning
 from knowwhen.methods.dataset import Dataset
@@ -33,6 +34,7 @@ from knowwhen.storage.files import StrPath
 def fit(
     data: Source,
     *,
+    labels: bool = True,
     method: str = DEFAULT_METHOD,
     max_risk: float | None = None,
     delta: float = DEFAULT_DELTA,
@@ -50,11 +52,13 @@ def fit(
     fine_tuning: FineTuning | None = None,
     seed: int = 0,
 ) -> Calibrator:
-    """Train a calibrator on a log of graded answers.
+    """Train a calibrator on a log of answers.
 
     Args:
         data: A path, dicts, a DataFrame or a Dataset. Rows need `question`, `answer`, and
             `correct` or `references`. Any signals that they have are used.
+        labels: False reads no label, and ranks answers by what their signals are known to mean.
+            The scores are then no probabilities, until `certify` has had a few labels.
         method: "stacked", "apricot", "apricot-binary", "stacked-apricot" or a baseline.
         max_risk: Certify a threshold at or above which at most this share of answers is wrong.
             A third of the questions is then reserved for that test.
@@ -94,12 +98,23 @@ def fit(
         features=checked_features(features),
         fine_tuning=fine_tuning or FineTuning(),
     )
+    if not labels:
+        needing_labels = {
+            "method": method != DEFAULT_METHOD,
+            "max_risk": max_risk is not None,
+            "by": by is not None,
+            "cascade": cascade is not None,
+            "start_from": start_from is not None,
+            "learning_curve": learning_curve,
+            "trust_features": trust_features,
+            "validation": validation is not None,
+        }
+        return fit_without_labels(data, method_settings, needing_labels, group_by, seed)
     (chosen,) = set_up_methods(
         [method], method_settings, start_from=start_from, validation=validation
     )
     settings = FitSettings(
         method=chosen,
-        labels=True,
         max_risk=max_risk,
         delta=delta,
         by=by,
@@ -165,7 +180,10 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
     dataset, split = dataset.take(rows), split.take(rows)
     confidence, values = scores.confidence[rows], values[rows]
     manifest = Manifest(
-        **describing.describe_fit(dataset, settings, fitted),
+        **describing.describe_fit(dataset, method, fitted, features),
+        accuracy=dataset.correct.mean(),
+        seed=seed,
+        group_by=settings.group_by,
         started_from=start.id,
         by=describing.figures_by_value(dataset, confidence, by, values, common) if by else None,
         cascade=cascade,

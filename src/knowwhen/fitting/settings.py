@@ -20,7 +20,6 @@ class FitSettings:
     """The arguments of `fit`, which documents them. The method holds those that are its own."""
 
     method: Method
-    labels: bool
     max_risk: float | None
     delta: float
     by: str | None

@@ -11,6 +11,7 @@ from knowwhen.methods.apricot.scorer import ApricotScorer
 from knowwhen.methods.apricot.settings import FineTuning, FineTuningPlan, changed_settings, plan_for
 from knowwhen.methods.apricot.training import Apricot
 from knowwhen.methods.baselines import Baseline, isotonic, platt
+from knowwhen.methods.directions import DirectionsScorer
 from knowwhen.methods.method import Method, Scorer
 from knowwhen.methods.raw_signals import AGREEMENT, LIKELIHOOD, STATED
 from knowwhen.methods.stacked.scorer import StackedScorer
@@ -88,6 +89,12 @@ METHODS = {
         _stacked_apricot, JointScorer.from_files, STACKING | FINE_TUNING
     ),
 }
+
+
+# The method of `fit(labels=False)`. It is no rival of the others, and `method` does not name it.
+WITHOUT_LABELS = "directions"
+LOADERS = {name: entry.load for name, entry in METHODS.items()}
+LOADERS[WITHOUT_LABELS] = DirectionsScorer.from_files
 
 
 def set_up_methods(

@@ -146,10 +146,15 @@ class Record:
         return _as_flag(self.row.get("calibrated")) is not False
 
     @property
+    def given_label(self) -> bool | None:
+        """What the row's `correct` says, even where the record was read without its labels."""
+        return _as_flag(self.row.get("correct")) if self.correct is None else self.correct
+
+    @property
     def judge_correct(self) -> bool | None:
         """A judge's verdict, which a person's may stand beside in `correct`. This is a label."""
         verdict = _as_flag(self.row.get("judge_correct"))
-        return self.correct if verdict is None and self.grader == "judge" else verdict
+        return self.given_label if verdict is None and self.grader == "judge" else verdict
 
     @property
     def served_by(self) -> object:

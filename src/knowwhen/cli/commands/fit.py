@@ -1,11 +1,12 @@
 """`knowwhen fit`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from knowwhen.cli.flags.common import RecordsFile
+from knowwhen.cli.flags.common import DeltaFlag, RecordsFile
 from knowwhen.cli.flags.fitting import FittingFlags
 from knowwhen.cli.output import say
 from knowwhen.errors import InputError
@@ -28,13 +29,15 @@ def fit(
     *,
     file: RecordsFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to save it in.")],
+    no_labels: Annotated[
+        bool,
+        typer.Option("--no-labels", help="Read no label, and only rank. `certify` comes next."),
+    ] = False,
     max_risk: Annotated[
         float | None,
         typer.Option(metavar="R", help="Abstain so that at most this share of answers is wrong."),
     ] = None,
-    delta: Annotated[
-        float, typer.Option(metavar="D", help="The chance allowed that this guarantee fails.")
-    ] = DEFAULT_DELTA,
+    delta: DeltaFlag = DEFAULT_DELTA,
     only_if_certified: Annotated[
         bool,
         typer.Option(
@@ -62,7 +65,7 @@ def fit(
         int, typer.Option(metavar="N", help="The same seed gives the same calibrator.")
     ] = 0,
 ) -> None:
-    """Train a calibrator on graded answers, with whichever signals they have.
+    """Train a calibrator on a log of answers, with whichever signals they have.
 
     Example: `knowwhen fit graded.jsonl -o calibrator --max-risk 0.1`
     """
@@ -75,6 +78,7 @@ def fit(
     with checkpoints.kept_beside(output) as checkpoint_folder:
         calibrator = fitting.fit(
             file,
+            labels=not no_labels,
             method=method,
             max_risk=max_risk,
             delta=delta,
@@ -94,3 +98,6 @@ def fit(
         say(f"\nNothing was saved, so {output} is as it was.")
         raise typer.Exit(1)
     say(f"\nSaved the calibrator in {output}")
+    if no_labels:
+        paths = shlex.join([str(output), str(file)])
+        say(f"Next: knowwhen certify {paths} --max-risk 0.2 -o {shlex.quote(str(output))}")

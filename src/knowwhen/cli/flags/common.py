@@ -28,6 +28,9 @@ MovedEncoderFlag = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Where the calibrator's encoder is now, if it has moved."),
 ]
+DeltaFlag = Annotated[
+    float, typer.Option(metavar="D", help="The chance allowed that the guarantee fails.")
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 LimitFlag = Annotated[int | None, typer.Option(metavar="N", help="Take only the first N rows.")]
 SeedFlag = Annotated[int, typer.Option(metavar="N", help="Sets all that is drawn at random.")]
