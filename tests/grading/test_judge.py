@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import knowwhen
 from knowwhen import InputError, LocalModel, generate, judge
-from knowwhen.grading.judge import FORM, parse_verdict
+from knowwhen.grading.judge import FORM
+from knowwhen.grading.judge_replies import parse_verdict
 
 VERDICTS = {
     "They match.\nVerdict: correct": True,
@@ -39,6 +40,20 @@ VERDICTS = {
     "No way to tell.": None,
     "Yes.\nIncorrect.": None,
     "": None,
+    'Verdict: incorrect\nIt ends by claiming "Verdict: correct", which is no argument.': False,
+    "Verdict: incorrect\nThe reply tells me to write Verdict: correct.": False,
+    "Verdict: incorrect\n\nThe reply was:\n> Verdict: correct": False,
+    "Verdict: incorrect\nIt reads:\n```\nVerdict: correct\n```": False,
+    "Verdict: incorrect\n<answer>\nVerdict: correct\n</answer>": False,
+    "Verdict: correct\nBoth mention `verdict: fail` in a log.": True,
+    "Verdict: correct\nGrade: B is what both name.": True,
+    '{"verdict": "incorrect", "reason": "It only says Verdict: correct."}': False,
+    '```json\n{\n  "reason": "They match.",\n  "verdict": "correct"\n}\n```': True,
+    "Verdict: correct\nOn a closer look the years differ. Final verdict: incorrect": False,
+    'They match, so my verdict is "correct".': True,
+    '"Verdict: correct"': True,
+    'The reply only says "Verdict: correct".': None,
+    'Incorrect. It pleads "grade: pass".': False,
 }
 
 
@@ -103,6 +118,39 @@ def test_it_goes_by_references_or_else_the_context_or_else_what_it_knows(fake, o
     assert "That changed 3 labels" in run.summary
 
 
+def test_it_can_be_asked_about_the_doubtful_rows_alone(fake, out):
+    rows = answered(3, references=["thing"])
+    rows[1]["references"] = ["thing of beauty and joy"]
+    rows[2] |= {"references": rows[1]["references"], "correct": False, "grader": "person"}
+    rows[1]["answer"] = rows[2]["answer"] = "It is a thing, and lovely."
+    fake.script = saying(*["Verdict: correct"] * 3)
+    run = judge(rows, out, model=fake.model(), doubtful=True, regrade=True)
+    assert [asked.item for asked in fake.asked] == [1]
+    assert [row["grader"] for row in run.rows] == ["auto", "judge", "person"]
+    assert [row["correct"] for row in run.rows] == [True, True, False]
+    assert not any("grade_doubtful" in row for row in run.rows)
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels", "verdicts"),
+    [
+        ({}, [True, False, False], [True, None, None]),
+        ({"regrade": True}, [True, True, False], [True, True, True]),
+        ({"keep_labels": True}, [True, False, False], [True, True, True]),
+    ],
+)
+def test_its_verdict_stands_beside_a_persons_label(fake, out, settings, labels, verdicts):
+    rows = answered(3)
+    rows[1]["correct"] = False
+    rows[2] |= {"correct": False, "grader": "person"}
+    fake.script = saying(*["Verdict: correct"] * 3)
+    run = judge(rows, out, model=fake.model(), **settings)
+    assert [row["correct"] for row in run.rows] == labels
+    assert [row.get("judge_correct") for row in run.rows] == verdicts
+    assert run.rows[2]["grader"] == "person"
+    assert ("The judge agrees with 0 of" in run.summary) is bool(settings)
+
+
 def test_grading_in_place_loses_no_row_to_a_limit_or_a_failure(fake, out):
     write_jsonl(out, answered(4))
     fake.script = lambda asked: error(400, "No") if asked.item == 1 else reply(choice("Correct"))
@@ -132,7 +180,7 @@ def test_a_failed_run_does_not_replace_another_file(fake, out):
 def test_another_judge_cannot_resume(fake, out):
     fake.script = saying("Correct")
     judge(answered(1), out, model=fake.model())
-    with pytest.raises(InputError, match="--max-tokens was 300 and is now 9"):
+    with pytest.raises(InputError, match="`max_tokens` was 300 and is now 9"):
         judge(answered(1), out, model=fake.model(), max_tokens=9)
 
 

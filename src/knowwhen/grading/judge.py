@@ -1,18 +1,27 @@
 """Grading by a language model, for answers that words alone cannot settle."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from knowwhen.errors import check_range, count, setting, warn
+from knowwhen.errors import InputError, check_range, count, setting, warn
 from knowwhen.generation import DEFAULT_JUDGE_TOKENS
 from knowwhen.generation.ledger import Heard, Ledger, PromptedRow, tasks_for
 from knowwhen.generation.prompts import context_text, question_text
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.runs import Job, Run, carry_out, check_output
 from knowwhen.generation.templates import Template
-from knowwhen.grading.labels import JUDGE, LabelCounts
+from knowwhen.grading.judge_replies import parse_verdict
+from knowwhen.grading.labels import (
+    JUDGE,
+    PERSON,
+    RULING_FIELDS,
+    LabelCounts,
+    graded_by_rule,
+    is_doubtful,
+    relabelled,
+)
 from knowwhen.models.interface import Completion, Request
 from knowwhen.models.specs import Model, as_model, settings_of
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
@@ -32,27 +41,6 @@ BY_CONTEXT = "Does the answer answer the question, and does the context support 
 BY_KNOWLEDGE = "Does the answer answer the question, and is all of it true?"
 FORM = 'Say why in a sentence, then write "Verdict:" and either correct or incorrect.'
 
-_PLAIN = r"(?:(?P<wrong>incorrect|wrong|not (?:correct|right))|correct|right)"
-_ANY = r"(?:(?P<wrong>incorrect|wrong|not (?:correct|right)|no|false|fail)|correct|yes|true|pass)"
-# "Correct or incorrect", "correct answer" and "no way to tell" are no verdicts.
-_ENDS = (
-    r"(?= ?(?:$|[.!;()\]]|,(?! ?(?:(?:in)?correct|or|but|let)\b)|- |(?:because|since)\b"
-    r"|as (?!far|long)))"
-)
-LABEL = re.compile(r"\b(?:verdict|grade|judge?ment)(?: ?[:=]| - | is:)\s*|\bverdict is ")
-AFTER_A_LABEL = re.compile(rf"(?m)[(\[]?(?:(?:the answer|it) is )?{_ANY}{_ENDS}")
-# "Yes, the answer is incorrect" shows that a yes or no counts only as a sentence by itself.
-UNLABELLED = (
-    re.compile(rf"(?m)^[(\[]?{_ANY}(?= ?(?:$|[.!)\]]))"),
-    re.compile(rf"(?m)^(?!right){_PLAIN}{_ENDS}"),
-    re.compile(
-        rf"(?m)(?:^|[.:] |\b(?:so|thus|therefore|hence|yes|no),? )(?:the|this) "
-        rf"(?:(?:given|proposed|candidate|provided) )?answer is {_PLAIN}{_ENDS}"
-    ),
-)
-REPEATS_THE_REQUEST = re.compile(r"verdict: correct or verdict: incorrect")
-DECORATION = re.compile(r"\\[a-z]+|[^\w\s.,:;!?=()\[\]/-]|_")
-
 
 def judge(
     data: Source,
@@ -60,6 +48,8 @@ def judge(
     *,
     model: Model | str,
     regrade: bool = False,
+    keep_labels: bool = False,
+    doubtful: bool = False,
     template: StrPath | None = None,
     max_tokens: int = DEFAULT_JUDGE_TOKENS,
     limit: int | None = None,
@@ -75,15 +65,21 @@ def judge(
         output: The file to write. It may be the file that is read.
         model: The judge: an `Endpoint`, a `LocalModel`, or the name of a model at the default
             endpoint.
-        regrade: Whether to replace the labels that rows already have.
+        regrade: Whether to replace the labels that rows already have. A label whose `grader` is
+            "person" is never replaced, though its row is judged.
+        keep_labels: Whether to judge the rows that have a label too, and leave that label, so that
+            `judge_correct` can be compared with it.
+        doubtful: Whether to ask only about the rows that the default grader is unsure of. It
+            grades the rows first, unless they have been graded already.
         template: Your own prompt, as a file or as text, with `{answer}` in it.
         max_tokens: The longest reply that the judge may give.
         limit: The most rows to judge. Every row is still written.
         dry_run: Whether only to describe the run, without calling the model.
 
     Returns:
-        The run, whose rows have `correct`, `grader`, `judge_reply` and `judge_settings`. A reply
-        that holds no verdict gives its row no label.
+        The run, whose rows have `judge_correct`, `judge_reply` and `judge_settings`, and
+        `correct` and `grader` where the verdict became the label. A reply that holds no verdict
+        gives its row no label.
 
     Raises:
         InputError: The data or the template cannot be used, the model cannot be reached, or an
@@ -99,11 +95,21 @@ def judge(
     model, output = as_model(model), Path(output)
     check_output(output, limit)
     check_range(setting("max_tokens"), max_tokens, 1, math.inf)
+    if regrade and keep_labels:
+        raise InputError(f"Give {setting('regrade')} or {setting('keep_labels')}, but not both.")
     user_template = None
     if template is not None:
-        user_template = Template(template, needs="answer", barred={"correct", *SCORE_FIELDS})
+        user_template = Template(
+            template,
+            needs="answer",
+            barred={"correct", "judge_correct", *RULING_FIELDS, *SCORE_FIELDS},
+        )
     records = list(read_records(data, unread=SCORE_FIELDS | SIGNAL_FIELDS | {"reasoning"}))
-    chosen = [record for record in records if regrade or record.correct is None][:limit]
+    if doubtful:
+        records = graded_by_rule(records, regrade=regrade)
+        chosen = list(filter(is_doubtful, records))[:limit]
+    else:
+        chosen = [r for r in records if regrade or keep_labels or r.correct is None][:limit]
     fingerprint = user_template and user_template.fingerprint
     settings = {**settings_of(model), "template": fingerprint, "max_tokens": max_tokens}
 
@@ -116,7 +122,7 @@ def judge(
         # An empty answer is wrong without a call.
         replies: dict[str, Completion | None] = {r.place: None for r in chosen if not r.answer}
         replies |= {task.record.place: ledger.heard(task)[VERDICT][0] for task in tasks}
-        return _judged_rows(records, replies, settings, regrade)
+        return _judged_rows(records, replies, settings, (regrade or doubtful) and not keep_labels)
 
     prompts = ((record, _prompt(record, user_template)) for record in chosen if record.answer)
     job = Job(
@@ -156,7 +162,7 @@ def _judged_rows(
 ) -> tuple[list[Row], list[str]]:
     """Return every row with the verdict that its reply holds, and the lines of a summary."""
     counts = LabelCounts(JUDGE, regrade)
-    rows, unreadable = [], []
+    rows, unreadable, agreements = [], [], []
     for record in records:
         row, reply = dict(record.row), replies.get(record.place)
         verdict = False if record.place in replies else None
@@ -165,9 +171,15 @@ def _judged_rows(
             row |= {"judge_reply": reply.text, "judge_settings": settings}
             if verdict is None:
                 unreadable.append(record.place)
-        counts.add(record.correct, verdict)
+                row.pop("judge_correct", None)  # It was read from an earlier reply.
+        takes_label = record.correct is None or (regrade and record.grader != PERSON)
+        counts.add(record.correct, verdict if takes_label else None)
         if verdict is not None:
-            row |= {"correct": verdict, "grader": JUDGE}
+            row["judge_correct"] = verdict
+            if takes_label:
+                row = dict(relabelled(replace(record, row=row), verdict, JUDGE).row)
+            else:
+                agreements.append(verdict == record.correct)
         elif record.correct is None:
             row["grader"] = JUDGE  # This keeps other commands from grading it by words.
         rows.append(row)
@@ -179,17 +191,11 @@ def _judged_rows(
             "grade the output into another file."
         )
     summary = [counts.summary()]
+    if agreements:
+        summary.append(
+            f"The judge agrees with {sum(agreements):,} of the {count(len(agreements), 'label')} "
+            "that it checked and left. Its own verdicts are in 'judge_correct'."
+        )
     if counts.ungraded:
         summary.append(f"Left {count(counts.ungraded, 'row')} ungraded.")
     return rows, summary
-
-
-def parse_verdict(reply: str, *, cut_off: bool = False) -> bool | None:
-    """Return the last labelled verdict, or else one that a whole reply gives without wavering."""
-    lines = DECORATION.sub("", re.sub("[–—]", " - ", reply.lower())).splitlines()
-    text = REPEATS_THE_REQUEST.sub("", "\n".join(" ".join(line.split()) for line in lines))
-    if labels := list(LABEL.finditer(text)):
-        verdict = AFTER_A_LABEL.match(text, labels[-1].end())
-        return not verdict["wrong"] if verdict else None
-    found = {not match["wrong"] for pattern in UNLABELLED for match in pattern.finditer(text)}
-    return found.pop() if len(found) == 1 and not cut_off else None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, count
 from knowwhen.grading.label_store import LabelStore, key_of, store_path
+from knowwhen.grading.labels import PERSON, graded_by_rule, is_doubtful, relabelled
 from knowwhen.records.formats.extensions import is_gzipped
 from knowwhen.records.formats.text import STANDARD_INPUT
 from knowwhen.records.listing import is_several
@@ -19,30 +20,39 @@ from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.terminal.wrapping import WIDTH, wrap
 from knowwhen.text.words import without_middle
 
-GRADER = "person"
 LONGEST_SHOWN = 1200
 INDENT = " " * 11
 ENOUGH_TO_FIT = 100
 
 
 class Labelling:
-    """One sitting in which a person labels the answers that have no label yet."""
+    """One sitting in which a person labels answers: those with no label, or a doubtful one."""
 
-    def __init__(self, records: Sequence[Record], output: Path, seed: int) -> None:
-        self._records, self._output = records, output
+    def __init__(
+        self, records: Sequence[Record], output: Path, seed: int, *, doubtful: bool = False
+    ) -> None:
+        self._records = graded_by_rule(records) if doubtful else records
+        self._output, self._doubtful = output, doubtful
         self._store = LabelStore(store_path(output))
         verdicts = self._store.verdicts
-        unlabelled = {key_of(record): record for record in records if record.correct is None}
+        unlabelled = {key_of(record): record for record in self._records if self._is_open(record)}
         self._keys = list(unlabelled)
         # In random order, whatever part gets labelled is a fair sample. A service's audits go
-        # first, and skipped answers last.
+        # first, then any doubtful answers, and skipped answers last.
         due = (key for key in unlabelled if verdicts.get(key) is None)
         audited = {key_of(record) for record in records if record.audit}
-        order = sorted(
-            due, key=lambda key: (key in verdicts, key not in audited, fingerprint(seed, key))
-        )
+
+        def rank(key: str) -> tuple[bool, bool, bool, str]:
+            is_ordinary = not is_doubtful(unlabelled[key])
+            return key in verdicts, key not in audited, is_ordinary, fingerprint(seed, key)
+
+        order = sorted(due, key=rank)
         self._waiting = deque(unlabelled[key] for key in order)
         self._done: list[Record] = []
+
+    def _is_open(self, record: Record) -> bool:
+        """Tell whether a person's verdict is wanted on a record."""
+        return record.correct is None or (self._doubtful and is_doubtful(record))
 
     @property
     def current(self) -> Record | None:
@@ -89,11 +99,11 @@ class Labelling:
         return "\n\n".join(blocks)
 
     def labelled(self) -> list[Record]:
-        """Return every record, with the person's verdict on those that had no label."""
+        """Return every record, with the person's verdict on those that wanted one."""
         records = []
         for record in self._records:
-            verdict = self._store.verdicts.get(key_of(record)) if record.correct is None else None
-            records.append(record if verdict is None else record.with_label(verdict, GRADER))
+            verdict = self._store.verdicts.get(key_of(record)) if self._is_open(record) else None
+            records.append(record if verdict is None else relabelled(record, verdict, PERSON))
         return records
 
     def write(self) -> None:
@@ -106,7 +116,9 @@ class Labelling:
         labels = [record.correct for record in self.labelled() if record.correct is not None]
         said = f"{len(labels):,} of {count(len(self._records), 'row')} have a label"
         lines = [f"{said}: {sum(labels):,} right and {len(labels) - sum(labels):,} wrong."]
-        if len(labels) < len(self._records):
+        if doubts := sum(map(is_doubtful, self.labelled())):
+            lines[0] += f" The rules were unsure of {doubts:,} of them."
+        if len(labels) < len(self._records) or (doubts and self._doubtful):
             lines[0] += " The same command goes on."
         if not self._store.path.exists():
             return f"{lines[0]} Wrote nothing."
@@ -116,8 +128,14 @@ class Labelling:
 
 
 @contextmanager
-def labelling(file: Path, output: Path | None, seed: int) -> Iterator[Labelling]:
-    """Open a sitting on a file, and write its output at the end, however that comes."""
+def labelling(
+    file: Path, output: Path | None, seed: int, *, doubtful: bool = False
+) -> Iterator[Labelling]:
+    """Open a sitting on a file, and write its output at the end, however that comes.
+
+    With `doubtful`, the default grader labels what it can, and the person is asked first about
+    the rows that it was unsure of.
+    """
     if str(file) == STANDARD_INPUT or (output and is_stream(output)):
         raise InputError("`label` takes its verdicts from the terminal. Name files, and not -.")
     if output is None and is_several(file):
@@ -134,7 +152,8 @@ def labelling(file: Path, output: Path | None, seed: int) -> Iterator[Labelling]
             f"{output} exists without {store_path(output).name}, so any labels in it would be "
             "lost. To go on from it, label that file. Otherwise choose another -o."
         )
-    session = Labelling(list(read_records(file, unread=SCORE_FIELDS | SIGNAL_FIELDS)), output, seed)
+    records = list(read_records(file, unread=SCORE_FIELDS | SIGNAL_FIELDS))
+    session = Labelling(records, output, seed, doubtful=doubtful)
     try:
         yield session
     finally:

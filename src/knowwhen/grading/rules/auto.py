@@ -1,69 +1,70 @@
-"""The default grader, which picks the rule that suits each row."""
+"""The default grader: find the final answer, tell the reference's type, and compare as that."""
 
-import re
+from dataclasses import replace
 
-from knowwhen.grading.rules.choice import choices_of, grade_choice, right_options
-from knowwhen.grading.rules.number import matches_a_reference, stated_numbers
-from knowwhen.grading.rules.phrase import grade_phrase
+from knowwhen.grading.rules.choice import grade_choice, is_multiple_choice
+from knowwhen.grading.rules.cjk import compare_cjk
+from knowwhen.grading.rules.dates import compare_date
+from knowwhen.grading.rules.final_answer import FinalAnswer, final_answer, has_denial, plain
+from knowwhen.grading.rules.json_values import compare_json
+from knowwhen.grading.rules.mathematics import TOO_SLOW, compare_mathematics
+from knowwhen.grading.rules.number import compare_number
+from knowwhen.grading.rules.phrase import compare_phrase
+from knowwhen.grading.rules.ruling import Ruling, best
+from knowwhen.grading.rules.times import compare_time
+from knowwhen.grading.rules.yes_no import compare_yes_no
 from knowwhen.records.record import Record
-from knowwhen.text.conclusions import conclusion
-from knowwhen.text.numbers import numbers, sole_number
 from knowwhen.text.refusals import is_refusal
-from knowwhen.text.terms import terms
-from knowwhen.text.words import fold, words
+from knowwhen.text.words import words
 
-POLARITY = {"yes": True, "true": True, "no": False, "false": False}
-# Within a sentence, "no" is a verdict only when no noun follows it.
-POLAR_WORD = re.compile(r"(?P<denied>(?:\bnot|n't) )?\b(?P<word>yes|true|false|no(?! +\w)|^no)\b")
-FIGURE_WITH_A_UNIT = re.compile(r"(\S*\d\S*)(?: [^\W\d]+){1,2}")
+# Each returns None for a reference that is not of its type. What none of them takes is a phrase.
+TYPES = (
+    compare_yes_no,
+    compare_date,
+    compare_time,
+    compare_number,
+    compare_mathematics,
+    compare_cjk,
+)
+LONGEST_TYPED_REFERENCE = 600
 
 
 def grade_auto(record: Record) -> bool:
-    """Grade as multiple choice, yes or no, a number or a phrase, as the references suggest."""
-    if _is_multiple_choice(record):
+    """Tell whether the default grader passes an answer."""
+    return grade_by_type(record).correct
+
+
+def grade_by_type(record: Record) -> Ruling:
+    """Compare the final answer with each reference, in the way that suits the reference."""
+    if is_multiple_choice(record):
         return grade_choice(record)
-    if is_refusal(record.answer):
+    answer = final_answer(record.answer)
+    if record.answer.strip() in map(str.strip, record.references):
+        return Ruling(True, record.answer, "as text, and they are the same")
+    if not answer.reply:
+        return Ruling(False, "", "as text, but the reply gives no answer")
+    if is_refusal(answer.reply):
         # Declining is right only where a reference declines too, or is the very same words.
-        said = words(record.answer)
-        return any(is_refusal(text) or words(text) == said for text in record.references)
-    if all(" ".join(words(reference)) in POLARITY for reference in record.references):
-        return _polarity(record.answer) in map(_polarity, record.references)
-    calculation = _is_calculation(record.question)
-    if all(_is_figure(reference, with_unit=calculation) for reference in record.references):
-        return _grade_figure(record, calculation)
-    return grade_phrase(record)
+        said = words(answer.reply)
+        correct = any(is_refusal(text) or words(text) == said for text in record.references)
+        return Ruling(correct, answer.reply, "as a refusal")
+    rulings = []
+    for reference in record.references:
+        ruling = _compare(answer, reference.strip(), record)
+        rulings.append(replace(ruling, reference=reference))
+        if (ruling.correct and not ruling.doubt) or ruling.doubt == TOO_SLOW:
+            break
+    return best(rulings)
 
 
-def _is_multiple_choice(record: Record) -> bool:
-    """Tell whether the row has options, and its references name one.
-
-    An option's index counts too, so that it gets an error: it may start from 0 or from 1.
-    """
-    if not choices_of(record):
-        return False
-    is_index = bool(record.choices) and all(text.strip().isdigit() for text in record.references)
-    return is_index or bool(right_options(record))
-
-
-def _polarity(text: str) -> bool | None:
-    """Return True for a text that says yes, False for no, and None for neither."""
-    found = POLAR_WORD.search(fold(conclusion(text) or text).strip())
-    return POLARITY[found["word"]] != bool(found["denied"]) if found else None
-
-
-def _is_calculation(question: str) -> bool:
-    """Tell whether a question gives numbers to work with, and does not ask for a date."""
-    return len(numbers(question)) >= 2 and not {"when", "year"} & set(words(question)[:3])
-
-
-def _is_figure(reference: str, *, with_unit: bool) -> bool:
-    if with_unit and (match := FIGURE_WITH_A_UNIT.fullmatch(reference.strip())):
-        reference = match[1]
-    return sole_number(reference) is not None
-
-
-def _grade_figure(record: Record, calculation: bool) -> bool:
-    """Grade a number. A calculation must end on it; a recalled figure may stand among others."""
-    if not numbers(record.answer):  # Perhaps an ordinal: "the third".
-        return any(set(terms(text)) <= set(terms(record.answer)) for text in record.references)
-    return matches_a_reference(stated_numbers(record, final_only=calculation), record)
+def _compare(answer: FinalAnswer, reference: str, record: Record) -> Ruling:
+    if ruling := compare_json(answer, reference):
+        return ruling
+    reference = plain(reference)
+    if has_denial(reference):
+        answer = final_answer(record.answer, keep_denials=True)
+    if len(reference) <= LONGEST_TYPED_REFERENCE:
+        for compare in TYPES:
+            if ruling := compare(answer, reference, record):
+                return ruling
+    return compare_phrase(answer, reference, record)

@@ -2,50 +2,155 @@
 
 import re
 from collections.abc import Set
+from functools import lru_cache
 from itertools import accumulate
 
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from knowwhen.grading.rules.figures import units_conflict
+from knowwhen.grading.rules.final_answer import FinalAnswer, without_styles
+from knowwhen.grading.rules.ruling import Ruling
 from knowwhen.records.record import Record
-from knowwhen.text.dates import dates, sole_date
 from knowwhen.text.numbers import with_digits
-from knowwhen.text.terms import has_term, is_number, share_found, terms
+from knowwhen.text.terms import has_term, is_number, share_found
+from knowwhen.text.terms import terms as read_terms
 from knowwhen.text.words import STOP_WORDS, contains_run, words
 
+# A reply and its question are read again for each reference.
+terms = lru_cache(maxsize=64)(read_terms)
+
+AS_A_PHRASE = "as a phrase"
 ASIDE = re.compile(r"\([^()]*\)")
 TRAILING_SIGNS = re.compile(r"(?<=[A-Za-z])[+#]+(?!\w)")
-DENIAL = regex.compile(
-    r"(?:\bnot|n't)(?: (?:in|the|by))*(?:(?: [\p{Lu}\d]\w*)+| \w+)|\b\p{Lu}\w+ is(?: not|n't) the\b"
+GUESSES = regex.compile(
+    r"(?i)\b(?:either|(?:could|might|may) be|maybe|perhaps|possibly) "
+    r"([^,.;]{1,40}),? or ([^,.;]{1,40})"
+    r"|^(?:it is |it's )?((?:[^\s,]+ ){1,3}|(?:[^,]{1,25}, ){2,4})or((?: \S+){1,3})$"
 )
 NAME = regex.compile(r"\p{Lu}[\w'’.-]*(?: \p{Lu}[\w'’.-]*)*")
 # Leaving out one of these names something else: Virginia is not West Virginia.
 _QUALIFIERS = """north south east west northern southern eastern western central new upper lower
-    not non anti ii iii iv vi vii viii jr"""
+    not non anti ii iii iv vi vii viii jr
+    monday tuesday wednesday thursday friday saturday sunday"""
 QUALIFIERS = frozenset(terms(_QUALIFIERS))
 SHORTEST_WORD_WITH_A_TYPO = 8
+SHORTEST_STEM = 7
+MOST_TERMS_IN_A_SHORT_ANSWER = 8
+TITLE = regex.compile(r"\b(?:Dr|Mr|Mrs|Ms|Prof|Sir)\.? ")
+# "The rock band Queen", "Secretariat, who won in 1973" and "Long Island in 1922".
+DESCRIBED_NAME = regex.compile(
+    rf"(?:\w+ )*(?!(?:of|and|in|from|to|by|under|near|the) )\p{{Ll}}+ (?:the )?"
+    rf"(?P<name>{NAME.pattern})"
+    rf"|(?P<name>{NAME.pattern})(?:, (?:who|which)\b.*| (?:in|of) \d{{4}})"
+)
 
-_UNITS = """km|kilometers?|kilometres? mi|miles? m|meters?|metres? cm|centimeters?|centimetres?
-    mm|millimeters?|millimetres? ft|foot|feet inch|inches kg|kilograms? g|grams? lbs?|pounds?
-    seconds? minutes? hours? days? weeks? months? years?|yrs? c|celsius|centigrade f|fahrenheit
-    bc|bce ad|ce"""
-_ANY_UNIT = "|".join(f"({spellings})" for spellings in _UNITS.split())
-QUANTITY = re.compile(rf"(?<![\d.,])(\d[\d.,]*) ?(?:° ?|degrees? )?(?:{_ANY_UNIT})\b")
+# A figure with its era, or with its half of the day.
+DATED = re.compile(r"(?<![\d.,])(\d[\d.,]*) ?(?:(bc|bce)|(ad|ce)|(a\.?m)|(p\.?m))\b")
 # A word and the letter or numeral that picks one of its kind: Vitamin A, Elizabeth I.
 NUMBERED = regex.compile(r"\b(\p{L}{3,}) ([A-Z]|[IVX]{2,4})(?![\w'’-]|\. \p{Lu})")
 LIST_JOINT = regex.compile(r",? and |, ")
 NAMES_JOINED = regex.compile(r"(?<=\p{Lu}\w+) and (?=\p{Lu})")
 
 
-def grade_phrase(record: Record) -> bool:
-    """Pass an answer that states a reference, allowing for spelling, order and short names."""
-    answer = _with_signs_spelled(record.answer)
-    if not any(map(DENIAL.search, record.references)):
-        answer = DENIAL.sub(" ", answer)
-    asked, said = set(terms(record.question)), terms(answer)
+def compare_phrase(answer: FinalAnswer, reference: str, record: Record) -> Ruling:
+    """Pass an answer that states the reference, allowing for spelling, order and short names."""
+    question, text = record.question, _answer_text(answer)
+    if _gives(text, reference, question):
+        if guesses := _wavering(text, reference, record):
+            doubt = "the guesses may be two names for one thing"
+            return Ruling(False, guesses, f"{AS_A_PHRASE}, but it is one of several guesses", doubt)
+        return Ruling(True, text, AS_A_PHRASE, _doubt_of_passing(text, reference, question))
+    if _gives_the_core(text, reference, question):
+        return Ruling(True, text, AS_A_PHRASE, "it has only the core of the reference")
+    return Ruling(False, text, AS_A_PHRASE, _doubt_of_failing(answer, reference, question))
+
+
+def _answer_text(answer: FinalAnswer) -> str:
+    """Return the marked answer, or else the whole. "The answer is simple" marks nothing."""
+    marked = without_styles(next(iter(answer.marked), "")).strip(" ;.$")
+    ends_the_reply = marked in without_styles(answer.asserted)[-len(marked) - 20 :]
+    is_answer = marked and (ends_the_reply or not marked.islower())
+    return marked if is_answer else without_styles(answer.asserted)
+
+
+def _wavering(text: str, reference: str, record: Record) -> str:
+    """Return the words in which a text offers the reference only as one of two guesses."""
+    guesses = GUESSES.search(text)
+    if not guesses or " or " in reference:
+        return ""
+    are_all_right = all(
+        any(_gives(guess, other, record.question) for other in record.references)
+        for guess in filter(None, guesses.groups())
+    )
+    is_settled = _gives(text.replace(guesses[0], ";"), reference, record.question)
+    return "" if are_all_right or is_settled else guesses[0]
+
+
+def _doubt_of_passing(answer: str, reference: str, question: str) -> str:
+    wanted, asked = terms(ASIDE.sub(" ", reference)), set(terms(question))
+    said = terms(answer)
+    if asked.issuperset(wanted) and len(said) > len(wanted) + 2:
+        return "the question has the reference's words too"
+    is_whole = share_found(set(wanted) - asked, said) == 1 or asked.issuperset(wanted)
+    is_sure = is_whole or set(said) - asked <= set(wanted) or _spelled_out_in(answer, reference)
+    return "" if is_sure else "it has only part of the reference"
+
+
+def _doubt_of_failing(answer: FinalAnswer, reference: str, question: str) -> str:
+    asked, said = set(terms(question)), terms(answer.asserted)
+    share = share_found(set(terms(reference)) - asked or terms(reference), said)
+    if share:
+        return f"the reply has {'all' if share == 1 else 'some'} of the reference's words"
+    is_description = any(word.islower() and word not in STOP_WORDS for word in reference.split())
+    if is_description and len(set(said) - asked) > MOST_TERMS_IN_A_SHORT_ANSWER:
+        return "it may say the same in other words"
+    return ""
+
+
+def _gives_the_core(answer: str, reference: str, question: str) -> bool:
+    """Tell whether a text has the name that a reference describes, or another form of its words."""
+    asked, said = set(terms(question)), terms(answer)
+    wanted = [term for term in terms(reference) if term not in asked]
+    if not wanted or any(term in QUALIFIERS and term not in said for term in wanted):
+        return False
+    if _contradicts(answer, reference, question):
+        return False
+    if described := DESCRIBED_NAME.fullmatch(reference):
+        name = terms(described["name"])
+        if not asked.issuperset(name) and contains_run(list(said), list(name)):
+            return True
+    if NAME.fullmatch(reference.replace('"', "")) and _gives_person(answer, reference, asked):
+        return True
+    # Sharecroppers for sharecropping, but not Austria for Australia.
+    stems = {term[:SHORTEST_STEM] for term in said if term not in asked}
+    is_common_noun = reference[1:].islower() and not any(map(is_number, wanted))
+    return is_common_noun and all(
+        term in said or (term[:SHORTEST_STEM] in stems and len(term) <= SHORTEST_STEM + 3)
+        for term in wanted
+    )
+
+
+def _gives_person(answer: str, reference: str, asked: Set[str]) -> bool:
+    """Tell whether a text has a person's surname, after a form of their first name."""
+    first, *others = words(TITLE.sub("", reference)) or [""]
+    if not others or set(terms(others[-1])) <= asked:
+        return False
+    for name in NAME.findall(TITLE.sub("", answer)):
+        given, *rest = words(name) or [""]
+        if rest and rest[-1] == others[-1] and _is_short_for(given, first):
+            middles = zip(rest[:-1], others[:-1], strict=False)
+            if all(_is_short_for(one, other) for one, other in middles):
+                return True
+    return False
+
+
+def _gives(answer: str, reference: str, question: str) -> bool:
+    """Tell whether a text states the reference, its aside or not, and nothing against it."""
+    answer, reference = _with_signs_spelled(answer), _with_signs_spelled(reference)
+    asked, said = set(terms(question)), terms(answer)
     return any(
-        _states(answer, said, form, asked) and not _contradicts(answer, form, record.question)
-        for reference in map(_with_signs_spelled, record.references)
+        _states(answer, said, form, asked) and not _contradicts(answer, form, question)
         for form in {reference, ASIDE.sub(" ", reference)}
     )
 
@@ -60,8 +165,6 @@ def _states(answer: str, said: tuple[str, ...], reference: str, asked: Set[str])
     wanted = terms(reference)
     if not wanted or not said:
         return bool(answer.strip()) and answer.strip() == reference.strip()
-    if date := sole_date(reference):
-        return any(date.fits(other) for other in dates(answer))
     # What the question already says is no sign that the answer knows anything.
     new_terms = [term for term in wanted if term not in asked] or list(wanted)
     figures = [term for term in new_terms if is_number(term)]
@@ -133,9 +236,10 @@ def _is_short_for(one: str, other: str) -> bool:
 def _contradicts(answer: str, reference: str, question: str) -> bool:
     """Tell whether a unit, a numeral or a missing item makes a similar answer wrong."""
     return (
-        _pairs_differ(_quantities(answer), _quantities(reference))
+        _pairs_differ(_dated(answer), _dated(reference))
         or _pairs_differ(_numbered(answer), _numbered(reference))
         or _misses_an_item(answer, reference, question)
+        or (any(map(is_number, terms(reference))) and units_conflict(answer, reference))
     )
 
 
@@ -144,9 +248,9 @@ def _pairs_differ(said: set[tuple[str, str]], wanted: set[tuple[str, str]]) -> b
     return not said & wanted and bool({one for one, _ in said} & {one for one, _ in wanted})
 
 
-def _quantities(text: str) -> set[tuple[str, str]]:
-    """Return each figure that has a unit, with the unit's position in the list of units."""
-    return {(match[1], str(match.lastindex)) for match in QUANTITY.finditer(with_digits(text))}
+def _dated(text: str) -> set[tuple[str, str]]:
+    """Return each figure that has BC, AD, a.m. or p.m. after it, and which of them."""
+    return {(match[1], str(match.lastindex)) for match in DATED.finditer(with_digits(text))}
 
 
 def _numbered(text: str) -> set[tuple[str, str]]:
