@@ -49,11 +49,16 @@ class Extractor:
         self._matrix_topics = {name: t for s in sources for name, t in s.matrix_topics.items()}
 
     @classmethod
-    def fit(cls, records: Sequence[Record], settings: SourceSettings) -> tuple[Self, Evidence]:
+    def fit(
+        cls,
+        records: Sequence[Record],
+        settings: SourceSettings,
+        kinds: Sequence[type[EvidenceSource]] = SOURCES,
+    ) -> tuple[Self, Evidence]:
         """Decide from the training rows what to read, and return their evidence as well."""
         signals = _usable_signals(records, settings.features)
         training = [ParsedRecord(record, signals) for record in records]
-        offered = (kind.set_up(settings, training) for kind in SOURCES)
+        offered = (kind.set_up(settings, training) for kind in kinds)
         sources = [source for source in offered if source is not None]
         extractor, chunks = cls(Layout(signals=signals), sources), []
         with progress("Reading answers", total=len(records)) as bar:

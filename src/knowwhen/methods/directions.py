@@ -1,42 +1,93 @@
 """Rank answers without any label, by the cues whose direction is known beforehand."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.stats import rankdata
 
+from knowwhen.evidence.cues import FAIR, WEAK, CueName
 from knowwhen.evidence.evidence import Evidence
 from knowwhen.evidence.extraction import Extractor, Layout, SourceEntry
-from knowwhen.evidence.registry import known_directions
+from knowwhen.evidence.registry import SOURCES, known_directions
 from knowwhen.evidence.source import SourceSettings
 from knowwhen.methods.dataset import Dataset
-from knowwhen.methods.method import Driver, Fitted, Method, strongest
-from knowwhen.methods.non_answers import ANSWERED, answer_kinds
-from knowwhen.methods.stacked.scaling import means_and_factors, standardised
+from knowwhen.methods.method import Driver, Fitted, Method, log_odds, strongest
+from knowwhen.methods.non_answers import ANSWERED, LOW_CONFIDENCE, NON_ANSWERS, answer_kinds
+from knowwhen.methods.stacked.scaling import FARTHEST_CUE, means_and_factors, standardised
 from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.record import Record
-from knowwhen.stats.arrays import Floats
+from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.stats.risk_control import LOWEST_THRESHOLD
 from knowwhen.stats.splits import Folds
 
+TIE_BREAKER = 0.01
+# A method that has labels learns these from them, so they are not among the cue sets' directions.
+FURTHER_DIRECTIONS: dict[CueName, float] = {
+    ("tokens", "median_certainty"): FAIR,
+    ("tokens", "last_certainty"): FAIR,
+    ("agreement", "among_samples"): FAIR,
+    ("reasoning", "cut_off"): -WEAK,
+    ("reasoning", "negatives"): -WEAK,
+    ("reasoning", "givens_reused"): -WEAK,
+    ("question", "asks_recent"): -WEAK,
+    ("question", "asks_superlative"): -WEAK,
+    ("question", "length"): -TIE_BREAKER,
+    ("length", "characters"): -TIE_BREAKER,
+}
 STRONG_EVIDENCE = {
     "samples": "samples",
     "likelihood": "likelihood",
+    "signals.p_true": "P(True)",
     "stated_confidence": "stated confidence",
     "context": "passages",
     "reasoning": "reasoning",
 }
+SMALLEST_SHARE_WITH_EVIDENCE = 0.25
+MOST_KNOTS = 200
+LOWEST_RANK = 1e-4  # Even an empty answer's score stays above 0 at six decimals.
 
 
 class _Ranking(BaseModel, frozen=True):
+    """A weight for each cue, and the ranks that their weighted sums have in the log."""
+
     means: list[float]
     factors: list[float]
     weights: list[float]
-    totals: list[float]
+    totals: list[float]  # Rising. Ranks are interpolated between them.
     ranks: list[float]
+
+    @classmethod
+    def fit(cls, cues: Floats, weights: Floats) -> Self:
+        means, factors = means_and_factors(cues)
+        totals = (standardised(cues, means, factors) * weights).sum(axis=1).round(9)
+        distinct, rows = np.unique(totals, return_index=True)
+        knots = np.unique(np.linspace(0, len(rows) - 1, MOST_KNOTS).round().astype(int))
+        ranks = (rankdata(totals)[rows[knots]] - 0.5) / len(totals)
+        # Later answers may lie beyond any in the log, and should not all tie there.
+        farthest = FARTHEST_CUE * np.abs(weights).sum() + 1
+        return cls(
+            means=means.tolist(),
+            factors=factors.tolist(),
+            weights=weights.tolist(),
+            totals=[-farthest, *distinct[knots], farthest],
+            ranks=[0, *ranks, 1],
+        )
+
+    def effects(self, cues: Floats) -> Floats:
+        """Return what each cue adds to each row's total. A missing cue adds nothing."""
+        return standardised(cues, np.array(self.means), np.array(self.factors)) * self.weights
+
+    def scores(self, effects: Floats, kinds: Ints) -> Floats:
+        """Spread answers by rank above the lowest threshold, and put non-answers below it."""
+        ranks = np.interp(effects.sum(axis=1), self.totals, self.ranks)
+        ranks = LOWEST_RANK + (1 - 2 * LOWEST_RANK) * ranks
+        answered = LOWEST_THRESHOLD + (1 - LOWEST_THRESHOLD) * ranks
+        return np.where(kinds == ANSWERED, answered, LOW_CONFIDENCE * ranks)
 
 
 class _DirectionsFile(BaseModel):
@@ -45,6 +96,7 @@ class _DirectionsFile(BaseModel):
     layout: Layout
     sources: list[SourceEntry]
     ranking: _Ranking
+    evidence: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,75 +105,88 @@ class DirectionsScorer:
 
     extractor: Extractor
     ranking: _Ranking
+    evidence: tuple[str, ...]  # The log's kinds of strong evidence. With none, it is near chance.
 
     @property
     def signals(self) -> tuple[str, ...]:
         return self.extractor.layout.signals
 
-    @property
-    def evidence(self) -> tuple[str, ...]:
-        """Name the kinds of strong evidence that the log had. With none, it is near chance."""
-        return tuple(name for signal, name in STRONG_EVIDENCE.items() if signal in self.signals)
-
     def predict(self, records: Sequence[Record]) -> Floats:
-        return self.explain(records)[0]
+        effects = self.ranking.effects(self.extractor.extract(records).cues)
+        return self.ranking.scores(effects, answer_kinds(records))
 
     def explain(self, records: Sequence[Record]) -> tuple[Floats, list[tuple[Driver, ...]]]:
-        evidence = self.extractor.extract(records)
+        evidence, kinds = self.extractor.extract(records), answer_kinds(records)
+        effects = self.ranking.effects(evidence.cues)
+        scores = self.ranking.scores(effects, kinds)
+        if_answered = self.ranking.scores(effects, np.full_like(kinds, ANSWERED))
+        drops = log_odds(scores) - log_odds(if_answered)
         drivers = []
-        for row in self._effects(evidence):
-            effects = dict.fromkeys((topic.label for topic in evidence.topics), 0.0)
+        for row, kind, drop in zip(effects, kinds, drops, strict=True):
+            by_topic = defaultdict[str, float](float)
             for topic, effect in zip(evidence.topics, row, strict=True):
-                effects[topic.label] += effect
-            drivers.append(strongest(effects))
-        return self.scores(evidence, records), drivers
-
-    def scores(self, evidence: Evidence, records: Sequence[Record]) -> Floats:
-        totals = self._effects(evidence).sum(axis=1)
-        ranks = np.interp(totals, self.ranking.totals, self.ranking.ranks)
-        low = LOWEST_THRESHOLD
-        return np.where(answer_kinds(records) == ANSWERED, low + (1 - low) * ranks, low * ranks)
-
-    def _effects(self, evidence: Evidence) -> Floats:
-        means, factors = np.array(self.ranking.means), np.array(self.ranking.factors)
-        return standardised(evidence.cues, means, factors) * np.array(self.ranking.weights)
+                by_topic[topic.label] += effect
+            if kind != ANSWERED:
+                by_topic[NON_ANSWERS[kind]] = drop
+            drivers.append(strongest(by_topic))
+        return scores, drivers
 
     def to_files(self) -> dict[str, bytes]:
         sources, files = self.extractor.save()
         stored = _DirectionsFile(
-            layout=self.extractor.layout, sources=sources, ranking=self.ranking
+            layout=self.extractor.layout,
+            sources=sources,
+            ranking=self.ranking,
+            evidence=self.evidence,
         )
         return files | {"directions.json": stored.model_dump_json().encode()}
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], encoder: Encoder | None) -> Self:
         stored = _DirectionsFile.model_validate_json(files["directions.json"])
-        return cls(Extractor.load(stored.layout, stored.sources, files, encoder), stored.ranking)
+        extractor = Extractor.load(stored.layout, stored.sources, files, encoder)
+        return cls(extractor, stored.ranking, stored.evidence)
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnownDirections(Method):
-    """Standardises each cue on the log, and weights it by its known direction."""
+    """Standardises each cue on the log, and weights it by its known direction.
+
+    It opens no encoder, whose few cues with a known direction do not repay the time. It cannot use
+    `features` either, since nothing says which way a user's own column points.
+    """
 
     model_names: ModelNames = field(default_factory=ModelNames)
     features: tuple[str, ...] = ()
     is_random: ClassVar[bool] = False
 
+    def why_unsuitable(self, data: Dataset) -> str | None:
+        if self.features:
+            return f"only labels can tell which way the column {self.features[0]!r} points"
+        return self.model_names.why_unsuitable(data)
+
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
-        settings = SourceSettings(entailment=self.model_names.entailment, features=self.features)
-        extractor, evidence = Extractor.fit(data.records, settings)
-        directions = known_directions()
-        weights = np.array([directions.get(name, 0.0) for name in evidence.names])
-        means, factors = means_and_factors(evidence.cues)
-        ranks = np.linspace(0.001, 0.999, 200)
-        totals = np.quantile(standardised(evidence.cues, means, factors) @ weights, ranks)
-        ranking = _Ranking(
-            means=means.tolist(),
-            factors=factors.tolist(),
-            weights=weights.tolist(),
-            totals=totals.tolist(),
-            ranks=ranks.tolist(),
+        directions = known_directions() | FURTHER_DIRECTIONS
+        with_cues = [source for source in SOURCES if source.cue_sets]
+        settings = SourceSettings(entailment=self.model_names.entailment)
+        extractor, evidence = Extractor.fit(data.records, settings, with_cues)
+        known = [column for column, name in enumerate(evidence.names) if name in directions]
+        names, cues = tuple(evidence.names[column] for column in known), evidence.cues[:, known]
+        ranking = _Ranking.fit(cues, np.array([directions[name] for name in names]))
+        # Choices have no direction, but they spell out an answer that is only a letter.
+        needed = {evidence.topics[column].needs for column in known} | {"choices"}
+        signals = tuple(signal for signal in extractor.layout.signals if signal in needed)
+        extractor = Extractor(Layout(signals=signals, cues=names), extractor.sources)
+        return Fitted(
+            DirectionsScorer(extractor, ranking, _strong_evidence(evidence, known)),
+            ranking.scores(ranking.effects(cues), answer_kinds(data.records)),
+            entailment=extractor.entailment.identity.name if extractor.entailment else None,
         )
-        scorer = DirectionsScorer(extractor, ranking)
-        entailment = extractor.entailment.identity.name if extractor.entailment else None
-        return Fitted(scorer, scorer.scores(evidence, data.records), entailment=entailment)
+
+
+def _strong_evidence(evidence: Evidence, columns: Sequence[int]) -> tuple[str, ...]:
+    """Name the strong signals that a good share of rows have, and that tell rows apart."""
+    _, factors = means_and_factors(evidence.cues)
+    is_common = np.isfinite(evidence.cues).mean(axis=0) >= SMALLEST_SHARE_WITH_EVIDENCE
+    telling = {evidence.topics[c].needs for c in columns if factors[c] and is_common[c]}
+    return tuple(name for signal, name in STRONG_EVIDENCE.items() if signal in telling)

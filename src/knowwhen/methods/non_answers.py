@@ -14,6 +14,7 @@ from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.text.refusals import is_refusal
 
 ANSWERED, EMPTY, REFUSED = range(3)
+NON_ANSWERS = {EMPTY: "an empty answer", REFUSED: "a refusal"}  # As explanations name them.
 LOW_CONFIDENCE = 0.01
 PRIOR_FAILURES = 2
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from knowwhen.errors import look_up
+from knowwhen.errors import look_up, setting
+from knowwhen.evidence.sources.entailment import can_be_entailed
 from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
+from knowwhen.methods.dataset import Dataset
 from knowwhen.models.onnx import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, NO_ENCODER
 from knowwhen.storage.files import StrPath
 
@@ -32,6 +34,13 @@ class ModelNames:
             entailment=usual_entailment if entailment is None else _named(entailment),
             needs_entailment=_named(entailment) is not None,
         )
+
+    def why_unsuitable(self, data: Dataset) -> str | None:
+        """Say what a model that the user named needs and these rows do not have."""
+        if self.needs_entailment and not can_be_entailed(data.records):
+            needs = "needs rows with 'context' or 'samples'"
+            return f"{setting('entailment')} {needs}, which {data.name} lacks"
+        return None
 
 
 def _named(model: StrPath | None) -> str | None:

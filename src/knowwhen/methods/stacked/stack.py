@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from knowwhen.evidence.evidence import Evidence
 from knowwhen.methods.method import Driver, strongest, to_confidence
-from knowwhen.methods.non_answers import ANSWERED, EMPTY, NonAnswers
+from knowwhen.methods.non_answers import ANSWERED, NON_ANSWERS, NonAnswers
 from knowwhen.methods.stacked.learners import Learners
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.logistic import fit_logistic
@@ -108,7 +108,7 @@ class Stack:
             drops = logit(self.non_answers.apply(kinds[rows], before)) - logit(before)
             for row, drop in zip(rows, drops, strict=True):
                 if kinds[row] != ANSWERED:
-                    effects[row]["an empty answer" if kinds[row] == EMPTY else "a refusal"] = drop
+                    effects[row][NON_ANSWERS[kinds[row]]] = drop
         return [strongest(row) for row in effects]
 
     def _by_blend(self, evidence: Evidence) -> Iterator[tuple[Blend, Ints, Evidence]]:

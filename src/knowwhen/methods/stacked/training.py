@@ -9,11 +9,9 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from knowwhen.errors import setting
 from knowwhen.evidence.evidence import Evidence
 from knowwhen.evidence.extraction import Extractor
 from knowwhen.evidence.source import SourceSettings
-from knowwhen.evidence.sources.entailment import can_be_entailed
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.non_answers import ANSWERED, NonAnswers, answer_kinds
@@ -44,10 +42,7 @@ class Stacked(Method):
     start_from: StackedScorer | None = None  # An earlier fit, whose weights it shrinks towards.
 
     def why_unsuitable(self, data: Dataset) -> str | None:
-        if self.model_names.needs_entailment and not can_be_entailed(data.records):
-            needs = "needs rows with 'context' or 'samples'"
-            return f"{setting('entailment')} {needs}, which {data.name} lacks"
-        return super().why_unsuitable(data)
+        return self.model_names.why_unsuitable(data) or super().why_unsuitable(data)
 
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
         extractor, evidence = Extractor.fit(data.records, self._source_settings)
