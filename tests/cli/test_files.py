@@ -88,15 +88,6 @@ def test_bad_rows_stay_until_their_output_is_made_again_without_any(tmp_path, ou
             assert aside.exists() == (source == bad)
 
 
-def test_the_bad_rows_of_a_file_that_is_rewritten_in_place_are_never_lost(tmp_path, out):
-    for added in ([[1]], [[2]], []):
-        write_jsonl(out, [ROWS[0] | {"references": "x"}, *added])
-        with warned():
-            assert invoke("grade", out, "-o", out, "--skip-bad-rows").exit_code == 0
-    aside = read_jsonl(tmp_path / "answers.jsonl.bad-rows.jsonl")
-    assert [entry["row"] for entry in aside] == [[1], [2]]
-
-
 def test_a_command_with_several_outputs_reads_a_folder_and_skips_bad_rows(tmp_path, train, new):
     knowwhen.write(train[:40], tmp_path / "log" / "a.csv")
     test = write_jsonl(tmp_path / "test.jsonl", [*new[:20], [1]])

@@ -11,11 +11,10 @@ from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, TIDY_TYPES, field_error, is_blank, tidy_value
 from knowwhen.records.importers.registry import without_companions
-from knowwhen.records.listing import check_made_here
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
 from knowwhen.records.record import PlacedRows, Row
 from knowwhen.records.sources import Source, placed_rows, source_name, with_file_name
-from knowwhen.records.writing import write_rows
+from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.storage.files import StrPath, check_distinct
 from knowwhen.terminal.progress import progress
 
@@ -44,8 +43,8 @@ def tidy_files(files: Sequence[Path]) -> PlacedRows:
         return tidy_rows(files[0])
     output = options_for(files[0]).output  # A shell's pattern takes in an earlier run's.
     distinct = {file.resolve(): file for file in files}
-    if output and distinct.pop(output.resolve(), None):
-        check_made_here(output)
+    if output:
+        distinct.pop(output.resolve(), None)
     wanted = without_companions(list(distinct.values()))
     return chain.from_iterable(with_file_name(tidy_rows(file), file, wanted) for file in wanted)
 
@@ -53,6 +52,7 @@ def tidy_files(files: Sequence[Path]) -> PlacedRows:
 def convert(files: Sequence[Path], output: Path) -> str:
     """Write the files' rows to one output as clean records, and return a sentence that says so."""
     check_distinct(files if len(files) == 1 else (), [output])
+    checked = checked_output(output, *files)
     name, total, unasked = source_name(files[0]), 0, 0
     first: tuple[str, Row] = ("", {})  # The first row without a question.
 
@@ -69,7 +69,7 @@ def convert(files: Sequence[Path], output: Path) -> str:
         if not total:
             raise InputError(f"{name} has no rows that can be read. Mend them.")
 
-    write_rows(output, counted())
+    write_rows(checked, counted())
     if unasked:
         remedy = f"If one of {listed([first[1]])} holds it, give --map question=COLUMN."
         warn(
@@ -162,11 +162,12 @@ def write(rows: Source, path: StrPath) -> None:
             or JSON Lines for any other. Add .gz to compress a text format.
 
     Raises:
-        InputError: The format cannot be written, or the rows do not fit in it.
+        InputError: The format cannot be written, the rows do not fit in it, or the file is
+            read-only or holds more than plain records, such as a workbook's other sheets.
 
     Example:
         >>> knowwhen.write([{"question": "Who is Bond?", "answer": "007"}], "agents.xlsx")
         >>> list(knowwhen.read("agents.xlsx"))
         [{'question': 'Who is Bond?', 'answer': '007'}]
     """
-    write_rows(Path(path), (row for _, row in placed_rows(rows)))
+    write_rows(checked_output(Path(path), rows), (row for _, row in placed_rows(rows)))

@@ -47,8 +47,7 @@ def files_of(path: StrPath) -> list[StrPath]:
     if not is_several(path):
         return [path]
     name, options = os.fspath(path), options_for(path)
-    matches = [name] if Path(name).is_dir() else glob.glob(name, recursive=True)  # noqa: PTH207
-    found = dict.fromkeys(file for match in sorted(matches) for file in _files_within(Path(match)))
+    found = matching_files(path)
     output = options.output and options.output.resolve()
     for file in found:
         if file.resolve() == output:
@@ -57,12 +56,24 @@ def files_of(path: StrPath) -> list[StrPath]:
         [file for file in found if file.resolve() != output and not file.name.endswith(SUFFIX)]
     )
     if not files:
-        cause = "is a folder with no file of records" if matches else "matches no file"
+        cause = "is a folder with no file of records" if _matches(name) else "matches no file"
         raise InputError(f"{name} {cause}. Check the path.")
     if len(files) > 1:
         shown = ", ".join(file.name for file in files[:3]) + (", …" if files[3:] else "")
         tell(f"{name} is read as {count(len(files), 'file')}: {shown}")
     return [OptionedPath(str(file), options) for file in files]
+
+
+def matching_files(path: StrPath) -> list[Path]:
+    """Return every file that a path stands for, with any earlier output and side file."""
+    if not is_several(path):
+        return [Path(path)]
+    matches = map(Path, _matches(os.fspath(path)))
+    return list(dict.fromkeys(file for match in matches for file in _files_within(match)))
+
+
+def _matches(name: str) -> list[str]:
+    return [name] if Path(name).is_dir() else sorted(glob.glob(name, recursive=True))  # noqa: PTH207
 
 
 def _files_within(path: Path) -> list[Path]:

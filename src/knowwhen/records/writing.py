@@ -14,6 +14,7 @@ from knowwhen.records.formats.delimited import write_delimited
 from knowwhen.records.formats.excel import write_excel
 from knowwhen.records.formats.extensions import BINARY, EXCEL, PARQUET, is_gzipped, suffix_of
 from knowwhen.records.formats.json_files import write_json, write_json_lines
+from knowwhen.records.overwriting import Output
 from knowwhen.records.record import RowsToWrite
 from knowwhen.storage.files import replacing
 
@@ -29,15 +30,30 @@ def check_format(path: Path) -> None:
         arrow.check_installed(str(path))
 
 
-def write_rows(path: Path, rows: RowsToWrite) -> None:
-    """Write rows as they come. The file appears only once the last row is in it."""
+def checked_output(path: Path, *sources: object) -> Output:
+    """Refuse an output that cannot be written, or at which something would be lost.
+
+    `sources` are where the rows come from. A job that works long before it writes calls this first,
+    and gives the result to `write_rows`.
+    """
     check_format(path)
+    return Output.checked(path, *sources)
+
+
+def write_rows(output: Path | Output, rows: RowsToWrite) -> None:
+    """Write rows as they come. The file appears only once the last row is in it."""
+    if not isinstance(output, Output):
+        output = checked_output(output)
+    with replacing(output.path, last_check=output.check_again) as binary:
+        if suffix_of(output.path) in BINARY:
+            _write_by_column(binary, rows, output.path)
+        else:
+            _write_as_text(binary, rows, output.path)
+
+
+def _write_as_text(binary: Any, rows: RowsToWrite, path: Path) -> None:
     kind = suffix_of(path)
     with ExitStack() as stack:
-        binary: Any = stack.enter_context(replacing(path))
-        if kind in BINARY:
-            _write_by_column(binary, rows, path)
-            return
         if is_gzipped(path):
             binary = stack.enter_context(gzip.GzipFile("", "wb", 6, fileobj=binary, mtime=0))
         # Half of a surrogate pair goes back out as the JSON escape that brought it in.

@@ -7,7 +7,6 @@ and changes it in place, and the file never holds a row twice.
 import json
 import os
 import random
-import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,17 +20,17 @@ from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_tex
 from knowwhen.records.formats.extensions import LINES
 from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
 from knowwhen.records.record import AUDIT, Row
+from knowwhen.records.service_logs import is_service_log
 from knowwhen.serving import DEFAULT_AUDIT_SHARE
 from knowwhen.storage.files import check_writable, is_stream
 from knowwhen.storage.journal import Journal
+from knowwhen.storage.locks import is_live_log, log_lock
 
 OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
 LABEL_WIDTH = 5
-FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
 ALWAYS_LOGGED = ("confidence", "decision", "samples_used", "in_doubt", SAMPLE_CALLS)
 UNLOGGED: Row = {"logged": False}
-LONGEST_OPENING = 2**20
 SECTOR = 512  # A write within one is all or nothing.
 
 
@@ -42,6 +41,9 @@ class ScoreLog:
         self, path: Path, log_fields: str | None = None, audit_share: float = DEFAULT_AUDIT_SHARE
     ) -> None:
         check_range("--audit-share", audit_share, 0, 1)
+        busy = f"Another service writes {path}. Give each its own --log."
+        if is_live_log(path):
+            raise InputError(busy)
         check_writable(path)
         if path.suffix.lower() not in LINES or is_stream(path):
             raise InputError(f"--log is {path}, but a log is plain JSON Lines. End it in .jsonl.")
@@ -51,11 +53,10 @@ class ScoreLog:
         if self._fields and not self._fields >= {"question", "answer"}:
             warn("--log-fields lacks question or answer, so `fit` cannot learn from the log.")
         self._journal = Journal(path, permissions=0o600)
-        busy = f"Another service writes {path}. Give each its own --log."
-        self._journal.lock(Path(f"{path}.lock"), busy)
+        self._journal.lock(log_lock(path), busy)
         with self._journal.open() as stream:
-            opening = stream.read(LONGEST_OPENING)
-        if opening and not FIRST_LINE.match(opening):
+            is_empty = not stream.read(1)
+        if not is_empty and not is_service_log(path):
             self._journal.unlock()
             raise InputError(f"{path} is not a log that `serve` wrote. Name another --log.")
         if self._journal.remove_torn_line():

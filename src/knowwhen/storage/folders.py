@@ -1,7 +1,8 @@
 """The folder of a calibrator, or of anything else that is fitted.
 
 Weight files are named after their content, and the JSON file is written last. So saving over a
-folder is one atomic step, and a reader sees the old contents or the new, never a mixture.
+folder is one atomic step, which a crash leaves done or undone. Saving and opening take turns, since
+a save removes the weight files of the one before.
 """
 
 import hashlib
@@ -16,6 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from knowwhen.errors import InputError
 from knowwhen.storage.files import check_writable, write_whole
+from knowwhen.storage.locks import folder_lock
 
 Described = TypeVar("Described", bound=BaseModel)
 
@@ -52,7 +54,22 @@ def save_folder(
 ) -> None:
     """Write a folder, replacing one that is there and leaving other files alone."""
     check_writable(folder, folder=True)
-    existed, before = folder.exists(), _listed_names(folder, kind)
+    check_writable(folder / kind.file)
+    existed = folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with folder_lock(folder):
+            _replace_contents(folder, manifest, files, kind)
+    finally:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()  # Succeeds only if a failure left it empty.
+
+
+def _replace_contents(
+    folder: Path, manifest: Described, files: Mapping[str, bytes], kind: FolderKind[Described]
+) -> None:
+    before = _listed_names(folder, kind)
     stored = {role: _name_by_content(role, content) for role, content in files.items()}
     described = manifest.model_dump(mode="json") | _Listing(files=stored).model_dump()
     try:
@@ -64,13 +81,15 @@ def save_folder(
         written = {file.name for file in stored.values()}
         for name in (before | written) - _listed_names(folder, kind):
             (folder / name).unlink(missing_ok=True)
-        if not existed:
-            with suppress(OSError):
-                folder.rmdir()  # Succeeds only if a failure left it empty.
 
 
 def open_folder(folder: Path, kind: FolderKind[Described]) -> tuple[Described, dict[str, bytes]]:
     """Return a folder's description and its weight files, checked against their hashes."""
+    with folder_lock(folder):
+        return _read_contents(folder, kind)
+
+
+def _read_contents(folder: Path, kind: FolderKind[Described]) -> tuple[Described, dict[str, bytes]]:
     described = _read_description(folder, kind)
     version = described.get("format_version")
     if not isinstance(version, int) or version < 1:

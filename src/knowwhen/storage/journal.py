@@ -17,6 +17,8 @@ from knowwhen.errors import InputError
 
 JournalEntry = TypeVar("JournalEntry")
 
+LOCK_SECONDS = 0.1  # One who only asks whether a lock is held takes it for an instant.
+
 
 @dataclass
 class JournalContents(Generic[JournalEntry]):
@@ -45,7 +47,7 @@ class Journal:
     def lock(self, lock_file: Path, busy_message: str) -> None:
         """Become the only writer until `unlock`, or refuse with `busy_message`."""
         lock_file.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(lock_file, timeout=0, thread_local=False)
+        lock = FileLock(lock_file, timeout=LOCK_SECONDS, thread_local=False)
         try:
             lock.acquire()
         except Timeout:

@@ -35,9 +35,11 @@ def score(
     from knowwhen.calibrator.manifest import CALIBRATOR
     from knowwhen.calibrator.verdicts import write_scored
     from knowwhen.models.onnx.runtime import leave_cores_to_the_models
+    from knowwhen.records.writing import checked_output
     from knowwhen.storage.folders import stored_paths
 
     check_distinct(stored_paths(folder, CALIBRATOR), [output])
+    checked = checked_output(output, file)
     if look_up("--engine", engine, {"local": False, "ray": True}):
         check_extra("ray", "--engine ray", "ray", "pandas", "pyarrow")
         from knowwhen.ray_scoring import score_on_ray
@@ -49,5 +51,5 @@ def score(
         calibrator = load(folder, encoder=encoder)
         leave_cores_to_the_models()
         rows = calibrator.score_rows(file, explain=explain)
-        summary = write_scored(rows, calibrator.guarantee, output)
+        summary = write_scored(rows, calibrator.guarantee, checked)
     say_beside([output], f"{summary}\nWrote {output}")

@@ -20,6 +20,7 @@ from knowwhen.records.formats.tables import (
     Numbered,
     find_header,
     first_rows,
+    has_title,
     known_names,
     read_table,
 )
@@ -42,14 +43,9 @@ def read_delimited(path: StrPath) -> PlacedRows:
     name, options = name_of(path), options_for(path)
     csv.field_size_limit(limits.LONGEST_ROW)
     sample, lines = opening(path, CHARACTERS_THAT_SHOW_THE_DELIMITER), read_lines(path)
-    if stated := STATED_DELIMITER.match(sample):
+    if STATED_DELIMITER.match(sample):
         next(lines)
-    usual = DELIMITERS.get(suffix_of(Path(path)), ",")
-    delimiter = (
-        options.delimiter
-        or (stated and stated[1])
-        or _guess_delimiter(sample, usual, name, options)
-    )
+    delimiter = _delimiter_of(path, sample)
     if delimiter == "|" and MARKDOWN_RULE.search(sample):
         tell(f"{name} is read as a Markdown table.")
         return read_table(_markdown_cells(lines), name, options, delimiter)
@@ -58,6 +54,25 @@ def read_delimited(path: StrPath) -> PlacedRows:
     if is_spaced := len(header) > 1 and all(title[:1] == " " for title in header[1:]):
         tell(f"{name}: as in its header, spaces after {delimiter!r} are no part of a cell.")
     return read_table(_numbered_cells(lines, name, delimiter, is_spaced), name, options, delimiter)
+
+
+def has_title_rows(path: StrPath) -> bool:
+    """Tell whether a table has rows above its header."""
+    options, sample = options_for(path), opening(path, CHARACTERS_THAT_SHOW_THE_DELIMITER)
+    delimiter = _delimiter_of(path, sample)
+    if STATED_DELIMITER.match(sample):
+        sample = "".join(sample.splitlines(keepends=True)[1:])
+    return has_title(_first_rows(sample, delimiter, ReadOptions()), options)
+
+
+def _delimiter_of(path: StrPath, sample: str) -> str:
+    options, stated = options_for(path), STATED_DELIMITER.match(sample)
+    usual = DELIMITERS.get(suffix_of(Path(path)), ",")
+    return (
+        options.delimiter
+        or (stated and stated[1])
+        or _guess_delimiter(sample, usual, name_of(path), options)
+    )
 
 
 def _markdown_cells(lines: Iterable[str]) -> Iterator[Numbered]:

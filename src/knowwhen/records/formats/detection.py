@@ -1,6 +1,7 @@
 """Reading a file of any format, which its content tells better than its name."""
 
 import json
+import reprlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 from knowwhen.errors import InputError
 from knowwhen.records.fields import parses
 from knowwhen.records.formats import arrow
-from knowwhen.records.formats.delimited import read_delimited
+from knowwhen.records.formats.delimited import has_title_rows, read_delimited
 from knowwhen.records.formats.extensions import BINARY, DELIMITERS, JSON, LINES, suffix_of
-from knowwhen.records.formats.json_files import read_json, read_json_lines
+from knowwhen.records.formats.json_files import keys_beside_the_rows, read_json, read_json_lines
 from knowwhen.records.formats.text import explaining_faults, name_of, on_disk, opening
-from knowwhen.records.formats.workbooks import read_workbook
+from knowwhen.records.formats.workbooks import beside_the_table, read_workbook
 from knowwhen.records.options import options_for
 from knowwhen.records.record import Row
 from knowwhen.storage.files import StrPath
@@ -51,6 +52,21 @@ def read_file(path: StrPath) -> Iterator[tuple[str, Any]]:
     if kind in DELIMITERS:
         return read_delimited(path)
     return read_json(path)[0] if kind == JSON else read_json_lines(path)
+
+
+def beside_the_rows(path: StrPath) -> Iterator[str]:
+    """Name what a file holds apart from its rows, in words that follow "would lose"."""
+    start = _first_bytes(path)
+    if start.startswith(OLD_EXCEL_MAGIC):
+        yield "a workbook in Excel's old format, or one with a password"
+    elif start.startswith(ZIP_MAGIC):
+        yield from beside_the_table(on_disk(path), name_of(path), options_for(path))
+    elif not start.startswith(ARROW_MAGICS):
+        kind = _text_format(path)
+        if kind in DELIMITERS and has_title_rows(path):
+            yield "the rows above its header"
+        elif kind == JSON and (keys := keys_beside_the_rows(path)):
+            yield f"what it holds beside its rows, such as {reprlib.repr(keys[0])}"
 
 
 def first_row(path: Path) -> Row:

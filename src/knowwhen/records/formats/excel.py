@@ -25,6 +25,13 @@ AS_TEXT = {"num_format": "@", "quote_prefix": True}
 
 ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_")
 PLAIN_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
+SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
+EXTRA_PARTS = {
+    ("xl/comments", "xl/threadedComments/"): "its comments",
+    ("xl/charts/", "xl/media/"): "its charts and pictures",
+    ("xl/pivotTables/",): "its pivot tables",
+    ("xl/vbaProject",): "its macros",
+}
 FORMULA_MARK = re.compile(rb"<(?:\w+:)?f[ >]")
 MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})\"")
 
@@ -77,6 +84,16 @@ def excel_sheets(stream: IO[bytes], archive: zipfile.ZipFile, name: str) -> Shee
             yield number, found
 
     return {sheet.title: partial(rows, sheet.title) for sheet in values.worksheets}
+
+
+def beside_the_cells(archive: zipfile.ZipFile) -> Iterator[str]:
+    """Name what an .xlsx file holds that the values of its cells do not show."""
+    for part in archive.namelist():
+        yield from (what for start, what in EXTRA_PARTS.items() if part.startswith(start))
+        if SHEET_PART.fullmatch(part) and _scan(archive, part)[0]:
+            yield "its formulas"
+        if part.startswith("xl/worksheets/_rels/") and b"/hyperlink" in archive.read(part):
+            yield "its hyperlinks"
 
 
 def _scan(archive: zipfile.ZipFile, part: str) -> tuple[bool, set[tuple[bytes, ...]]]:

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, TextIO
 
-from knowwhen.errors import InputError
-from knowwhen.records.fields import as_json
-from knowwhen.records.formats.text import name_of, read_lines, read_whole
+from knowwhen.errors import InputError, warn
+from knowwhen.records.fields import as_json, parses
+from knowwhen.records.formats.text import name_of, on_disk, read_lines, read_whole
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
 from knowwhen.records.names import field_of
 from knowwhen.records.options import options_for
 from knowwhen.records.record import Row, RowsToWrite
+from knowwhen.records.service_logs import is_service_log
 from knowwhen.storage.files import StrPath
+from knowwhen.storage.locks import is_live_log
 
 KEYS_OF_THE_ROWS = ("records", "examples", "predictions")
 # Other tools' logs have lists under these names too, so they count only where they stand alone.
@@ -22,7 +25,8 @@ TOO_DEEP = f"it is nested too deeply, over {DEEPEST_NESTING} levels"
 def read_json_lines(path: StrPath) -> Iterator[tuple[str, object]]:
     """Yield the value on each line with its place. A line that is not JSON is a bad row."""
     name, options = name_of(path), options_for(path)
-    for number, line in enumerate(read_lines(path), start=1):
+    is_whole = partial(_is_not_half_written, path)
+    for number, line in enumerate(read_lines(path, keeps_open_line=is_whole), start=1):
         if line.isspace():
             continue
         place = f"{name}, row {number}"
@@ -36,6 +40,22 @@ def read_json_lines(path: StrPath) -> Iterator[tuple[str, object]]:
             options.reject(place, problem, line.rstrip("\r\n"))
         else:
             yield place, row
+
+
+def _is_not_half_written(path: StrPath, line: str) -> bool:
+    """Tell whether to read a last line that has no ending. A service may be at work on it."""
+    file = on_disk(path)
+    if parses(json.loads, line):
+        return True
+    if is_live_log(file):
+        return False
+    if not is_service_log(file):
+        return True
+    warn(
+        f"{name_of(path)} ends in half a row, which is left out. A service stopped in the middle "
+        "of it, or this copy of its log is cut short."
+    )
+    return False
 
 
 def read_json(path: StrPath) -> tuple[Iterator[tuple[str, object]], dict[str, Any]]:
@@ -56,6 +76,13 @@ def read_json(path: StrPath) -> tuple[Iterator[tuple[str, object]], dict[str, An
     if isinstance(rows, dict):
         rows = _frame_rows(rows, name) or [rows]
     return ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), around
+
+
+def keys_beside_the_rows(path: StrPath) -> list[str]:
+    """Return the other keys of an object that has its rows in a list."""
+    _, around = read_json(path)
+    rows = next((key for key in KEYS_OF_THE_ROWS if isinstance(around.get(key), list)), None)
+    return [key for key in around if key != rows] if rows else []
 
 
 def write_json_lines(stream: TextIO, rows: RowsToWrite) -> None:

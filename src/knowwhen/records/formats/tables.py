@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from statistics import median_high
 from typing import Any
@@ -60,6 +61,14 @@ def first_rows(rows: Iterable[Numbered], options: ReadOptions) -> list[Numbered]
     start = options.header_row or 1
     filled = (row for row in rows if row[0] >= start and has_content(row[1]))
     return list(islice(filled, ROWS_THAT_SHOW_THE_HEADER))
+
+
+def has_title(rows: Iterable[Numbered], options: ReadOptions) -> bool:
+    """Tell whether anything stands above a table's header."""
+    head = first_rows(rows, replace(options, header_row=None))
+    if head and options.header_row:
+        return head[0][0] < options.header_row
+    return bool(head) and find_header(head, options) > 0
 
 
 def read_table(

@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import dropwhile, islice
@@ -18,6 +18,7 @@ from typing import IO, Any, BinaryIO, TextIO
 from knowwhen.errors import InputError, setting, tell
 from knowwhen.records import limits
 from knowwhen.records.options import options_for
+from knowwhen.records.service_logs import FIRST_LINE
 from knowwhen.storage.files import NO_ROOM, StrPath
 
 STANDARD_INPUT = "-"
@@ -26,6 +27,8 @@ BLOCK_BYTES, SAMPLE_BLOCKS = 2**12, 50
 SELF_EVIDENT = ("utf-8-sig", "utf-16", "utf-32")  # A file's own bytes outrank the user's setting.
 UNDECODED = re.compile("[\udc80-\udcff]")  # What the error handler `surrogateescape` leaves.
 NON_ASCII_EXCERPT = re.compile(r"[ -~]{0,20}[^\0-\x7f][^\r\n]{0,30}")
+
+LineTest = Callable[[str], bool]
 
 
 def name_of(path: StrPath) -> str:
@@ -103,7 +106,7 @@ def _check_compression(raw: BinaryIO, name: str) -> None:
 
 
 @contextmanager
-def _unpacked(path: StrPath) -> Iterator[BinaryIO]:
+def _unpacked(path: StrPath) -> Iterator["io.BufferedReader[Any]"]:
     """Open a file's bytes, unpacking them if they are gzipped."""
     name = name_of(path)
     with explaining_faults(name), on_disk(path).open("rb") as raw:
@@ -119,6 +122,8 @@ def _encoding_of(path: StrPath, most_blocks: int | None = None) -> str:
     import chardet  # Slow to load.
 
     with _unpacked(path) as stream:
+        if FIRST_LINE.match(stream.peek()):  # Half a character at its end could mislead.
+            return "utf-8"
         blocks = islice(iter(partial(stream.read, BLOCK_BYTES), b""), most_blocks)
         telling = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
         sample = b"".join(islice(telling, SAMPLE_BLOCKS))
@@ -145,7 +150,9 @@ def _decoded(path: StrPath, encoding: str) -> Iterator[TextIO]:
             ) from None
 
 
-def _checked_lines(path: StrPath, longest: int) -> Iterator[str]:
+def _checked_lines(
+    path: StrPath, longest: int, keeps_open_line: LineTest | None = None
+) -> Iterator[str]:
     """Yield a file's lines, cut at `longest` characters, and refuse any that is garbled."""
     name, encoding = name_of(path), _encoding_of(path)
     is_guess = not encoding.startswith("utf") and options_for(path).encoding is None
@@ -153,6 +160,10 @@ def _checked_lines(path: StrPath, longest: int) -> Iterator[str]:
     kinds: set[bool] = set()
     with _decoded(path, encoding) as stream:
         for number, line in enumerate(iter(partial(stream.readline, longest), ""), start=1):
+            # This comes first, since such a line may end in the middle of a character.
+            is_open = len(line) < longest and not line.endswith(("\n", "\r"))
+            if is_open and keeps_open_line and not keeps_open_line(line):
+                return
             if not line.isascii():
                 if is_guess and not kinds:
                     _tell_of_guess(name, encoding, line)
@@ -180,10 +191,13 @@ def _is_utf_8(content: bytes) -> bool:
     return content.decode(errors="ignore").encode() == content
 
 
-def read_lines(path: StrPath) -> Iterator[str]:
-    """Yield the lines of a text file, gzipped or not, each with its ending."""
+def read_lines(path: StrPath, keeps_open_line: LineTest | None = None) -> Iterator[str]:
+    """Yield the lines of a text file, gzipped or not, each with its ending.
+
+    `keeps_open_line` decides on a last line that has no ending. By default it is kept.
+    """
     longest = limits.LONGEST_ROW
-    for number, line in enumerate(_checked_lines(path, longest + 1), start=1):
+    for number, line in enumerate(_checked_lines(path, longest + 1, keeps_open_line), start=1):
         if len(line) > longest:
             raise InputError(
                 f"{name_of(path)}, line {number}: it has over {longest:,} characters, which is "

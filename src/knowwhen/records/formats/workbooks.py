@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from knowwhen.errors import InputError, look_up, setting, tell
-from knowwhen.records.formats.excel import excel_sheets, old_excel_sheets
+from knowwhen.records.formats.excel import beside_the_cells, excel_sheets, old_excel_sheets
 from knowwhen.records.formats.open_document import open_document_sheets
 from knowwhen.records.formats.tables import (
     Numbered,
@@ -14,6 +14,7 @@ from knowwhen.records.formats.tables import (
     find_header,
     first_rows,
     has_content,
+    has_title,
     known_names,
     read_table,
 )
@@ -38,6 +39,21 @@ def read_workbook(file: Path, name: str, options: ReadOptions, *, is_zipped: boo
         place = f"{name}, sheet {title!r}" if len(sheets) > 1 else name
         spans: Spans = {}
         yield from read_table(_filled_down(sheets[title](spans), spans, place), place, options)
+
+
+def beside_the_table(file: Path, name: str, options: ReadOptions) -> Iterator[str]:
+    """Name what a zipped workbook holds apart from one plain table."""
+    with opened_archive(file, name) as archive, _explaining_damage(name), file.open("rb") as stream:
+        if "xl/workbook.xml" not in archive.namelist():
+            yield "a zip file, or a workbook in another format than .xlsx"
+            return
+        yield from beside_the_cells(archive)
+        sheets = excel_sheets(stream, archive, name)
+        filled = [title for title in sheets if first_rows(sheets[title]({}), ReadOptions())]
+        if len(filled) > 1:
+            yield f"some of its sheets ({', '.join(map(repr, filled))}), as only one is written"
+        if any(has_title(sheets[title]({}), options) for title in filled):
+            yield "the rows above its header"
 
 
 def _filled_down(rows: Iterator[Numbered], spans: Spans, name: str) -> Iterator[Numbered]:

@@ -46,11 +46,11 @@ def read_rows(path: StrPath) -> tuple[PlacedRows, bool]:
     rows = _only_objects(read_file(path), options)
     if (first := next(rows, None)) is None:
         return rows, False
-    rows, importer = chain([first], rows), _importer_for(first[1])
+    rows, importer = chain([first], rows), importer_for(first[1])
     return (_imported(importer, file, options, rows), True) if importer else (rows, False)
 
 
-def _importer_for(first: Row) -> Importer | None:
+def importer_for(first: Row) -> Importer | None:
     """Return the importer that recognises a file's first row, or None for a file of records."""
     # No tool has these at the top of a row, though a user may add a question to an API's object.
     if "answer" in first or ("question" in first and "object" not in first):
