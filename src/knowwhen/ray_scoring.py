@@ -1,5 +1,6 @@
-"""`score` on Ray Data. Tasks read the files, actors score, and the driver writes in order.
+"""`score` on Ray Data. A task reads, actors score, and the driver watches and writes in order.
 
+Each runs the code of a local `score` on the same batches, so rows and warnings are the same.
 Rows travel as JSON, since Arrow would force one type on each column of a user's metadata.
 """
 
@@ -11,7 +12,7 @@ import socket
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,32 +20,30 @@ from knowwhen.calibrator.calibrator import UNREAD, assemble, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
 from knowwhen.calibrator.pipeline import in_batches
 from knowwhen.calibrator.scope import Standing
-from knowwhen.calibrator.verdicts import scored_row, write_scored
-from knowwhen.calibrator.watch import Watch, warn_of_doubt
+from knowwhen.calibrator.verdicts import score_fields, write_scored
+from knowwhen.calibrator.watch import Watch
 from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
-from knowwhen.evidence.signals import signals_of
 from knowwhen.records.bad_rows import BadRows
-from knowwhen.records.listing import FILE_COLUMN, files_of
+from knowwhen.records.listing import files_of
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
-from knowwhen.records.record import Record, Row
+from knowwhen.records.overwriting import Output
+from knowwhen.records.record import SCORE_FIELDS, Record, Row
 from knowwhen.records.sources import read_records
-from knowwhen.records.writing import check_format
-from knowwhen.storage.files import check_writable, is_stream
+from knowwhen.storage.files import is_stream
 from knowwhen.storage.folders import open_folder
 from knowwhen.terminal.progress import progress
 
-ROWS_IN_A_BLOCK = 256
 CONNECT_SECONDS = 10
 LIKELIHOODS = ("token_logprobs", "answer_probability")
 
-# Its `kind` is "rows", "bad row", "note", "warning" or "error", and its `content` is JSON.
+# Its `kind` is "rows", "bad row", "end", "note", "warning" or "error". Its `content` is JSON.
 RayMessage = dict[str, str]
 
 
 def score_on_ray(
     folder: Path,
     file: Path,
-    output: Path,
+    output: Output,
     explain: bool,
     encoder: str | None,
     address: str | None,
@@ -54,10 +53,9 @@ def score_on_ray(
     check_range("--workers", workers, 1, math.inf)
     if is_stream(file):
         raise InputError("Ray's workers cannot read a pipe. Name files, a folder or a pattern.")
-    check_format(output)
-    check_writable(output)
     manifest, weights = open_folder(folder, CALIBRATOR)
-    options, names = options_for(file), [os.fspath(path) for path in files_of(file)]
+    options = options_for(file)
+    files_of(file)  # A pattern that matches nothing is refused before a cluster is started.
     encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
     with _connected(address, workers) as ray:
         cpus = int(ray.cluster_resources().get("CPU", 0))
@@ -68,20 +66,18 @@ def score_on_ray(
         context.enable_progress_bars = context.print_on_execution_start = False
         context.target_max_block_size = 1  # Each message is a block, for any worker to take.
         reading = {
-            "manifest": manifest,
             "options": replace(options, bad_rows=None),
             "skips_bad_rows": bool(options.bad_rows),
-            "is_only_file": len(names) == 1,
             "working_folder": str(Path.cwd()),
         }
         messages = (
-            ray.data.from_items([{"name": n} for n in names], override_num_blocks=len(names))
+            ray.data.from_items([{"name": str(file)}])
             # Reading is light, and must not wait for CPUs that the scorers hold to the end.
             .flat_map(
                 _read,
                 fn_kwargs=reading,
                 num_cpus=0,
-                compute=ray.data.TaskPoolStrategy(size=1 + cpus // 32),
+                compute=ray.data.TaskPoolStrategy(size=1),
             )
             .map(
                 _ScoringActor,
@@ -159,6 +155,9 @@ class _Remarks(BadRows, logging.Handler):
         self.first_problems = self.first_problems or [problem]
         self.messages.append(_message("bad row", [place, problem, content]))
 
+    def write(self) -> None:
+        self.messages.append(_message("end", None))
+
     def emit(self, record: logging.LogRecord) -> None:
         self.messages.append(_message("note", record.getMessage()))
 
@@ -168,45 +167,33 @@ class _Remarks(BadRows, logging.Handler):
 
 
 def _read(
-    file: Mapping[str, str],
-    manifest: Manifest,
-    options: ReadOptions,
-    skips_bad_rows: bool,
-    is_only_file: bool,
-    working_folder: str,
+    file: Mapping[str, str], options: ReadOptions, skips_bad_rows: bool, working_folder: str
 ) -> Iterator[RayMessage]:
-    """Read one file in a Ray task, and yield its rows in blocks, with any remarks on them."""
-    remarks, watch, name = _Remarks(), Watch(manifest), file["name"]
-    source = OptionedPath(name, replace(options, bad_rows=remarks if skips_bad_rows else None))
+    """Read the input in a Ray task, and yield its rows in batches, with any remarks on them."""
+    remarks = _Remarks()
+    options = replace(options, bad_rows=remarks if skips_bad_rows else None)
     logging.getLogger("knowwhen").handlers = [remarks]
     try:
         with warnings.catch_warnings(action="always"):
             warnings.showwarning = remarks.show  # type: ignore[assignment]
             os.chdir(working_folder if Path(working_folder).is_dir() else ".")
-            for batch in in_batches(read_records(source, unread=UNREAD), ROWS_IN_A_BLOCK):
-                rows = []
-                for record in batch:
-                    watch.add(
-                        record,
-                        Standing(
-                            frozenset(
-                                manifest.signals.keys() - signals_of(record, manifest.features)
-                            )
-                        ),
-                    )
-                    origin = (
-                        {} if is_only_file or FILE_COLUMN in record.row else {FILE_COLUMN: name}
-                    )
-                    # The scorer must not read again a placeholder that was removed here.
-                    blanked = [key for key in LIKELIHOODS if getattr(record, key) in (None, ())]
-                    rows.append([{**record.row, **origin}, blanked])
-                yield from (*remarks.messages, _message("rows", rows))
+            records = read_records(OptionedPath(file["name"], options), unread=UNREAD)
+            for batch in in_batches(records):
+                yield from (*remarks.messages, _message("rows", list(map(_packed, batch))))
                 remarks.messages.clear()
-            watch.warn()
     except InputError as error:
-        if is_only_file or not str(error).startswith(f"{name} has no rows "):
-            remarks.messages.append(_message("error", str(error)))
+        remarks.messages.append(_message("error", str(error)))
     yield from remarks.messages
+
+
+def _packed(record: Record) -> Row:
+    # A placeholder that was removed from the record is still in its row, and must stay unread.
+    blanked = [name for name in LIKELIHOODS if getattr(record, name) in (None, ())]
+    return {"row": record.row, "place": record.place, "blanked": blanked}
+
+
+def _unpacked(packed: Row) -> Record:
+    return Record.from_row(packed["row"], packed["place"], {*UNREAD, *packed["blanked"]})
 
 
 class _ScoringActor:
@@ -227,34 +214,40 @@ class _ScoringActor:
         if self._fault or message["kind"] != "rows":
             return self._fault or message
         given = json.loads(message["content"])
-        records = [Record.from_row(row, unread={*UNREAD, *blanked}) for row, blanked in given]
-        cases = self._pipeline.score(records, explain=self._explain)
-        rows = [scored_row(case.record, case.verdict, explain=self._explain) for case in cases]
-        return _message("rows", rows)
+        cases = self._pipeline.score(list(map(_unpacked, given)), explain=self._explain)
+        for packed, case in zip(given, cases, strict=True):
+            missing = {"missing_signals": list(case.standing.missing_signals)}
+            packed["standing"] = asdict(case.standing) | missing
+            packed["scores"] = score_fields(case.verdict, explain=self._explain)
+        return _message("rows", given)
 
 
 def _rows(
     messages: Iterator[RayMessage], options: ReadOptions, manifest: Manifest
 ) -> Iterator[Row]:
-    """Yield the scored rows on the driver, and tell the user each of the other messages once."""
-    said, rows, in_doubt = set(), 0, 0
+    """Yield the scored rows on the driver, and pass the other messages on to the user."""
+    watch = Watch(manifest)
     with progress("Scoring") as bar:
         for message in messages:
             kind, content = message["kind"], json.loads(message["content"])
             if kind == "rows":
                 bar.update(len(content))
-                rows += len(content)
-                in_doubt += sum(row.get("in_doubt") is True for row in content)
-                yield from content
+                yield from (_watched(packed, watch) for packed in content)
+                watch.warn_of_missing_signals()
             elif kind == "error":
                 raise InputError(content)
             elif kind == "bad row" and options.bad_rows:
                 options.bad_rows.add(*content)
-            elif (gist := content.partition(": ")[2] or content) not in said:  # Not for each file.
-                said.add(gist)
+            elif kind == "end" and options.bad_rows:
+                options.bad_rows.write()
+            else:
                 (warn if kind == "warning" else tell)(content)
-        if options.bad_rows:
-            options.bad_rows.write()
-        warn_of_doubt(manifest, in_doubt, rows)
-        if not rows:
-            raise InputError("The files have no rows that can be read. Give a record.")
+        watch.warn()
+
+
+def _watched(packed: Row, watch: Watch) -> Row:
+    """Show a scored row to the watch, and return it as it is written."""
+    standing, scores = packed["standing"], packed["scores"]
+    standing["missing_signals"] = frozenset(standing["missing_signals"])
+    watch.add(_unpacked(packed), Standing(**standing), in_doubt=scores.get("in_doubt", False))
+    return {name: cell for name, cell in packed["row"].items() if name not in SCORE_FIELDS} | scores

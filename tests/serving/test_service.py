@@ -26,29 +26,34 @@ def served(saved):
         yield running
 
 
-def test_library_command_service_and_ray_give_the_same_scores(tmp_path, train, new):
+def test_library_command_service_and_ray_give_the_same_scores(tmp_path, out, train, new):
     calibrator, rows = knowwhen.fit(train[:150], max_risk=0.5), without(new[:300], "correct")
+    rows[100:110] = without(rows[100:110], "token_logprobs", "answer_probability")
+    rows[285:295] = [row | {"answer": "y" * 5000} for row in rows[285:295]]
     calibrator.save(folder := tmp_path / "calibrator")
     knowwhen.write(rows[:280], tmp_path / "logs" / "a.jsonl")
     knowwhen.write(rows[280:], tmp_path / "logs" / "b.parquet")
     with (tmp_path / "logs" / "a.jsonl").open("a") as stream:
         stream.write("{oops\n")
     flags = [folder, tmp_path / "logs", "--skip-bad-rows", "-o"]
-    with warned():
-        assert invoke("score", *flags, tmp_path / "local.jsonl").exit_code == 0
-    on_ray = run("score", *flags, tmp_path / "ray.jsonl", "--engine", "ray", "--workers", 2)
-    assert "Skipped 1 bad row" in on_ray.stderr, on_ray.stderr
-    local, ray = (read_jsonl(tmp_path / f"{name}.jsonl") for name in ("local", "ray"))
+    here, local = run("score", *flags, out), read_jsonl(out)
+    on_ray = run("score", *flags, out, "--engine", "ray", "--workers", 2)
+    ray = read_jsonl(out)
+    assert (on_ray.stdout, on_ray.stderr) == (here.stdout, here.stderr)
+    for said in ("Skipped 1 bad row", "are missing here", "unlike any in training"):
+        assert said in on_ray.stderr
     assert without(ray, "confidence") == without(local, "confidence")
     with service(folder) as running, ThreadPoolExecutor(16) as clients:
         one_by_one = [
             result for (result,) in clients.map(running.score, ([row] for row in rows[:100]))
         ]
         results = one_by_one + running.score(rows[100:])
-    expected = pytest.approx(confidences(calibrator, rows), abs=1e-4)
+    with warned():
+        expected = pytest.approx(confidences(calibrator, rows), abs=1e-4)
     for found in (local, ray, results):
         assert [row["confidence"] for row in found] == expected
-    assert [row["decision"] for row in results] == [row["decision"] for row in local]
+    for field in ("decision", "guaranteed", "not_guaranteed_because"):
+        assert [row.get(field) for row in results] == [row.get(field) for row in local]
 
 
 def test_no_label_reaches_a_score(served, new):

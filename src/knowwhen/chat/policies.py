@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
-from knowwhen.calibrator.calibrator import Calibrator
+from knowwhen.calibrator.calibrator import Calibrator, manifest_of
 from knowwhen.calibrator.verdicts import Verdict
 from knowwhen.errors import InputError, check_range, look_up, setting, warn
 from knowwhen.records.fields import parse_probability
@@ -23,6 +23,15 @@ PHRASES = {
     0.2: "This is probably wrong.",
     0.0: "This is very likely wrong.",
 }
+# For scores that only rank answers. None of these claims a chance of being right.
+RANK_PHRASES = {
+    0.6: "This scores high on a check that is not yet calibrated, so it may still be wrong.",
+    0.4: "This scores in the middle on a check that is not yet calibrated.",
+    0.0: "This scores low on a check that is not yet calibrated.",
+}
+POLICY_THRESHOLD = "the policy has a threshold of its own"
+ESCALATED = "the answer is the stronger model's, which is not scored"
+UNSCORED = "the answer was not scored"
 # Each policy, with the settings that only it uses.
 POLICIES = {
     "annotate": (),
@@ -30,6 +39,10 @@ POLICIES = {
     "abstain": ("threshold",),
     "escalate": ("threshold", "escalate_to"),
 }
+
+
+class NoThresholdError(InputError):
+    """A policy needs a certified threshold, and the calibrator has none."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +53,12 @@ class Policy:
         name: "annotate" leaves the answer as it is, and "say" adds its confidence in words.
             "abstain" puts a message in place of a doubtful answer, and "escalate" puts a
             stronger model's answer there.
-        threshold: An answer is doubtful below this confidence. By default it is the certified
-            threshold. Any other has no guarantee.
+        threshold: An answer is doubtful below this confidence. By default the calibrator's
+            `decision` says which are. With a threshold here, no answer is guaranteed.
         message: What stands in place of an answer that is withheld.
         phrases: What to say from each confidence up, as a dict or as a file with lines like
-            "0.8 This is very likely right." `{percent}` is filled in.
+            "0.8 This is very likely right." `{percent}` is filled in. For a calibrator that has
+            seen no label, the default phrases state no probability, and `{percent}` is refused.
         escalate_to: The stronger model, at the same endpoint.
         on_failure: "pass" or "withhold" an answer that cannot be scored. By default, the policies
             that withhold doubtful answers withhold these too.
@@ -96,22 +110,34 @@ def may_withhold(policy: Policy) -> bool:
 
 
 def check_fits(policy: Policy, calibrator: Calibrator) -> None:
-    """Refuse a policy that lacks a threshold, and warn of one that is not the certified one."""
+    """Refuse a policy that the calibrator cannot serve, and warn if it forgoes the guarantee."""
+    has_percent = any("{percent}" in words for words in _phrases_of(policy).values())
+    if has_percent and not manifest_of(calibrator).calibrated:
+        raise InputError(
+            f"{setting('phrases')} has {{percent}}, but this calibrator's scores are not yet "
+            "probabilities. Remove it, or run `knowwhen certify` first."
+        )
     if "threshold" not in POLICIES[policy.name]:
         return
-    guarantee = calibrator.guarantee
-    if guarantee and guarantee.is_certified:
-        if policy.threshold not in (None, guarantee.threshold):
-            certified = "each value's threshold"
-            if not guarantee.by_value:
-                certified = f"a threshold of {guarantee.threshold:g}"
-            warn(f"The guarantee is for {certified}, and not for this {setting('threshold')}.")
-    elif policy.threshold is None:
-        raise InputError(
-            f"{setting('policy', policy.name)} needs a threshold, and the calibrator has no "
-            f"certified one. Fit with a {setting('max_risk')} that can be met, or give a "
-            f"{setting('threshold')} without a guarantee."
+    is_certified = calibrator.guarantee and calibrator.guarantee.is_certified
+    if is_certified and policy.threshold is not None:
+        warn(
+            f"With {setting('threshold')}, no answer is guaranteed. Leave it out to use the "
+            "certified thresholds."
         )
+    elif not is_certified and policy.threshold is None:
+        raise NoThresholdError(
+            f"{setting('policy', policy.name)} needs a threshold, and the calibrator has no "
+            f"certified one. Fit with a {setting('max_risk')} that can be met, run `knowwhen "
+            f"certify`, or give a {setting('threshold')} without a guarantee."
+        )
+
+
+def under_policy(policy: Policy, verdict: Verdict) -> Verdict:
+    """Return a verdict without its guarantee, if the policy does not go by its decision."""
+    if policy.threshold is None:
+        return verdict
+    return replace(verdict, guaranteed=False, not_guaranteed_because=POLICY_THRESHOLD)
 
 
 def action_for(policy: Policy, verdict: Verdict | None) -> Action:
@@ -129,12 +155,18 @@ def action_for(policy: Policy, verdict: Verdict | None) -> Action:
     return "escalated" if policy.escalate_to else "abstained"
 
 
-def phrase_for(policy: Policy, confidence: float) -> str:
+def phrase_for(policy: Policy, confidence: float, *, calibrated: bool = True) -> str:
     """Return what a policy says after an answer of this confidence, which may be nothing."""
-    phrases = policy.phrases if isinstance(policy.phrases, Mapping) else {}
+    phrases = _phrases_of(policy)
+    if not calibrated and phrases == PHRASES:
+        phrases = RANK_PHRASES
     words = phrases.get(max((low for low in phrases if low <= confidence), default=-1), "")
     # Rounding must not claim a certainty that no calibrator gives.
     return words.replace("{percent}", f"{min(max(confidence, 0.01), 0.99):.0%}")
+
+
+def _phrases_of(policy: Policy) -> Mapping[float, str]:
+    return policy.phrases if isinstance(policy.phrases, Mapping) else {}
 
 
 def _read_phrases(given: Mapping[float, str] | StrPath | None) -> dict[float, str]:

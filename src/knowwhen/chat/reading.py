@@ -73,7 +73,8 @@ class ChatReader:
             return Unscored("the request has no question in text")
         cot = fitted_setting(manifest, "cot") is True
         stop = tuple(fitted_setting(manifest, "stop") or ())
-        if self._whole_replies:
+        is_whole = self._whole_replies or fitted_setting(manifest, "whole_replies") is True
+        if is_whole:
             answer = whole_answer(completion)
         else:
             answer = answer_in(completion, stop, cot=cot, lettered=bool(fields.get("choices")))
@@ -84,6 +85,8 @@ class ChatReader:
             row["signals"] = {**row["signals"], **given}
         if cot or stop:  # So that a calibrator fitted on the log reads replies alike.
             row["generation_settings"] = {"cot": cot, "stop": list(stop) or None}
+        if is_whole:
+            row["generation_settings"] = {"whole_replies": True}
         try:
             return Record.from_row(row, "The reply", UNREAD)
         except InputError as error:

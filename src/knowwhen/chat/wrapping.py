@@ -2,19 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from typing import Any, Self, TypeVar, cast
 
 import openai
 
-from knowwhen.calibrator.calibrator import Calibrator
+from knowwhen.calibrator.calibrator import Calibrator, manifest_of
 from knowwhen.calibrator.pipeline import Case
+from knowwhen.calibrator.summary import NOT_PROBABILITIES
 from knowwhen.chat.apis.interface import ChatApi, Json, SdkMethod
 from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.chat.policies import Policy
 from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.relay import Chunks, Exchange, Relay, Scoring
-from knowwhen.errors import InputError
+from knowwhen.errors import InputError, warn
 from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Record
 from knowwhen.storage.files import StrPath
@@ -37,7 +39,8 @@ def wrap(
     """Return a client whose `chat.completions.create` scores each answer and applies a policy.
 
     Its responses, whole or streamed, gain the fields `confidence` and `knowwhen`, as from the
-    proxy. `parse`, `stream` and raw responses would bypass the policy, so they raise an error.
+    proxy. The second says whether the decision is `guaranteed`, and names any `missing_signals`.
+    `parse`, `stream` and raw responses would bypass the policy, so they raise an error.
     Other routes are the client's own.
 
     Args:
@@ -69,13 +72,15 @@ def wrap(
     chosen = policy if isinstance(policy, Policy) else Policy(policy)
     relay = Relay(chosen, ChatReader(template, whole_replies=whole_replies))
     relay.check(calibrator)
-    return cast(Client, _wrapped(client, calibrator, relay))
+    if not manifest_of(calibrator).calibrated:
+        warn(NOT_PROBABILITIES)
+    kind = _ThreadedScoring if isinstance(client, openai.AsyncOpenAI) else _BlockingScoring
+    return cast(Client, _wrapped(client, kind(calibrator), relay))
 
 
-def _wrapped(client: Any, calibrator: Calibrator, relay: Relay) -> "_Overlay":
+def _wrapped(client: Any, scoring: Scoring, relay: Relay) -> "_Overlay":
     """Lay each chat API's `create` over the client's, and close the ways round it."""
     is_async = isinstance(client, openai.AsyncOpenAI)
-    scoring = _ThreadedScoring(calibrator) if is_async else Scoring(calibrator)
 
     async def create(api: ChatApi, sdk: SdkMethod, /, **arguments: Any) -> Any:
         upstream = _SdkUpstream(client, sdk, arguments)
@@ -92,7 +97,7 @@ def _wrapped(client: Any, calibrator: Calibrator, relay: Relay) -> "_Overlay":
         raise InputError(f"This would bypass the policy. Call `{'.'.join(sdk.resource)}.create`.")
 
     def with_options(**options: Any) -> _Overlay:
-        return _wrapped(client.with_options(**options), calibrator, relay)
+        return _wrapped(client.with_options(**options), scoring, relay)
 
     resources: dict[str, object] = {}
     for api in CHAT_APIS:
@@ -113,6 +118,14 @@ class _ThreadedScoring(Scoring):
 
     async def score(self, records: Sequence[Record]) -> list[Case]:
         return await asyncio.to_thread(self.pipeline.score, records)
+
+
+class _BlockingScoring(Scoring):
+    """Gives each call for a sample a thread, since a blocking client has no event loop."""
+
+    async def gather(self, calls: Sequence[Awaitable[str | None]]) -> list[str | None]:
+        with ThreadPoolExecutor(len(calls)) as threads:
+            return list(threads.map(_without_a_loop, calls))
 
 
 class _Overlay:

@@ -7,15 +7,17 @@ from typing import Any
 from knowwhen.calibrator.calibrator import Calibrator, manifest_of, pipeline_of, traffic_of
 from knowwhen.calibrator.groups import shown, value_of
 from knowwhen.calibrator.pipeline import in_batches
+from knowwhen.calibrator.summary import judge_caveat
 from knowwhen.calibrator.verdicts import Verdict, scored_row
 from knowwhen.errors import InputError, count, setting, tell, warn
 from knowwhen.monitoring.audits import Audits
 from knowwhen.monitoring.drift import Alarm, ConfidenceShift, QuestionShift, Repeats
 from knowwhen.records.fields import is_blank
-from knowwhen.records.record import Record
+from knowwhen.records.record import Decision, Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.terminal.progress import progress
 from knowwhen.terminal.tables import format_table
+from knowwhen.terminal.wrapping import wrap
 
 REMEDY = "The guarantee may no longer hold. Label recent rows and fit again."
 
@@ -27,8 +29,8 @@ class Drift:
     Attributes:
         rows: The number of rows that were tested.
         distinct: The number of distinct questions among them.
-        audited: The number of answered rows that are a fair sample: in a service's log those
-            marked `audit`, and in any other file those that have a label.
+        audited: The number of answered and guaranteed rows that are a fair sample: in a
+            service's log those marked `audit`, and in any other file those that have a label.
         labelled: How many of the audited rows have a label.
         wrong: How many of those are wrong.
         max_risk: The share of wrong answers that the calibrator promised to stay under, if any.
@@ -38,6 +40,9 @@ class Drift:
             which the change has most likely lasted, a `message`, and the `value` of the
             calibrator's `by` column if it is about one.
         by_value: The counts `audited`, `labelled` and `wrong` for each value of that column.
+        not_guaranteed: The number of rows that the guarantee does not cover. The test of errors
+            leaves them out.
+        judge: The model that made the guarantee's labels, if one did.
 
     Example:
         >>> drift = knowwhen.monitor(knowwhen.load("calibrator"), "scored.jsonl")
@@ -54,6 +59,8 @@ class Drift:
     evidence: dict[str, float]
     alarms: list[Alarm]
     by_value: dict[str, dict[str, int]]
+    not_guaranteed: int = 0
+    judge: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the findings to plain data, as `knowwhen monitor --json` prints them.
@@ -95,8 +102,13 @@ class Drift:
             if counts["labelled"]
         ]:
             findings.append(["", f"Wrong by value: {'; '.join(by_value)}."])
+        if self.not_guaranteed:
+            rows = count(self.not_guaranteed, "row")
+            findings.append(["", f"That test leaves out {rows} that the guarantee does not cover."])
         title = f"{count(self.rows, 'row')}, with {count(self.distinct, 'distinct question')}:"
         text = f"{title}\n\n{format_table(findings, wrap_last=True)}"
+        if self.judge:
+            text += f"\n\n{wrap(judge_caveat(self.judge))}"
         return f"{text}\n\n{REMEDY}" if self.alarms else text
 
     def _errors_in_words(self) -> str:
@@ -105,7 +117,7 @@ class Drift:
         due = self.audited - self.labelled
         waiting = f" {count(due, 'row')} marked for audit still lack a label." if due else ""
         if not self.labelled:
-            return f"Not tested, as no answered row of a fair sample has a label.{waiting}"
+            return f"Not tested, as no guaranteed answer of a fair sample has a label.{waiting}"
         return (
             f"{self.wrong:,} of {self.labelled:,} answered rows are wrong "
             f"({self.wrong / self.labelled:.1%}), which is no proof that the promise of "
@@ -122,7 +134,8 @@ class Monitor:
         self._questions = QuestionShift(traffic_of(calibrator))
         self._confidences = ConfidenceShift(traffic_of(calibrator))
         self._by = manifest_of(calibrator).by_column
-        self._repeats, self._rows = Repeats(), 0
+        self._scope = pipeline_of(calibrator).scope
+        self._repeats, self._rows, self._not_guaranteed = Repeats(), 0, 0
         self.errors = Audits(self._guarantee)
 
     def add(self, records: Sequence[Record]) -> None:
@@ -134,21 +147,31 @@ class Monitor:
             self._questions.add([r.place for r in asked], [r.question for r in asked])
         for record in records:
             is_fair_sample = record.correct is not None if record.audit is None else record.audit
-            if is_fair_sample and self._is_answered(record):
+            decision, is_covered = self._decided(record)
+            self._not_guaranteed += not is_covered
+            if is_fair_sample and is_covered and decision == "answer":
                 value = value_of(record, self._by)
                 self.errors.add(record.place, record.correct, self._question_of(record), value)
             else:
                 self.errors.pass_over(record.place)
 
-    def _is_answered(self, record: Record) -> bool:
-        # A service's log may keep too few fields to decide again.
-        if record.audit is not None and record.decision:
-            return record.decision == "answer"
-        if self._guarantee is None:
-            return True
-        confidence, value = record.confidence or 0, value_of(record, self._by)
-        threshold = self._guarantee.threshold_for(value)
-        return threshold is not None and confidence >= threshold and not record.in_doubt
+    def _decided(self, record: Record) -> tuple[Decision | None, bool]:
+        """Return a row's decision, and whether the guarantee, if there is one, covers it."""
+        if self._guarantee is None or self._scope is None:
+            return "answer", True
+        # A log, or a copy of scored rows, may keep too few fields to decide again.
+        if record.decision and (record.guaranteed is not None or record.audit is not None):
+            return record.decision, record.guaranteed is not False
+        confidence = record.confidence or 0
+        if record.question and record.has_answer:
+            standing = self._scope.standing_of(record)
+            decision, doubt = self._scope.decide(
+                record, standing, confidence, in_doubt=record.in_doubt
+            )
+            return decision, doubt is None
+        threshold = self._guarantee.threshold_for(value_of(record, self._by))
+        is_answered = threshold is not None and confidence >= threshold and not record.in_doubt
+        return "answer" if is_answered else "abstain", True
 
     def _question_of(self, record: Record) -> Hashable:
         """Return what the rows that count as one question have in common."""
@@ -177,6 +200,8 @@ class Monitor:
                 value: {"audited": audit.rows, "labelled": audit.labelled, "wrong": audit.wrong}
                 for value, audit in by_value.items()
             },
+            not_guaranteed=self._not_guaranteed,
+            judge=self._guarantee.judge if self._guarantee else None,
         )
 
 

@@ -37,16 +37,19 @@ class ServiceMetrics:
         self._seconds = histogram("request_seconds", "Time to answer.", SECONDS, "route")
         self._confidence = histogram("confidence", "Scores.", [n / 10 for n in range(1, 11)])
         self._decisions = counter("decisions", "The calibrator's decisions.", "decision")
+        self._uncovered = counter("not_guaranteed", "Decisions without the guarantee.", "decision")
+        for decision in ("answer", "abstain"):  # A series that starts at 1 shows no increase.
+            self._uncovered.labels(decision)
         self.missing = counter("missing_signals", "Rows that lack a signal in use.", "signal")
         self.actions = counter("actions", "What the proxy did with answers.", "action", "scored")
-        self.sample_calls = counter("sample_calls", "The proxy's calls for a cascade.", "outcome")
+        self.sample_calls = counter("sample_calls", "The proxy's calls for samples.", "outcome")
         self._in_doubt = counter("rows_in_doubt", "Rows on which a cascade ran out of samples.")
         self.reloads = counter("reloads", "Tries to swap in a calibrator.", "outcome")
         self.unlogged = counter("unlogged_rows", "Rows that the log could not take.")
         self._queue = gauge("queued_rows", "Rows that wait to be scored.")
         self._alarm = gauge("drift_alarm", "1 once a test has raised its alarm.", "test")
         self._evidence = gauge("drift_evidence", "From 0 for none to 1 for an alarm.", "test")
-        self._audited = gauge("audited_rows", "Answered rows that were drawn for audit.", "label")
+        self._audited = gauge("audited_rows", "Guaranteed answers drawn for audit.", "label")
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()
@@ -56,6 +59,8 @@ class ServiceMetrics:
         for verdict in verdicts:
             self._confidence.observe(verdict.confidence)
             self._decisions.labels(verdict.decision or "none").inc()
+            if verdict.guaranteed is False:
+                self._uncovered.labels(verdict.decision or "none").inc()
             self._in_doubt.inc(verdict.in_doubt)
 
     def text(self, drift: Drift, queued: int) -> bytes:

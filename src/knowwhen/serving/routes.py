@@ -13,9 +13,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from knowwhen.calibrator.calibrator import manifest_of
-from knowwhen.calibrator.verdicts import score_fields
+from knowwhen.calibrator.guarantee import Guarantee
+from knowwhen.calibrator.summary import judge_caveat
 from knowwhen.chat.apis.interface import ChatApi, Json
 from knowwhen.chat.apis.registry import CHAT_APIS
+from knowwhen.chat.relay import Finished
 from knowwhen.errors import InputError
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
@@ -85,18 +87,13 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
     async def health() -> Response:
         """What is being served."""
         manifest = manifest_of(service.served.calibrator)
-        guarantee: Json | None = None
-        if certified := manifest.guarantee:
-            guarantee = certified.model_dump(include={"max_risk", "delta", "threshold"})
-            if certified.by_value:
-                guarantee["by_value"] = {
-                    value: part.threshold for value, part in certified.by_value.items()
-                }
+        guarantee = manifest.guarantee and _described(manifest.guarantee)
         return json_response(
             {"status": "ok", "version": __version__, "calibrator": manifest.id}
             | {"method": manifest.method, "signals": list(manifest.signals), "guarantee": guarantee}
             | {"by": manifest.by_column, "cascade": manifest.cascade and manifest.cascade.budget}
             | {"policy": proxy and proxy.policy.name, "needs_key": bool(key)}
+            | {"calibrated": manifest.calibrated, "promise": service.promise()}
         )
 
     @app.get("/metrics", response_class=Response)
@@ -126,12 +123,16 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
             cases = await scoring.score(records)
         except InputError as error:  # A column that only this calibrator reads.
             raise HttpError(422, "invalid_field", str(error), "records") from None
-        receipts = [{} for _ in cases] if asked.trial else await scoring.keep(cases)
+        answers = list(map(Finished.of, cases))
+        receipts = [{} for _ in answers] if asked.trial else await scoring.keep(answers)
         results = [
-            score_fields(case.verdict, explain=asked.explain) | receipt
-            for case, receipt in zip(cases, receipts, strict=True)
+            answer.reply_fields(explain=asked.explain) | receipt
+            for answer, receipt in zip(answers, receipts, strict=True)
         ]
-        return json_response({"results": results, "calibrator": scoring.manifest.id})
+        reply: Json = {"results": results, "calibrator": scoring.manifest.id}
+        if (guarantee := scoring.manifest.guarantee) and guarantee.judge:
+            reply["judge"] = guarantee.judge
+        return json_response(reply)
 
     @app.post(
         "/v1/feedback", dependencies=keyed, openapi_extra=documented(Feedback.model_json_schema())
@@ -155,7 +156,8 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
             app.post(
                 f"/v1{api.route}",
                 description=f"{api.provider}'s route. The response also has `confidence` and "
-                "`knowwhen`.",
+                "`knowwhen`, which says whether the decision is `guaranteed`, or else "
+                "`not_guaranteed_because`.",
                 dependencies=keyed,
                 openapi_extra=documented({"type": "object", "required": api.required_fields}),
             )(_chat_route(api, proxy, service))
@@ -166,6 +168,26 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
             return await proxy.models(request)
 
     return app
+
+
+def _described(guarantee: Guarantee) -> Json:
+    """Return a guarantee as `/health` gives it."""
+    described = guarantee.model_dump(include={"max_risk", "delta"}) | _thresholds(guarantee)
+    if guarantee.other_patterns:
+        described["other_patterns"] = list(map(_thresholds, guarantee.other_patterns))
+    if guarantee.judge:
+        described |= {"judge": guarantee.judge, "caveat": judge_caveat(guarantee.judge)}
+    return described
+
+
+def _thresholds(pattern: Guarantee) -> Json:
+    """Return the thresholds for rows that lack one set of signals."""
+    thresholds: Json = {"threshold": pattern.threshold}
+    if pattern.by_value:
+        thresholds["by_value"] = {value: part.threshold for value, part in pattern.by_value.items()}
+    if pattern.missing is not None:
+        thresholds["missing_signals"] = sorted(pattern.missing)
+    return thresholds
 
 
 def _chat_route(

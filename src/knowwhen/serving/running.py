@@ -18,6 +18,7 @@ from knowwhen.errors import InputError, check_range, warn
 from knowwhen.serving.proxy import Proxy
 from knowwhen.serving.routes import build_app
 from knowwhen.serving.service import Service
+from knowwhen.terminal.wrapping import wrap
 
 QUIET_SECONDS, MOST_WARNINGS_REMEMBERED = 600, 1000
 # Longer than clients and load balancers keep theirs, so that none reuses one as it closes.
@@ -60,6 +61,7 @@ def run(
         if proxy:
             policy = proxy.policy.name
             say(f"With {url}/v1 as the base URL, chats go to {proxy.upstream.address} ({policy}).")
+        say(wrap(service.promise()))
         server.run([listener])
     say("Stopped.")
 

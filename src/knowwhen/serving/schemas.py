@@ -32,6 +32,19 @@ class ScoreRequest(BaseModel):
 class ScoreResult(BaseModel):
     confidence: float
     decision: Annotated[str | None, Field(description="If fitted with a risk.")] = None
+    guaranteed: Annotated[
+        bool | None, Field(description="Beside `decision`: whether the guarantee covers this row.")
+    ] = None
+    not_guaranteed_because: Annotated[str | None, Field(description="If it does not.")] = None
+    missing_signals: Annotated[
+        list[str] | None, Field(description="Those that the calibrator uses and the row lacks.")
+    ] = None
+    seen_in_training: Annotated[
+        bool | None, Field(description="True if the calibrator was fitted on this question.")
+    ] = None
+    calibrated: Annotated[
+        bool | None, Field(description="False if `confidence` is a rank, and no probability yet.")
+    ] = None
     samples_used: Annotated[int | None, Field(description="If it is a cascade.")] = None
     in_doubt: Annotated[bool | None, Field(description="It wants another sample.")] = None
     confidence_drivers: list[dict[str, Any]] | None = None
@@ -44,6 +57,9 @@ class ScoreResult(BaseModel):
 class ScoreResponse(BaseModel):
     results: list[ScoreResult]
     calibrator: str
+    judge: Annotated[
+        str | None, Field(description="If a judge made the labels: the guarantee is as it sees it.")
+    ] = None
 
 
 class Feedback(BaseModel):

@@ -19,7 +19,7 @@ from knowwhen.errors import InputError, check_range, warn
 from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.formats.extensions import LINES
 from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
-from knowwhen.records.record import AUDIT, Row
+from knowwhen.records.record import AUDIT, SCORE_FIELDS, Row
 from knowwhen.records.service_logs import is_service_log
 from knowwhen.serving import DEFAULT_AUDIT_SHARE
 from knowwhen.storage.files import check_writable, is_stream
@@ -29,7 +29,7 @@ from knowwhen.storage.locks import is_live_log, log_lock
 OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
 LABEL_WIDTH = 5
-ALWAYS_LOGGED = ("confidence", "decision", "samples_used", "in_doubt", SAMPLE_CALLS)
+ALWAYS_LOGGED = SCORE_FIELDS | {SAMPLE_CALLS}
 UNLOGGED: Row = {"logged": False}
 SECTOR = 512  # A write within one is all or nothing.
 

@@ -7,15 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from knowwhen.calibrator.calibrator import Calibrator, load, manifest_of, pipeline_of
+from knowwhen.calibrator.calibrator import PREVIOUS, Calibrator, load, manifest_of, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR
 from knowwhen.calibrator.pipeline import Case
+from knowwhen.calibrator.summary import NOT_PROBABILITIES, state_guarantee
 from knowwhen.calibrator.verdicts import scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.chat.apis.interface import Json
-from knowwhen.chat.relay import Scoring
+from knowwhen.chat.policies import NoThresholdError
+from knowwhen.chat.relay import Finished, Scoring
 from knowwhen.errors import InputError, tell, warn
-from knowwhen.evidence.signals import signals_of
 from knowwhen.models.onnx.runtime import leave_cores_to_the_models
 from knowwhen.monitoring.monitor import REMEDY, Drift, Monitor, with_verdict
 from knowwhen.records.limits import MEGABYTE
@@ -29,6 +30,7 @@ from knowwhen.serving.score_log import UNLOGGED, ScoreLog, label_of
 POLL_SECONDS, POLLS_BETWEEN_RETRIES = 0.5, 60
 LOG_REPLAYED = 32 * MEGABYTE
 ROWS_BETWEEN_WARNINGS = 500
+WHERE_IT_HOLDS = "It covers only the replies that are marked 'guaranteed'."
 WARM_UP = Record(question="What is two and two?", answer="Four")
 
 
@@ -70,45 +72,54 @@ class Service:
         """The number of rows in the queues."""
         return self.scoring.waiting + self.keeping.waiting
 
+    def promise(self) -> str:
+        """Say what is guaranteed, with every condition, or why nothing is."""
+        manifest = manifest_of(self.served.calibrator)
+        if not manifest.guarantee:
+            return "There is no guarantee." if manifest.calibrated else NOT_PROBABILITIES
+        promise = state_guarantee(manifest.guarantee, manifest.by_column)
+        return f"{promise} {WHERE_IT_HOLDS}" if manifest.guarantee.is_certified else promise
+
     def check_queue(self, rows: int) -> None:
         """Refuse rows that would overfill the queues. Empty ones take any request."""
         if self.waiting and self.waiting + rows > self.limits.max_queue:
             message = "Too many rows wait to be scored. Try again shortly."
             raise HttpError(429, "queue_full", message)
 
-    def _keep(self, served: Served, cases: Sequence[Case]) -> list[Row]:
-        """Log, count and monitor finished cases, and return their receipts."""
-        receipts = self._log(served, cases)
-        self.metrics.count_verdicts(case.verdict for case in cases)
-        records = [self._observe(served, *pair) for pair in zip(cases, receipts, strict=True)]
+    def _keep(self, served: Served, answers: Sequence[Finished]) -> list[Row]:
+        """Log, count and monitor answers, and return their receipts."""
+        receipts = self._log(served, answers)
+        self.metrics.count_verdicts(answer.verdict for answer in answers)
+        records = [self._observe(served, *pair) for pair in zip(answers, receipts, strict=True)]
+        served.watch.warn_of_missing_signals()
         with self._monitor_lock:
             served.monitor.add(records)
         return receipts
 
-    def _log(self, served: Served, cases: Sequence[Case]) -> list[Row]:
+    def _log(self, served: Served, answers: Sequence[Finished]) -> list[Row]:
         """Return each row's receipt: what its client is told of its place in the log."""
         if self.log is None:
-            return [{"id": case.record.id} if case.record.id else {} for case in cases]
+            return [{"id": answer.record.id} if answer.record.id else {} for answer in answers]
         try:
-            rows = [scored_row(case.record, case.verdict) for case in cases]
+            rows = [scored_row(answer.record, answer.verdict) for answer in answers]
             receipts = self.log.append(rows, served.id)
         except OSError as error:
             warn(f"{self.log.path} cannot be written ({error.strerror}). Rows go unlogged.")
-            receipts = [UNLOGGED] * len(cases)
+            receipts = [UNLOGGED] * len(answers)
         self.metrics.unlogged.inc(receipts.count(UNLOGGED))
         return receipts
 
-    def _observe(self, served: Served, case: Case, receipt: Row) -> Record:
+    def _observe(self, served: Served, answer: Finished, receipt: Row) -> Record:
         """Note what is amiss with a row, and return it as the monitor would read it in the log."""
-        record, manifest = case.record, manifest_of(served.calibrator)
+        record, manifest = answer.record, manifest_of(served.calibrator)
         served.rows += 1
-        for signal in manifest.signals.keys() - signals_of(record, manifest.features):
+        for signal in answer.standing.missing_signals:
             self.metrics.missing.labels(signal).inc()
-        served.watch.add(replace(record, place="A request"), case.standing, in_doubt=case.in_doubt)
+        answer.show_to(served.watch)
         if served.rows % ROWS_BETWEEN_WARNINGS == 0:
             served.watch, watched = Watch(manifest), served.watch
             watched.warn()
-        scored, is_audited = with_verdict(record, case.verdict), receipt.get(AUDIT, False)
+        scored, is_audited = with_verdict(record, answer.verdict), receipt.get(AUDIT, False)
         return replace(
             scored,
             correct=label_of(scored.row) if is_audited else None,
@@ -168,14 +179,28 @@ class Service:
         self.metrics.reloads.labels("done").inc()
         if new.id != self.served.id:
             self.served = new
-            tell(f"Now serving calibrator {new.id}.")
+            tell(f"Now serving calibrator {new.id}. {self.promise()}")
         return True
 
     def _load(self) -> Served:
         calibrator = load(self._folder, encoder=self._encoder)
-        self._check(calibrator)
+        way_back = self._way_back(calibrator)
+        try:
+            self._check(calibrator)
+        except NoThresholdError as error:
+            raise InputError(f"{error} {way_back}".strip()) from None
+        if way_back:
+            warn(f"The calibrator in {self._folder} has no certified threshold. {way_back}")
         pipeline_of(calibrator).score([WARM_UP])
         return Served(calibrator, Monitor(calibrator), Watch(manifest_of(calibrator)))
+
+    def _way_back(self, calibrator: Calibrator) -> str:
+        """Point from a calibrator without a threshold to the earlier one, if that was kept."""
+        previous = self._folder / PREVIOUS
+        is_certified = calibrator.guarantee and calibrator.guarantee.is_certified
+        if is_certified or not (previous / CALIBRATOR.file).is_file():
+            return ""
+        return f"The last calibrator that had one is in {previous}, and can be served from there."
 
     def _folder_stamp(self) -> object:
         """Return a value that changes when a calibrator is saved into the folder."""
@@ -195,8 +220,8 @@ class ServiceScoring(Scoring):
     async def score(self, records: Sequence[Record]) -> list[Case]:
         return await self._service.scoring.submit((self._served, self._explain), records)
 
-    async def keep(self, cases: Sequence[Case]) -> list[Row]:
-        return await self._service.keeping.submit(self._served, cases)
+    async def keep(self, answers: Sequence[Finished]) -> list[Row]:
+        return await self._service.keeping.submit(self._served, answers)
 
     def count_action(self, note: Json) -> None:
         scored = str(note["confidence"] is not None).lower()

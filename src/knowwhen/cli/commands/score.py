@@ -44,7 +44,7 @@ def score(
         check_extra("ray", "--engine ray", "ray", "pandas", "pyarrow")
         from knowwhen.ray_scoring import score_on_ray
 
-        summary = score_on_ray(folder, file, output, explain, encoder, address, workers)
+        summary = score_on_ray(folder, file, checked, explain, encoder, address, workers)
     elif address is not None or workers is not None:
         raise InputError("--address and --workers are for Ray. Add --engine ray.")
     else:
