@@ -95,7 +95,7 @@ def _without_repeats(show: Callable[..., None]) -> Callable[..., None]:
     lock = threading.Lock()
 
     def show_if_new(message: Warning | str, *rest: Any) -> None:
-        kind = re.sub(r"[\d,.]+", "", str(message))[:100]
+        kind = re.sub(r"[\d,.]+( rows?)?", "", str(message))[:100]
         with lock:
             if kind in shown:
                 return
