@@ -93,7 +93,9 @@ def _labels(certification: Certification) -> str:
         "labels. Low ones are rough, as few such answers were asked about."
     ]
     if certification.skipped:
-        sentences.append(f"{certification.skipped:,} more were skipped, and counted as wrong.")
+        sentences.append(
+            f"Skipped, and so counted as wrong in the test: {certification.skipped:,}."
+        )
     if certification.judge:
         sentences.append(
             f"On these rows, which were chosen for their high scores: {certification.judge}"

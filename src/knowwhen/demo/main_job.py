@@ -1,4 +1,4 @@
-"""The whole main job, run on the bundled answers."""
+"""The whole main job, run on the bundled answers: with their labels, or with only a hundred."""
 
 import shlex
 from collections.abc import Callable
@@ -8,11 +8,13 @@ from pathlib import Path
 from knowwhen.calibrator.verdicts import write_scored
 from knowwhen.errors import warn
 from knowwhen.evaluation.evaluating import evaluate
+from knowwhen.fitting import DEFAULT_BUDGET
+from knowwhen.fitting.few_labels import certify
 from knowwhen.fitting.fit import fit
 from knowwhen.grading.labels import grade
 from knowwhen.models.onnx import DEFAULT_ENCODER, NO_ENCODER
 from knowwhen.models.onnx.small_model import EncoderUnavailableError, find_encoder
-from knowwhen.records.record import Row
+from knowwhen.records.record import LABEL_FIELDS, Row
 from knowwhen.records.writing import write_rows
 from knowwhen.report.reporting import analyse
 from knowwhen.storage.files import check_writable
@@ -27,7 +29,7 @@ def graded_answers() -> list[Row]:
         return grade(path)
 
 
-def run_demo(folder: Path, encoder: str, say: Callable[[str], None]) -> None:
+def run_demo(folder: Path, encoder: str, say: Callable[[str], None], *, labels: bool) -> None:
     """Grade, fit, score, evaluate and report, showing the command for each step."""
     check_writable(folder, folder=True)
     encoder = _available_encoder(encoder)
@@ -39,14 +41,26 @@ def run_demo(folder: Path, encoder: str, say: Callable[[str], None]) -> None:
 
     rows = graded_answers()
     cut = round(TRAINING_SHARE * len(rows))
-    write_rows(train, rows[:cut])
+    hidden = () if labels else (*LABEL_FIELDS, "grader")
+    write_rows(
+        train, ({k: cell for k, cell in row.items() if k not in hidden} for row in rows[:cut])
+    )
     write_rows(new, rows[cut:])
     say(f"Graded {len(rows):,} real answers of {rows[0]['model']}.")
     say(f"{cut:,} of them are the log to learn from, and {len(rows) - cut:,} play the new answers.")
 
     flags = [] if encoder == DEFAULT_ENCODER else ["--encoder", encoder]
-    show_command("fit", train, "-o", saved, "--max-risk", MAX_RISK, *flags)
-    calibrator = fit(train, max_risk=MAX_RISK, encoder=encoder)
+    if labels:
+        show_command("fit", train, "-o", saved, "--max-risk", MAX_RISK, *flags)
+        calibrator = fit(train, max_risk=MAX_RISK, encoder=encoder)
+    else:
+        say("The log's labels are removed.")
+        show_command("fit", train, "-o", saved, "--no-labels")
+        ranker, truth = fit(train, labels=False), {row["id"]: row["correct"] for row in rows}
+        say(ranker.summary())
+        show_command("certify", saved, train, "--max-risk", MAX_RISK, "-o", saved)
+        say(f"This would ask you about {DEFAULT_BUDGET} answers. The references reply for you.\n")
+        calibrator = certify(ranker, train, max_risk=MAX_RISK, ask=lambda row: truth[row["id"]])
     calibrator.save(saved)
     say(calibrator.summary())
 

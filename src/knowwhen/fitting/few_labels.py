@@ -208,8 +208,8 @@ def _usable_rows(
     if len(others := set(familiar) - set(usable)) > SHARE_WORTH_A_WORD * len(familiar):
         warn(
             f"{cases[min(others)].record.place}: this row has other signals than most. The "
-            f"guarantee is for rows {with_pattern(missing)}, and {len(others):,} like this one will "
-            "be abstained on. Give all rows the same signals."
+            f"guarantee is for rows {with_pattern(missing)}, and {len(others):,} like this one "
+            "will be abstained on. Give all rows the same signals."
         )
     return usable, missing
 

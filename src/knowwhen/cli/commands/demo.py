@@ -15,6 +15,9 @@ def demo(
         Path, typer.Option("--output", "-o", help="The folder for the demo's files.")
     ] = Path("knowwhen-demo"),
     encoder: EncoderFlag = DEFAULT_ENCODER,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="Start with no labels, and certify on a hundred.")
+    ] = False,
 ) -> None:
     """Run the whole job on bundled answers of a small open model.
 
@@ -22,4 +25,4 @@ def demo(
     """
     from knowwhen.demo.main_job import run_demo
 
-    run_demo(output, encoder, say)
+    run_demo(output, encoder, say, labels=not no_labels)
