@@ -153,7 +153,7 @@ def _with_ruling(record: Record, ruling: Ruling | None, grader: str, explain: bo
             ruling.reference or "; ".join(record.references), LONGEST_QUOTED, " … "
         )
         explanation = f'Compared with "{reference}" {ruling.comparison}.'
-        row["graded_answer"] = without_middle(ruling.found.strip(" ;"), LONGEST_QUOTED, " … ")
+        row["graded_answer"] = without_middle(ruling.found.strip(), LONGEST_QUOTED, " … ")
         row["grade_explanation"] = (
             f"{explanation} Doubtful: {ruling.doubt}." if ruling.doubt else explanation
         )

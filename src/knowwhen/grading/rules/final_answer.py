@@ -186,10 +186,10 @@ def has_denial(text: str) -> bool:
 
 
 def _without_denials(text: str) -> str:
-    # A semicolon takes the place of what is cut, so that its neighbours do not run together.
+    # An ellipsis takes the place of what is cut, so that its neighbours do not run together.
     if HAS_REJECTION.search(text):
-        text = REJECTION.sub(";", text)
-    return DENIAL.sub(";", text)
+        text = REJECTION.sub("…", text)
+    return DENIAL.sub("…", text)
 
 
 def _after_corrections(text: str) -> str:

@@ -124,7 +124,8 @@ def _time_limit() -> Iterator[None]:
             faulthandler.cancel_dump_traceback_later()
         return
     signal.signal(signal.SIGVTALRM, _interrupt)
-    signal.setitimer(signal.ITIMER_VIRTUAL, INTERRUPT_AFTER)
+    # The interruption repeats, since the parser sometimes catches it and carries on.
+    signal.setitimer(signal.ITIMER_VIRTUAL, INTERRUPT_AFTER, 0.05)
     signal.setitimer(signal.ITIMER_PROF, KILL_AFTER)  # This signal has no handler, so it kills.
     try:
         yield

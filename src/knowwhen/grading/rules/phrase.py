@@ -68,7 +68,7 @@ def compare_phrase(answer: FinalAnswer, reference: str, record: Record) -> Rulin
 
 def _answer_text(answer: FinalAnswer) -> str:
     """Return the marked answer, or else the whole. "The answer is simple" marks nothing."""
-    marked = without_styles(next(iter(answer.marked), "")).strip(" ;.$")
+    marked = without_styles(next(iter(answer.marked), "")).strip(" ….$")
     ends_the_reply = marked in without_styles(answer.asserted)[-len(marked) - 20 :]
     is_answer = marked and (ends_the_reply or not marked.islower())
     return marked if is_answer else without_styles(answer.asserted)
