@@ -206,3 +206,16 @@ def test_a_file_that_is_not_our_journal_is_left_alone(fake, out, journal, conten
     with pytest.raises(InputError, match=message):
         generate(questions(1), out, model=fake.model())
     assert journal.read_text() == content
+
+
+def test_the_first_samples_of_a_finished_run_may_have_any_temperature(fake, out):
+    def again(**signals):
+        return generate(questions(2), out, model=fake.model(), **signals)
+
+    answers = [row["answer"] for row in again().rows]
+    assert again(samples=2, sample_temperature=0.5).calls == 2
+    assert "also has the calls for `samples`" in again().summary
+    more = again(samples=3, sample_temperature=0.5)
+    assert (more.calls, [row["answer"] for row in more.rows]) == (2, answers)
+    with pytest.raises(InputError, match=r"`sample_temperature` was 0\.5 and is now 1\.0"):
+        again(samples=3)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from knowwhen.errors import InputError, check_range, setting, warn
 from knowwhen.generation import (
@@ -12,17 +13,19 @@ from knowwhen.generation import (
     DEFAULT_SAMPLE_TEMPERATURE,
 )
 from knowwhen.generation.examples import ExamplePool
+from knowwhen.generation.kept_answers import KeptAnswers, check_can_keep
 from knowwhen.generation.ledger import Ledger, PromptedRow, tasks_for
 from knowwhen.generation.prompt_files import best_question
 from knowwhen.generation.prompts import examples_text, question_prompt
 from knowwhen.generation.protocol import AnswerProtocol
 from knowwhen.generation.remarks import Remarks
-from knowwhen.generation.rows import OF_THE_ANSWER, describe_rows, rows_of
+from knowwhen.generation.rows import OF_THE_ANSWER, describe_answers, describe_signals, rows_of
 from knowwhen.generation.runs import Job, Run, carry_out, check_output
+from knowwhen.generation.sample_prompts import SamplePrompter
 from knowwhen.generation.templates import Template
 from knowwhen.models.specs import Endpoint, Model, altered, as_model, settings_of
 from knowwhen.records.fields import parse_text
-from knowwhen.records.record import LABEL_FIELDS, Record, Row
+from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
 from knowwhen.storage.files import StrPath, check_distinct, is_file
 
@@ -32,6 +35,7 @@ def generate(
     output: StrPath,
     *,
     model: Model | str,
+    keep_answers: bool = False,
     shots: int = 0,
     examples: Source | None = None,
     cot: bool = False,
@@ -60,6 +64,10 @@ def generate(
             and may have `context` and `choices`. Its other fields are kept.
         output: The file to write. Its extension gives the format.
         model: An `Endpoint`, a `LocalModel`, or a name alone.
+        keep_answers: Ask for no answer. Add `samples`, `p_true` or `confidence` to the `answer`
+            that each row has, and keep all else, with any of those signals that it has already.
+            The model may be another than the one that answered. `system`, `template` and the
+            like then say how the answers were asked for, so that samples are asked alike.
         shots: How many of the `examples` to show, drawn afresh for each question.
         examples: Solved questions, with `references` or an `answer` that is right.
         cot: Ask for reasoning first, and store it apart from the answer.
@@ -74,7 +82,7 @@ def generate(
         sample_temperature: The temperature of those further answers.
         temperature: The temperature of the answer itself.
         max_tokens: The longest reply, not counting a model's thinking. By default 50, or 512
-            with `cot`.
+            with `cot`. With `keep_answers`, it follows from the length of each answer.
         stop: Texts that end an answer. By default, the start of another question or answer.
         seed: The seed for drawing examples and samples.
         limit: Take only this many of the first questions.
@@ -94,6 +102,11 @@ def generate(
         ('Paris', 1)
         >>> knowwhen.generate(questions, "answers.jsonl", model="gpt-4.1-mini").calls
         0
+        >>> log = [{"question": "What is the capital of France?", "answer": "Lyon"}]
+        >>> settings = {"model": "gpt-4.1-mini", "keep_answers": True, "samples": 2}
+        >>> (row,) = knowwhen.generate(log, "sampled.jsonl", **settings).rows
+        >>> row["answer"], len(row["samples"])
+        ('Lyon', 2)
     """
     model, output = as_model(model), Path(output)
     default_tokens = DEFAULT_MAX_TOKENS_WITH_REASONING if cot else DEFAULT_MAX_TOKENS
@@ -110,6 +123,16 @@ def generate(
         margins=bool(margins),
         p_true=bool(p_true),
     )
+    if keep_answers:
+        for_samples = {
+            "template": template is not None,
+            "prompts": prompts is not None,
+            "shots": shots,
+            "max_tokens": max_tokens,
+            "stop": stop,
+            "sample_temperature": sample_temperature != DEFAULT_SAMPLE_TEMPERATURE,
+        }
+        check_can_keep(protocol, for_samples)
     check_output(output, limit)
     given = (data, examples, template, prompts)
     check_distinct((Path(path) for path in given if is_file(path)), [output])
@@ -128,11 +151,13 @@ def generate(
     if template is not None:
         custom = Template(template, needs="question", barred=LABEL_FIELDS | OF_THE_ANSWER)
     pool = _examples(shots, examples, custom)
-    unread = (OF_THE_ANSWER | LABEL_FIELDS) - {"answer"}
-    records = list(islice(read_records(data, columns=["question"], unread=unread), limit))
-    _warn_of_losses(records, custom)
+    columns, unread = ["question"], (OF_THE_ANSWER | LABEL_FIELDS) - {"answer"}
+    if keep_answers:
+        columns, unread = ["question", "answer"], LABEL_FIELDS | SCORE_FIELDS
+    records = list(islice(read_records(data, columns=columns, unread=unread), limit))
+    _warn_of_unseen_fields(records, custom)
 
-    def prompt(record: Record) -> str:
+    def prompt(record: Record, cot: bool, seed: int) -> str:
         drawn = pool.draw(shots, record, seed) if pool else []
         if custom is None:
             return question_prompt(record, drawn, cot=cot)
@@ -146,22 +171,52 @@ def generate(
         "shots": shots,
         "examples": pool and pool.fingerprint,
     }
+    if keep_answers:
+        prompter = SamplePrompter(protocol, prompt, bool(custom), bool(pool), max_tokens)
+        job = _adding_signals(records, prompter, settings, model)
+    else:
+        _warn_of_replaced_answers(records)
+        tasks = tasks_for((record, prompt(record, cot, seed)) for record in records)
+        job = _answering(tasks, protocol, settings, model)
+    return carry_out(job, model, output, dry_run=dry_run)
+
+
+def _answering(
+    tasks: Sequence[PromptedRow], protocol: AnswerProtocol, settings: dict[str, Any], model: Model
+) -> Job:
+    """Return the job that asks for answers and their signals."""
 
     def finish(
-        tasks: Sequence[PromptedRow], ledger: Ledger, remarks: Remarks
+        finished: Sequence[PromptedRow], ledger: Ledger, remarks: Remarks
     ) -> tuple[list[Row], list[str]]:
-        rows = rows_of(protocol, settings, tasks, ledger, remarks)
-        return rows, describe_rows(rows, model.name, protocol)
+        rows = rows_of(protocol, settings, finished, ledger, remarks)
+        of_signals = describe_signals(rows, protocol, finished, ledger)
+        return rows, describe_answers(rows, model.name) + of_signals
 
-    job = Job(
+    return Job(
         activity="Asking",
         settings=settings,
-        tasks=tasks_for((record, prompt(record)) for record in records),
+        tasks=tasks,
         plan=protocol.plan,
         finish=finish,
-        more_calls_if=_more_calls_if(protocol, model),
+        more_calls_if=_more_calls_if(protocol, model, has_reasoning=protocol.cot),
     )
-    return carry_out(job, model, output, dry_run=dry_run)
+
+
+def _adding_signals(
+    records: Sequence[Record], prompter: SamplePrompter, settings: dict[str, Any], model: Model
+) -> Job:
+    """Return the job that adds signals to the answers that the records have."""
+    settings = settings | {"keep_answers": True, "max_tokens": prompter.max_tokens}
+    kept = KeptAnswers(records, prompter, settings)
+    return Job(
+        activity="Asking",
+        settings=settings,
+        tasks=kept.tasks,
+        plan=kept.plan,
+        finish=kept.finish,
+        more_calls_if=_more_calls_if(prompter.protocol, model, has_reasoning=kept.samples_reason),
+    )
 
 
 def _examples(shots: int, source: Source | None, template: Template | None) -> ExamplePool | None:
@@ -180,13 +235,17 @@ def _examples(shots: int, source: Source | None, template: Template | None) -> E
     return None if source is None else ExamplePool(source)
 
 
-def _warn_of_losses(records: Sequence[Record], template: Template | None) -> None:
-    """Warn of earlier answers that are replaced, and of fields that the template leaves out."""
+def _warn_of_replaced_answers(records: Sequence[Record]) -> None:
     if answered := next((record for record in records if record.answer), None):
         warn(
             f"{answered.place}: there is an 'answer' already. It moves to 'earlier_answer', and "
-            "its label and signals are left out. If it is the right answer, name it 'references'."
+            "its label and signals are left out. To add signals to it, give "
+            f"{setting('keep_answers')}. If it is the right answer, name it 'references'."
         )
+
+
+def _warn_of_unseen_fields(records: Sequence[Record], template: Template | None) -> None:
+    """Warn of fields that the template leaves out."""
     for name in ("context", "choices"):
         having = next((record for record in records if getattr(record, name)), None)
         if having and template and name not in template.places:
@@ -194,11 +253,11 @@ def _warn_of_losses(records: Sequence[Record], template: Template | None) -> Non
             warn(f"{having.place}: the model will not see {name!r}, as {option} lacks it.")
 
 
-def _more_calls_if(protocol: AnswerProtocol, model: Model) -> str:
+def _more_calls_if(protocol: AnswerProtocol, model: Model, *, has_reasoning: bool) -> str:
     """Say when a run would take more calls than a dry run counts."""
     cases = []
     if protocol.samples > 1 and isinstance(model, Endpoint):
         cases.append("the endpoint gives one sample a call")
-    if protocol.cot:
+    if has_reasoning:
         cases.append("reasoning ends without a final answer")
     return ", or if ".join(cases)

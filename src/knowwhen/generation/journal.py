@@ -22,6 +22,10 @@ FORMAT_KEY = "knowwhen_journal"
 SYNC_SECONDS = 1.0
 # Signals that take calls of their own, which a later run can add.
 MAY_CHANGE = frozenset({"confidence", "samples", "p_true"})
+# These bear on the samples alone, so they bind a run only once it has drawn some.
+OF_SAMPLES = frozenset({"sample_temperature"})
+OF_SAMPLES_OF_KEPT_ANSWERS = OF_SAMPLES | {"template", "shots", "examples"}
+OF_SAMPLES_OF_KEPT_ANSWERS |= {"cot", "stop", "max_tokens"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,12 +112,17 @@ class RunJournal:
             if not self._is_open:  # A call that outlasted an interrupted run.
                 return
             if not self._has_header:
-                header = {FORMAT_KEY: FORMAT_VERSION, "settings": self._settings}
-                write_whole(self.path, f"{json.dumps(header | {'at': self._address})}\n".encode())
-                self._has_header = True
+                self._write_header()
             self._file.remove_torn_line()
             self._file.append(line)
             self._note(event)
+
+    def _write_header(self) -> None:
+        """Start the file with this run's settings. The calls that it holds stay."""
+        header = {FORMAT_KEY: FORMAT_VERSION, "settings": self._settings, "at": self._address}
+        events = self.path.read_bytes().partition(b"\n")[2] if self.calls else b""
+        write_whole(self.path, f"{json.dumps(header)}\n".encode() + events)
+        self._has_header = True
 
     def _note(self, event: RunEvent) -> None:
         if isinstance(event, Call):
@@ -149,10 +158,19 @@ class RunJournal:
     def _compare(self, header: Mapping[str, Any]) -> None:
         """Refuse settings that differ from the header's, and warn of another address."""
         before, now = header["settings"], self._settings
+        changed = [name for name in now | before if before.get(name) != now.get(name)]
+        free = MAY_CHANGE
+        purposes = (call.purpose for calls in self.calls.values() for call in calls)
+        if not now.get("samples") or not any(name.startswith("samples") for name in purposes):
+            of_samples = OF_SAMPLES_OF_KEPT_ANSWERS if now.get("keep_answers") else OF_SAMPLES
+            free |= of_samples
+            if now.get("samples") and of_samples.intersection(changed):
+                self._has_header = False  # The first samples settle how they are drawn.
+        refused = ["keep_answers"] if "keep_answers" in changed else changed
         differences = "; ".join(
             _difference(name, before.get(name), now.get(name))
-            for name in now | before
-            if name not in MAY_CHANGE and before.get(name) != now.get(name)
+            for name in refused
+            if name not in free
         )
         if differences:
             raise InputError(

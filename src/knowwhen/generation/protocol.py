@@ -7,7 +7,7 @@ from typing import Any
 
 from knowwhen.errors import InputError, check_range, look_up, setting
 from knowwhen.generation import DEFAULT_MAX_TOKENS, DEFAULT_SAMPLE_TEMPERATURE
-from knowwhen.generation.answers import SERVER_STOPS, Answer, answer_in, plain_answer
+from knowwhen.generation.answers import SERVER_STOPS, Answer, answer_in, plain_answer, whole_answer
 from knowwhen.generation.ledger import Heard
 from knowwhen.generation.prompts import (
     CONFIDENCE_REQUESTS,
@@ -25,6 +25,8 @@ CONFIDENCE = {"percent": "confidence", "scale": "confidence in words"}
 FOLLOW_UP_TOKENS, VERDICT_TOKENS = 50, 4
 MOST_SAMPLES = 128
 
+Calls = Iterator[tuple[str, Request]]  # Each call's purpose, and its request.
+
 
 @dataclass(frozen=True, slots=True)
 class AnswerProtocol:
@@ -41,6 +43,7 @@ class AnswerProtocol:
     seed: int = 0
     margins: bool = False
     p_true: bool = False
+    whole_replies: bool = False  # A reply is the answer as it stands, with nothing cut from it.
 
     def __post_init__(self) -> None:
         if self.confidence is not None:
@@ -58,50 +61,50 @@ class AnswerProtocol:
     def settings(self) -> dict[str, Any]:
         """Return what a journal and a row record of it."""
         settings = asdict(self)
-        for name in ("margins", "p_true"):  # Older journals lack these, and must still match.
+        # Older journals lack these, and must still match.
+        for name in ("margins", "p_true", "whole_replies"):
             if not settings[name]:
                 del settings[name]
         system = self.system and fingerprint(self.system)
         return settings | {"stop": list(self.stop) or None, "system": system}
 
-    def plan(self, record: Record, prompt: str, heard: Heard) -> Iterator[tuple[str, Request]]:
+    def request(self, prompt: str) -> Request:
+        """Return the request that an answer and its samples have in common."""
+        stop = () if self.whole_replies else self.stop or SERVER_STOPS
+        return Request(prompt, self.max_tokens, self.system, stop=stop, seed=self.seed)
+
+    def plan(self, record: Record, prompt: str, heard: Heard) -> Calls:
         """Yield the purpose and request of each call that a row needs, given what it has heard."""
-        stop = self.stop or SERVER_STOPS
-        first = Request(prompt, self.max_tokens, self.system, stop=stop, seed=self.seed)
-        brief = replace(first, max_tokens=FOLLOW_UP_TOKENS, stop=SERVER_STOPS)
-        with_logprobs: dict[str, Any] = {"logprobs": True, "top_logprobs": self.margins}
-
-        def conclusions(purpose: str) -> Iterator[tuple[str, Request]]:
-            """Ask for the final answer of each chain of thought that ended without one."""
-            for completion in heard.get(purpose, ()):
-                said = self._answer_in(record, completion)
-                if said.steps and not said.text:
-                    asked = final_answer_prompt(record, said.steps)
-                    wanted = with_logprobs if purpose == ANSWER else {}
-                    yield _follow_up(purpose, said), replace(brief, prompt=asked, **wanted)
-
-        yield ANSWER, replace(first, temperature=self.temperature, **with_logprobs)
-        yield from conclusions(ANSWER)
+        request = self.request(prompt)
+        with_logprobs = replace(request, logprobs=True, top_logprobs=self.margins)
+        yield ANSWER, replace(with_logprobs, temperature=self.temperature)
+        yield from self._conclusion_calls(record, heard, ANSWER)
         answers = self.answers(record, heard, ANSWER)
-        if not answers or not answers[0].text or heard[ANSWER][0].is_withheld:
-            return
-        answer = answers[0]
+        if answers and answers[0].text and not heard[ANSWER][0].is_withheld:
+            yield from self.judgement_calls(record, answers[0])
+            yield from self.sample_calls(record, request, heard, SAMPLES)
+
+    def judgement_calls(self, record: Record, answer: Answer) -> Calls:
+        """Yield the calls that ask how sure the model is of an answer, and whether it is right."""
         if self.confidence:
             asked = confidence_prompt(record, answer.steps, answer.text, self.confidence)
-            yield _follow_up(CONFIDENCE[self.confidence], answer), replace(brief, prompt=asked)
+            yield _follow_up(CONFIDENCE[self.confidence], answer), self._brief_request(asked)
         if self.p_true:
-            asked = p_true_prompt(record, answer.steps, answer.text)
-            request = replace(brief, prompt=asked, max_tokens=VERDICT_TOKENS)
-            yield _follow_up(VERDICT, answer), replace(request, logprobs=True, top_logprobs=True)
+            request = self._brief_request(p_true_prompt(record, answer.steps, answer.text))
+            request = replace(request, max_tokens=VERDICT_TOKENS, logprobs=True, top_logprobs=True)
+            yield _follow_up(VERDICT, answer), request
+
+    def sample_calls(self, record: Record, request: Request, heard: Heard, purpose: str) -> Calls:
+        """Yield the call that draws the samples, and any that ask for their final answers."""
         if self.samples:
-            yield SAMPLES, replace(first, temperature=self.sample_temperature, n=self.samples)
-            yield from conclusions(SAMPLES)
+            yield purpose, replace(request, temperature=self.sample_temperature, n=self.samples)
+            yield from self._conclusion_calls(record, heard, purpose)
 
     def answers(self, record: Record, heard: Heard, purpose: str) -> list[Answer]:
         """Return a row's answer or its samples, with any final answers that were asked for."""
         answers = []
         for completion in heard.get(purpose, ()):
-            if purpose == SAMPLES and completion.ending == "filtered":
+            if purpose != ANSWER and completion.ending == "filtered":
                 continue
             said = self._answer_in(record, completion)
             if concluded := heard.get(_follow_up(purpose, said)):
@@ -120,7 +123,22 @@ class AnswerProtocol:
         replies = self.p_true and heard.get(_follow_up(VERDICT, answer))
         return replies[0] if replies else None
 
+    def _conclusion_calls(self, record: Record, heard: Heard, purpose: str) -> Calls:
+        """Ask for the final answer of each chain of thought that ended without one."""
+        for completion in heard.get(purpose, ()):
+            said = self._answer_in(record, completion)
+            if said.steps and not said.text:
+                request = self._brief_request(final_answer_prompt(record, said.steps))
+                if purpose == ANSWER:
+                    request = replace(request, logprobs=True, top_logprobs=self.margins)
+                yield _follow_up(purpose, said), request
+
+    def _brief_request(self, prompt: str) -> Request:
+        return replace(self.request(prompt), max_tokens=FOLLOW_UP_TOKENS, stop=SERVER_STOPS)
+
     def _answer_in(self, record: Record, completion: Completion) -> Answer:
+        if self.whole_replies:
+            return whole_answer(completion)
         return answer_in(completion, self.stop, cot=self.cot, lettered=bool(record.choices))
 
 

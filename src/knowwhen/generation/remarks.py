@@ -6,6 +6,7 @@ from pathlib import PurePath
 from knowwhen.errors import setting, warn
 from knowwhen.generation.journal import Call
 from knowwhen.generation.ledger import Ledger, PendingCall
+from knowwhen.generation.protocol import VERDICT
 from knowwhen.models.interface import Completion
 
 NO_LOGPROBS = "logprobs"
@@ -38,9 +39,11 @@ class Remarks:
         if len(reply.completions) < due.request.n:
             self.say("n", f"The endpoint ignores 'n'. {AFTER_REJECTION['n']}")
         usable = ledger.usable(call)
-        if due.request.logprobs and any(map(_lacks_logprobs, usable)):
+        has_none = due.request.logprobs and any(map(_lacks_logprobs, usable))
+        # A kept answer has its own log-probabilities, whatever this endpoint gives.
+        if has_none and (NO_LOGPROBS in self._said or not due.purpose.startswith(VERDICT)):
             self.lacks_logprobs(place)
-        elif due.request.top_logprobs and any(map(_lacks_top_logprobs, usable)):
+        elif has_none or (due.request.top_logprobs and any(map(_lacks_top_logprobs, usable))):
             self.say(
                 "top_logprobs",
                 f"{place}: the endpoint gives no top log-probabilities. Rows go without margins, "

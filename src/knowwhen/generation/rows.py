@@ -7,12 +7,13 @@ from typing import Any
 from knowwhen.errors import count, setting, warn
 from knowwhen.generation.answers import Answer
 from knowwhen.generation.confidence import parse_confidence
-from knowwhen.generation.ledger import Ledger, PromptedRow
+from knowwhen.generation.ledger import Heard, Ledger, PromptedRow
 from knowwhen.generation.prompts import CONFIDENCE_REQUESTS
-from knowwhen.generation.protocol import ANSWER, SAMPLES, AnswerProtocol
+from knowwhen.generation.protocol import ANSWER, SAMPLES, VERDICT, AnswerProtocol
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.token_signals import MARGINS, P_TRUE, margins, p_true
 from knowwhen.models.interface import Completion
+from knowwhen.records.fields import is_blank
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
 
 # These describe an earlier answer, and would be wrong beside a new one.
@@ -62,6 +63,19 @@ def _row(
     if record.answer:
         row["earlier_answer"] = record.row["answer"]
     row |= answer_fields(completion, answer, settings["model"])
+    judgements = judgement_fields(protocol, heard, answer)
+    if "signals" in judgements:
+        judgements["signals"] = row.get("signals", {}) | judgements["signals"]
+    row |= judgements
+    if samples := protocol.answers(record, heard, SAMPLES)[: protocol.samples]:
+        row["samples"] = [sample.text for sample in samples]
+    row["generation_settings"] = _as_carried_out(settings, task, ledger)
+    return row
+
+
+def judgement_fields(protocol: AnswerProtocol, heard: Heard, answer: Answer) -> Row:
+    """Return the fields that a row gets from asking about its answer."""
+    row: Row = {}
     reply = protocol.confidence_reply(heard, answer)
     if protocol.confidence and reply is not None:
         stated = parse_confidence(reply, answer=answer.text, scale=protocol.confidence == "scale")
@@ -71,10 +85,7 @@ def _row(
         row["confidence_reply"] = reply
     if (verdict := protocol.verdict(heard, answer)) and (share := p_true(verdict)) is not None:
         # Most of these lie next to 0 or 1, where the last digits rank them.
-        row["signals"] = row.get("signals", {}) | {P_TRUE: round(share, 9)}
-    if samples := protocol.answers(record, heard, SAMPLES)[: protocol.samples]:
-        row["samples"] = [sample.text for sample in samples]
-    row["generation_settings"] = _as_carried_out(settings, task, ledger)
+        row["signals"] = {P_TRUE: round(share, 9)}
     return row
 
 
@@ -116,8 +127,8 @@ def _rounded(number: float) -> float:
     return float(f"{number:.{SIGNIFICANT_DIGITS}g}")
 
 
-def describe_rows(rows: Sequence[Row], model: str, protocol: AnswerProtocol) -> list[str]:
-    """Return the sentences of a run's summary, and warn if many answers were cut off."""
+def describe_answers(rows: Sequence[Row], model: str) -> list[str]:
+    """Return a summary's sentences about the answers, and warn if many answers were cut off."""
     sentences = [f"{model} answered {count(len(rows), 'question')}."]
     statuses = Counter(row["answer_status"] for row in rows if "answer_status" in row)
     if statuses:
@@ -129,10 +140,31 @@ def describe_rows(rows: Sequence[Row], model: str, protocol: AnswerProtocol) -> 
             f"should be longer, raise {setting('max_tokens')} and choose another output. If they "
             f"are the model's thinking, give {setting('thinking_tokens')}."
         )
-    if asked := sum("confidence_reply" in row for row in rows):
-        read = sum("stated_confidence" in row for row in rows)
-        sentences.append(f"Read a stated confidence in {read:,} of {asked:,} ({read / asked:.0%}).")
+    return sentences
+
+
+def describe_signals(
+    rows: Sequence[Row], protocol: AnswerProtocol, tasks: Sequence[PromptedRow], ledger: Ledger
+) -> list[str]:
+    """Return a summary's sentences about the signals, also those paid for but not written."""
+    sentences = []
+    asked = [row for row in rows if row.get("confidence_reply") is not None]
+    if protocol.confidence and asked:
+        read = sum(not is_blank(row.get("stated_confidence")) for row in asked)
+        share = f"{read:,} of {len(asked):,} ({read / len(asked):.0%})"
+        sentences.append(f"Read a stated confidence in {share}.")
     if protocol.p_true:
-        read = sum(P_TRUE in row.get("signals", ()) for row in rows)
+        read = sum(P_TRUE in (row.get("signals") or ()) for row in rows)
         sentences.append(f"Read P(True) for {read:,} of {len(rows):,}.")
+    paid_for = {call.purpose.partition(" ")[0] for task in tasks for call in ledger.calls(task)}
+    signals = {SAMPLES: "samples", VERDICT: "p_true", "confidence": "confidence"}
+    if unasked := [
+        setting(name)
+        for purpose, name in signals.items()
+        if purpose in paid_for and not getattr(protocol, name)
+    ]:
+        sentences.append(
+            f"The journal also has the calls for {' and '.join(unasked)}, which are written only "
+            "if you ask for them again."
+        )
     return sentences

@@ -158,12 +158,16 @@ def _preview(job: Job, model: Model, ledger: Ledger) -> str:
     lines = []
     if due:
         request = due[0].request
-        system = f"[system] {request.system}\n\n" if request.system else ""
-        lines.append(f"The prompt for {due[0].task.record.place}:\n\n{system}{request.prompt}\n")
+        earlier = request.as_messages()[:-1]
+        turns = "".join(f"[{message['role']}] {message['content']}\n\n" for message in earlier)
+        lines.append(f"The prompt for {due[0].task.record.place}:\n\n{turns}{request.prompt}\n")
     rows = count(len(due), "row")
     lines.append(f"This would make {count(calls, 'call')} to {model.name} {where}, for {rows}.")
-    if done := len(job.tasks) - len(due):
-        lines[-1] += f" The journal has the other {done:,}."
+    done = [task for task in job.tasks if not ledger.next_call(task)]
+    if journalled := sum(bool(ledger.calls(task)) for task in done):
+        lines[-1] += f" The journal has the other {journalled:,}."
+    if complete := len(done) - journalled:
+        lines[-1] += f" The signals are there already in {count(complete, 'row')}."
     if due and job.more_calls_if:
         lines[-1] += f" It takes more if {job.more_calls_if}."
     return "\n".join(lines)

@@ -11,6 +11,13 @@ Thought = Literal["none", "marked", "unopened"]
 TOP_TOKENS = 5
 
 
+class Message(NamedTuple):
+    """A turn of a chat."""
+
+    role: str
+    content: str
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """A prompt, and how to complete it."""
@@ -24,12 +31,13 @@ class Request:
     logprobs: bool = False
     top_logprobs: bool = False  # Also give those of the likeliest other tokens.
     seed: int = 0
+    history: tuple[Message, ...] = ()  # The turns between the system message and the prompt.
 
     def as_text(self) -> str:
-        return "\n\n".join(filter(None, (self.system, self.prompt)))
+        return "\n\n".join(message["content"] for message in self.as_messages())
 
     def as_messages(self) -> list[dict[str, str]]:
-        turns = (("system", self.system), ("user", self.prompt))
+        turns = (("system", self.system), *self.history, ("user", self.prompt))
         return [{"role": role, "content": text} for role, text in turns if text]
 
 

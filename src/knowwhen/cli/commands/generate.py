@@ -42,6 +42,9 @@ class AnswerFlags:
         option(PROMPT, "A text that ends the answer, such as `\\n`. May be repeated.", "TEXT"),
     ] = None
     temperature: Annotated[float, option(PROMPT, "For the answer itself.", "T", 0)] = 0.0
+    keep_answers: Annotated[
+        bool, switch(SIGNALS, "--keep-answers", "Add these to the answers that the rows have.")
+    ] = False
     margins: Annotated[
         bool, switch(SIGNALS, "--margins", "Also keep each token's lead over its runner-up.")
     ] = False
@@ -60,7 +63,7 @@ class AnswerFlags:
 def generate(
     *,
     questions: Annotated[
-        Path, typer.Argument(metavar="QUESTIONS", help="Records that have a `question`.")
+        Path, typer.Argument(metavar="QUESTIONS", help="Records that have a `question`, or a log.")
     ],
     output: RecordsOutput,
     model: ModelName,
@@ -70,9 +73,11 @@ def generate(
     answer_flags: AnswerFlags,
     model_flags: ModelFlags,
 ) -> None:
-    """Ask a model each question. Run it again to go on where it stopped.
+    """Ask a model each question, or add signals to a log's answers. Run it again to resume.
 
     Example: `knowwhen generate questions.jsonl --model gpt-4.1-mini --samples 5 -o answers.jsonl`
+
+    For a log: `knowwhen generate log.csv --keep-answers --model gpt-4.1-mini --samples 5 -o s.csv`
     """
     from knowwhen.generation import generation
 
