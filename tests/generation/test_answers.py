@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knowwhen.generation.answers import plain_answer, reasoned_answer
-from knowwhen.models.completions import Piece, read_completion
+from knowwhen.records.completions import Piece, read_completion
 
 
 def completion(text, ending="stop"):

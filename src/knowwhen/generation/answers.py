@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from knowwhen.models.interface import Completion, Token
+from knowwhen.records.completions import Completion, Token
 
 # The marks of a final answer in a chain of thought.
 LABEL = r"(?i:(?:final )?answer)[*_]*:[*_]*"
@@ -61,9 +61,8 @@ def answer_in(
 
 def whole_answer(completion: Completion) -> Answer:
     """Take all of a completion as its answer."""
-    text = completion.text
-    tokens = completion.tokens_of(_skip_space(text, 0), len(text.rstrip()))
-    return Answer(text.strip(), "", tokens, completion.ending == "length")
+    is_truncated = completion.ending == "length"
+    return Answer(completion.text.strip(), "", completion.all_tokens(), is_truncated)
 
 
 def plain_answer(completion: Completion, stop: tuple[str, ...], *, lettered: bool) -> Answer:

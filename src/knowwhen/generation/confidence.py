@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from knowwhen.models.completions import split_thinking
+from knowwhen.text.thinking import split_thinking
 
 SCALE = {
     "very low": 0.0,
@@ -93,7 +93,7 @@ def parse_confidence(reply: str, *, answer: str = "", scale: bool = False) -> fl
         >>> knowwhen.parse_confidence("It was in 1985.") is None
         True
     """
-    text = _tidy(split_thinking(reply)[1])
+    text = _tidy(split_thinking(reply).answer)
     small_scale = SMALL_SCALE.search(text)
     top = int(small_scale[1]) if small_scale else None
     text = re.sub(r" +(?=[ :])", "", STATES_THE_RANGE.sub(" ", SMALL_SCALE.sub(" ", text)))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from knowwhen.generation.journal import Call, RunJournal
 from knowwhen.models import DEFAULT_THINKING_TOKENS
-from knowwhen.models.interface import Completion, Reply, Request
+from knowwhen.models.interface import Reply, Request
+from knowwhen.records.completions import Completion
 from knowwhen.records.record import Record
 from knowwhen.storage.fingerprints import draw, fingerprint
 

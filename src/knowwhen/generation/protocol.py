@@ -15,7 +15,8 @@ from knowwhen.generation.prompts import (
     final_answer_prompt,
     p_true_prompt,
 )
-from knowwhen.models.interface import Completion, Request
+from knowwhen.models.interface import Request
+from knowwhen.records.completions import Completion
 from knowwhen.records.record import Record
 from knowwhen.storage.fingerprints import fingerprint
 
@@ -137,7 +138,7 @@ class AnswerProtocol:
         return replace(self.request(prompt), max_tokens=FOLLOW_UP_TOKENS, stop=SERVER_STOPS)
 
     def _answer_in(self, record: Record, completion: Completion) -> Answer:
-        if self.whole_replies:
+        if self.whole_replies and not completion.is_withheld:
             return whole_answer(completion)
         return answer_in(completion, self.stop, cot=self.cot, lettered=bool(record.choices))
 

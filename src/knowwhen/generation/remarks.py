@@ -7,7 +7,7 @@ from knowwhen.errors import setting, warn
 from knowwhen.generation.journal import Call
 from knowwhen.generation.ledger import Ledger, PendingCall
 from knowwhen.generation.protocol import VERDICT
-from knowwhen.models.interface import Completion
+from knowwhen.records.completions import Completion
 
 NO_LOGPROBS = "logprobs"
 AFTER_REJECTION = {

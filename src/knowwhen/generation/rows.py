@@ -12,7 +12,7 @@ from knowwhen.generation.prompts import CONFIDENCE_REQUESTS
 from knowwhen.generation.protocol import ANSWER, SAMPLES, VERDICT, AnswerProtocol
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.token_signals import MARGINS, P_TRUE, margins, p_true
-from knowwhen.models.interface import Completion
+from knowwhen.records.completions import Completion, answer_status
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
 
@@ -92,10 +92,10 @@ def judgement_fields(protocol: AnswerProtocol, heard: Heard, answer: Answer) -> 
 def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
     """Return the fields that a row gets from its answer's completion."""
     row: Row = {"answer": answer.text, "model": model}
-    if completion.is_withheld:
-        row["answer_status"] = completion.ending
-    elif answer.truncated or not answer.text:
-        row["answer_status"] = "truncated" if answer.text else "empty"
+    # A reply may run out of tokens after its answer has ended.
+    ending = completion.ending if completion.is_withheld else "stop"
+    if status := answer_status("length" if answer.truncated else ending, answer.text):
+        row["answer_status"] = status
     if reasoning := "\n\n".join(filter(None, (completion.thinking, answer.steps))):
         row["reasoning"] = reasoning
     if answer.logprobs:

@@ -12,8 +12,8 @@ from knowwhen.generation.journal import RunJournal
 from knowwhen.generation.ledger import CallPlan, Heard, Ledger, PromptedRow
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.runner import Runner, Tally
-from knowwhen.models.interface import Completion
 from knowwhen.models.specs import LocalModel, Model, address_of
+from knowwhen.records.completions import Completion
 from knowwhen.records.record import Row
 from knowwhen.records.writing import check_format, write_rows
 from knowwhen.storage.files import check_writable, is_stream, write_whole

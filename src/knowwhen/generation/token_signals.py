@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
-from knowwhen.models.interface import Completion, Token
+from knowwhen.records.completions import Completion, Token
 
 MARGINS = ("margin_min", "margin_mean", "entropy_mean")
 P_TRUE = "p_true"

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-Ending = Literal["stop", "length", "refused", "filtered"]
-# "unopened": the prompt held the opening tag, so only the closing one shows that the model thought.
-Thought = Literal["none", "marked", "unopened"]
-# The most that OpenAI's text completions give. The signals that are read from them depend on it.
-TOP_TOKENS = 5
+from knowwhen.records.completions import TOP_TOKENS as TOP_TOKENS  # FORWARD
+from knowwhen.records.completions import Completion as Completion
+from knowwhen.records.completions import Ending as Ending  # FORWARD
+from knowwhen.records.completions import Token as Token  # FORWARD
+from knowwhen.records.completions import TopToken as TopToken  # FORWARD
 
 
 class Message(NamedTuple):
@@ -39,44 +39,6 @@ class Request:
     def as_messages(self) -> list[dict[str, str]]:
         turns = (("system", self.system), *self.history, ("user", self.prompt))
         return [{"role": role, "content": text} for role, text in turns if text]
-
-
-class TopToken(NamedTuple):
-    """One of the likeliest tokens at a position, with its log-probability."""
-
-    text: str
-    logprob: float
-
-
-class Token(NamedTuple):
-    """A token's place in a completion's text. One that is only white space has no width."""
-
-    start: int
-    end: int
-    logprob: float | None  # None: the endpoint sent a placeholder.
-    alternatives: tuple[TopToken, ...] = ()  # The likeliest first, without this token itself.
-
-
-@dataclass(frozen=True, slots=True)
-class Completion:
-    """One text that a model wrote, with why it ended and what is known of its tokens."""
-
-    text: str  # Without the thinking.
-    ending: Ending = "stop"
-    thought: Thought = "none"
-    thinking: str = ""  # Empty too when the endpoint hides it.
-    tokens: tuple[Token, ...] = ()
-
-    @property
-    def is_withheld(self) -> bool:
-        """Whether the model refused, or a content filter stopped it."""
-        return self.ending in ("refused", "filtered")
-
-    def tokens_of(self, start: int, end: int) -> tuple[Token, ...]:
-        """Return the tokens of `text[start:end]`, or none unless each has its log-probability."""
-        inside = tuple(token for token in self.tokens if token.start < end and token.end > start)
-        covered = start < end and bool(inside) and inside[-1].end >= end
-        return inside if covered and all(token.logprob is not None for token in inside) else ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knowwhen import generate
-from knowwhen.models.completions import Piece, read_completion
 from knowwhen.models.remote.responses import read_response
+from knowwhen.records.completions import Piece, read_completion
 
 # The thinking names the answer too, so that a search for its text would find the wrong tokens.
 THINKING = [("Paris", -3.0), (" or", -3.0), (" Lyon", -3.0)]

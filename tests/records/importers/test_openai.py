@@ -67,6 +67,8 @@ def test_failed_and_missing_responses_are_counted(tmp_path):
 def test_a_completion_gives_its_likelihood_and_other_choices_as_samples(tmp_path):
     body = completion("Lima", "Cusco", logprobs=[-0.5, -0.25])
     body["choices"][0]["message"]["reasoning_content"] = "It is on the coast."
+    for entry, token in zip(body["choices"][0]["logprobs"]["content"], ["Li", "ma"], strict=True):
+        entry["token"] = token
     call = {"request": request("Capital of Peru?"), "response": body, "correct": True, "team": "x"}
 
     assert read(save(tmp_path / "log.jsonl", [call])) == [
@@ -88,7 +90,7 @@ def test_a_question_can_be_added_to_a_completion(tmp_path, added):
 
 def test_the_responses_and_completions_endpoints_are_read_too(tmp_path):
     thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]}
-    text = {"type": "output_text", "text": "Lima", "logprobs": [{"logprob": -0.5}]}
+    text = {"type": "output_text", "text": "Lima", "logprobs": [{"token": "Lima", "logprob": -0.5}]}
     old = {"text": "Quito", "logprobs": {"token_logprobs": [-1.0, -2.0]}}
     calls = [
         {

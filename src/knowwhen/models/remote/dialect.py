@@ -3,8 +3,9 @@
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
-from knowwhen.models.interface import TOP_TOKENS, Request
+from knowwhen.models.interface import Request
 from knowwhen.models.remote.api_errors import PARAMETER_PATTERNS, ApiError
+from knowwhen.records.completions import TOP_TOKENS
 
 MOST_STOP_SEQUENCES = 4
 # Many servers lack these, and some do not say so. The answer is the same without them.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from knowwhen.errors import InputError, setting, warn
-from knowwhen.models.interface import Completion, Failure, Reply, Request
+from knowwhen.models.interface import Failure, Reply, Request
 from knowwhen.models.remote import api_errors
 from knowwhen.models.remote.api_errors import ApiError, retry_after
 from knowwhen.models.remote.dialect import Dialect, Parameters
@@ -15,6 +15,7 @@ from knowwhen.models.remote.pacing import Pacer
 from knowwhen.models.remote.responses import read_response
 from knowwhen.models.remote.transport import HttpResponse, NoResponse, Transport
 from knowwhen.models.specs import Endpoint, address_of
+from knowwhen.records.completions import Completion
 
 BAD_REQUEST = frozenset({400, 403, 413, 422})
 # Worth a retry, as is every status from 500 up. A 200 counts only if its body is unreadable.

@@ -10,6 +10,7 @@ from knowwhen.errors import InputError, warn
 from knowwhen.records.formats.detection import first_row, read_file
 from knowwhen.records.importers.log import Importer, ToolLog, beside, plain_name
 from knowwhen.records.importers.messages import from_messages
+from knowwhen.records.importers.replies import answer_of, reply_fields
 from knowwhen.records.importers.scores import ScoredRow, labelled
 from knowwhen.records.record import Row
 
@@ -139,13 +140,11 @@ def _record(adapter: Row, task: str, state: Row, scores: Row) -> Row:
 def _completion(completions: list[Row]) -> Row:
     """Return the fields of the likeliest completion, which is the one that HELM grades."""
     best, *others = sorted(completions, key=lambda each: -each.get("logprob", 0))
-    logprobs = [token["logprob"] for token in best.get("tokens", [])]
-    return {
-        "answer": best["text"].strip(),
-        "reasoning": (best.get("thinking") or {}).get("text"),
-        "token_logprobs": logprobs if any(logprobs) else None,  # Zeros stand in for none.
-        "samples": [other["text"].strip() for other in others],
-    }
+    tokens = [{"token": t.get("text"), "logprob": t["logprob"]} for t in best.get("tokens", [])]
+    are_known = any(token["logprob"] for token in tokens)  # Zeros stand in for none.
+    thinking = (best.get("thinking") or {}).get("text") or ""
+    reply = reply_fields(best["text"].strip(), thinking, {"content": tokens} if are_known else None)
+    return reply | {"samples": [answer_of(other["text"].strip()) for other in others]}
 
 
 def companions(paths: list[Path]) -> Iterator[Path]:

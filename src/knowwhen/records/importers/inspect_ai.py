@@ -16,6 +16,7 @@ from knowwhen.records.formats.text import name_of, on_disk
 from knowwhen.records.importers.log import Importer, ToolLog
 from knowwhen.records.importers.messages import from_messages
 from knowwhen.records.importers.payloads import from_response
+from knowwhen.records.importers.replies import reply_fields
 from knowwhen.records.importers.scores import ScoredRow, labelled
 from knowwhen.records.limits import MEGABYTE, opened_archive
 from knowwhen.records.record import PlacedRows, Row
@@ -114,13 +115,15 @@ def _first_attempt(turns: list[Row], given: str | list[Row]) -> Iterator[Row]:
 def _reply(sample: Row, output: Row) -> Row:
     """Return a sample's answer, with its log-probabilities and reasoning where they are its own."""
     reply = from_response({"choices": output.get("choices") or []})
-    text = output.get("completion") or reply.get("answer", "")
-    if text != reply.get("answer"):  # An agent submitted it, in other tokens than these.
-        reply = {}
+    completion = reply_fields(output.get("completion") or reply.get("answer", ""))
+    # If the texts differ, an agent submitted this one, in other tokens than the reply's.
+    if "answer" not in reply or completion["answer"].strip() != reply["answer"].strip():
+        reply = completion
+    text = reply["answer"]
     # Other scorers fill in their `answer` differently when it is right, which would leak the label.
     letters = ((sample.get("scores") or {}).get("choice") or {}).get("answer")
     if not letters or not sample.get("choices") or letters == text:
-        return reply | {"answer": text}
+        return reply
     reasoning = "\n".join(filter(None, [reply.get("reasoning"), text]))
     return reply | {"answer": letters, "reasoning": reasoning, "samples": None}
 

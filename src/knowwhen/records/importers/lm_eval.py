@@ -16,6 +16,7 @@ from knowwhen.records.formats.detection import first_row
 from knowwhen.records.importers.log import Importer, ToolLog, files_in, plain_name
 from knowwhen.records.importers.messages import as_text, is_messages
 from knowwhen.records.importers.payloads import QUESTION_KEYS, asked, decoded
+from knowwhen.records.importers.replies import answer_of, reply_fields
 from knowwhen.records.importers.scores import NO_SCORER, choose, label, preferences
 from knowwhen.records.importers.spool import Spool
 from knowwhen.records.record import PlacedRows, Row
@@ -201,15 +202,16 @@ def _generation(line: Row, *, is_filtered: bool) -> Row:
     answer = line["filtered_resps"][0] if is_filtered else written[0]
     while isinstance(answer, list):  # Filters that keep every repeat.
         answer = answer[0] if answer else ""
-    answer = as_text(answer)
+    answer, reply = answer_of(as_text(answer)), reply_fields(written[0])
     # GSM8K's targets are worked solutions, of which the harness compares only the end.
     references = [text.rpartition("\n#### ")[2] for text in _targets(line)]
-    is_whole = answer.strip() == written[0].strip()
+    is_whole = answer.strip() == reply["answer"].strip()
+    steps = reply["answer"] if len(written) == 1 and not is_whole else ""
     return {
         "answer": answer,
-        "reasoning": written[0] if len(written) == 1 and not is_whole else None,
+        "reasoning": "\n\n".join(filter(None, (reply.get("reasoning"), steps))),
         "references": references,
-        "samples": written[1:] if is_whole else None,
+        "samples": list(map(answer_of, written[1:])) if is_whole else None,
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from knowwhen.records.importers.replies import answer_of, reply_fields
 from knowwhen.records.record import Row
 
 ROLES = {
@@ -37,18 +38,20 @@ def is_messages(value: object) -> bool:
     return all(messages) and any(message["role"] in ROLES.values() for message in messages)
 
 
-def from_messages(messages: object) -> Row:
-    """Return `question`, `context`, `answer` and `reasoning`, less those that the chat lacks."""
+def from_messages(messages: object, logprobs: Row | None = None) -> Row:
+    """Return `question`, `context`, `answer` and `reasoning`, less those that the chat lacks.
+
+    `logprobs` are those of the last message, as the API sends them.
+    """
     turns = list(_turns(messages))
     row: Row = {}
     if turns and turns[-1].role == "assistant" and not turns[-1].calls_a_tool:
         last = turns.pop()
-        row["answer"] = last.text
-        if last.reasoning:
-            row["reasoning"] = last.reasoning
+        row = reply_fields(last.text, last.reasoning, logprobs)
     asked = [index for index, turn in enumerate(turns) if turn.role == "user"]
     question = {"question": turns.pop(asked[-1]).text} if asked else {}
-    context = [{"role": turn.role, "content": turn.text} for turn in turns if turn.text]
+    said = ((t.role, answer_of(t.text) if t.role == "assistant" else t.text) for t in turns)
+    context = [{"role": role, "content": text} for role, text in said if text]
     return question | ({"context": context} if context else {}) | row
 
 

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from knowwhen.records.completions import answer_status, ending_of
 from knowwhen.records.fields import PASSAGE_KEYS, is_blank
 from knowwhen.records.importers.messages import as_text, from_messages, is_messages
+from knowwhen.records.importers.replies import reply_fields
 from knowwhen.records.names import FIELD_OF, PERHAPS_CORRECT, key_of
 from knowwhen.records.record import LABEL_FIELDS, Row
 
@@ -138,25 +140,27 @@ def _first_with_samples(replies: list[Row]) -> Row:
 
 
 def _from_choice(choice: Row) -> Row:
+    finish_reason = first_of(choice, ["finish_reason", "stop_reason"])
+    ending, logprobs = ending_of(str(finish_reason)), choice.get("logprobs")
     if "message" in choice:
-        reply = from_messages([{"content": None, **choice["message"], "role": "assistant"}])
+        message = {"content": None, **choice["message"], "role": "assistant"}
+        reply = from_messages([message], logprobs)
+        ending = "refused" if message.get("refusal") else ending
+    elif ending == "filtered" and "text" not in choice:
+        reply = {"answer": ""}
     else:
-        reply = {"answer": choice["text"]}
-    ending = first_of(choice, ["finish_reason", "stop_reason"])
-    return reply | {"token_logprobs": _logprobs(choice.get("logprobs")), "finish_reason": ending}
-
-
-def _logprobs(given: Row | None) -> list[float]:
-    given = given or {}
-    return given.get("token_logprobs") or [token["logprob"] for token in given.get("content") or []]
+        reply = reply_fields(choice["text"] or "", logprobs=logprobs)
+    status = answer_status(ending, reply["answer"]) if "answer" in reply else None
+    return reply | {"answer_status": status, "finish_reason": finish_reason}
 
 
 def _from_items(items: list[Row]) -> Row:
     """Return the fields of the output items of the Responses API."""
-    reply = {k: v for k, v in from_messages(items).items() if k in ("answer", "reasoning")}
-    parts = items[-1]["content"] if "answer" in reply and "role" in items[-1] else []
-    tokens = [token["logprob"] for part in parts for token in part.get("logprobs") or []]
-    return reply | {"token_logprobs": tokens}
+    is_answered = "answer" in from_messages(items) and "role" in items[-1]
+    parts = items[-1]["content"] if is_answered else []
+    tokens = [token for part in parts for token in part.get("logprobs") or []]
+    reply = from_messages(items, {"content": tokens})
+    return {name: value for name, value in reply.items() if name not in ("question", "context")}
 
 
 def answered(given: object) -> Row:
@@ -167,17 +171,16 @@ def answered(given: object) -> Row:
     if is_response(value):
         return from_response(value)
     if is_messages(value) or is_messages([value]):
-        messages = value if is_messages(value) else [value]
-        return from_messages(messages) | _langchain_extras(messages[-1])
+        return _from_chat(value if is_messages(value) else [value])
     if not isinstance(value, dict):
-        return {"answer": value if isinstance(value, str) else unlabelled_text(given)}
+        return reply_fields(value) if isinstance(value, str) else {"answer": unlabelled_text(given)}
     if value.get("generations"):
         return _first_with_samples([_from_generation(each) for each in _flat(value["generations"])])
     inner = first_of(value, ["answer", "messages", *ANSWER_KEYS])
     if inner is None:  # Where all of those are null, the call gave nothing.
         is_empty = all(is_blank(each) for each in value.values())
         return {} if is_empty else {"answer": unlabelled_text(given)}
-    row = {"answer": inner} if isinstance(inner, str) else answered(inner)
+    row = reply_fields(inner) if isinstance(inner, str) else answered(inner)
     context = passages(first_of(value, [*CONTEXT_KEYS, "source_documents"]))
     return row | ({"context": context} if context else {})
 
@@ -189,13 +192,16 @@ def _flat(generations: list[Any]) -> list[Row]:
 
 def _from_generation(generation: Row) -> Row:
     message = generation.get("message")
-    row = answered(message) if is_messages([message]) else {"answer": generation["text"]}
-    tokens = _logprobs((generation.get("generation_info") or {}).get("logprobs"))
-    return row | ({"token_logprobs": tokens} if tokens else {})
+    logprobs = (generation.get("generation_info") or {}).get("logprobs")
+    if is_messages([message]):
+        return _from_chat([message], logprobs)
+    return reply_fields(generation["text"], logprobs=logprobs)
 
 
-def _langchain_extras(message: object) -> Row:
-    if not isinstance(message, dict):
-        return {}
-    extras = message.get("kwargs", message).get("response_metadata") or {}
-    return {"model": extras.get("model_name"), "token_logprobs": _logprobs(extras.get("logprobs"))}
+def _from_chat(messages: list[Any], logprobs: Row | None = None) -> Row:
+    """Return a chat's fields, with what LangChain keeps beside its last message."""
+    if not isinstance(last := messages[-1], dict):
+        return from_messages(messages, logprobs)
+    extras = last.get("kwargs", last).get("response_metadata") or {}
+    reply = from_messages(messages, logprobs or extras.get("logprobs"))
+    return reply | {"model": extras.get("model_name")}

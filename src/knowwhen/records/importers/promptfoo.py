@@ -15,6 +15,7 @@ from knowwhen.records.importers.payloads import (
     is_label,
     passages,
 )
+from knowwhen.records.importers.replies import reply_fields
 from knowwhen.records.importers.scores import ScoredRow, labelled
 from knowwhen.records.record import Row
 
@@ -62,13 +63,13 @@ def _record(result: Row, response: Row) -> Row:
     variables = result.get("vars") or test.get("vars") or {}
     checks = [each for each in test.get("assert") or [] if each.get("type") in REFERENCE_ASSERTIONS]
     values = [_filled(check.get("value"), variables) for check in checks]
+    logprobs = {"token_logprobs": response.get("logProbs")}  # It keeps no token's text.
     return {
         "id": result.get("id"),
         **_question(variables, result["prompt"]["raw"]),
-        "answer": as_text(response["output"]),
+        **reply_fields(as_text(response["output"]), logprobs=logprobs),
         "references": [as_text(value) for value in values if _is_literal(value)],
         "model": provider.get("label") or provider.get("id"),
-        "token_logprobs": response.get("logProbs"),
         "test_index": result.get("testIdx"),
         "prompt_index": result.get("promptIdx"),
         "description": test.get("description"),
