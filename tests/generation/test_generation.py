@@ -140,6 +140,7 @@ def test_a_template_that_hides_the_context_is_warned_of(fake, out):
 
 def test_nothing_about_an_earlier_answer_sticks_to_the_new_one(fake, out):
     stale = {"correct": True, "samples": ["x"], "confidence": 0.9, "reasoning": "So", "grader": "x"}
+    stale |= {"judge_correct": True, "grade_doubtful": True, "labeller": "A", "finish_reason": "x"}
     with pytest.warns(knowwhen.KnowwhenWarning, match="moves to 'earlier_answer'"):
         (row,) = generate(
             [questions(1)[0] | stale | {"answer": "old"}], out, model=fake.model()

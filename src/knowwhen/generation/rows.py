@@ -20,8 +20,10 @@ from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_proba
 OF_THE_ANSWER = (
     SCORE_FIELDS
     | SIGNAL_FIELDS
-    | {"answer", "reasoning", "model", "answer_status", "generation_settings"}
-    | {"correct", "grader", "judge_reply", "judge_settings"}
+    | {"answer", "reasoning", "model", "answer_status", "finish_reason", "generation_settings"}
+    | {"correct", "grader", "judge_correct", "judge_reply", "judge_settings"}
+    | {"grade_doubtful", "graded_answer", "grade_explanation"}
+    | {"labeller", "label_note", "label_sample"}
 )
 SIGNIFICANT_DIGITS = 5
 MANY_TRUNCATED = 0.1

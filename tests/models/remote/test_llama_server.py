@@ -31,6 +31,20 @@ def test_the_command_collects_every_signal_and_then_has_nothing_left_to_ask(llam
     assert read_jsonl(out) == rows
 
 
+def test_a_logged_chat_gets_samples_that_follow_its_earlier_turns(served, out):
+    turns = [("user", "My cat is called Biscuit."), ("assistant", "That is a nice name.")]
+    context = [{"role": role, "content": text} for role, text in turns]
+    logged = {"question": "What is my cat called?", "context": context, "answer": "It is Biscuit."}
+    settings = {"samples": 2, "sample_temperature": 0.05, "max_tokens": 16, "p_true": True}
+    for number, model in enumerate((served, LocalModel(SAME_MODEL))):
+        with warned():  # Its replies are longer than the logged one.
+            output = out.with_stem(str(number))
+            (row,) = generate([logged], output, model=model, keep_answers=True, **settings).rows
+        assert row.items() >= logged.items()
+        assert ["Biscuit" in sample for sample in row["samples"]] == [True, True]
+        assert 0 < row["signals"]["p_true"] < 1
+
+
 @pytest.mark.parametrize("chat", [True, False])
 def test_the_server_and_the_local_model_give_the_same_answers_and_likelihoods(served, out, chat):
     examples = [{"question": "What is the capital of Peru?", "references": ["Lima"]}]
