@@ -295,6 +295,13 @@ def test_a_log_is_needed_and_is_never_the_output(fake, keep, tmp_path):
         keep(logged(1), "new.jsonl", samples=1)
 
 
+def test_an_output_that_holds_another_tools_log_is_refused_before_any_call(fake, keep, tmp_path):
+    write_jsonl(tmp_path / "calls.jsonl", [reply(choice("Lima")) | {"object": "chat.completion"}])
+    with pytest.raises(InputError, match="would lose a log of chat completions"):
+        keep(logged(1), "calls.jsonl", samples=1)
+    assert fake.asked == []
+
+
 def test_scoring_objects_to_signals_from_another_model_and_to_nothing_else(fake, keep, tmp_path):
     def sampled(rows, name, model="fake"):
         with warned():

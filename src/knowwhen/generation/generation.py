@@ -133,9 +133,9 @@ def generate(
             "sample_temperature": sample_temperature != DEFAULT_SAMPLE_TEMPERATURE,
         }
         check_can_keep(protocol, for_samples)
-    check_output(output, limit)
     given = (data, examples, template, prompts)
     check_distinct((Path(path) for path in given if is_file(path)), [output])
+    checked = check_output(output, limit, data)
     if prompts is not None:
         if template is not None:
             raise InputError(
@@ -178,7 +178,7 @@ def generate(
         _warn_of_replaced_answers(records)
         tasks = tasks_for((record, prompt(record, cot, seed)) for record in records)
         job = _answering(tasks, protocol, settings, model)
-    return carry_out(job, model, output, dry_run=dry_run)
+    return carry_out(job, model, checked, dry_run=dry_run)
 
 
 def _answering(

@@ -14,8 +14,9 @@ from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.runner import Runner, Tally
 from knowwhen.models.specs import LocalModel, Model, address_of
 from knowwhen.records.completions import Completion
+from knowwhen.records.overwriting import Output
 from knowwhen.records.record import Row
-from knowwhen.records.writing import check_format, write_rows
+from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.storage.files import check_writable, is_stream, write_whole
 
 MOST_FAILURES_SHOWN = 5
@@ -77,18 +78,23 @@ class Job:
     more_calls_if: str = ""  # When a run would take more calls than a dry run counts.
 
 
-def check_output(output: Path, limit: int | None) -> None:
-    """Refuse an output or a limit that a run cannot use, before any call is paid for."""
+def check_output(output: Path, limit: int | None, *sources: object) -> Output:
+    """Refuse an output or a limit that a run cannot use, before any call is paid for.
+
+    `sources` are where the rows come from.
+    """
     check_range(setting("limit"), limit, 1, math.inf)
     if is_stream(output):
         option = setting("output", flag="-o")
         raise InputError(f"{option} {output} leaves no place for a journal. Give a file's name.")
-    check_format(output)
-    check_writable(output)
+    return checked_output(output, *sources)
 
 
-def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
+def carry_out(job: Job, model: Model, target: Path | Output, *, dry_run: bool) -> Run:
     """Make the calls that a job still needs, and write its rows and its failures."""
+    checked = target if isinstance(target, Output) else checked_output(target)
+    checked.check_again()  # The rows have been read by now, and nothing has been paid.
+    output = checked.path
     journal_path, failures_path = (
         output.with_name(f"{output.name}{job.infix}.{kind}") for kind in ("journal", "failures")
     )
@@ -110,7 +116,7 @@ def carry_out(job: Job, model: Model, output: Path, *, dry_run: bool) -> Run:
             kept = f"{output} is left as it was until every row is finished, or you delete it."
             ending = kept if output.exists() else "Wrote nothing."
         else:
-            write_rows(output, rows)
+            write_rows(checked, rows)
             journal.add_output()
             ending = f"Wrote {output}"
         _list_failures(failures, failures_path)
