@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from helpers import read_jsonl, warned
+from helpers import read_jsonl, warned, without
 from service_process import service
 from typer.testing import CliRunner
 
@@ -14,12 +14,21 @@ from knowwhen.cli.application import app
 STORED = Path(__file__).parent
 
 
-def test_labelling_goes_on_from_stored_verdicts(tmp_path):
-    folder = shutil.copytree(STORED / "verdicts-1", tmp_path / "verdicts")
+def labelled_from(folder, tmp_path):
+    folder = shutil.copytree(folder, tmp_path / "verdicts")
     arguments = ["label", str(folder / "rows.jsonl"), "-o", str(folder / "labelled.jsonl")]
     assert CliRunner().invoke(app, arguments, input="q\n").exit_code == 0
-    labels = [row.get("correct") for row in read_jsonl(folder / "labelled.jsonl")]
-    assert labels == json.loads((folder / "expected.json").read_text())
+    return read_jsonl(folder / "labelled.jsonl"), json.loads((folder / "expected.json").read_text())
+
+
+def test_labelling_goes_on_from_stored_verdicts(tmp_path):
+    rows, expected = labelled_from(STORED / "verdicts-1", tmp_path)
+    assert [row.get("correct") for row in rows] == expected
+
+
+def test_stored_verdicts_keep_their_notes_names_and_withdrawals(tmp_path):
+    rows, expected = labelled_from(STORED / "verdicts-2", tmp_path)
+    assert without(rows, "question", "answer", "context", "choices", "grader") == expected
 
 
 def test_a_stored_log_can_be_fitted_on_and_monitored():

@@ -25,7 +25,7 @@ class Exhibit:
 
     place: str
     conversation: list[ChatMessage]
-    passages: list[str]
+    passages: list[str]  # The empty ones too, since an answer may cite a passage by its number.
     question: str
     choices: list[str]
     reasoning: str
@@ -37,11 +37,10 @@ class Exhibit:
         context = [
             ChatMessage(role, text)
             for role, text in zip(_roles(record), record.all_passages, strict=True)
-            if text
         ]
         return cls(
             place=record.place,
-            conversation=[message for message in context if message.role],
+            conversation=[message for message in context if message.role and message.text],
             passages=[message.text for message in context if not message.role],
             question=record.question,
             choices=[f"{chr(ord('A') + n % 26)}. {text}" for n, text in enumerate(record.choices)],

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from knowwhen.grading.labels import relabelled
 from knowwhen.labelling.store import Label, VerdictStore, key_of
 from knowwhen.records.record import Record
 
@@ -16,7 +17,7 @@ def with_verdict(record: Record, store: VerdictStore) -> Record:
     notes = [_note_of(other, label) for other in store.history(key_of(record))]
     added = {NOTE: "\n".join(filter(None, notes))}
     if label.correct is not None:
-        record = with_judge_correct(record).with_label(label.correct, PERSON)
+        record = relabelled(with_judge_correct(record), label.correct, PERSON)
         added |= {LABELLER: label.labeller, SAMPLE: label.sample}
     return replace(record, row={**record.row, **{k: text for k, text in added.items() if text}})
 

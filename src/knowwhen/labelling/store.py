@@ -90,6 +90,10 @@ class VerdictStore:
         """Return the key of every answer that has a verdict or a skip."""
         return [key for key, labels in self._labels.items() if labels]
 
+    def labels(self) -> dict[str, Label]:
+        """Return what `get` would, for every answer that has a verdict or a skip, by its key."""
+        return {key: label for key in self._labels if (label := self.under(key))}
+
     def add(
         self,
         record: Record,

@@ -46,7 +46,7 @@ def _laid_out(exhibit: Exhibit, is_whole: bool) -> str:
     chat = (f"{message.role}: {message.text}" for message in exhibit.conversation)
     parts = {
         "Chat": "\n\n".join(chat),
-        "Context": "\n\n".join(exhibit.passages),
+        "Context": "\n\n".join(filter(None, exhibit.passages)),
         "Question": "\n".join([exhibit.question, *exhibit.choices]),
         "Reasoning": exhibit.reasoning,
         "Answer": exhibit.answer or "(empty)",

@@ -4,13 +4,13 @@ const ROLES = new Map([["user", "User"], ["assistant", "Assistant"], ["system", 
 const BUTTON_OF_KEY = new Map([["r", "#right"], ["y", "#right"], ["w", "#wrong"], ["n", "#wrong"], ["s", "#skip"], ["u", "#undo"]]);
 // No one reads an answer this fast, so a click that comes sooner was meant for the one before.
 const SETTLING_MILLISECONDS = 350;
-const RETRY_MILLISECONDS = 2000;
+const CHECK_MILLISECONDS = 2000;
 const STOPPED = "The program behind this page has stopped, or cannot be reached. Your earlier verdicts are saved. This page goes on when the program is back.";
+const FINISH_EARLY = "Finish now? Your verdicts are saved, but the page will stop until it is started again. For a break, just leave it open.";
 
 let state = null;
 let isBusy = false;
 let isFinished = false;
-let retry = null;
 const notes = []; // The note of each verdict given here, which an undo brings back.
 
 function element(tag, className, ...children) {
@@ -45,6 +45,7 @@ function showExhibit(exhibit) {
   $("#answer p").textContent = exhibit.answer.trim() ? exhibit.answer : "";
   $("#place").textContent = exhibit.place;
   $("#passages").scrollTop = 0;
+  $("#exhibit").animate({ opacity: [0.3, 1] }, SETTLING_MILLISECONDS);
   scrollTo(0, 0);
   // After a long conversation, start where the question is.
   if ($("#question").getBoundingClientRect().top > innerHeight / 2) $("#question").scrollIntoView();
@@ -86,7 +87,6 @@ function showProblem(sentence) {
 
 /** Call the program, show what it says, and tell whether it did as it was asked. */
 async function call(route, body) {
-  clearTimeout(retry);
   const headers = { "content-type": "application/json", authorization: `Bearer ${location.hash.slice(1)}` };
   let response, reply;
   try {
@@ -95,7 +95,6 @@ async function call(route, body) {
   } catch {
     showProblem(STOPPED);
     document.body.classList.add("stopped");
-    retry = setTimeout(refresh, RETRY_MILLISECONDS);
     return false;
   }
   document.body.classList.remove("stopped");
@@ -113,23 +112,26 @@ async function call(route, body) {
 async function alone(work) {
   if (isBusy || isFinished) return;
   isBusy = true;
-  document.body.ariaBusy = "true";
+  document.body.setAttribute("aria-busy", true);
   await work();
   setTimeout(() => {
     isBusy = false;
-    document.body.ariaBusy = "false";
+    document.body.setAttribute("aria-busy", false);
   }, SETTLING_MILLISECONDS);
 }
 
-async function refresh() {
+const refresh = () => alone(() => call("state"));
+
+/** Notice when the program stops or is back. In between, the answer being read must not change. */
+async function checkConnection() {
   if (isFinished) return;
-  if (isBusy) retry = setTimeout(refresh, RETRY_MILLISECONDS);
-  await alone(() => call("state"));
+  const isReached = await fetch("./").then((response) => response.text(), () => false);
+  if (!isReached || document.body.classList.contains("stopped")) refresh();
 }
 
 async function mark(correct, saved) {
-  const note = $("#note").value.toWellFormed();
-  const labeller = $("#labeller").value.toWellFormed();
+  const note = $("#note").value;
+  const labeller = $("#labeller").value;
   if (!(await call("mark", { turn: state.turn, correct, note, labeller }))) return;
   notes.push(note);
   $("#note").value = "";
@@ -144,11 +146,11 @@ async function undo() {
 
 const finish = () => call("finish", { turn: state.turn });
 const ACTIONS = {
-  "#right": () => mark(true, "The last answer is saved as right."),
-  "#wrong": () => mark(false, "The last answer is saved as wrong."),
-  "#skip": () => mark(null, "The last answer was skipped."),
+  "#right": () => mark(true, "Saved the previous answer as right."),
+  "#wrong": () => mark(false, "Saved the previous answer as wrong."),
+  "#skip": () => mark(null, "Skipped the previous answer."),
   "#undo": undo,
-  "#finish": finish,
+  "#finish": () => confirm(FINISH_EARLY) && finish(),
   "#finish-now": finish,
 };
 for (const [selector, action] of Object.entries(ACTIONS)) {
@@ -173,8 +175,9 @@ addEventListener("keydown", (event) => {
 });
 
 $("#labeller").addEventListener("input", () => localStorage.setItem("labeller", $("#labeller").value));
-addEventListener("hashchange", refresh);
+addEventListener("hashchange", () => location.reload());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+setInterval(checkConnection, CHECK_MILLISECONDS);
 
 await refresh();
 $("#labeller").value = state?.labeller || (localStorage.getItem("labeller") ?? "");
