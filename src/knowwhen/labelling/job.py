@@ -19,9 +19,9 @@ from knowwhen.records.listing import is_several
 from knowwhen.records.options import OptionedPath, ReadOptions
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import placed_rows, read_records
-from knowwhen.records.writing import check_format, write_rows
+from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.stats.judging import judge_errors
-from knowwhen.storage.files import check_writable, is_stream
+from knowwhen.storage.files import check_writable, is_same_file, is_stream
 from knowwhen.terminal.wrapping import wrap
 
 UNREAD = SCORE_FIELDS | SIGNAL_FIELDS
@@ -52,7 +52,7 @@ class LabellingJob:
                 f"{setting('spot_check')} draws rows at random, and {setting('doubtful')} does "
                 "not. Give one of them."
             )
-        self._output = _checked_output(file, output)
+        self._output = _output_for(file, output)
         self._doubtful, self._spot_check = doubtful, spot_check
         records = map(with_judge_correct, read_records(file, unread=UNREAD))
         self._records = graded_by_rule(records) if doubtful else list(records)
@@ -164,7 +164,7 @@ def _judge_errors(records: list[Record]) -> str:
     return f"People checked {len(checked):,} of the judge's verdicts. {errors}"
 
 
-def _checked_output(file: Path, output: Path | None) -> Path:
+def _output_for(file: Path, output: Path | None) -> Path:
     """Return the output's path, having refused one that cannot be written or would lose labels."""
     if str(file) == STANDARD_INPUT or (output and is_stream(output)):
         raise InputError("`label` takes its verdicts from the terminal. Name files, and not -.")
@@ -172,11 +172,10 @@ def _checked_output(file: Path, output: Path | None) -> Path:
         raise InputError(f"{file} is several files. Name one for their rows with -o.")
     plain = file.with_suffix("") if is_gzipped(file) else file
     output = output or plain.with_name(f"{plain.stem}-labelled.jsonl")
-    check_format(output)
-    for path in (output, store_path(output)):
-        check_writable(path)
-    if output.resolve() == file.resolve():
+    if is_same_file(output, file):
         raise InputError(f"{output} is the file to label. Choose another name for the output.")
+    checked_output(output, file)
+    check_writable(store_path(output))
     if output.exists() and not store_path(output).exists():
         raise InputError(
             f"{output} exists without {store_path(output).name}, so any labels in it would be "
