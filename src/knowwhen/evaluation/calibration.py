@@ -50,21 +50,24 @@ class Calibration:
 
     evaluation: Evaluation
     mean_confidence: float
-    largest_gap: float  # Of any bin, between its confidence and its accuracy: the MCE.
-    reliability: list[ReliabilityBin]
+    largest_gap: float | None  # Of any bin, between its confidence and its accuracy: the MCE.
+    reliability: list[ReliabilityBin]  # Empty where the scores are no probabilities.
     histogram: list[HistogramBin]
     cuts: list[RiskCoveragePoint]  # The risk-coverage curve.
     threshold: float | None  # The one that gives the rows' decisions, if any does.
 
 
-def analyse_calibration(scored: ScoredAnswers) -> Calibration:
-    """Work out all that the report shows of a system's confidences."""
+def analyse_calibration(answers: ScoredAnswers) -> Calibration:
+    """Work out all that the report shows of a system's confidences, without training rows."""
+    scored = answers.to_measure()
     threshold = _threshold(scored)
-    bins = reliability(scored.confidence, scored.correct, scored.groups)
+    columns = scored.confidence, scored.correct, scored.groups
+    bins = reliability(*columns) if scored.calibrated else []
+    gaps = (abs(part.confidence - (part.accuracy.value or 0)) for part in bins)
     return Calibration(
-        evaluation=evaluate_scored(scored),
+        evaluation=evaluate_scored(answers),
         mean_confidence=float(scored.confidence.mean()),
-        largest_gap=max(abs(part.confidence - (part.accuracy.value or 0)) for part in bins),
+        largest_gap=max(gaps, default=None),
         reliability=bins,
         histogram=_histogram(scored),
         cuts=_cuts(scored, threshold),
@@ -77,10 +80,8 @@ def _threshold(scored: ScoredAnswers) -> float | None:
 
     `fit --by` has one for each value, and a cascade also abstains where it is in doubt.
     """
-    answered, withheld = (
-        scored.confidence[[decision == wanted for decision in scored.decisions]]
-        for wanted in ("answer", "abstain")
-    )
+    answered = scored.confidence[scored.answered]
+    withheld = scored.confidence[scored.decided & ~scored.answered]
     if not len(answered) or (withheld >= answered.min()).any():
         return None
     return float(answered.min())

@@ -1,19 +1,30 @@
 """How good a set of confidences and decisions is."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
-import numpy as np
-
-from knowwhen.errors import count
-from knowwhen.evaluation.scored import ScoredAnswers, read_scored
-from knowwhen.records.sources import Source
+from knowwhen.calibrator.summary import NOT_PROBABILITIES
+from knowwhen.errors import InputError, count, warn
+from knowwhen.evaluation.glossary import ESTIMATE_WIDTH, OF_PROBABILITIES
+from knowwhen.evaluation.glossary import GLOSSARY as GLOSSARY  # FORWARD
+from knowwhen.evaluation.judged import JudgeCheck, check_judge
+from knowwhen.evaluation.matching import match_scorings
+from knowwhen.evaluation.paired import PairedScorings, pair_scorings
+from knowwhen.evaluation.scored import (
+    ScoredAnswers,
+    graded_with_confidence,
+    read_audited,
+    scored_answers,
+)
+from knowwhen.records.record import Record
+from knowwhen.records.sources import Source, source_name
 from knowwhen.stats.estimates import MetricEstimates, summarise
-from knowwhen.stats.intervals import Estimate, proportion
+from knowwhen.stats.intervals import UNDEFINED, Estimate, proportion
 from knowwhen.terminal.tables import format_table
+from knowwhen.terminal.wrapping import wrap
 
-ESTIMATE_WIDTH = 23
+POSITION = "knowwhen position"
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class Evaluation(MetricEstimates):
     """How well calibrated and how useful a set of confidences is, as `evaluate` returns it.
 
     Each figure has a `value`, and the `low` and `high` ends of its 95% interval. These are None
-    where the figure is undefined.
+    where the figure is undefined. Rows marked `seen_in_training` are left out, unless all are.
 
     Attributes:
         n: The number of graded answers.
@@ -33,6 +44,16 @@ class Evaluation(MetricEstimates):
         aurc: The area under the risk-coverage curve.
         coverage: The share of rows that are answered, or None if no row has a `decision`.
         risk: The share of the answered rows that is wrong, or None likewise.
+        guaranteed: The share of rows that the guarantee covers, or None if no row says.
+        guaranteed_risk: The share that is wrong of the rows that are both answered and covered.
+        seen_in_training: The number of graded answers whose question the calibrator was fitted on.
+        held_out: False if that is all of them. The figures then flatter the calibrator.
+        calibrated: False if the scores only rank. Brier, ECE and smECE are then undefined.
+        chosen_by_score: The number of labels that `certify` asked for, which are no random sample.
+        judge: Where rows have a judge's verdict: its `accuracy`, the `corrected_accuracy` by
+            people's labels, and its error rates `passes_wrong` and `fails_right`.
+        against: With `against`, the comparison. Its `changes` give each figure's `new` and `old`
+            value, their `difference`, and its `direction`: "better", "worse" or "unclear".
 
     Example:
         >>> evaluation = knowwhen.evaluate("scored.jsonl")
@@ -42,6 +63,14 @@ class Evaluation(MetricEstimates):
 
     coverage: Estimate | None = None
     risk: Estimate | None = None
+    guaranteed: Estimate | None = None
+    guaranteed_risk: Estimate | None = None
+    seen_in_training: int = 0
+    held_out: bool = True
+    calibrated: bool = True
+    chosen_by_score: int = 0
+    judge: JudgeCheck | None = None
+    against: PairedScorings | None = None
 
     def summary(self) -> str:
         """Lay the figures out as a table.
@@ -54,69 +83,127 @@ class Evaluation(MetricEstimates):
             100 graded answers, with 95% intervals:
             ...
         """
-        rows = [
-            (metric.title, str(estimate).ljust(ESTIMATE_WIDTH), metric.meaning)
-            for name, metric in GLOSSARY.items()
-            if (estimate := getattr(self, name)) is not None
-        ]
-        blocks = [f"{count(self.n, 'graded answer')}, with 95% intervals:", format_table(rows)]
-        if self.auroc.value is None:
-            blocks.append("AUROC is undefined, as it takes both right and wrong answers.")
-        if self.risk and self.risk.value is None:
-            blocks.append("Risk is undefined, as every decision is to abstain.")
+        blocks = [wrap(caveat) for caveat in caveats(self)]
+        if self.against:
+            blocks.append(self.against.summary())
+        if self.aurc.value is not None:  # Otherwise there are only a judge's verdicts.
+            blocks += _describe_confidences(self)
+            if self.judge and self.judge.as_labels:
+                blocks.append(wrap(self.judge.caveat()))
+        if self.judge:
+            blocks.append(describe_judge(self.judge))
         return "\n\n".join(blocks)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the figures to plain dicts.
 
         Returns:
-            What `knowwhen evaluate --json` prints, without figures that are None.
+            What `knowwhen evaluate --json` prints, without what does not apply to these rows.
 
         Example:
             >>> sorted(knowwhen.evaluate("scored.jsonl").to_dict()["brier"])
             ['high', 'low', 'value']
         """
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        defaults = {field.name: field.default for field in fields(self)}
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
 
-@dataclass(frozen=True, slots=True)
-class Gloss:
-    """How a metric is titled and explained to users, and which direction is better."""
+def caveats(evaluation: Evaluation) -> list[str]:
+    """Return what a reader must know before any figure."""
+    said, seen = [], evaluation.seen_in_training
+    if not evaluation.held_out:
+        said.append(
+            f"Every answer here was seen in training ({seen:,} of {seen:,}), so these figures "
+            "flatter the calibrator. Score answers that it was not fitted on, or "
+            "read the held-out figures that `fit` printed."
+        )
+    elif seen:
+        said.append(
+            f"The calibrator saw {seen:,} of these {seen + evaluation.n:,} answers in training, "
+            f"which flatters it. Its figures are for the other {evaluation.n:,}."
+        )
+    if not evaluation.calibrated:
+        said.append(f"{NOT_PROBABILITIES} Until then, calibration is not measured.")
+    if evaluation.chosen_by_score:
+        said.append(
+            f"`knowwhen certify` chose {evaluation.chosen_by_score:,} of these {evaluation.n:,} "
+            "labels by score. They are no random sample, so the figures describe the labelled "
+            "rows, and not the whole log."
+        )
+    return said
 
-    title: str
-    meaning: str
-    better: Literal["higher", "lower"] = "lower"
+
+def _describe_confidences(evaluation: Evaluation) -> list[str]:
+    rows = [
+        (metric.title, str(estimate).ljust(ESTIMATE_WIDTH), metric.meaning)
+        for name, metric in GLOSSARY.items()
+        if (estimate := applicable(evaluation, name))
+    ]
+    title = f"{count(evaluation.n, 'graded answer')}, with 95% intervals:"
+    blocks = [f"{evaluation.against.new}: {title}" if evaluation.against else title]
+    blocks.append(format_table(rows))
+    if evaluation.auroc.value is None:
+        blocks.append("AUROC is undefined, as it takes both right and wrong answers.")
+    if evaluation.risk and evaluation.risk.value is None:
+        blocks.append("Risk is undefined, as every decision is to abstain.")
+    if sentence := describe_guarantee(evaluation):
+        blocks.append(wrap(sentence))
+    return blocks
 
 
-GLOSSARY = {
-    "accuracy": Gloss("Accuracy", "share of answers that are right", "higher"),
-    "brier": Gloss("Brier", "mean squared error; lower is better"),
-    "ece": Gloss("ECE", "how far confidence is from accuracy"),
-    "smece": Gloss("smECE", "the same gap, without bins"),
-    "auroc": Gloss("AUROC", "right outranks wrong; 0.5 is chance", "higher"),
-    "aurc": Gloss("AURC", "mean error rate over all thresholds"),
-    "coverage": Gloss("Coverage", "share of rows answered", "higher"),
-    "risk": Gloss("Risk", "share of those that are wrong"),
-}
+def applicable(evaluation: Evaluation, name: str) -> Estimate | None:
+    """Return a figure, or None if it does not apply to these rows."""
+    estimate: Estimate | None = getattr(evaluation, name)
+    return None if name in OF_PROBABILITIES and not evaluation.calibrated else estimate
 
 
-def evaluate(data: Source, *, group_by: str | None = None) -> Evaluation:
+def describe_guarantee(evaluation: Evaluation) -> str:
+    """Say how many rows the guarantee covers and how those fare, or nothing if no row says."""
+    share, risk = evaluation.guaranteed, evaluation.guaranteed_risk
+    if share is None or risk is None:
+        return ""
+    covered = round((share.value or 0) * evaluation.n)
+    sentences = [f"The guarantee covers {covered:,} of {count(evaluation.n, 'row')}."]
+    if risk.value is not None:
+        sentences.append(f"Of those that are also answered, {risk.value:.1%} are wrong.")
+    if covered < evaluation.n:
+        sentences.append("The others say why not in 'not_guaranteed_because'.")
+    return " ".join(sentences)
+
+
+def describe_judge(judge: JudgeCheck) -> str:
+    """Lay out the check of a judge for the terminal."""
+    rows = [
+        (title, str(estimate).ljust(ESTIMATE_WIDTH), meaning)
+        for title, estimate, meaning in judge.figures()
+    ]
+    blocks = [f"{judge.title()}:", format_table(rows), wrap(" ".join(judge.remarks()))]
+    return "\n\n".join(filter(None, blocks))
+
+
+def evaluate(
+    data: Source, *, group_by: str | None = None, against: Source | None = None
+) -> Evaluation:
     """Measure the confidences of scored answers against their labels.
 
     Rows without a confidence are left out, with a warning. In a service's log, only the rows that
-    were drawn for an audit count.
+    were drawn for an audit count. Where rows have `judge_correct`, the judge is measured against
+    people's labels too, which needs no confidence.
 
     Args:
         data: A path, a table or a list of rows. Each row has a `confidence`, and either `correct`
             or an `answer` with `references` to grade it by.
         group_by: A column whose equal values mark rows that are resampled together for the
             intervals. Repeats of a question always are.
+        against: An older scoring of the same answers, in any order, to compare with. Rows that
+            either calibrator was fitted on are left out of the comparison.
 
     Returns:
         The metrics, each with its 95% interval.
 
     Raises:
-        InputError: The data cannot be read, or no row has both a confidence and a label.
+        InputError: The data cannot be read, no row has a judge's verdict or both a confidence
+            and a label, or `against` holds other answers.
 
     Example:
         >>> rows = [
@@ -126,35 +213,65 @@ def evaluate(data: Source, *, group_by: str | None = None) -> Evaluation:
         >>> round(knowwhen.evaluate(rows).brier.value, 3)
         0.05
     """
-    return evaluate_scored(read_scored(data, group_by))
+    name, paired = source_name(data), None
+    records = read_audited(data, [] if against is None else ["confidence"], group_by)
+    judge = check_judge(records, name, group_by)
+    if against is not None:
+        scored, paired = _compare(records, source_name(data, "The new data"), against, group_by)
+    elif judge and not any(map(_can_be_measured, records)):
+        undefined = dict.fromkeys(("auroc", "aurc", *OF_PROBABILITIES), UNDEFINED)
+        return Evaluation(
+            **vars(MetricEstimates(judge.n, judge.best_accuracy, **undefined)), judge=judge
+        )
+    else:
+        scored = scored_answers(graded_with_confidence(records, name), name, group_by)
+    if scored.seen.all():
+        warn(f"{name}: every row was seen in training, so its figures flatter the calibrator.")
+    return replace(evaluate_scored(scored), judge=judge, against=paired)
 
 
-def evaluate_scored(scored: ScoredAnswers) -> Evaluation:
+def _can_be_measured(record: Record) -> bool:
+    return record.confidence is not None and (record.correct is not None or bool(record.references))
+
+
+def _compare(
+    records: Sequence[Record], name: str, against: Source, group_by: str | None
+) -> tuple[ScoredAnswers, PairedScorings]:
+    """Return the answers of the new scoring, and its comparison with the old one."""
+    old_name = source_name(against, "the old data")
+    new, old = match_scorings(records, read_audited(against, ["confidence"], None), name, old_name)
+    # Grading drops and copies records, and a log's rows may share a place. So each gets a number.
+    numbered = [replace(row, row={**row.row, POSITION: n}) for n, row in enumerate(new)]
+    graded = graded_with_confidence(numbered, name)
+    old = [old[record.row[POSITION]] for record in graded]
+    if blank := [record.place for record in old if record.confidence is None]:
+        raise InputError(
+            f"{blank[0]} has no 'confidence' in {old_name}, but has one in {name}. Such rows: "
+            f"{len(blank):,}. Score the same rows with both calibrators."
+        )
+    scored = scored_answers(graded, name, group_by)
+    before = ScoredAnswers.of(old, scored.correct, scored.groups)
+    return scored, pair_scorings(scored, before, name, old_name)
+
+
+def evaluate_scored(answers: ScoredAnswers) -> Evaluation:
     """Return the metrics of answers that have been read already."""
-    metrics = vars(summarise(scored.confidence, scored.correct, scored.groups))
-    decided = np.array([decision is not None for decision in scored.decisions])
-    if not decided.any():
-        return Evaluation(**metrics)
-    answered = np.array([decision == "answer" for decision in scored.decisions])
+    scored = answers.to_measure()
+    wrong, groups = ~scored.correct, scored.groups
+    figures = vars(summarise(scored.confidence, scored.correct, groups))
+    if not scored.calibrated:
+        figures = figures | dict.fromkeys(OF_PROBABILITIES, UNDEFINED)
+    if scored.decided.any():
+        figures["coverage"] = proportion(scored.answered[scored.decided], groups[scored.decided])
+        figures["risk"] = proportion(wrong[scored.answered], groups[scored.answered])
+    if scored.guaranteed is not None:
+        promised = scored.answered & scored.guaranteed
+        figures["guaranteed"] = proportion(scored.guaranteed, groups)
+        figures["guaranteed_risk"] = proportion(wrong[promised], groups[promised])
     return Evaluation(
-        **metrics,
-        coverage=proportion(answered[decided], scored.groups[decided]),
-        risk=proportion(~scored.correct[answered], scored.groups[answered]),
+        **figures,
+        seen_in_training=int(answers.seen.sum()),
+        held_out=not answers.seen.all(),
+        calibrated=scored.calibrated,
+        chosen_by_score=int(scored.chosen_by_score.sum()),
     )
-
-
-def missed_bounds(evaluation: Evaluation, bounds: Mapping[str, float]) -> list[str]:
-    """Describe each figure that is undefined or on the wrong side of its bound.
-
-    Only `knowwhen evaluate` has bounds, so the sentences name its flags.
-    """
-    missed = []
-    for name, bound in bounds.items():
-        metric, estimate = GLOSSARY[name], getattr(evaluation, name)
-        value, is_floor = estimate and estimate.value, metric.better == "higher"
-        flag = f"--{'min' if is_floor else 'max'}-{name} {bound:g}"
-        if value is None:
-            missed.append(f"{metric.title} is undefined for these rows, so {flag} is not met.")
-        elif value < bound if is_floor else value > bound:
-            missed.append(f"{metric.title} is {value:.4g}, which misses {flag}.")
-    return missed

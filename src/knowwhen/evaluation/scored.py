@@ -1,39 +1,90 @@
 """Answers that have both a confidence and a label."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
 from knowwhen.errors import InputError, count, tell, warn
 from knowwhen.grading.labels import labelled
 from knowwhen.methods.dataset import Dataset
+from knowwhen.records.columns import listed
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.record import SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.stats.arrays import Bools, Floats, Ints
 
+LABEL_SAMPLE = "label_sample"  # How a row was chosen for a person's label, if not at random.
+BY_SCORE = "by_score"  # As `certify` chooses.
+
 
 @dataclass(frozen=True, slots=True)
 class ScoredAnswers:
-    """Each answer's confidence, label, group for resampling, and decision if it has one."""
+    """Each answer's confidence, label and group for resampling, with what scoring said of it."""
 
     confidence: Floats
     correct: Bools
     groups: Ints
-    decisions: Sequence[str | None]
+    decided: Bools  # The row has a decision.
+    answered: Bools
+    guaranteed: Bools | None  # None: no row says whether it is.
+    seen: Bools  # The calibrator was fitted on the row's question.
+    chosen_by_score: Bools
+    calibrated: bool  # False: the confidences only rank.
+
+    @classmethod
+    def of(cls, records: Sequence[Record], correct: Bools, groups: Ints) -> Self:
+        """Gather the fields of records that all have a confidence."""
+
+        def flags(values: Iterable[object]) -> Bools:
+            return np.fromiter(map(bool, values), dtype=bool, count=len(records))
+
+        guaranteed = [record.guaranteed for record in records]
+        return cls(
+            confidence=np.array([record.confidence for record in records], dtype=np.float64),
+            correct=correct,
+            groups=groups,
+            decided=flags(record.decision for record in records),
+            answered=flags(record.decision == "answer" for record in records),
+            guaranteed=None if set(guaranteed) == {None} else flags(guaranteed),
+            seen=flags(record.seen_in_training for record in records),
+            chosen_by_score=flags(record.row.get(LABEL_SAMPLE) == BY_SCORE for record in records),
+            calibrated=all(record.calibrated for record in records),
+        )
+
+    def take(self, rows: Bools) -> Self:
+        """Return some of the answers."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: cells for name, cells in columns.items() if isinstance(cells, np.ndarray)}
+        return type(self)(**columns | {name: cells[rows] for name, cells in arrays.items()})
+
+    def to_measure(self) -> Self:
+        """Return the answers that were not seen in training, or all if every one was."""
+        return self if self.seen.all() else self.take(~self.seen)
 
 
-def read_scored(data: Source, group_by: str | None = None) -> ScoredAnswers:
-    """Read the rows that have a confidence, and grade those that have only references."""
-    name = source_name(data)
-    columns = ["confidence", *([group_by] if group_by else [])]
-    records = read_records(data, columns=columns, unread=SIGNAL_FIELDS)
-    graded = labelled(_with_confidence(_audited(records, name), name), name)
-    dataset = dataset_for_intervals(name, graded, group_by)
-    confidence = np.array([record.confidence for record in graded], dtype=np.float64)
-    decisions = [record.decision for record in graded]
-    return ScoredAnswers(confidence, dataset.correct, dataset.groups, decisions)
+def read_audited(data: Source, columns: Sequence[str], group_by: str | None) -> list[Record]:
+    """Read the rows that count: of a service's log, only those that were drawn for an audit."""
+    required = [*columns, group_by] if group_by else columns
+    records = read_records(data, columns=required, unread=SIGNAL_FIELDS)
+    return list(_audited(records, source_name(data)))
+
+
+def graded_with_confidence(records: Sequence[Record], source: str) -> list[Record]:
+    """Keep the rows that have a confidence and a label. Those with only references are graded."""
+    if not any("confidence" in record.row for record in records):
+        raise InputError(
+            f"{source} has no 'confidence' column. Its columns are: "
+            f"{listed([dict(records[0].row)])}. Add it with `knowwhen score`."
+        )
+    return labelled(_with_confidence(records, source), source)
+
+
+def scored_answers(graded: Sequence[Record], source: str, group_by: str | None) -> ScoredAnswers:
+    """Gather graded records, and group them for resampling."""
+    dataset = dataset_for_intervals(source, graded, group_by)
+    return ScoredAnswers.of(graded, dataset.correct, dataset.groups)
 
 
 def dataset_for_intervals(name: str, records: Sequence[Record], group_by: str | None) -> Dataset:

@@ -39,9 +39,10 @@ class Report(Analysis):
         item: What it calls the thing that is scored, such as "span".
         findings: The few weak or overconfident slices that the page opens with.
         systems: The results of each file, in the order given: its `metrics`, `buckets`,
-            `findings`, `confusion` and `calibration`.
+            `findings`, `confusion` and `calibration`, and the check of its `judge`.
         datasets: The results of each dataset: its `features`, `leaderboard`, paired tests
-            (`pairs`), `combinations` and `examples`.
+            (`pairs`), `combinations` and `examples`. Where the files are scorings of the same
+            answers, `scorings` compares them. Without labels, `most_doubtful` lists answers.
         grid: Each system's main metric on every dataset, the best first.
 
     Example:
@@ -120,6 +121,8 @@ def analyse(
     encoder: StrPath | None = DEFAULT_ENCODER,
 ) -> Report:
     """Find where systems fail, how they compare, and whether their confidences are honest.
+
+    For scored answers without labels, it finds the most doubtful ones and where they gather.
 
     `gold`, `train`, `names` and `datasets` are each given once for all systems, or as a list with
     one for each.

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 
 from knowwhen.evaluation.calibration import analyse_calibration
-from knowwhen.evaluation.scored import read_scored
+from knowwhen.evaluation.scored import graded_with_confidence, read_audited, scored_answers
 from knowwhen.report.html.summary import plain_verdict
+
+
+def read_scored(rows):
+    graded = graded_with_confidence(read_audited(rows, [], None), "The data")
+    return scored_answers(graded, "The data", None)
 
 
 @pytest.mark.parametrize(

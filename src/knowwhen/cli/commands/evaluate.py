@@ -2,10 +2,13 @@
 
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from knowwhen.cli.flags.common import GroupByFlag, JsonFlag, RecordsFile
-from knowwhen.cli.flags.declaring import given, option
+from knowwhen.cli.flags.declaring import given, option, require
 from knowwhen.cli.output import note, say, text_of
 from knowwhen.errors import check_range, flag_name
 
@@ -29,21 +32,35 @@ class BoundFlags:
 def evaluate(
     file: RecordsFile,
     bound_flags: BoundFlags,
+    max_worsening: Annotated[
+        float | None,
+        option(PANEL, "With --against: how far any figure may be clearly worse, as in 0.01.", "R"),
+    ] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="OLD", help="An older scoring of the same answers, to compare with."),
+    ] = None,
     as_json: JsonFlag = False,
     group_by: GroupByFlag = None,
 ) -> None:
     """Measure how honest and how useful the confidences in a file are.
 
+    Where rows have a judge's verdict beside people's labels, it measures the judge too.
+
     Example: `knowwhen evaluate scored.jsonl --min-auroc 0.75`
+
+    Example: `knowwhen evaluate new.jsonl --against old.jsonl --max-worsening 0.01`
     """
     from knowwhen.evaluation import evaluating
+    from knowwhen.evaluation.bounds import missed_bounds
 
-    bounds = given(bound_flags)
-    for name, bound in bounds.items():
+    bounds, margin = given(bound_flags), given(max_worsening=max_worsening)
+    require("--against", against is not None, margin)
+    for name, bound in (bounds | margin).items():
         check_range(flag_name(name), bound, 0, 1)
-    result = evaluating.evaluate(file, group_by=group_by)
+    result = evaluating.evaluate(file, group_by=group_by, against=against)
     say(text_of(result, as_json))
     by_figure = {name.partition("_")[2]: bound for name, bound in bounds.items()}
-    if missed := evaluating.missed_bounds(result, by_figure):
+    if missed := missed_bounds(result, by_figure, max_worsening):
         note("\n".join(f"Failed: {line}" for line in missed))
         sys.exit(1)

@@ -88,6 +88,8 @@ def report(
 ) -> None:
     """Show on one offline page where systems fail, and whether to trust their confidences.
 
+    For scored answers without labels, it shows the most doubtful ones and where they gather.
+
     Example: `knowwhen report scored.jsonl -o report.html`
 
     Example: `knowwhen report cnn.txt lstm.txt --task text-classification --gold test.tsv -o r.html`

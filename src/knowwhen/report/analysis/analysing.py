@@ -9,13 +9,21 @@ from statistics import fmean
 import numpy as np
 
 from knowwhen.errors import InputError, look_up, setting, warn
+from knowwhen.evaluation.judged import JudgeCheck, check_judge
+from knowwhen.records.record import Record
 from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
 from knowwhen.report.analysis.clusters import analyse_clusters
 from knowwhen.report.analysis.columns import COLUMN_PREFIX, column_features
-from knowwhen.report.analysis.datasets import AlignedDataset, example_groups
-from knowwhen.report.analysis.examples import StudiedSystem, choose_examples
+from knowwhen.report.analysis.datasets import (
+    QUESTION_FIELDS,
+    AlignedDataset,
+    AlignedSystem,
+    example_groups,
+)
+from knowwhen.report.analysis.doubt import measuring_doubt
+from knowwhen.report.analysis.examples import StudiedSystem, choose_examples, most_doubtful
 from knowwhen.report.analysis.findings import MOST_FINDINGS, find_weak_slices, score_buckets
-from knowwhen.report.analysis.leaderboard import combine, compare_pairs, rank
+from knowwhen.report.analysis.leaderboard import combine, compare_pairs, compare_scorings, rank
 from knowwhen.report.analysis.results import (
     Analysis,
     ClusterStatistics,
@@ -68,7 +76,7 @@ def analyse_datasets(
     for problem in empty:
         warn(f"{problem}, and is left out.")
     systems = [system for _, system in sorted(numbered, key=lambda pair: pair[0])]
-    findings, grid = _opening_findings(systems), _grid(systems, datasets)
+    findings, grid = _opening_findings(systems, datasets), _grid(systems, datasets)
     return Analysis(name, task.title, task.example, task.item, findings, systems, datasets, grid)
 
 
@@ -79,7 +87,7 @@ def _analyse_dataset(
 
     `level` is the chance of a false finding that each system is allowed.
     """
-    task = settings.task
+    task = settings.task if data.has_labels else measuring_doubt(settings.task)
     groups = example_groups(data.systems[0], task, settings.group_by)
     entries = [system.entries for system in data.systems]
     measurement = task.measure(
@@ -90,7 +98,9 @@ def _analyse_dataset(
     formulas = _main_first(measurement.formulas, settings.metric)
     scorer = ItemScorer(formulas, groups[measurement.example_of], measurement.in_gold)
     systems = [
-        ScoredSystem(position, data.systems[position], outcome, scorer, bool(task.per_token))
+        ScoredSystem(
+            position, data.systems[position], outcome, scorer, bool(task.per_token), data.has_labels
+        )
         for position, outcome in enumerate(measurement.outcomes)
     ]
 
@@ -121,11 +131,15 @@ def _analyse_dataset(
             confusion=confusion,
             calibration=calibration,
             clusters=clusters[system.position],
+            seen_in_training=system.seen_in_training,
+            calibrated=system.calibrated,
+            judge=_judge_of(system.outputs, settings) if settings.task.grade else None,
         )
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
     pairs = compare_pairs(systems, [system.in_buckets for system in studied])
     examples = choose_examples(studied, measurement, bucketings, data.gold, example_bytes)
+    failed_in_all = np.all([system.failed for system in systems], axis=0)
     dataset = DatasetResults(
         name=data.name,
         n=len(data.gold),
@@ -139,11 +153,28 @@ def _analyse_dataset(
         leaderboard=rank(systems, pairs),
         pairs=pairs,
         combinations=combine(systems, measurement),
-        shared_errors=int(np.all([system.failed for system in systems], axis=0).sum()),
+        shared_errors=int(failed_in_all.sum()) if data.has_labels else 0,
         examples=examples,
         is_sampled=len(examples) < len(measurement.example_of),
+        has_labels=data.has_labels,
+        most_doubtful=[] if data.has_labels else most_doubtful(examples),
+        scorings=compare_scorings(systems, task.outputs),
     )
     return dataset, [system.results for system in studied]
+
+
+def _judge_of(system: AlignedSystem, settings: ReportSettings) -> JudgeCheck | None:
+    """Measure the judge of a system's answers, if they have its verdicts."""
+    records = [
+        Record(
+            **{name: entry[name] for name in entry.fields.keys() & {*QUESTION_FIELDS, "correct"}},
+            row=entry.fields,
+            place=entry.place,
+        )
+        for entry in system.before_grading
+        if entry.fields.keys() & {"judge_correct", "grader"}
+    ]
+    return check_judge(records, system.source, settings.group_by)
 
 
 def _main_first(formulas: Mapping[Metric, Formula], name: str | None) -> Mapping[Metric, Formula]:
@@ -187,10 +218,20 @@ def _bucket_features(
     ]
 
 
-def _opening_findings(systems: Sequence[SystemResults]) -> list[Finding]:
-    """Choose the findings that open the page: every system's worst before any system's second."""
+def _opening_findings(
+    systems: Sequence[SystemResults], datasets: Sequence[DatasetResults]
+) -> list[Finding]:
+    """Choose the findings that open the page: every system's worst before any system's second.
+
+    Scorings of the same answers are weak in the same places, so only the first one's are listed.
+    """
+    repeats = {(data.name, name) for data in datasets if data.scorings for name in data.systems[1:]}
+
+    def is_new(finding: Finding) -> bool:
+        return finding.kind != "weak" or (finding.dataset, finding.system) not in repeats
+
     ordered: list[Finding] = []
-    for of_one_rank in zip_longest(*(system.findings for system in systems)):
+    for of_one_rank in zip_longest(*(filter(is_new, system.findings) for system in systems)):
         ordered += sorted(filter(None, of_one_rank), key=lambda finding: finding.p_value)
     return ordered[:MOST_FINDINGS]
 

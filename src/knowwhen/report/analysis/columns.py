@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from knowwhen.errors import InputError, setting, warn
+from knowwhen.evaluation.scored import LABEL_SAMPLE
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, unpack
 from knowwhen.records.numbers import SCORE_COLUMN
-from knowwhen.records.record import SCORE_FIELDS
+from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS
 from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.task import Feature
 
@@ -20,6 +21,8 @@ MISSING = "(none)"
 # What knowwhen and ExplainaBoard write for their own use.
 BOOKKEEPING = PARSERS.keys() - {"model"} | {
     *SCORE_FIELDS,
+    *LABEL_FIELDS,
+    LABEL_SAMPLE,
     *("grader", "judge_reply", "judge_settings", "earlier_answer", SCORE_COLUMN, "example_id"),
 }
 MOST_COLUMNS = 12

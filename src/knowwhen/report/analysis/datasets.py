@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.evaluation.scored import dataset_for_intervals
+from knowwhen.evaluation.scored import LABEL_SAMPLE, dataset_for_intervals
 from knowwhen.records.formats.text import STANDARD_INPUT, name_of
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source
 from knowwhen.records.system_files import FileEntry, SystemFile
 from knowwhen.report.analysis.alignment import align, check_training
 from knowwhen.report.analysis.columns import MISSING, as_name, column_values
+from knowwhen.report.analysis.doubt import lacks_labels, nothing_to_show
 from knowwhen.report.analysis.submissions import Submission, path_of, read_gold, read_outputs
 from knowwhen.report.tasks.task import Task
 from knowwhen.stats.arrays import Ints
@@ -20,7 +21,12 @@ from knowwhen.text.words import words
 
 # A gold file may be another system's log. What that system did must not carry over.
 FIELDS_OF_A_SYSTEM = SCORE_FIELDS | SIGNAL_FIELDS | {"correct", "grader", "model", "reasoning"}
-FIELDS_OF_A_SYSTEM |= {"predictions", "predicted_answers.option_index"}
+FIELDS_OF_A_SYSTEM |= {
+    "predictions",
+    "predicted_answers.option_index",
+    "judge_correct",
+    LABEL_SAMPLE,
+}
 QUESTION_FIELDS = {"question", "context", "choices"}
 MOST_PARTS = 50
 
@@ -45,6 +51,7 @@ class AlignedSystem:
     name: str
     source: str
     entries: list[FileEntry]
+    before_grading: list[FileEntry]  # With the rows that have no grade, which a judge's may be.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +64,7 @@ class AlignedDataset:
     whole_gold: list[FileEntry]  # Before any was left out, or split off.
     left_out: list[FileEntry]
     train: list[FileEntry] | None
+    has_labels: bool = True
 
 
 def load_datasets(asked: Sequence[Submission], task: Task, *, skip: bool) -> list[AlignedDataset]:
@@ -68,10 +76,13 @@ def load_datasets(asked: Sequence[Submission], task: Task, *, skip: bool) -> lis
         outputs.append(OutputFile(number, submission, file))
     groups = _by_dataset(outputs, task)
     names = _distinct([_dataset_names(group, number) for number, group in enumerate(groups)])
-    return [
-        _graded(_lined_up(name, group, task, skip, in_a_grid=len(groups) > 1), task)
+    loaded = [
+        _lined_up(name, group, task, skip, in_a_grid=len(groups) > 1)
         for name, group in zip(names, groups, strict=True)
     ]
+    if all(lacks_labels(system.entries, task) for data in loaded for system in data.systems):
+        return [_with_confidence(loaded[0], asked)]
+    return [_graded(dataset, task) for dataset in loaded]
 
 
 def _lined_up(
@@ -102,7 +113,8 @@ def _lined_up(
         entries = output.file.only(kept).entries
         if gold_source is not None:
             entries = [_joined(*pair, task) for pair in zip(gold, entries, strict=True)]
-        systems.append(AlignedSystem(output.number, system_name, output.file.name, entries))
+        source = output.file.name
+        systems.append(AlignedSystem(output.number, system_name, source, entries, entries))
     train = _training(asked[0].train, task)
     return AlignedDataset(name, gold, systems, base.entries, left_out, train)
 
@@ -152,6 +164,22 @@ def _graded(dataset: AlignedDataset, task: Task) -> AlignedDataset:
     return _only(replace(dataset, systems=systems, left_out=left_out), graded)
 
 
+def _with_confidence(dataset: AlignedDataset, asked: Sequence[Submission]) -> AlignedDataset:
+    """Keep those answers of a file without labels that have a confidence."""
+    system = dataset.systems[0]
+    scored = [row for row, entry in enumerate(system.entries) if "confidence" in entry.fields]
+    if not scored:
+        path = path_of(asked[0].source)
+        raise nothing_to_show(system.source, str(path) if path else None)
+    if len(asked) > 1:
+        raise InputError(
+            "No file has a 'correct' label or 'references', so nothing can show which is better. "
+            "Report on one file at a time, or label some answers with `knowwhen label`."
+        )
+    left_out = [entry for entry in system.entries if "confidence" not in entry.fields]
+    return _only(replace(dataset, left_out=dataset.left_out + left_out, has_labels=False), scored)
+
+
 def split_dataset(
     dataset: AlignedDataset, column: str, is_one_of_several: bool
 ) -> list[AlignedDataset]:
@@ -170,9 +198,18 @@ def split_dataset(
             f"{setting('split_by')} takes at most {MOST_PARTS}. Use {setting('by')} to make "
             "buckets of it."
         )
+    ungraded = [by_value(system.before_grading) for system in dataset.systems]
+
+    def part(value: str, rows: list[int]) -> AlignedDataset:
+        systems = [
+            replace(system, before_grading=[system.before_grading[row] for row in rows_of[value]])
+            for system, rows_of in zip(dataset.systems, ungraded, strict=True)
+        ]
+        return _only(replace(dataset, systems=systems), rows)
+
     return [
         replace(
-            _only(dataset, rows),
+            part(value, rows),
             name=f"{dataset.name}: {value}" if is_one_of_several else value,
             left_out=[dataset.left_out[row] for row in lost[value]],
         )

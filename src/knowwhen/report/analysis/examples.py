@@ -16,6 +16,7 @@ from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.words import without_middle
 
 LONGEST_SHOWN = 900
+MOST_DOUBTFUL = 5
 ELLIPSIS = " […] "
 # For each example that a bucket gets, a finding gets this many, and a success counts this little.
 WEIGHT_OF_A_FINDING, WEIGHT_OF_A_SUCCESS = 5, 1 / 3
@@ -57,6 +58,12 @@ def choose_examples(
     return [chosen[item] for item in sorted(chosen)]
 
 
+def most_doubtful(examples: Sequence[ShownExample]) -> list[ShownExample]:
+    """Return the few doubtful examples with the lowest confidence, the lowest first."""
+    doubtful = (example for example in examples if example.outputs[0].failed)
+    return sorted(doubtful, key=lambda example: example.outputs[0].confidence or 0)[:MOST_DOUBTFUL]
+
+
 def _bucket_of(item: int, bucketing: Bucketing) -> int | list[int]:
     """Return an item's bucket, or its bucket for each system where they differ in the feature."""
     by_system = [int(buckets[item]) for buckets in bucketing.buckets]
@@ -96,10 +103,12 @@ def _priorities(systems: Sequence[StudiedSystem], bucketings: Sequence[Bucketing
             inside = np.all(meets, axis=0)
             ranks = _rank_within(2 * inside + failed, order) / weights / WEIGHT_OF_A_FINDING
             priorities = np.where(inside, np.minimum(priorities, ranks), priorities)
-        surest_first = np.argsort(-system.scored.confidence, kind="stable")
-        ranks = _rank_within(failed.astype(np.int64), surest_first) / WEIGHT_OF_A_FINDING
-        is_a_sure_mistake = failed & ~np.isnan(system.scored.confidence)
-        priorities = np.where(is_a_sure_mistake, np.minimum(priorities, ranks), priorities)
+        # The page lists the surest mistakes or, without labels, the most doubtful answers.
+        confidence = system.scored.confidence
+        listed = np.argsort(-confidence if system.scored.has_labels else confidence, kind="stable")
+        ranks = _rank_within(failed.astype(np.int64), listed) / WEIGHT_OF_A_FINDING
+        is_listed = failed & ~np.isnan(confidence)
+        priorities = np.where(is_listed, np.minimum(priorities, ranks), priorities)
     return priorities
 
 

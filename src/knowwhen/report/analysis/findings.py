@@ -11,6 +11,7 @@ import numpy as np
 
 from knowwhen.errors import count
 from knowwhen.report.analysis.buckets import Bucketing
+from knowwhen.report.analysis.doubt import DOUBTFUL
 from knowwhen.report.analysis.results import (
     Bucket,
     BucketCalibration,
@@ -149,7 +150,7 @@ def _search(
     system: ScoredSystem, axes: Sequence[Axis], level: float
 ) -> list[tuple[FindingKind, Slice]]:
     """Return slices where losses are high or confidences are too high, the clearest first."""
-    losses, confidence, groups = system.losses, system.confidence, system.scorer.groups
+    losses, confidence, groups = system.losses, system.probability, system.scorer.groups
     judged, stated = np.flatnonzero(~np.isnan(losses)), np.flatnonzero(~np.isnan(confidence))
     if len(stated):
         level /= 2  # There are two searches.
@@ -192,6 +193,8 @@ def _describe_weakness(
     claim = f"{metric.noun} is {score}"
     if metric.name == "accuracy":
         claim = f"it is right {score} of the time"
+    elif metric is DOUBTFUL:
+        claim = f"{score} are doubtful"
     claim += f", against {other} elsewhere"
     if calibration is None:
         return claim

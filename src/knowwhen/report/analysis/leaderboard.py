@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from knowwhen.evaluation.paired import PairedScorings, pair_scorings
 from knowwhen.report.analysis.results import Combination, PairedTest, Rank
 from knowwhen.report.analysis.scoring import ItemScorer, ScoredSystem, SubsetScores
 from knowwhen.report.tasks.task import Measurement
@@ -43,6 +44,26 @@ def compare_pairs(
     ]
 
 
+def compare_scorings(
+    systems: Sequence[ScoredSystem], output_fields: Sequence[str]
+) -> list[PairedScorings]:
+    """Compare each system with the last, if they differ only in how the same answers are scored."""
+    *others, last = systems
+    rows = np.flatnonzero(~np.isnan([system.confidence for system in systems]).any(axis=0))
+
+    def outputs(system: ScoredSystem) -> list[list[object]]:
+        entries = system.outputs.entries
+        return [[entry.fields.get(name) for name in output_fields] for entry in entries]
+
+    def has_same_answers(system: ScoredSystem) -> bool:
+        return np.array_equal(system.right, last.right) and outputs(system) == outputs(last)
+
+    if not others or not len(rows) or not all(map(has_same_answers, others)):
+        return []
+    old = last.answers(rows)
+    return [pair_scorings(new.answers(rows), old, new.name, last.name) for new in others]
+
+
 def _best_first(systems: Sequence[ScoredSystem]) -> list[ScoredSystem]:
     def merit_order(system: ScoredSystem) -> tuple[bool, float]:
         value = system.overall.main.value
@@ -70,7 +91,7 @@ def combine(systems: Sequence[ScoredSystem], measurement: Measurement) -> list[C
     if len(systems) < 2:
         return []
     scorer, counts = systems[0].scorer, np.array([system.outcome.counts for system in systems])
-    confidence = np.array([system.confidence for system in systems])
+    confidence = np.array([system.probability for system in systems])
     chosen = {}
     if agreement := measurement.agreement or _same_vote(systems):
         tie_breaker = _scores_on_other_folds(counts, scorer)

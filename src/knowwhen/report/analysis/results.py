@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from knowwhen.evaluation.calibration import Calibration
+from knowwhen.evaluation.judged import JudgeCheck
+from knowwhen.evaluation.paired import PairedScorings
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.report.tasks.task import Excerpt
 from knowwhen.stats.intervals import Estimate
@@ -106,6 +108,9 @@ class SystemResults:
     confusion: Confusion | None
     calibration: Calibration | None
     clusters: ClusterStatistics | None
+    seen_in_training: int  # Rows that its calibrator was fitted on.
+    calibrated: bool  # False: its confidences only rank.
+    judge: JudgeCheck | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,6 +214,9 @@ class DatasetResults:
     shared_errors: int
     examples: list[ShownExample]
     is_sampled: bool  # Only the examples ever are.
+    has_labels: bool  # False: what counts as failed is what is doubtful.
+    most_doubtful: list[ShownExample]  # Without labels, those with the lowest confidence.
+    scorings: list[PairedScorings]  # If all systems gave the same answers: each against the last.
 
 
 @dataclass(frozen=True, slots=True)

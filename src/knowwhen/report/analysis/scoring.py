@@ -9,8 +9,10 @@ from scipy.special import log_ndtr
 
 from knowwhen.errors import count, warn
 from knowwhen.evaluation.calibration import Calibration, analyse_calibration
-from knowwhen.evaluation.evaluating import GLOSSARY
+from knowwhen.evaluation.evaluating import applicable
+from knowwhen.evaluation.glossary import GLOSSARY
 from knowwhen.evaluation.scored import ScoredAnswers
+from knowwhen.records.record import Record
 from knowwhen.report.analysis.datasets import AlignedSystem
 from knowwhen.report.analysis.results import BucketCalibration
 from knowwhen.report.tasks.metrics import Metric
@@ -100,6 +102,8 @@ class ScoredSystem:
         failed: The items that are wrong or, where outputs have no grade, in the lowest quarter.
         right: What a confidence is about, whichever metric is the main one.
         confidence: Its confidence in each item, or NaN where it has none.
+        probability: The same, but NaN also where calibration cannot be judged: on rows seen in
+            training, on scores that only rank, and without labels.
         overall: Its figures on all items.
     """
 
@@ -110,6 +114,7 @@ class ScoredSystem:
         outcome: SystemOutcome,
         scorer: ItemScorer,
         per_token: bool,
+        has_labels: bool,
     ) -> None:
         self.position, self.name, self.outputs = position, outputs.name, outputs
         self.outcome, self.scorer = outcome, scorer
@@ -124,21 +129,37 @@ class ScoredSystem:
         else:
             self.failed = ~outcome.right
         self.right = ~self.failed if outcome.right is None else outcome.right
-        self.confidence = _confidences(outputs, outcome, per_token)
+        self.has_labels = has_labels
+        is_right_or_wrong = not has_labels or (outcome.right is not None and not per_token)
+        self.confidence = _confidences(outputs, len(outcome.counts), is_right_or_wrong)
+        stated = np.flatnonzero(~np.isnan(self.confidence))
+        self._answers = self.answers(stated)
+        self.seen_in_training = int(self._answers.seen.sum())
+        self.calibrated = self._answers.calibrated
+        self.probability = np.full_like(self.confidence, np.nan)
+        if has_labels and self.calibrated:
+            fair = stated if self._answers.seen.all() else stated[~self._answers.seen]
+            self.probability[fair] = self.confidence[fair]
         (self.overall,) = scorer.score(outcome.counts, [scorer.all_items])
 
+    def answers(self, rows: Ints) -> ScoredAnswers:
+        """Return these rows, which all have a confidence, as `evaluate` would read them."""
+        given = (self.outputs.entries[row].fields for row in rows.tolist())
+        records = [
+            Record(confidence=fields["confidence"], decision=fields.get("decision"), row=fields)
+            for fields in given
+        ]
+        return ScoredAnswers.of(records, self.right[rows], self.scorer.groups[rows])
+
     def calibration(self) -> Calibration | None:
-        """Analyse the system's confidences, or return None if it has none."""
-        rows = np.flatnonzero(~np.isnan(self.confidence))
-        if not len(rows):
+        """Analyse the system's confidences, or return None if it has none, or no labels."""
+        if not self.has_labels or not len(self._answers.confidence):
             return None
-        decisions = [self.outputs.entries[row].fields.get("decision") for row in rows.tolist()]
-        columns = self.confidence[rows], self.right[rows], self.scorer.groups[rows]
-        return analyse_calibration(ScoredAnswers(*columns, decisions))
+        return analyse_calibration(self._answers)
 
     def calibration_on(self, rows: Ints) -> BucketCalibration | None:
-        """Return the calibration on those of the rows that have a confidence, if any has."""
-        rows = rows[~np.isnan(self.confidence[rows])]
+        """Return the calibration on those of the rows that have a probability, if any has."""
+        rows = rows[~np.isnan(self.probability[rows])]
         if not len(rows):
             return None
         confidence, right = self.confidence[rows], self.right[rows]
@@ -146,13 +167,13 @@ class ScoredSystem:
         return BucketCalibration(len(rows), mean, accuracy, ece(confidence, right))
 
 
-def _confidences(outputs: AlignedSystem, outcome: SystemOutcome, per_token: bool) -> Floats:
+def _confidences(outputs: AlignedSystem, items: int, is_right_or_wrong: bool) -> Floats:
     """Return a system's confidence in each item, or NaN where it has none."""
     values = np.array([entry.fields.get("confidence") for entry in outputs.entries], np.float64)
-    blank, none = np.flatnonzero(np.isnan(values)), np.full(len(outcome.counts), np.nan)
+    blank, none = np.flatnonzero(np.isnan(values)), np.full(items, np.nan)
     if len(blank) == len(values):
         return none
-    if outcome.right is None or per_token:
+    if not is_right_or_wrong:
         reason = "no row here is simply right or wrong"
         warn(f"{outputs.source}: 'confidence' is not used, as {reason}.")
         return none
@@ -171,5 +192,5 @@ def calibration_metrics(calibration: Calibration | None) -> dict[str, Estimate]:
     """
     if calibration is None:
         return {}
-    figures = {name: getattr(calibration.evaluation, name) for name in GLOSSARY}
+    figures = {name: applicable(calibration.evaluation, name) for name in GLOSSARY}
     return {name: figure for name, figure in figures.items() if figure and name != "accuracy"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from knowwhen.errors import count
-from knowwhen.evaluation.evaluating import GLOSSARY
+from knowwhen.evaluation.glossary import GLOSSARY
 from knowwhen.report.analysis.results import (
     Analysis,
     Bucket,
@@ -14,13 +14,16 @@ from knowwhen.report.analysis.results import (
 )
 from knowwhen.report.html.rendering import render
 from knowwhen.report.html.summary import (
-    NO_FINDING,
+    WHAT_DOUBT_MEANS,
+    caveats_of,
     dataset_headline,
     headline,
+    no_finding,
+    opening_caveats,
     plain_verdict,
     whose,
 )
-from knowwhen.report.tasks.metrics import Metric
+from knowwhen.report.tasks.metrics import ACCURACY, Metric
 
 SCRIPTS = ("elements", "charts", "calibration", "examples", "bars", "report")
 OF_CONFIDENCES = [
@@ -62,7 +65,12 @@ def render_report(analysis: Analysis) -> str:
         has_charts=any(system.calibration for system in analysis.systems),
         analysis=analysis,
         headline=headline(analysis),
-        no_finding=NO_FINDING,
+        no_finding=no_finding(analysis),
+        has_labels=analysis.datasets[0].has_labels,
+        what_doubt_means=WHAT_DOUBT_MEANS,
+        opening_caveats=opening_caveats(analysis),
+        caveats_of=caveats_of,
+        share=ACCURACY,
         confidence_metrics=OF_CONFIDENCES,
         on_the_leaderboard=ON_THE_LEADERBOARD,
         combinations=COMBINATIONS,

@@ -3,13 +3,31 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from knowwhen.calibrator.summary import NOT_PROBABILITIES
 from knowwhen.errors import count
 from knowwhen.evaluation.calibration import Calibration
-from knowwhen.report.analysis.results import Analysis, DatasetResults, Finding, systems_on
-from knowwhen.terminal.tables import Cell, Table, table_as_text
+from knowwhen.evaluation.evaluating import caveats, describe_guarantee, describe_judge
+from knowwhen.report.analysis.results import (
+    Analysis,
+    DatasetResults,
+    Finding,
+    ShownExample,
+    SystemResults,
+    systems_on,
+)
+from knowwhen.stats.intervals import Estimate
+from knowwhen.terminal.tables import Cell, Table, format_table, table_as_text
 from knowwhen.terminal.wrapping import wrap
+from knowwhen.text.words import without_middle
 
 NO_FINDING = "No slice is worse than chance would explain."
+NO_GATHERING = "They gather nowhere: no slice has more of them than chance would explain."
+WHAT_DOUBT_MEANS = (
+    "Doubtful means in the lowest quarter of the scores. It does not mean wrong: only labels can "
+    "show that. To get a guarantee from about a hundred, run `knowwhen certify`."
+)
+MOST_CAVEATS = 4
+LONGEST_IN_THE_TERMINAL = 76
 
 NEGLIGIBLE_GAP, TOLERABLE_GAP = 0.02, 0.05
 # When the interval of the gap reaches this far, a small gap may be luck.
@@ -34,6 +52,14 @@ def headline(analysis: Analysis) -> str:
 
 def dataset_headline(analysis: Analysis, dataset: DatasetResults) -> str:
     """Say how the only system scores on a dataset, or which one leads and how clearly."""
+    if not dataset.has_labels:
+        answers = count(dataset.items, analysis.item)
+        return f"{answers} without labels: which are most doubtful, and where do they gather?"
+    if len(dataset.scorings) == 1:
+        return dataset.scorings[0].headline()
+    if dataset.scorings:
+        last = dataset.systems[-1]
+        return f"{len(dataset.systems)} scorings of the same answers, each compared with {last}."
     main, (first, *others) = dataset.metrics[0], dataset.leaderboard
     best = next(system for system in systems_on(analysis, dataset) if system.name == first.system)
     score, size = main.shown(best.metrics[main.name].value), count(dataset.items, analysis.item)
@@ -57,28 +83,90 @@ def _tied_with(name: str, dataset: DatasetResults) -> list[str]:
 
 def whose(analysis: Analysis, finding: Finding) -> str:
     """Name a finding's system and dataset, as far as there are several."""
-    names = [finding.system] if len(analysis.grid) > 1 else []
+    return _subject(analysis, finding.system, finding.dataset)
+
+
+def _subject(analysis: Analysis, system: str, dataset: str) -> str:
+    names = [system] if len(analysis.grid) > 1 else []
     if len(analysis.datasets) > 1:
-        names.append(finding.dataset)
+        names.append(dataset)
     return " on ".join(names)
+
+
+def caveats_of(system: SystemResults) -> list[str]:
+    """Return what a reader must know before any of a system's figures."""
+    if system.calibration:
+        return caveats(system.calibration.evaluation)
+    said = []
+    if system.seen_in_training:
+        said.append(
+            f"The calibrator saw {system.seen_in_training:,} of these {system.n:,} answers in "
+            "training, so their scores reflect the labels that they had there."
+        )
+    return said if system.calibrated else [*said, NOT_PROBABILITIES]
+
+
+def opening_caveats(analysis: Analysis) -> list[str]:
+    """Return the caveats that come before a report's headline. One that all share is said once."""
+    subjects: dict[str, list[str]] = {}
+    for system in analysis.systems:
+        for caveat in caveats_of(system):
+            subjects.setdefault(caveat, []).append(_subject(analysis, system.name, system.dataset))
+    said = [
+        caveat if len(names) == len(analysis.systems) else f"{', '.join(names)}: {caveat}"
+        for caveat, names in subjects.items()
+    ]
+    if more := len(said[MOST_CAVEATS:]):
+        said[MOST_CAVEATS:] = [f"The page has {more} more such notes, each with its system."]
+    return said
+
+
+def no_finding(analysis: Analysis) -> str:
+    """Return what stands in place of findings, if there are none."""
+    return NO_FINDING if analysis.datasets[0].has_labels else NO_GATHERING
 
 
 def summarise(analysis: Analysis) -> str:
     """Return the text that `knowwhen report` prints."""
-    blocks = [wrap(headline(analysis))]
-    blocks += [table_as_text(_scores(analysis, dataset)) for dataset in analysis.datasets]
+    blocks, is_one = list(map(wrap, opening_caveats(analysis))), len(analysis.datasets) == 1
+    scorings = [paired for dataset in analysis.datasets for paired in dataset.scorings]
+    if not (is_one and len(scorings) == 1):  # Otherwise the comparison opens with the headline.
+        blocks.append(wrap(headline(analysis)))
+    blocks += [paired.summary() for paired in scorings]
+    if is_one and not analysis.datasets[0].has_labels:
+        calibrated, doubtful = analysis.systems[0].calibrated, analysis.datasets[0].most_doubtful
+        blocks.append(format_table(row for one in doubtful for row in _in_brief(one, calibrated)))
+    else:
+        blocks += [table_as_text(_scores(analysis, dataset)) for dataset in analysis.datasets]
     bullets = []
     for finding in analysis.findings:
         subject = whose(analysis, finding)
         text = f"{subject}: {finding.sentence}" if subject else finding.sentence
         bullets.append(wrap(f"- {text}", "  "))
-    blocks.append("\n".join(bullets) or NO_FINDING)
+    blocks.append("\n".join(bullets) or no_finding(analysis))
     verdicts = [
         wrap(f"{system.source}: {plain_verdict(system.calibration).headline}")
         for system in analysis.systems
-        if system.calibration and len(analysis.datasets) == 1
+        if system.calibration and is_one
     ]
-    return "\n\n".join(filter(None, [*blocks, "\n".join(verdicts)]))
+    blocks.append("\n".join(verdicts))
+    if len(analysis.systems) == 1 and (judge := analysis.systems[0].judge):
+        blocks.append(describe_judge(judge))
+    if not analysis.datasets[0].has_labels:
+        blocks.append(wrap(WHAT_DOUBT_MEANS))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _in_brief(example: ShownExample, calibrated: bool) -> list[tuple[str, str]]:
+    """Return two lines for a doubtful example: its score and question, and then its answer."""
+    output = example.outputs[0]
+    score = f"{output.confidence:.1%}" if calibrated else f"{output.confidence:.3f}"
+    question, answer = (
+        " ".join("".join(part.text + part.marked + part.after for part in parts[:1]).split())
+        for parts in (example.passages, output.passages)
+    )
+    lines = (score, f"Q: {question or example.id}"), ("", f"A: {answer or '(empty)'}")
+    return [(start, without_middle(text, LONGEST_IN_THE_TERMINAL, "…")) for start, text in lines]
 
 
 def _scores(analysis: Analysis, dataset: DatasetResults) -> Table:
@@ -111,12 +199,17 @@ def plain_verdict(calibration: Calibration) -> PlainVerdict:
     """Judge whether confidences are calibrated, and whether they tell right from wrong."""
     tone, sentence = _judge(calibration)
     details = [_on_honesty(calibration), _on_ranking(calibration), _on_abstention(calibration)]
+    details.append(describe_guarantee(calibration.evaluation))
     return PlainVerdict(tone, sentence, [detail for detail in details if detail])
 
 
 def _judge(calibration: Calibration) -> tuple[Tone, str]:
     """Return the tone and the headline of a verdict, from the intervals of ECE and AUROC."""
     ece, auroc = calibration.evaluation.ece, calibration.evaluation.auroc
+    if not calibration.evaluation.held_out:
+        return "mixed", "These confidences cannot be judged on answers seen in training."
+    if not calibration.evaluation.calibrated:
+        return _judge_ranking(auroc)
     if auroc.high is not None and auroc.high < 0.5:
         return "bad", "These confidences point the wrong way: wrong answers get the higher ones."
     if (ece.low or 0) > NEGLIGIBLE_GAP and (ece.value or 0) > TOLERABLE_GAP:
@@ -126,7 +219,7 @@ def _judge(calibration: Calibration) -> tuple[Tone, str]:
             fault = "too high" if bias > 0 else "too low"
         return "bad", f"Do not take these confidences at face value: they are {fault}."
     beats_chance = auroc.low is not None and auroc.low > 0.5
-    strength = next(words for least, words in STRENGTHS if (auroc.value or 0) >= least)
+    strength = _strength(auroc)
     if ece.high is None or ece.high > UNCERTAIN_GAP or (ece.value or 0) > TOLERABLE_GAP:
         if beats_chance:
             return "mixed", (
@@ -142,8 +235,24 @@ def _judge(calibration: Calibration) -> tuple[Tone, str]:
     return tone, f"These confidences are honest, and tell right answers from wrong {strength}."
 
 
+def _strength(auroc: Estimate) -> str:
+    return next(words for least, words in STRENGTHS if (auroc.value or 0) >= least)
+
+
+def _judge_ranking(auroc: Estimate) -> tuple[Tone, str]:
+    """Return the tone and the headline of a verdict on scores that are no probabilities."""
+    if auroc.high is not None and auroc.high < 0.5:
+        return "bad", "These scores point the wrong way: wrong answers get the higher ones."
+    if auroc.low is None or auroc.low <= 0.5:
+        return "mixed", "These answers do not show that the scores rank better than chance."
+    tone: Tone = "mixed" if _strength(auroc) == STRENGTHS[-1][1] else "good"
+    return tone, f"These scores tell right answers from wrong {_strength(auroc)}."
+
+
 def _on_honesty(calibration: Calibration) -> str:
     figures = calibration.evaluation
+    if not figures.calibrated:
+        return ""
     return (
         f"The model is right on {figures.accuracy.value:.0%} of {count(figures.n, 'answer')}, at "
         f"an average confidence of {calibration.mean_confidence:.0%}. A confidence is typically "
@@ -156,8 +265,9 @@ def _on_ranking(calibration: Calibration) -> str:
     auroc = calibration.evaluation.auroc.value
     if auroc is None:
         return "AUROC is undefined: it takes both right and wrong answers to rank them."
+    noun = "confidence" if calibration.evaluation.calibrated else "score"
     return (
-        f"Given one right and one wrong answer, the right one has the higher confidence "
+        f"Given one right and one wrong answer, the right one has the higher {noun} "
         f"{auroc:.0%} of the time; guessing would give 50%."
     )
 

@@ -3,6 +3,7 @@
 const BARS_AT_FIRST = 15;
 const FEWEST_TO_SET_THE_SCALE = 10;
 const MARKS = { weak: "▼ ", strong: "▲ ", usual: "" };
+const MARKS_OF_DOUBT = { weak: "▲ ", strong: "▼ ", usual: "" };
 
 const isColumn = (feature) => feature.name.startsWith("column:");
 const titleOf = (feature) => (isColumn(feature) ? feature.title : feature.title[0].toUpperCase() + feature.title.slice(1));
@@ -83,7 +84,7 @@ function drawBuckets(container, dataset, system, metric) {
       estimate,
       confidence: isAccuracy ? calibration.confidence : undefined,
       tone: isMain && standing === "weak" ? "wrong" : "right",
-      mark: isMain ? MARKS[standing] : "",
+      mark: isMain ? (dataset.has_labels ? MARKS : MARKS_OF_DOUBT)[standing] : "",
       open: (event) => openExamples(event, bucketView(dataset, feature, position, [number])),
     };
   };

@@ -1,17 +1,18 @@
 // The charts of one system's confidences.
 
-function drawHistogram(element, bins) {
+function drawHistogram(element, bins, calibrated) {
+  const label = calibrated ? range : (bin) => `Score ${bin.low.toFixed(2)} to ${bin.high.toFixed(2)}`;
   const bars = (outcome) => ({
     type: "bar",
     name: outcome,
     x: bins.map((bin) => (bin.low + bin.high) / 2),
     y: bins.map((bin) => bin[outcome]),
     marker: { color: colour(outcome) },
-    hovertext: bins.map((bin) => `${range(bin)}<br>${count(bin[outcome])} ${outcome}`),
+    hovertext: bins.map((bin) => `${label(bin)}<br>${count(bin[outcome])} ${outcome}`),
     hoverinfo: "text",
   });
   draw(element, [bars("wrong"), bars("right")], {
-    xaxis: axis("Confidence", { range: [0, 1] }),
+    xaxis: calibrated ? axis("Confidence", { range: [0, 1] }) : axis("Score", { range: [0, 1], tickformat: ".1f" }),
     yaxis: axis("Answers", { tickformat: "," }),
     showlegend: true,
     legend: { orientation: "h", x: 0.5, xanchor: "center", y: 1, yanchor: "bottom" },
@@ -19,7 +20,7 @@ function drawHistogram(element, bins) {
 }
 
 // Draws the risk-coverage curve, and ties the threshold's slider to it.
-async function drawCoverage(article, { cuts, threshold }) {
+async function drawCoverage(article, { cuts, threshold, evaluation }) {
   const element = article.querySelector(".coverage");
   const slider = article.querySelector("input");
   const total = cuts[0].answered;
@@ -53,7 +54,7 @@ async function drawCoverage(article, { cuts, threshold }) {
     const cut = cuts.find((other) => other.threshold >= wanted);
     const write = (name, text) => (article.querySelector(`.${name}`).textContent = text);
     slider.value = cut.threshold;
-    write("threshold", percent(cut.threshold, 1).replace(".0%", "%"));
+    write("threshold", evaluation.calibrated ? percent(cut.threshold, 1).replace(".0%", "%") : cut.threshold.toFixed(3));
     write("answered", percent(cut.answered / total));
     write("answered-count", `${count(cut.answered)} of ${count(total)}`);
     write("risk", cut.answered ? percent(cut.errors / cut.answered, 1) : "None");
@@ -69,7 +70,8 @@ async function drawCoverage(article, { cuts, threshold }) {
 }
 
 function drawCalibration(article, calibration) {
-  drawReliability(article.querySelector(".reliability"), calibration.reliability);
-  drawHistogram(article.querySelector(".histogram"), calibration.histogram);
+  const { calibrated } = calibration.evaluation;
+  if (calibrated) drawReliability(article.querySelector(".reliability"), calibration.reliability);
+  drawHistogram(article.querySelector(".histogram"), calibration.histogram, calibrated);
   drawCoverage(article, calibration);
 }

@@ -8,6 +8,7 @@ const searchable = new WeakMap();
 let view = null;
 let opener = null;
 
+const systemsOn = (dataset) => data.systems.filter((system) => system.dataset === dataset.name);
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 const wholeText = ({ text, marked = "", after = "" }) => text + marked + after;
 
@@ -33,11 +34,13 @@ function loss(dataset, output) {
 }
 
 // Returns a view's examples in order. Failures come first: the most confident, then the worst.
-// Where two systems are compared, the largest disagreements come first.
+// Where two systems are compared, the largest disagreements come first. Without labels, the most
+// doubtful do.
 function inOrder({ dataset, systems, holds, isShared }) {
   const keys = (example) => {
     const outputs = systems.map((system) => example.outputs[system]);
     const [first, second] = outputs;
+    if (!dataset.has_labels) return [-first.confidence];
     if (systems.length === 2 && !isShared) return [Math.abs(loss(dataset, first) - loss(dataset, second))];
     return [first.failed, first.confidence ?? 0, loss(dataset, first)];
   };
@@ -60,7 +63,7 @@ function outcomesOf({ dataset, systems, isShared }) {
     ];
     return [all, ahead(systems[0], systems[1]), ahead(systems[1], systems[0])];
   }
-  const [failed, passed] = dataset.is_graded ? ["Wrong", "Right"] : ["Lowest quarter", "The rest"];
+  const [failed, passed] = dataset.is_graded ? ["Wrong", "Right"] : [dataset.has_labels ? "Lowest quarter" : "Doubtful", "The rest"];
   const fails = (example) => example.outputs[systems[0]].failed;
   return [all, [failed, fails], [passed, (example) => !fails(example)]];
 }
@@ -71,14 +74,14 @@ function drawPassage({ title, text, marked, after }, ...more) {
   return [make("dt", {}, title), make("dd", { dir: "auto" }, content, ...more)];
 }
 
-function drawOutput(dataset, output, name) {
+function drawOutput(dataset, output, { calibrated }, name) {
   const metric = dataset.metrics[0];
   // A hit needs no score beside it. Ranks and log-probabilities are the output itself.
   const isPlain = metric.kind !== "amount" || metric.better === "lower" || output.score === null;
   const facts = [
     dataset.is_graded && (output.failed ? "✗ wrong" : "✓ right"),
     !isPlain && `${metric.title} ${shown(metric, output.score)}`,
-    output.confidence !== null && `says ${percent(output.confidence, 1)}`,
+    output.confidence !== null && (calibrated ? `says ${percent(output.confidence, 1)}` : `score ${output.confidence.toFixed(3)}`),
     output.withheld && "withheld",
   ];
   const tone = output.failed ? "wrong" : dataset.is_graded ? "right" : "";
@@ -91,7 +94,7 @@ function drawExample(dataset, example, systems) {
   const name = (system) => (systems.length > 1 ? dataset.systems[system] : null);
   const rows = [
     ...example.passages.flatMap((passage) => drawPassage(passage)),
-    ...systems.flatMap((system) => drawOutput(dataset, example.outputs[system], name(system))),
+    ...systems.flatMap((system) => drawOutput(dataset, example.outputs[system], systemsOn(dataset)[system], name(system))),
   ];
   return make("li", {}, make("small", { dir: "auto" }, example.id), make("dl", {}, ...rows));
 }
@@ -113,7 +116,7 @@ function drawPanel() {
   panel.querySelector(".status").textContent = [
     chosen.length ? `Showing ${count(visible.length)} of ${count(chosen.length)}` : "No example",
     terms.length ? ` with “${search.value.trim()}”.` : ".",
-    dataset.is_sampled ? ` The page holds a sample of ${counted(dataset.examples.length, data.item)}, rich in failures. Its figures use them all.` : "",
+    dataset.is_sampled ? ` The page holds a sample of ${counted(dataset.examples.length, data.item)}, rich in ${dataset.has_labels ? "failures" : "doubtful ones"}. Its figures use them all.` : "",
   ].join("");
 }
 

@@ -6,7 +6,6 @@ const datasetSwitch = document.getElementById("dataset");
 const drawn = new Set();
 
 const numbersIn = (text) => text.split(" ").map(Number);
-const systemsOn = (dataset) => data.systems.filter((system) => system.dataset === dataset.name);
 const currentDataset = () => datasetSwitch?.selectedIndex ?? 0;
 const currentSystem = (number) => sections[number].querySelector(".system")?.selectedIndex ?? 0;
 
@@ -91,7 +90,7 @@ function show() {
   const articles = [...section.querySelectorAll("article")];
   for (const other of sections) other.hidden = other !== section;
   for (const other of articles) other.hidden = other !== articles[system];
-  if (articles.length > 1) once(section, () => drawComparison(section, dataset));
+  if (section.querySelector(".leaderboard")) once(section, () => drawComparison(section, dataset));
   once(articles[system], () => drawSystem(articles[system], dataset, system));
   window.dispatchEvent(new Event("resize")); // Hidden charts missed any change of width.
 }
