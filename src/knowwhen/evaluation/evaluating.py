@@ -84,12 +84,13 @@ class Evaluation(MetricEstimates):
             ...
         """
         blocks = [wrap(caveat) for caveat in caveats(self)]
+        has_confidences = self.aurc.value is not None  # Or else only a judge's verdicts.
+        if has_confidences and self.judge and self.judge.as_labels:
+            blocks.append(wrap(self.judge.caveat()))
         if self.against:
             blocks.append(self.against.summary())
-        if self.aurc.value is not None:  # Otherwise there are only a judge's verdicts.
+        if has_confidences:
             blocks += _describe_confidences(self)
-            if self.judge and self.judge.as_labels:
-                blocks.append(wrap(self.judge.caveat()))
         if self.judge:
             blocks.append(describe_judge(self.judge))
         return "\n\n".join(blocks)
@@ -167,7 +168,7 @@ def describe_guarantee(evaluation: Evaluation) -> str:
     if risk.value is not None:
         sentences.append(f"Of those that are also answered, {risk.value:.1%} are wrong.")
     if covered < evaluation.n:
-        sentences.append("The others say why not in 'not_guaranteed_because'.")
+        sentences.append("Where it does not hold, 'not_guaranteed_because' says why.")
     return " ".join(sentences)
 
 

@@ -46,10 +46,16 @@ class JudgeCheck:
         )
 
     def caveat(self) -> str:
-        """Say that figures which rest on the judge's labels share its errors."""
+        """Say that figures which rest on the judge's labels share its errors, if any do."""
+        if not self.as_labels:
+            return ""
+        said = f"A judge made {self.as_labels:,} of these labels, so the figures share its errors."
+        corrected = self.corrected_accuracy
+        if corrected.value is None:
+            return said
         return (
-            f"The judge made {self.as_labels:,} of the labels, so the figures above are as it "
-            "sees the answers."
+            f"{said} Corrected by people's labels, accuracy is {corrected.value:.1%} "
+            f"({corrected.low:.1%} to {corrected.high:.1%})."
         )
 
     def figures(self) -> list[tuple[str, Estimate, str]]:

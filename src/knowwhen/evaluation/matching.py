@@ -24,7 +24,8 @@ def match_scorings(
         not fields and _values(new, "id") and _values(old, "id")
     ):
         fields.append("id")
-    new_keys, old_keys = _keys(new, fields), _keys(old, fields)
+    has_same_labels = Counter(row.correct for row in new) == Counter(row.correct for row in old)
+    new_keys, old_keys = (_keys(rows, fields, by_label=has_same_labels) for rows in (new, old))
     for keys, others, other_name in (
         (new_keys, old_keys, old_name),
         (old_keys, new_keys, new_name),
@@ -52,15 +53,22 @@ def _values(records: Sequence[Record], field: str) -> set[str]:
     return {getattr(record, field) for record in records} - {""}
 
 
-def _keys(records: Sequence[Record], fields: Sequence[str]) -> dict[Hashable, Record]:
+def _keys(
+    records: Sequence[Record], fields: Sequence[str], *, by_label: bool
+) -> dict[Hashable, Record]:
     """Give each record a key, in the file's order.
 
-    Repeats are numbered. They may differ in their passages, and so in their labels, and are
-    numbered in the order of those, so that like meets like.
+    Repeats are numbered in the order of their passages, options and labels, so that like meets
+    like however the files are sorted.
     """
+
+    def details(number: int) -> tuple[tuple[str, ...], tuple[str, ...], str]:
+        record = records[number]
+        return record.context, record.choices, str(record.correct) if by_label else ""
+
     order = list(range(len(records)))
     if fields:
-        order.sort(key=lambda n: (records[n].context, records[n].choices, str(records[n].correct)))
+        order.sort(key=details)
     uses: Counter[Hashable] = Counter()
     keys = {}
     for number in order:

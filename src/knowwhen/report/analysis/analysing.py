@@ -21,7 +21,7 @@ from knowwhen.report.analysis.datasets import (
     example_groups,
 )
 from knowwhen.report.analysis.doubt import measuring_doubt
-from knowwhen.report.analysis.examples import StudiedSystem, choose_examples, most_doubtful
+from knowwhen.report.analysis.examples import ExampleChooser, StudiedSystem
 from knowwhen.report.analysis.findings import MOST_FINDINGS, find_weak_slices, score_buckets
 from knowwhen.report.analysis.leaderboard import combine, compare_pairs, compare_scorings, rank
 from knowwhen.report.analysis.results import (
@@ -138,7 +138,8 @@ def _analyse_dataset(
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
     pairs = compare_pairs(systems, [system.in_buckets for system in studied])
-    examples = choose_examples(studied, measurement, bucketings, data.gold, example_bytes)
+    chooser = ExampleChooser(studied, measurement, bucketings, data.gold)
+    examples = chooser.most_telling(example_bytes)
     failed_in_all = np.all([system.failed for system in systems], axis=0)
     dataset = DatasetResults(
         name=data.name,
@@ -157,7 +158,7 @@ def _analyse_dataset(
         examples=examples,
         is_sampled=len(examples) < len(measurement.example_of),
         has_labels=data.has_labels,
-        most_doubtful=[] if data.has_labels else most_doubtful(examples),
+        most_doubtful=[] if data.has_labels else chooser.most_doubtful(),
         scorings=compare_scorings(systems, task.outputs),
     )
     return dataset, [system.results for system in studied]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from knowwhen.report.analysis.results import ShownExample, ShownOutput, SystemRe
 from knowwhen.report.analysis.scoring import ScoredSystem, SubsetScores
 from knowwhen.report.tasks.task import Excerpt, Measurement
 from knowwhen.stats.arrays import Floats, Ints
+from knowwhen.text.refusals import is_refusal
 from knowwhen.text.words import without_middle
 
 LONGEST_SHOWN = 900
@@ -32,36 +34,55 @@ class StudiedSystem:
     cells: Ints | None  # Each item's row and column in the confusion matrix.
 
 
-def choose_examples(
-    systems: Sequence[StudiedSystem],
-    measurement: Measurement,
-    bucketings: Sequence[Bucketing],
-    gold: Sequence[FileEntry],
-    most_bytes: int,
-) -> list[ShownExample]:
-    """Return the most telling examples that fit in `most_bytes`, in the file's order."""
-    ids = [entry.fields.get("id") for entry in gold]
-    uses = Counter(ids)
-    chosen: dict[int, ShownExample] = {}
-    for item in np.argsort(_priorities(systems, bucketings), kind="stable").tolist():
-        buckets = [_bucket_of(item, bucketing) for bucketing in bucketings]
-        row_number = int(measurement.example_of[item])
-        outputs = [_output(system, item, row_number) for system in systems]
-        name = ids[row_number] if uses[ids[row_number]] == 1 else None
-        name = name or gold[row_number].place.rpartition(", ")[2]
-        excerpts = _trimmed(measurement.show_input(item))
-        example = ShownExample(_short(name), excerpts, outputs, buckets)
-        most_bytes -= _size(example)
-        if most_bytes < 0:
-            break
-        chosen[item] = example
-    return [chosen[item] for item in sorted(chosen)]
+class ExampleChooser:
+    """Chooses the items of a dataset that a page shows, and lays each out as an example."""
 
+    def __init__(
+        self,
+        systems: Sequence[StudiedSystem],
+        measurement: Measurement,
+        bucketings: Sequence[Bucketing],
+        gold: Sequence[FileEntry],
+    ) -> None:
+        self._systems, self._measurement = systems, measurement
+        self._bucketings, self._gold = bucketings, gold
+        self._uses_of_id = Counter(entry.fields.get("id") for entry in gold)
 
-def most_doubtful(examples: Sequence[ShownExample]) -> list[ShownExample]:
-    """Return the few doubtful examples with the lowest confidence, the lowest first."""
-    doubtful = (example for example in examples if example.outputs[0].failed)
-    return sorted(doubtful, key=lambda example: example.outputs[0].confidence or 0)[:MOST_DOUBTFUL]
+    def most_telling(self, most_bytes: int) -> list[ShownExample]:
+        """Return the most telling examples that fit in `most_bytes`, in the file's order."""
+        priorities = _priorities(self._systems, self._bucketings)
+        chosen: dict[int, ShownExample] = {}
+        for item in np.argsort(priorities, kind="stable").tolist():
+            example = self._example(item)
+            most_bytes -= _size(example)
+            if most_bytes < 0:
+                break
+            chosen[item] = example
+        return [chosen[item] for item in sorted(chosen)]
+
+    def most_doubtful(self) -> list[ShownExample]:
+        """Return the few attempts with the lowest confidence. Refusals would fill the list."""
+        scored = self._systems[0].scored
+
+        def is_attempt(item: int) -> bool:
+            answer = scored.outputs.entries[item].fields.get("answer", "")
+            return bool(answer.strip()) and not is_refusal(answer)
+
+        attempts = filter(is_attempt, np.argsort(scored.confidence, kind="stable").tolist())
+        return list(map(self._example, islice(attempts, MOST_DOUBTFUL)))
+
+    def _example(self, item: int) -> ShownExample:
+        row_number = int(self._measurement.example_of[item])
+        entry = self._gold[row_number]
+        name = entry.fields.get("id")
+        if not name or self._uses_of_id[name] > 1:
+            name = entry.place.rpartition(", ")[2]
+        return ShownExample(
+            id=_short(name),
+            passages=_trimmed(self._measurement.show_input(item)),
+            outputs=[_output(system, item, row_number) for system in self._systems],
+            buckets=[_bucket_of(item, bucketing) for bucketing in self._bucketings],
+        )
 
 
 def _bucket_of(item: int, bucketing: Bucketing) -> int | list[int]:

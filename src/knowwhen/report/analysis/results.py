@@ -215,7 +215,7 @@ class DatasetResults:
     examples: list[ShownExample]
     is_sampled: bool  # Only the examples ever are.
     has_labels: bool  # False: what counts as failed is what is doubtful.
-    most_doubtful: list[ShownExample]  # Without labels, those with the lowest confidence.
+    most_doubtful: list[ShownExample]  # Without labels, the attempts with the lowest confidence.
     scorings: list[PairedScorings]  # If all systems gave the same answers: each against the last.
 
 

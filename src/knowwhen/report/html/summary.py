@@ -62,9 +62,9 @@ def dataset_headline(analysis: Analysis, dataset: DatasetResults) -> str:
         return f"{len(dataset.systems)} scorings of the same answers, each compared with {last}."
     main, (first, *others) = dataset.metrics[0], dataset.leaderboard
     best = next(system for system in systems_on(analysis, dataset) if system.name == first.system)
-    score, size = main.shown(best.metrics[main.name].value), count(dataset.items, analysis.item)
     if not others:
-        return f"{main.title} is {score} on {size}."
+        return _overall(analysis, dataset, best)
+    score = main.shown(best.metrics[main.name].value)
     if tied := _tied_with(first.system, dataset):
         return f"{' and '.join([first.system, *tied])} tie for the lead on {main.noun}, at {score}."
     lead = f"{first.system} leads on {main.noun}, at {score}"
@@ -74,6 +74,11 @@ def dataset_headline(analysis: Analysis, dataset: DatasetResults) -> str:
         return f"{lead}, clearly ahead of {beaten}."
     named = count(len(unbeaten), "other system") if len(unbeaten) > 1 else unbeaten[0]
     return f"{lead}, but its lead over {named} may be chance."
+
+
+def _overall(analysis: Analysis, dataset: DatasetResults, system: SystemResults) -> str:
+    main, size = dataset.metrics[0], count(dataset.items, analysis.item)
+    return f"{main.title} is {main.shown(system.metrics[main.name].value)} on {size}."
 
 
 def _tied_with(name: str, dataset: DatasetResults) -> list[str]:
@@ -95,15 +100,17 @@ def _subject(analysis: Analysis, system: str, dataset: str) -> str:
 
 def caveats_of(system: SystemResults) -> list[str]:
     """Return what a reader must know before any of a system's figures."""
-    if system.calibration:
-        return caveats(system.calibration.evaluation)
-    said = []
-    if system.seen_in_training:
+    said = caveats(system.calibration.evaluation) if system.calibration else []
+    if not system.calibration and system.seen_in_training:
         said.append(
             f"The calibrator saw {system.seen_in_training:,} of these {system.n:,} answers in "
             "training, so their scores reflect the labels that they had there."
         )
-    return said if system.calibrated else [*said, NOT_PROBABILITIES]
+    if not system.calibration and not system.calibrated:
+        said.append(NOT_PROBABILITIES)
+    if system.judge and system.judge.as_labels:
+        said.append(system.judge.caveat())
+    return said
 
 
 def opening_caveats(analysis: Analysis) -> list[str]:
@@ -135,7 +142,10 @@ def summarise(analysis: Analysis) -> str:
     blocks += [paired.summary() for paired in scorings]
     if is_one and not analysis.datasets[0].has_labels:
         calibrated, doubtful = analysis.systems[0].calibrated, analysis.datasets[0].most_doubtful
-        blocks.append(format_table(row for one in doubtful for row in _in_brief(one, calibrated)))
+        if lines := [line for example in doubtful for line in _in_brief(example, calibrated)]:
+            blocks.append(f"The lowest scores, leaving out refusals:\n{format_table(lines)}")
+    elif is_one and scorings:  # A table would only repeat the same scores.
+        blocks.append(_overall(analysis, analysis.datasets[0], analysis.systems[0]))
     else:
         blocks += [table_as_text(_scores(analysis, dataset)) for dataset in analysis.datasets]
     bullets = []

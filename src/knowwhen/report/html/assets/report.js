@@ -27,7 +27,8 @@ function drawSystem(article, dataset, number) {
   drawBars();
 
   const failures = inOrder({ ...allExamples(dataset, number), holds: (example) => example.outputs[number].failed });
-  const first = failures.slice(0, MISTAKES_AT_FIRST).map((example) => drawExample(dataset, example, [number]));
+  const listed = dataset.has_labels ? failures.slice(0, MISTAKES_AT_FIRST) : dataset.most_doubtful;
+  const first = listed.map((example) => drawExample(dataset, example, [number]));
   article.querySelector(".mistakes").append(...(first.length ? first : [make("li", {}, "There are none.")]));
   onClick(article, ".browse", (event) => openExamples(event, allExamples(dataset, number)));
   onClick(article, "[data-topic]", (event, { topic }) => {
