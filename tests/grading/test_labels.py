@@ -1,10 +1,10 @@
 import pytest
 from helpers import read_jsonl, write_jsonl
+from knowwhen.grading.labelling import labelling
 from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen.cli.application import app
-from knowwhen.grading.labelling import labelling
 from knowwhen.grading.labels import is_doubtful, labelled
 from knowwhen.records.sources import read_records
 
