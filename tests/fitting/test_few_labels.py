@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen.cli.application import app
+from knowwhen.fitting.certify_queue import CertifyQueue
 from knowwhen.stats.metrics import auroc, ece
 
 LOG, NEW = sampled_rows(600, 0), sampled_rows(600, 1)
@@ -213,3 +214,11 @@ def test_the_command_resumes_the_same_test_in_the_same_folder_as_the_log_grows(r
     assert "What is item" not in json.dumps([path.read_text() for path in folder.glob("*.json")])
     with pytest.warns(knowwhen.KnowwhenWarning, match="risk, delta or seed has changed"):
         sitting(UNLABELLED, [], risk=0.3)
+
+
+def test_a_file_that_happens_to_have_the_labels_name_is_not_overwritten(ranker, tmp_path):
+    log = write_jsonl(tmp_path / "log.jsonl", UNLABELLED)
+    other = write_jsonl(tmp_path / "live-labels.jsonl", NEW[:3])
+    with pytest.raises(knowwhen.InputError, match="holds something else"):
+        CertifyQueue(ranker, log, other, max_risk=0.2, delta=0.1, budget=50, seed=0)
+    assert read_jsonl(other) == NEW[:3]

@@ -115,7 +115,6 @@ def test_it_asks_for_no_signal_or_model_that_it_cannot_use():
     rows = [row | {"model": "ab"[n % 2], "signals": {"mine": n}} for n, row in enumerate(LOG)]
     fitted = fit(rows, model_names=ModelNames(encoder="no/such-model"))
     assert (fitted.scorer.signals, fitted.encoder) == (("likelihood", "samples"), None)
-    assert "'topic'" in KnownDirections(name="d", features=("topic",)).why_unsuitable(dataset(LOG))
 
 
 def test_a_log_of_one_repeated_row_scores_in_the_middle():

@@ -20,6 +20,7 @@ class Guarantee(BaseModel, frozen=True):
 
     With probability 1 - `delta`, at most `max_risk` of the answers at or above it are wrong. It is
     for rows that lack just the signals in `missing`. Other rows have theirs in `other_patterns`.
+    After `certify`, few of the `answered` rows have a label, and `errors` counts only among those.
     """
 
     max_risk: Share

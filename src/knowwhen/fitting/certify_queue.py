@@ -13,7 +13,7 @@ from knowwhen.labelling.session import Queue, QueueProgress
 from knowwhen.labelling.store import VerdictStore, key_of, store_path
 from knowwhen.records.record import Record
 from knowwhen.records.sources import Source
-from knowwhen.records.writing import write_rows
+from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.storage.files import check_writable, write_whole
 
 SAME_SCORE = 1e-4  # Scores differ a little between processors, and with the rows of a batch.
@@ -46,13 +46,16 @@ class CertifyQueue(Queue):
     ) -> None:
         """`labels_file` gets the rows that were labelled. The verdicts and plan lie beside it."""
         plan_file = labels_file.with_name(f"{labels_file.name}.plan")
-        for path in (labels_file, store_path(labels_file), plan_file):
+        checked_output(labels_file)
+        for path in (store_path(labels_file), plan_file):
             check_writable(path)
-        self.store, self._labels_file, self._budget = (
-            VerdictStore(store_path(labels_file)),
-            labels_file,
-            budget,
-        )
+        if labels_file.exists() and not store_path(labels_file).exists():
+            raise InputError(
+                f"{labels_file} is where `certify` writes the rows that you label, and it holds "
+                "something else. Move it, or choose another folder with -o."
+            )
+        self.store = VerdictStore(store_path(labels_file))
+        self._labels_file, self._budget = labels_file, budget
         earlier = _read_plan(plan_file) if self.store.keys() else None
         pool = Pool.of(calibrator, data, seed, planned=earlier.keys if earlier else ())
         self._keys = [key_of(record) for record in pool.records]

@@ -48,6 +48,8 @@ def fit_without_labels(
             f"{FEWEST_ROWS}; a few hundred work much better."
         )
     dataset = Dataset.of(name, records, group_numbers(records, group_by))
+    if reason := method.why_unsuitable(dataset):
+        raise InputError(f"{reason}. Collect those with `knowwhen generate`, or leave it out.")
     no_folds = Folds(np.zeros_like(dataset.groups), dataset.from_validation)
     fitted = method.fit(dataset, no_folds, seed)
     if isinstance(fitted.scorer, DirectionsScorer) and not fitted.scorer.evidence:

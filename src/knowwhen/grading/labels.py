@@ -190,7 +190,8 @@ def _graded(
         raise InputError(
             f"{source}: no row has a 'correct' label or 'references' to grade by. If a column "
             "holds them, give --map correct=COLUMN or --map references=COLUMN. Otherwise judge the "
-            "answers with `knowwhen label`, or with `grade --grader judge`."
+            "answers with `knowwhen label` or `grade --grader judge`, or start without labels: "
+            "`knowwhen check` shows how."
         )
     if counts.ungraded:
         warn(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from knowwhen.records.fields import unpack
+from knowwhen.records.importers.messages import from_messages
+from knowwhen.records.names import MESSAGES
 from knowwhen.records.record import Record
 
 
@@ -38,9 +40,10 @@ class Exhibit:
             ChatMessage(role, text)
             for role, text in zip(_roles(record), record.all_passages, strict=True)
         ]
+        conversation = [message for message in context if message.role and message.text]
         return cls(
             place=record.place,
-            conversation=[message for message in context if message.role and message.text],
+            conversation=conversation or _chat_beside_the_context(record),
             passages=[message.text for message in context if not message.role],
             question=record.question,
             choices=[f"{chr(ord('A') + n % 26)}. {text}" for n, text in enumerate(record.choices)],
@@ -48,6 +51,12 @@ class Exhibit:
             answer=record.answer,
             references=list(record.references),
         )
+
+
+def _chat_beside_the_context(record: Record) -> list[ChatMessage]:
+    """Return the earlier messages of a row that has a chat, and passages of its own as context."""
+    chat = from_messages(unpack(record.row.get(MESSAGES), "["))
+    return [ChatMessage(turn["role"], turn["content"]) for turn in chat.get("context", [])]
 
 
 def _roles(record: Record) -> list[str]:

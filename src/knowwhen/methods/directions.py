@@ -152,17 +152,13 @@ class DirectionsScorer:
 class KnownDirections(Method):
     """Standardises each cue on the log, and weights it by its known direction.
 
-    It opens no encoder, whose few cues with a known direction do not repay the time. It cannot use
-    `features` either, since nothing says which way a user's own column points.
+    It opens no encoder, whose few cues with a known direction do not repay the time.
     """
 
     model_names: ModelNames = field(default_factory=ModelNames)
-    features: tuple[str, ...] = ()
     is_random: ClassVar[bool] = False
 
     def why_unsuitable(self, data: Dataset) -> str | None:
-        if self.features:
-            return f"only labels can tell which way the column {self.features[0]!r} points"
         return self.model_names.why_unsuitable(data)
 
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
