@@ -36,6 +36,9 @@ class Oracle(ChatApi):
     def with_model(self, request, model):
         return request | {"sage": model}
 
+    def with_messages(self, request, messages):
+        return request | {"riddle": messages[-1]["content"]}
+
     def for_a_sample(self, request, number, temperature, params):
         return request | {"drip": False, "heat": temperature, "try": number}
 

@@ -80,18 +80,6 @@ class Scope:
         return None
 
 
-def samples_to_draw(manifest: Manifest) -> int:
-    """Return how many samples each chat needs, where without them all would be abstained on."""
-    guarantee = manifest.guarantee
-    if guarantee is None or guarantee.missing is None or not guarantee.is_certified:
-        return 0
-    patterns = (guarantee, *guarantee.other_patterns)
-    can_do_without = any(
-        "samples" in (each.missing or ()) and each.has_threshold for each in patterns
-    )
-    return 0 if can_do_without else manifest.usual_samples
-
-
 def with_pattern(missing: frozenset[str] | tuple[str, ...]) -> str:
     """Describe rows by the signals that they lack."""
     return f"without {describe(sorted(missing))}" if missing else "with every signal"

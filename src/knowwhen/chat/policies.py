@@ -126,10 +126,12 @@ def check_fits(policy: Policy, calibrator: Calibrator) -> None:
             "certified thresholds."
         )
     elif not is_certified and policy.threshold is None:
+        cause = "has seen no label, so its scores are not yet probabilities. Run"
+        if manifest_of(calibrator).calibrated:
+            cause = f"has no certified one. Fit with a {setting('max_risk')} that can be met, run"
         raise NoThresholdError(
-            f"{setting('policy', policy.name)} needs a threshold, and the calibrator has no "
-            f"certified one. Fit with a {setting('max_risk')} that can be met, run `knowwhen "
-            f"certify`, or give a {setting('threshold')} without a guarantee."
+            f"{setting('policy', policy.name)} needs a threshold, and the calibrator {cause} "
+            f"`knowwhen certify`, or give a {setting('threshold')} without a guarantee."
         )
 
 

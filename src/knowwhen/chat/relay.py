@@ -3,20 +3,16 @@
 The proxy and `wrap` both run this, each with its own way to call the model and to score.
 """
 
-import asyncio
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from cachetools import TTLCache
 
-from knowwhen.calibrator.calibrator import Calibrator, manifest_of, pipeline_of
+from knowwhen.calibrator.calibrator import Calibrator, manifest_of
 from knowwhen.calibrator.pipeline import Case
-from knowwhen.calibrator.scope import Standing, samples_to_draw
-from knowwhen.calibrator.verdicts import Verdict, score_fields
-from knowwhen.calibrator.watch import Watch, unknown_value
+from knowwhen.calibrator.watch import unknown_value
 from knowwhen.chat.apis.interface import (
     KNOWWHEN_FIELD,
     ChatApi,
@@ -25,6 +21,7 @@ from knowwhen.chat.apis.interface import (
     ReplyChoice,
     Unscored,
 )
+from knowwhen.chat.collecting import FROM_TOP_LOGPROBS, SAMPLE_CALLS, Collector, announce_calls
 from knowwhen.chat.policies import (
     ESCALATED,
     MESSAGE,
@@ -36,98 +33,16 @@ from knowwhen.chat.policies import (
     phrase_for,
     under_policy,
 )
-from knowwhen.chat.reading import ChatReader, fitted_setting
-from knowwhen.errors import count, setting, tell, warn
-from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, describe
-from knowwhen.generation import DEFAULT_SAMPLE_TEMPERATURE
-from knowwhen.generation.token_signals import MARGINS
+from knowwhen.chat.reading import ChatReader
+from knowwhen.chat.scoring import Finished, Scoring
+from knowwhen.chat.upstream import Chunks, Upstream
+from knowwhen.errors import setting, tell, warn
 from knowwhen.models.interface import TOP_TOKENS
-from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Record, Row
 
-SAMPLE_CALLS = "sample_calls"  # The field that counts the calls made for samples.
 MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600
-FROM_TOP_LOGPROBS = frozenset(NAMED_SIGNAL + name for name in MARGINS)
-SAMPLING_SETTINGS = ("sample_temperature", "sample_model", "params")
-NOT_IN_A_REPLY = ("samples", "stated_confidence", NAMED_SIGNAL, COLUMN)
 
-Chunks = AsyncGenerator[Json]
 ReplyOrChunks = TypeVar("ReplyOrChunks", Json, Chunks)
-
-
-class Upstream(Protocol):
-    """The way to the model, for one client's request."""
-
-    async def complete(self, request: Json) -> Json:
-        """Return the reply that the client may get."""
-
-    async def sample(self, request: Json) -> Json:
-        """Return a reply of which the client is to see nothing, not even its headers."""
-
-    async def stream(self, request: Json) -> Chunks:
-        """Return once the reply has begun, so that a refusal of the request is raised here."""
-
-    def api_error(self, error: Exception) -> ApiError | None:
-        """Return what an exception says, if it is the endpoint's refusal of a request."""
-
-    def cut_off(self) -> Exception:
-        """Return the exception for a stream that ended before its answer did."""
-
-
-@dataclass(frozen=True, slots=True)
-class Finished:
-    """A scored answer whose verdict is final."""
-
-    record: Record
-    standing: Standing
-    verdict: Verdict
-
-    @classmethod
-    def of(cls, case: Case) -> "Finished":
-        return cls(case.record, case.standing, case.verdict)
-
-    def reply_fields(self, *, explain: bool = False) -> Json:
-        """Return what a client is told: the fields of a scored row, and what the row lacked."""
-        fields = score_fields(self.verdict, explain=explain)
-        if self.verdict.not_guaranteed_because:  # A policy's threshold needs no decision.
-            fields["guaranteed"] = False
-        if missing := self.standing.missing_signals:
-            fields["missing_signals"] = sorted(missing)
-        return fields
-
-    def show_to(self, watch: Watch) -> None:
-        request = replace(self.record, place="A request")
-        watch.add(request, self.standing, in_doubt=self.verdict.in_doubt)
-
-
-class Scoring:
-    """How records are scored. The service adds batching, a log and counters."""
-
-    def __init__(self, calibrator: Calibrator) -> None:
-        self.pipeline, self.manifest = pipeline_of(calibrator), manifest_of(calibrator)
-        self._watch, self._watch_lock = Watch(self.manifest), threading.Lock()
-
-    async def score(self, records: Sequence[Record]) -> list[Case]:
-        """Score records from what they have. A cascade may then want samples."""
-        return self.pipeline.score(records)
-
-    async def keep(self, answers: Sequence[Finished]) -> list[Row]:
-        """Keep account of answers, and return each one's receipt from the log, if any."""
-        with self._watch_lock:
-            for answer in answers:
-                answer.show_to(self._watch)
-            self._watch.warn_of_missing_signals()
-        return [{} for _ in answers]
-
-    async def gather(self, calls: Sequence[Awaitable[str | None]]) -> list[str | None]:
-        """Wait for several calls for samples, which are made at the same time."""
-        return await asyncio.gather(*calls)
-
-    def count_action(self, note: Json) -> None:
-        """Note what was done with an answer."""
-
-    def count_sample(self, is_drawn: bool) -> None:
-        """Note a call for a sample."""
 
 
 class Relay:
@@ -156,23 +71,13 @@ class Relay:
                 f"The calibrator was fitted {setting('by', column)}, so each request must give "
                 f'that: extra_body={{"{KNOWWHEN_FIELD}": {{"{column}": ...}}}}.'
             )
-        supplied = set(FROM_TOP_LOGPROBS)
-        if samples := samples_to_draw(manifest):
-            supplied.add("samples")
+        if "context" in manifest.signals and not self.reader.finds("context"):
             tell(
-                f"The guarantee needs samples, so each chat takes {count(samples, 'more call')}, "
-                f"unless it gives 'samples' in '{KNOWWHEN_FIELD}'."
+                "The calibrator reads passages, and takes a chat's earlier turns for them. If "
+                f"yours are in the last turn, say where with {setting('template')}, or give "
+                f"'context' in '{KNOWWHEN_FIELD}'."
             )
-        wanted = (name for name in manifest.signals if name not in supplied)
-        if lacking := [name for name in wanted if name.startswith(NOT_IN_A_REPLY)]:
-            remedy = "Fit on rows without it"
-            if "samples" in lacking:
-                remedy += f", or with {setting('cascade')} to have samples drawn"
-            warn(
-                f"The calibrator uses {describe(lacking)}, which no single reply has. Unless "
-                f"requests give that in '{KNOWWHEN_FIELD}', answers are scored from the rest, and "
-                f"are guaranteed only if a threshold is certified for such rows. {remedy}."
-            )
+        announce_calls(manifest)
 
 
 class Exchange:
@@ -191,7 +96,7 @@ class Exchange:
         self.prompt = api.read_request(self._request)
         self._fields = relay.reader.prompt_fields(self.prompt, given, self._manifest)
         self._has_added_logprobs = False
-        self._sample_calls = 0
+        self._collector = Collector(api, self._request, self.prompt, upstream, scoring, self._read)
 
     async def whole(self) -> Json:
         """Return the reply that the client gets."""
@@ -288,9 +193,11 @@ class Exchange:
     def _read(self, choice: ReplyChoice) -> Record | Unscored:
         if isinstance(completion := choice.completion, Unscored):
             return completion
+        # A log may have the dated name in a reply, where the client asks for an alias of it.
+        names = (self.prompt.model, choice.model)
+        model = next((name for name in names if name in self._manifest.models), self.prompt.model)
         try:
-            reader = self._relay.reader
-            return reader.record(self._fields, self.prompt.model, completion, self._manifest)
+            return self._relay.reader.record(self._fields, model, completion, self._manifest)
         except Exception as error:
             return Unscored.because_of(error)
 
@@ -298,75 +205,19 @@ class Exchange:
         if not records:
             return []
         try:
-            cases = await self._scoring.score(await self._with_samples(records))
+            cases = await self._scoring.score(await self._collector.with_signals(records))
             if remark := unknown_value(self._manifest, records[0]):
                 warn(f"A request: {remark}")
             if self._manifest.cascade:
-                await self._run_cascade(cases)
+                await self._collector.run_cascade(cases)
             answers = list(map(self._finished, cases))
             return list(zip(answers, await self._scoring.keep(answers), strict=True))
         except Exception as error:
             return [Unscored.because_of(error)] * len(records)
 
     def _finished(self, case: Case) -> Finished:
-        row, manifest = dict(case.record.row), self._manifest
-        if manifest.cascade or self._sample_calls:
-            row[SAMPLE_CALLS] = self._sample_calls
-        sampling = {name: fitted_setting(manifest, name) for name in SAMPLING_SETTINGS}
-        used = {name: value for name, value in sampling.items() if value is not None}
-        if self._sample_calls and used:  # So that a refit on the log has its samples drawn alike.
-            row["generation_settings"] = {**case.record.generation_settings, **used}
-        record = replace(case.record, row=row)
+        record = self._collector.with_its_calls(case.record)
         return Finished(record, case.standing, under_policy(self._policy, case.verdict))
-
-    async def _with_samples(self, records: list[Record]) -> list[Record]:
-        """Draw the samples that the guarantee needs, if any. The choices of one chat share them."""
-        wanted = samples_to_draw(self._manifest)
-        if not wanted or records[0].all_samples:
-            return records
-        self._sample_calls = wanted
-        drawn = await self._scoring.gather([self._draw(n) for n in range(1, wanted + 1)])
-        samples = [sample for sample in drawn if sample is not None]
-        return [record.with_samples(samples) for record in records] if samples else records
-
-    async def _run_cascade(self, cases: Sequence[Case]) -> None:
-        """Draw samples while a cascade is in doubt. The choices of one chat share them.
-
-        A failure ends the drawing: the upstream may be overloaded, and the client has its answer.
-        """
-        while doubtful := [case for case in cases if case.in_doubt]:
-            self._sample_calls += 1
-            if (sample := await self._draw(1 + (doubtful[0].samples_used or 0))) is None:
-                return
-            for case in doubtful:
-                case.add(sample)
-
-    async def _draw(self, number: int) -> str | None:
-        """Make one call for a sample. If it fails, warn and return None."""
-        try:
-            sample = await self._sample(number)
-        except Exception as error:
-            sample = None
-            warn(
-                f"A sample could not be drawn ({type(error).__name__}: {str(error)[:200]}). "
-                "No guarantee covers an answer that lacks samples which it needs."
-            )
-        self._scoring.count_sample(is_drawn=sample is not None)
-        return sample
-
-    async def _sample(self, number: int) -> str:
-        """Ask as the client did, but sample as the calibrator's rows were sampled."""
-        manifest = self._manifest
-        temperature = fitted_setting(manifest, "sample_temperature", DEFAULT_SAMPLE_TEMPERATURE)
-        params = fitted_setting(manifest, "params") or {}
-        request = self._api.for_a_sample(self._request, number, temperature, params)
-        if model := fitted_setting(manifest, "sample_model"):
-            request = self._api.with_model(request, model)
-        choices = self._api.read_reply(await self._upstream.sample(request))
-        reading = self._read(choices[0]) if choices else Unscored("the reply could not be read")
-        if isinstance(reading, Unscored):
-            raise NoSampleError(reading.reason)
-        return reading.answer
 
     def _note(self, choice: ReplyChoice, result: tuple[Finished, Row] | Unscored) -> Json:
         """Return a choice's `knowwhen` object, which has the action that the policy takes."""
@@ -387,8 +238,8 @@ class Exchange:
             "action": action,
         }
         note |= answer.reply_fields()
-        if self._manifest.cascade or self._sample_calls:
-            note[SAMPLE_CALLS] = self._sample_calls
+        if self._manifest.cascade or self._collector.calls:
+            note[SAMPLE_CALLS] = self._collector.calls
         # Feedback on what the client sees instead would mislabel the logged answer.
         return note | receipt if action == "answered" else note
 
@@ -400,10 +251,6 @@ class Exchange:
             return Outcome(note)
         phrase = phrase_for(self._policy, note["confidence"], calibrated=self._manifest.calibrated)
         return Outcome(note, suffix=f"\n\n{phrase}" if phrase else "")
-
-
-class NoSampleError(Exception):
-    """A reply came, but it holds no answer to compare."""
 
 
 def _not_guaranteed(reason: str) -> Json:

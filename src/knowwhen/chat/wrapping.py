@@ -15,14 +15,15 @@ from knowwhen.chat.apis.interface import ChatApi, Json, SdkMethod
 from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.chat.policies import Policy
 from knowwhen.chat.reading import ChatReader
-from knowwhen.chat.relay import Chunks, Exchange, Relay, Scoring
+from knowwhen.chat.relay import Exchange, Relay
+from knowwhen.chat.scoring import Awaited, Scoring
+from knowwhen.chat.upstream import Chunks
 from knowwhen.errors import InputError, warn
 from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Record
 from knowwhen.storage.files import StrPath
 
 Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
-Awaited = TypeVar("Awaited")
 
 # Arguments of the SDK that are not fields of the request.
 CALL_OPTIONS = ("extra_headers", "extra_query", "timeout")
@@ -121,9 +122,9 @@ class _ThreadedScoring(Scoring):
 
 
 class _BlockingScoring(Scoring):
-    """Gives each call for a sample a thread, since a blocking client has no event loop."""
+    """Gives each call for a signal a thread, since a blocking client has no event loop."""
 
-    async def gather(self, calls: Sequence[Awaitable[str | None]]) -> list[str | None]:
+    async def gather(self, calls: Sequence[Awaitable[Awaited]]) -> list[Awaited]:
         with ThreadPoolExecutor(len(calls)) as threads:
             return list(threads.map(_without_a_loop, calls))
 

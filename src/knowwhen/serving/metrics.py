@@ -42,7 +42,7 @@ class ServiceMetrics:
             self._uncovered.labels(decision)
         self.missing = counter("missing_signals", "Rows that lack a signal in use.", "signal")
         self.actions = counter("actions", "What the proxy did with answers.", "action", "scored")
-        self.sample_calls = counter("sample_calls", "The proxy's calls for samples.", "outcome")
+        self.sample_calls = counter("sample_calls", "The proxy's calls for signals.", "outcome")
         self._in_doubt = counter("rows_in_doubt", "Rows on which a cascade ran out of samples.")
         self.reloads = counter("reloads", "Tries to swap in a calibrator.", "outcome")
         self.unlogged = counter("unlogged_rows", "Rows that the log could not take.")

@@ -13,7 +13,8 @@ from knowwhen.chat.apis.interface import ChatApi, Json
 from knowwhen.chat.apis.registry import DEFAULT_API
 from knowwhen.chat.policies import Policy
 from knowwhen.chat.reading import ChatReader
-from knowwhen.chat.relay import Chunks, Exchange, Relay
+from knowwhen.chat.relay import Exchange, Relay
+from knowwhen.chat.upstream import Chunks
 from knowwhen.errors import InputError
 from knowwhen.serving.errors import HttpError, as_http_error, encoded, json_response
 from knowwhen.serving.service import Service, ServiceScoring

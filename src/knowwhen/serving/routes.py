@@ -17,7 +17,7 @@ from knowwhen.calibrator.guarantee import Guarantee
 from knowwhen.calibrator.summary import judge_caveat
 from knowwhen.chat.apis.interface import ChatApi, Json
 from knowwhen.chat.apis.registry import CHAT_APIS
-from knowwhen.chat.relay import Finished
+from knowwhen.chat.scoring import Finished
 from knowwhen.errors import InputError
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from knowwhen.chat.relay import SAMPLE_CALLS
+from knowwhen.chat.collecting import SAMPLE_CALLS
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
 from knowwhen.records.formats.extensions import LINES

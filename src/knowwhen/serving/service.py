@@ -15,7 +15,7 @@ from knowwhen.calibrator.verdicts import scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.chat.apis.interface import Json
 from knowwhen.chat.policies import NoThresholdError
-from knowwhen.chat.relay import Finished, Scoring
+from knowwhen.chat.scoring import Finished, Scoring
 from knowwhen.errors import InputError, tell, warn
 from knowwhen.models.onnx.runtime import leave_cores_to_the_models
 from knowwhen.monitoring.monitor import REMEDY, Drift, Monitor, with_verdict

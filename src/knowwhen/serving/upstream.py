@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from knowwhen.chat.apis.interface import ChatApi, Json
-from knowwhen.chat.relay import Chunks
+from knowwhen.chat.upstream import Chunks
 from knowwhen.errors import InputError, check_range
 from knowwhen.models import DEFAULT_KEY_VARIABLE
 from knowwhen.models.remote.api_errors import ApiError

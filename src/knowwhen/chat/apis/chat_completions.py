@@ -30,6 +30,10 @@ LOGPROBS = ("logprobs", "top_logprobs")
 # A client's narrower sampling would make samples agree, and so make the answer look surer.
 NARROWING = ("top_p", "top_k", "min_p", "typical_p")
 NOT_FOR_A_SAMPLE = ("stream", "stream_options", "n", "temperature", *LOGPROBS, *NARROWING)
+FOR_THE_CLIENTS_TURNS = (
+    *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
+    *("response_format", "prediction", "logit_bias", "stop"),
+)
 # Any other field might quote an answer that is withheld.
 NEUTRAL_FIELDS = ("id", "object", "created", "model", "usage", "service_tier", "system_fingerprint")
 ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -57,6 +61,10 @@ class ChatCompletions(ChatApi):
 
     def with_model(self, request: Json, model: str) -> Json:
         return request | {"model": model}
+
+    def with_messages(self, request: Json, messages: Sequence[Mapping[str, str]]) -> Json:
+        kept = {name: value for name, value in request.items() if name not in FOR_THE_CLIENTS_TURNS}
+        return kept | {"messages": list(messages)}
 
     def for_a_sample(
         self, request: Json, number: int, temperature: float | None, params: Mapping[str, Any]
@@ -89,12 +97,12 @@ class ChatCompletions(ChatApi):
         return isinstance(body.get("choices"), list)
 
     def read_reply(self, body: Json) -> list[ReplyChoice]:
-        choices = []
+        choices, model = [], str(body.get("model") or "")
         for choice in _choices(body):
             message = _object(choice, "message")
             is_refusal = message.get("refusal") or choice.get("finish_reason") == "content_filter"
-            completion = _completion(choice, body.get("usage"))
-            choices.append(ReplyChoice(completion, bool(is_refusal), bool(message.get("content"))))
+            completion, has_content = _completion(choice, body.get("usage")), message.get("content")
+            choices.append(ReplyChoice(completion, bool(is_refusal), bool(has_content), model))
         return choices
 
     def rewrite(self, body: Json, outcomes: Sequence[Outcome]) -> Json:

@@ -48,6 +48,7 @@ class ReplyChoice:
     completion: Completion | Unscored
     is_refusal: bool = False  # The model or the provider's filter declined to answer.
     has_content: bool = True  # False where a refusal is all that there is.
+    model: str = ""  # As the reply names it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +99,9 @@ class ChatApi(Protocol):
 
     def with_model(self, request: Json, model: str) -> Json:
         """Return the same request for another model."""
+
+    def with_messages(self, request: Json, messages: Sequence[Mapping[str, str]]) -> Json:
+        """Return the request with other turns, for a reply in plain text and without tools."""
 
     def for_a_sample(
         self, request: Json, number: int, temperature: float | None, params: Mapping[str, Any]
