@@ -247,7 +247,8 @@ def _rows(
 
 def _watched(packed: Row, watch: Watch) -> Row:
     """Show a scored row to the watch, and return it as it is written."""
-    standing, scores = packed["standing"], packed["scores"]
+    standing: Row = packed["standing"]
+    scores: Row = packed["scores"]
     standing["missing_signals"] = frozenset(standing["missing_signals"])
     watch.add(_unpacked(packed), Standing(**standing), in_doubt=scores.get("in_doubt", False))
     return {name: cell for name, cell in packed["row"].items() if name not in SCORE_FIELDS} | scores

@@ -15,7 +15,7 @@ from knowwhen import InputError, Policy
 from knowwhen.chat.apis.interface import ChatApi, Prompt, ReplyChoice
 from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.chat.reading import ChatReader
-from knowwhen.models.interface import Completion, Token
+from knowwhen.records.completions import Completion, Token
 from knowwhen.serving import Limits, service
 from knowwhen.serving.proxy import Proxy
 from knowwhen.serving.routes import build_app

@@ -38,7 +38,7 @@ class Scope:
         return Standing(
             frozenset(manifest.signals.keys() - signals_of(record, manifest.features)),
             unfamiliar,
-            any(digest in self.questions for digest in hashes_of(record)),
+            bool(self.questions) and not self.questions.isdisjoint(hashes_of(record)),
             min(manifest.accuracy or 1, HIGHEST_CONFIDENCE_OUTSIDE) if unfamiliar else 1.0,
         )
 

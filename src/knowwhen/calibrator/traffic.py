@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
+from knowwhen.records.grouping import bare_questions, possible_keys
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.words import without_middle, words
@@ -75,14 +76,17 @@ class Traffic(BaseModel, frozen=True):
 def question_hashes(records: Sequence[Record], groups: Ints) -> list[set[int]]:
     """Hash each row's question with its passages and choices, and alone if that identifies it.
 
-    A question stays the same when other passages are retrieved. A template spans many groups.
+    A question stays the same when other passages are retrieved, or in another wrapper. A template
+    spans many groups, so it identifies nothing.
     """
-    alone = [_hash(record.question) for record in records]
-    spans = Counter(asked for asked, _ in set(zip(alone, groups.tolist(), strict=True)))
     hashes = [{_hash(record.question, *record.context, *record.choices)} for record in records]
-    for row_hashes, asked in zip(hashes, alone, strict=True):
-        if spans[asked] == 1:
-            row_hashes.add(asked)
+    as_asked = [record.question for record in records]
+    for questions in (as_asked, bare_questions(as_asked)):
+        alone = list(map(_hash, questions))
+        spans = Counter(asked for asked, _ in set(zip(alone, groups.tolist(), strict=True)))
+        for row_hashes, asked in zip(hashes, alone, strict=True):
+            if spans[asked] == 1:
+                row_hashes.add(asked)
     return hashes
 
 
@@ -91,6 +95,7 @@ def hashes_of(record: Record) -> Iterator[int]:
     yield _hash(record.question)
     if record.context or record.choices:
         yield _hash(record.question, *record.context, *record.choices)
+    yield from map(_hash, possible_keys(record.question))
 
 
 def _hash(*texts: str) -> int:

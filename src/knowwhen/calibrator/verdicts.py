@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 from knowwhen.calibrator.guarantee import Guarantee
 from knowwhen.calibrator.summary import NOT_PROBABILITIES, judge_caveat
 from knowwhen.errors import count
 from knowwhen.evidence.least_supported import LeastSupported
 from knowwhen.methods.method import Driver
+from knowwhen.records.overwriting import Output
 from knowwhen.records.record import SCORE_FIELDS, Decision, Record, Row
 from knowwhen.records.writing import write_rows
 from knowwhen.terminal.wrapping import wrap
+
+SUMMED_FIELDS = frozenset({"confidence", "samples_used", "seen_in_training", "calibrated"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,7 @@ def cascade_fields(verdict: Verdict) -> Row:
     return {"samples_used": verdict.samples_used, "in_doubt": verdict.in_doubt}
 
 
-def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Path) -> str:
+def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Output) -> str:
     """Write any number of scored rows, and return a summary of them."""
     totals, reasons = defaultdict[str, float](int), Counter[str]()
 
@@ -89,12 +91,7 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Pat
         for row in scored:
             totals["rows"] += 1
             totals["answered"] += row.get("decision") == "answer"
-            for name in row.keys() & {
-                "confidence",
-                "samples_used",
-                "seen_in_training",
-                "calibrated",
-            }:
+            for name in row.keys() & SUMMED_FIELDS:
                 totals[name] += row[name]
             if "not_guaranteed_because" in row:
                 reasons[row["not_guaranteed_because"]] += 1

@@ -31,8 +31,8 @@ from knowwhen.generation.protocol import SAMPLES, AnswerProtocol
 from knowwhen.generation.rows import judgement_fields
 from knowwhen.generation.sample_prompts import SamplePrompt, SamplePrompter
 from knowwhen.generation.token_signals import MARGINS, P_TRUE
-from knowwhen.models.interface import TOP_TOKENS, Request
-from knowwhen.records.completions import Completion
+from knowwhen.models.interface import Request
+from knowwhen.records.completions import TOP_TOKENS, Completion
 from knowwhen.records.record import Record, Row
 from knowwhen.storage.fingerprints import fingerprint
 

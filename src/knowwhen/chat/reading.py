@@ -12,7 +12,7 @@ from knowwhen.generation.answers import answer_in, whole_answer
 from knowwhen.generation.prompts import listed_choices, prompted_fields
 from knowwhen.generation.rows import OF_THE_ANSWER, answer_fields
 from knowwhen.generation.templates import Template
-from knowwhen.models.interface import Completion
+from knowwhen.records.completions import Completion
 from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.storage.files import StrPath
 from knowwhen.storage.fingerprints import fingerprint

@@ -37,7 +37,7 @@ from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.scoring import Finished, Scoring
 from knowwhen.chat.upstream import Chunks, Upstream
 from knowwhen.errors import setting, tell, warn
-from knowwhen.models.interface import TOP_TOKENS
+from knowwhen.records.completions import TOP_TOKENS
 from knowwhen.records.record import Record, Row
 
 MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600

@@ -6,8 +6,7 @@ from typing import Any
 
 from knowwhen.calibrator.summary import NOT_PROBABILITIES
 from knowwhen.errors import InputError, count, warn
-from knowwhen.evaluation.glossary import ESTIMATE_WIDTH, OF_PROBABILITIES
-from knowwhen.evaluation.glossary import GLOSSARY as GLOSSARY  # FORWARD
+from knowwhen.evaluation.glossary import ESTIMATE_WIDTH, GLOSSARY, OF_PROBABILITIES
 from knowwhen.evaluation.judged import JudgeCheck, check_judge
 from knowwhen.evaluation.matching import match_scorings
 from knowwhen.evaluation.paired import PairedScorings, pair_scorings

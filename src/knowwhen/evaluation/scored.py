@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,9 +55,11 @@ class ScoredAnswers:
 
     def take(self, rows: Bools) -> Self:
         """Return some of the answers."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: cells for name, cells in columns.items() if isinstance(cells, np.ndarray)}
-        return type(self)(**columns | {name: cells[rows] for name, cells in arrays.items()})
+        columns: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        for name, cells in columns.items():
+            if isinstance(cells, np.ndarray):
+                columns[name] = cells[rows]
+        return type(self)(**columns)
 
     def to_measure(self) -> Self:
         """Return the answers that were not seen in training, or all if every one was."""

@@ -22,8 +22,9 @@ from knowwhen.grading.labels import (
     is_doubtful,
     relabelled,
 )
-from knowwhen.models.interface import Completion, Request
+from knowwhen.models.interface import Request
 from knowwhen.models.specs import Model, as_model, settings_of
+from knowwhen.records.completions import Completion
 from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
 from knowwhen.storage.files import StrPath, is_file

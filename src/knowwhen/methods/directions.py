@@ -80,7 +80,8 @@ class _Ranking(BaseModel, frozen=True):
 
     def effects(self, cues: Floats) -> Floats:
         """Return what each cue adds to each row's total. A missing cue adds nothing."""
-        return standardised(cues, np.array(self.means), np.array(self.factors)) * self.weights
+        standard = standardised(cues, np.array(self.means), np.array(self.factors))
+        return standard * np.array(self.weights, dtype=np.float64)
 
     def scores(self, effects: Floats, kinds: Ints) -> Floats:
         """Spread answers by rank above the lowest threshold, and put non-answers below it."""

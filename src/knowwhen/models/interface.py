@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from knowwhen.records.completions import TOP_TOKENS as TOP_TOKENS  # FORWARD
-from knowwhen.records.completions import Completion as Completion
-from knowwhen.records.completions import Ending as Ending  # FORWARD
-from knowwhen.records.completions import Token as Token  # FORWARD
-from knowwhen.records.completions import TopToken as TopToken  # FORWARD
+from knowwhen.records.completions import Completion
 
 
 class Message(NamedTuple):

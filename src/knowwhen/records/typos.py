@@ -9,10 +9,9 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from os.path import commonprefix
 
 import numpy as np
-from rapidfuzz.distance import OSA, Levenshtein
+from rapidfuzz.distance import OSA, Levenshtein, Prefix
 from rapidfuzz.process import cpdist
 
 MOST_TYPOS = 2  # Between two questions, each of which may have one.
@@ -151,9 +150,10 @@ class _Spellings:
             return Typo.CLEAR  # Only a space differs.
         if ROMAN_NUMERAL.fullmatch(short + long):
             return Typo.NO
-        place = len(commonprefix([short, long]))
+        place = Prefix.similarity(short, long)
         is_swap = sorted(short) == sorted(long)
-        is_slip = is_swap or (len(short) < len(long) and place > 0 and long[place] == long[place - 1])
+        is_doubled = len(short) < len(long) and place > 0 and long[place] == long[place - 1]
+        is_slip = is_swap or is_doubled
         if len(old) != 1 or len(new) != 1 or len(long) == 1:
             # Scripts without spaces have a word for each character. In others, "x" is not "y".
             if long.isascii() or long.islower():

@@ -152,7 +152,7 @@ class _Step:
 def _thresholds(planning: Floats, first_coverage: float) -> list[float]:
     """Return quantiles from strict to loose, and last the lowest threshold of all."""
     shares = np.arange(first_coverage, 1 - COVERAGE_STEP / 2, COVERAGE_STEP)
-    quantiles = np.quantile(planning, 1 - shares, method="lower") if len(planning) else []
+    quantiles = np.quantile(planning, 1 - shares, method="lower") if len(planning) else ()
     return sorted({max(float(value), LOWEST_THRESHOLD) for value in (*quantiles, 0)}, reverse=True)
 
 

@@ -18,9 +18,9 @@ from knowwhen.chat.apis.interface import (
     Unscored,
 )
 from knowwhen.errors import InputError
-from knowwhen.models.interface import Completion
 from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.models.remote.responses import read_response
+from knowwhen.records.completions import Completion
 from knowwhen.records.importers.messages import from_messages
 
 TEXTS = ("content", "refusal", "reasoning_content", "reasoning")

@@ -7,8 +7,8 @@ from typing import Any, Protocol, Self
 import openai
 
 from knowwhen.errors import warn
-from knowwhen.models.interface import Completion
 from knowwhen.models.remote.api_errors import ApiError
+from knowwhen.records.completions import Completion
 from knowwhen.records.record import Row
 
 # In a request it holds fields of the record, and in a response what was found and done.

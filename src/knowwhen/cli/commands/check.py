@@ -13,7 +13,7 @@ def check(file: RecordsFile, *, as_json: JsonFlag = False, reading_flags: Readin
 
     Example: `knowwhen check answers.xlsx`
     """
-    from knowwhen.evaluation import checking
+    from knowwhen.evaluation.checking.inspecting import check_file
 
-    found = checking.check_file(file, reading_flags.as_typed())
+    found = check_file(file, reading_flags.as_typed())
     say(json.dumps(asdict(found), indent=1) if as_json else found.summary())

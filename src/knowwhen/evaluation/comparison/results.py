@@ -6,7 +6,7 @@ from typing import Any
 
 from knowwhen.errors import count
 from knowwhen.evaluation.calibration import ReliabilityBin
-from knowwhen.evaluation.evaluating import GLOSSARY
+from knowwhen.evaluation.glossary import GLOSSARY
 from knowwhen.stats.estimates import METRICS
 from knowwhen.stats.intervals import Estimate
 from knowwhen.stats.significance import ASO_THRESHOLD
@@ -160,8 +160,9 @@ def _ranking(
         return _cell(getattr(results[name], metric), "", strong=strong)
 
     def gap(name: str, metric: str) -> Cell | None:
-        estimate = results[name].minus_best.get(metric)
-        return estimate and _cell(estimate, "+", strong=_is_behind(results[name], metric))
+        if (estimate := results[name].minus_best.get(metric)) is None:
+            return None
+        return _cell(estimate, "+", strong=_is_behind(results[name], metric))
 
     def epsilon(name: str, metric: str) -> Cell | None:
         value = results[name].aso.get(metric)

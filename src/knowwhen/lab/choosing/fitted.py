@@ -141,7 +141,8 @@ class ChooserState:
         source = Path(self.recipe.model).expanduser()
         model = str(source.resolve()) if source.is_dir() else self.recipe.model
         recipe = self.recipe.model_copy(update={"model": model})
-        manifest = ChooserManifest(package_version=__version__, **vars(self) | {"recipe": recipe})
+        stored = vars(self) | {"recipe": recipe, "package_version": __version__}
+        manifest = ChooserManifest.model_validate(stored)
         files = {WEIGHTS: self.weights, TREES: self.trees.encode()}
         files[CORPUS] = self.corpus.to_bytes() if self.corpus else b""
         filled = {role: content for role, content in files.items() if content}

@@ -193,7 +193,7 @@ def mean_accuracy(runs: Sequence[RelationRun]) -> ProbeAccuracy:
     objects = [Counter(fact.objects[0] for fact in run.facts) for run in runs]
     before = [_rights(run.manual_answers) for run in runs if run.manual]
     compares = len(before) == len(runs)
-    oracles = [fmean(run.hits.any(axis=0)) for run in runs if run.hits is not None]
+    oracles = [float(run.hits.any(axis=0).mean()) for run in runs if run.hits is not None]
     return ProbeAccuracy(
         n=sum(map(len, rights)),
         left_out=sum(run.left_out for run in runs),

@@ -10,22 +10,21 @@ from typing import Any
 import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
-from knowwhen.models.completions import OPENING, Piece, read_completion
-from knowwhen.models.interface import (
-    TOP_TOKENS,
-    CancelledError,
-    Completion,
-    Ending,
-    Failure,
-    Reply,
-    Request,
-    TopToken,
-)
+from knowwhen.models.interface import CancelledError, Failure, Reply, Request
 from knowwhen.models.specs import AlteredModel, LocalModel, how_to_reach_an_endpoint
 from knowwhen.models.torch.altering import from_bytes, randomise, with_prefix
 from knowwhen.models.torch.language_model import LanguageModel
 from knowwhen.models.torch.memory import is_out_of_memory
+from knowwhen.records.completions import (
+    TOP_TOKENS,
+    Completion,
+    Ending,
+    Piece,
+    TopToken,
+    read_completion,
+)
 from knowwhen.records.placeholders import IMPOSSIBLE_LOGPROB
+from knowwhen.text.thinking import OPENING
 
 INCOMPLETE_CHARACTER = "\ufffd"
 

@@ -1,0 +1,1 @@
+"""`check`: what a file holds, and what to run next."""
