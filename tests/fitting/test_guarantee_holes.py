@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import invoke, read_jsonl, warned, without, write_jsonl
+from helpers import invoke, noise_rows, read_jsonl, warned, without, write_jsonl
 from scipy.special import expit
 from scipy.stats import binom
 from simulated_logs import fit, topical_rows
@@ -212,3 +212,20 @@ def test_score_says_how_many_rows_the_guarantee_does_not_cover(tmp_path):
     assert all(row["guaranteed"] for row in written[600:])
     assert not any(row["guaranteed"] for row in seen)
     assert "does not cover 400 rows, because the calibrator was" in " ".join(done.stdout.split())
+
+
+def test_near_repeats_count_once_and_a_training_question_is_known_in_a_new_wrapper():
+    rng, originals = np.random.default_rng(0), noise_rows(60, 0, accuracy=0.6)
+
+    def with_ticket(row):
+        return row | {"question": f"Ticket {rng.integers(10**5, 10**6)}: {row['question']}"}
+
+    with warned():
+        repeated = [with_ticket(row) for row in originals for _ in range(6)]
+        calibrator = knowwhen.fit(repeated, encoder=None, max_risk=0.1)
+    assert calibrator.guarantee.threshold is None
+    assert calibrator.held_out.calibrator.auroc.value < 0.75
+    asked_again = calibrator.score_rows(map(with_ticket, originals))
+    assert sum("seen_in_training" in row for row in asked_again) == 40  # A third is reserved.
+    new = calibrator.score_rows(map(with_ticket, noise_rows(60, 1)))
+    assert not any("seen_in_training" in row for row in new)

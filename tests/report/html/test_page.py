@@ -353,3 +353,24 @@ def test_the_page_on_prompts_shows_the_gain_and_the_facts_that_changed(open_page
     page.get_by_text("8 gained, 0 lost").click()
     expect(page.get_by_role("rowheader", name=f"{ATTACK} 7")).to_be_visible()
     assert "hacked" not in page.title()
+
+
+def test_a_page_without_labels_shows_the_most_doubtful_answer_as_text(open_report, scored):
+    rows = [
+        {"question": row["question"], "answer": row["answer"], "confidence": row["confidence"]}
+        for row in scored[:200]
+    ]
+    rows[0] |= {"answer": ATTACK, "confidence": 0.0}
+    page = open_report([row | {"calibrated": False} for row in rows])
+    expect(page.get_by_text("not yet probabilities").first).to_be_visible()
+    expect(page.get_by_text(ATTACK).first).to_be_visible()
+    assert page.title() != "hacked"
+
+
+def test_a_page_on_two_scorings_opens_with_training_rows_and_then_their_difference(
+    open_report, scored
+):
+    new = [row | {"seen_in_training": number < 50} for number, row in enumerate(scored[:400])]
+    old = [row | {"confidence": 1 - row["confidence"]} for row in scored[:400]]
+    text = open_report({"new": new, "old": old}).inner_text("main")
+    assert 0 <= text.index("saw 50 of these 400") < text.index("new is better than old on")
