@@ -41,7 +41,7 @@ def main() -> None:
         rows = read(data / "answers" / name / "test.jsonl.gz")
         report(f"`{name}`", rows)
         report(f"`{name}`, whole solutions", [row | {"answer": row["reasoning"]} for row in rows])
-    for name in ("held-out", "tuning"):
+    for name in ("tuning", "held-out", "written-later"):
         report(f"Made-up cases, {name}", read(CASES / f"{name}.jsonl"), label="should_be")
 
 

@@ -23,9 +23,16 @@ def test_every_case_of_a_kind_gets_its_verdict(kind):
     assert [row for row in graded if row["correct"] is not row["should_be"]] == []
 
 
-def test_the_held_out_cases_are_graded_nearly_as_well():
-    graded = knowwhen.grade(CASES / "held-out.jsonl")
+@pytest.mark.parametrize("name", ["held-out", "written-later"])
+def test_the_other_cases_are_graded_nearly_as_well(name):
+    graded = knowwhen.grade(CASES / f"{name}.jsonl")
     assert fmean(row["correct"] is row["should_be"] for row in graded) >= 0.95
+
+
+@given(*[st.sampled_from(["15%", "15 %", "15 percent", "15 per cent"])] * 2)
+def test_a_percentage_is_the_same_however_it_is_written(answer, reference):
+    ruling = grade_by_type(record(answer=answer, references=[reference]))
+    assert (ruling.correct, ruling.doubt) == (True, "")
 
 
 @given(st.sampled_from(TUNING), st.lists(st.sampled_from(PIECES), max_size=12))

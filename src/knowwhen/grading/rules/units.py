@@ -65,6 +65,7 @@ SPELLINGS = {
 BITS = {"Kb": "kilobit", "Mb": "megabit", "Gb": "gigabit", "Tb": "terabit"}
 # Words and letters that pint knows as units, but that follow a number for other reasons.
 NOT_UNITS = STOP_WORDS | {"pm", "us", "point", "points", "count", "counts", "turn", "turns", "pi"}
+NOT_UNITS |= {"percent"}  # A figure knows this by itself, however it is written.
 UNIT_LETTERS = frozenset("mgshlLKCFVWAJNΩмгл米克升吨秒天周초분")
 _UNSPACED = "|".join(sorted((s for s in SPELLINGS if s[0] > "\u2fff"), key=len, reverse=True))
 _NAME = (
