@@ -67,7 +67,8 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
         "graded.jsonl train.jsonl": graded,
         "answers.jsonl answers.xlsx logs/one.jsonl": without(graded[:40], "correct", "grader"),
         "new.jsonl test.jsonl": new[:40],
-        "scored.jsonl served.jsonl": scored[:1500],
+        "scored.jsonl rescored.jsonl served.jsonl": scored[:1500],
+        "checked.jsonl": [row | {"judge_correct": True, "grader": "person"} for row in graded],
         "gpt.jsonl llama.jsonl large.jsonl": [
             row | {"language": ("en", "de")[n % 2]} for n, row in enumerate(scored[:40])
         ],
@@ -109,7 +110,9 @@ def test_a_pages_commands_run(name, folder):
     for words in lines:
         with warned():
             result = invoke(*words, *quicker.get(words[0], []))
-        assert result.exit_code == 0, (words, result.exception, result.output)
+        # So few rows certify nothing, which is what that flag is for.
+        expected = 1 if "--only-if-certified" in words else 0
+        assert result.exit_code == expected, (words, result.exception, result.output)
 
 
 def code_of(name):

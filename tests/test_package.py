@@ -58,6 +58,10 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     assert_needs("parquet", ask[0], "convert", ask[2], "-o", tmp_path / "new.parquet")
     call(ask[0], "convert", ask[2], "-o", tmp_path / "new.xlsx")
     assert "records" in call(ask[0], "check", tmp_path / "new.xlsx")
+    pairs = (("(x+1)^2", "x^2+2x+1"), ("90 minutes", "1.5 hours"))
+    typed = [{"question": "q", "answer": said, "references": [wanted]} for said, wanted in pairs]
+    write_jsonl(graded := tmp_path / "typed.jsonl", typed)
+    assert "100.0% of the answers are right" in call(ask[0], "grade", graded, "-o", graded)
 
     tags = write_lines(tmp_path / "tags.conll", ["Rome B-LOC B-LOC"])
     spans = [programs / "knowwhen", "report", tags, "--task", "ner", "-o", tmp_path / "ner.html"]
@@ -80,8 +84,10 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
     text_only = ("correct", "grader", "token_logprobs", "answer_probability")
     write_jsonl(tmp_path / "answers.jsonl", without(train[:300], *text_only))
     write_jsonl(tmp_path / "new.jsonl", without(new[:100], *text_only))
-    commands = re.findall(r"(?m)^knowwhen (?!demo|generate|choose|probe|prompts|serve)(.*)", readme)
-    assert len(commands) == 6
+    # The commands for a log with no labels need a model and a person. They have their own test.
+    with_labels = readme.partition("**With labels or references**")[2].partition("##")[0]
+    commands = re.findall(r"(?m)^knowwhen (.*)", with_labels)
+    assert len(commands) == 5
     for command in commands:
         assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0
     monkeypatch.chdir(tmp_path)

@@ -81,7 +81,9 @@ def test_the_proxy_counts_its_calls_and_withholds_an_answer_whose_draw_failed(fa
             (1, True),
         ]
         again = running.score(rows, trial=True)
-        assert again == [{name: row[name] for name in again[0]} for row in rows]
+        assert again == [
+            {name: row[name] for name in new} for row, new in zip(rows, again, strict=True)
+        ]
 
         by_topic().save(tmp_path / "c")
         eventually(lambda: running.http.get("/health").json()["by"] == "topic")

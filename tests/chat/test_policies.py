@@ -143,7 +143,9 @@ def test_only_requests_like_a_refused_one_go_without_log_probabilities_and_not_f
         monkeypatch.setattr(relay, "SECONDS_REMEMBERED", 0)
         client = knowwhen.wrap(plain, likelihood)
         assert list(map(logprobs_asked_for, ["high", "high"])) == [[True, None]] * 2
-    assert (found, len(messages)) == ([[True, None], [None], [True]], 3)
+    assert found == [[True, None], [None], [True]]
+    assert sum("refuses log-probabilities" in message for message in messages) == 3
+    assert sum("are missing here" in message for message in messages) == 2  # Once for each client.
 
 
 def test_the_sdks_objects_and_iterators_survive_a_second_call(fake, ask):

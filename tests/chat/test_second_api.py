@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 from fake_endpoint import Events, Raw
+from helpers import warned
 from simulated_logs import cascade
 from starlette.testclient import TestClient
 
@@ -192,8 +193,9 @@ def test_a_cascade_draws_its_samples_in_that_api(start, fake, drip):
 def test_a_refusal_of_log_probabilities_is_understood_and_remembered(start, fake):
     refusal, client = Raw('{"woe": "No tell_odds here."}', 400), start(Policy())
     fake.script = lambda asked: refusal if "tell_odds" in asked.body else says("Paris", 1, asked)
-    with pytest.warns(knowwhen.KnowwhenWarning, match="refuses log-probabilities"):
+    with warned() as messages:
         assert [heard(client.post("/v1/oracle", json=ASK))[0] for _ in range(2)] == ["Paris"] * 2
+    assert "refuses log-probabilities" in messages[0]
     assert ["tell_odds" in asked.body for asked in fake.asked] == [True, False, False]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -36,7 +37,7 @@ def test_the_main_job_from_a_csv(tmp_path, train, new):
 
     figures = json.loads(command("evaluate scored.jsonl --json"))
     assert list(figures)[:7] == ["n", "accuracy", "brier", "ece", "smece", "auroc", "aurc"]
-    assert f"AUROC     {figures['auroc']['value']:.3f}" in command("evaluate scored.jsonl")
+    assert re.search(rf"AUROC +{figures['auroc']['value']:.3f}", command("evaluate scored.jsonl"))
     command("report scored.jsonl -o out/report.html --json out/report.json")
     (system,) = json.loads((tmp_path / "out" / "report.json").read_text())["systems"]
     assert (system["name"], system["n"]) == ("scored.jsonl", figures.pop("n"))
@@ -51,9 +52,9 @@ def test_scores_can_be_piped(saved, new, scored, tmp_path):
 def test_warnings_go_to_standard_error(saved, new, tmp_path):
     rows = [row | {"token_logprobs": [-9999]} for row in new[:20]]
     done = succeed("score", saved, write_jsonl(tmp_path / "a.jsonl", rows), "-o", tmp_path / "b")
-    placeholder, guarantee = done.stderr.splitlines()
+    placeholder, missing = done.stderr.splitlines()
     assert placeholder.startswith(f"Warning: {tmp_path / 'a.jsonl'}, row 1: 'token_logprobs'")
-    assert guarantee.startswith("Warning: The guarantee relied on")
+    assert missing.startswith("Warning: The calibrator relies on signals that are missing")
     assert "Warning" not in done.stdout
 
 

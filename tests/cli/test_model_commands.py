@@ -48,6 +48,7 @@ def files(tmp_path, monkeypatch):
         **dict.fromkeys(("questions.jsonl", "graded.jsonl"), asked),
         "train.jsonl": [*quiz(40), *(r | {"references": r["choices"][:1]} for r in quiz(60)[40:])],
         "relations.csv": [{"relation": "capital", "template": CAPITAL_OF}],
+        "log.csv": [row | {"answer": "Paris"} for row in asked],
         "reviews.csv": [{"text": "Fine."}],
     }.items():
         write(rows, name)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import confidences, labels, noise_rows, record, without
+from helpers import confidences, labels, noise_rows, record, warned, without
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
@@ -57,7 +57,9 @@ def with_many_signals():
 )
 def test_a_row_that_lacks_signals_still_gets_an_honest_score(with_many_signals, kept):
     fresh = rows_with(kept, 2000, seed=1)
-    confidence = confidences(with_many_signals, fresh)
+    with warned() as messages:
+        confidence = confidences(with_many_signals, fresh)
+    assert bool(messages) == (kept != MANY)
     assert ece(confidence, labels(fresh)) < 0.06
     if kept:
         assert roc_auc_score(labels(fresh), confidence) > 0.8
@@ -73,16 +75,16 @@ def test_the_absence_of_a_signal_can_itself_be_evidence():
     assert confidence[300:].mean() == pytest.approx(0.15, abs=0.06)
 
 
-def test_real_answers_without_the_likelihood_are_honest_but_lose_the_guarantee(calibrator, new):
+def test_real_answers_without_the_likelihood_are_warned_of_and_honest(calibrator, new):
     bare = without(new, "token_logprobs", "answer_probability")
-    with pytest.warns(knowwhen.KnowwhenWarning, match="guarantee relied on .* likelihood"):
+    with pytest.warns(knowwhen.KnowwhenWarning, match="missing here: likelihood"):
         confidence = confidences(calibrator, bare)
     assert ece(confidence, labels(new)) < 0.05
     assert roc_auc_score(labels(new), confidence) > 0.8
 
 
 def test_one_row_without_a_signal_that_most_rows_had_is_warned_of(calibrator):
-    with pytest.warns(knowwhen.KnowwhenWarning, match="guarantee relied on"):
+    with pytest.warns(knowwhen.KnowwhenWarning, match="missing here: likelihood"):
         calibrator.score("What is the capital of Peru?", "Lima")
 
 

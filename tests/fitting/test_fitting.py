@@ -50,7 +50,7 @@ def test_repeats_of_a_question_cannot_inflate_the_held_out_figures():
 
 def test_a_conversation_stays_in_one_fold_only_when_named():
     rows = [
-        {**row, "question": f"{row['question']} turn {turn}", "chat": chat}
+        {**row, "question": f"{row['question'][:-1]} at turn {turn}?", "chat": chat}
         for chat, row in enumerate(noise_rows(100, seed=0))
         for turn in range(4)
     ]

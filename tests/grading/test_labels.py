@@ -1,11 +1,11 @@
 import pytest
 from helpers import read_jsonl, write_jsonl
-from knowwhen.grading.labelling import labelling
 from typer.testing import CliRunner
 
 import knowwhen
 from knowwhen.cli.application import app
 from knowwhen.grading.labels import is_doubtful, labelled
+from knowwhen.labelling.job import LabellingJob
 from knowwhen.records.sources import read_records
 
 ROWS = [
@@ -79,11 +79,12 @@ def test_the_command_explains_and_its_marks_are_read_back(name, tmp_path):
 def test_a_person_can_be_asked_about_the_doubtful_rows_first(tmp_path):
     bare = [{"question": f"Why {n}?", "answer": "Because."} for n in range(9)]
     rows, output = write_jsonl(tmp_path / "rows.jsonl", [*bare, SURE, UNSURE]), tmp_path / "o.jsonl"
-    with labelling(rows, output, seed=0, doubtful=True) as session:
-        assert session.current.answer == UNSURE["answer"]
-        session.mark(True)
-        assert session.current.answer == "Because."
+    job = LabellingJob(rows, output, seed=0, doubtful=True)
+    assert job.session.current.answer == UNSURE["answer"]
+    job.session.mark(True)
+    assert job.session.current.answer == "Because."
+    job.finish()
     assert read_jsonl(output)[-2:] == [
         SURE | {"correct": False, "grader": "auto"},
-        UNSURE | {"correct": True, "grader": "person"},
+        UNSURE | {"correct": True, "grader": "person", "label_sample": "doubtful"},
     ]

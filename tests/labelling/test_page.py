@@ -165,7 +165,7 @@ def test_all_of_a_row_is_shown_as_text_on_a_phone_and_nothing_that_would_sway(se
     page.set_viewport_size({"width": 340, "height": 640})
     page.goto(server.url)
     assert settled(page) == row["answer"]
-    assert page.locator("main").text_content().count(MARKUP) == 10
+    assert page.locator("main").text_content().count(MARKUP) == 11
     expect(page.locator("#conversation li")).to_have_count(3)
     expect(page.locator("#passages li")).to_have_text([f"passage {MARKUP}"])
     expect(page.locator("img")).to_have_count(0)

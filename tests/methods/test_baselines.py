@@ -36,7 +36,8 @@ def test_the_constant_is_the_training_accuracy(tmp_path):
 def test_the_likelihood_is_the_geometric_mean_and_its_absence_the_base_rate(tmp_path):
     calibrator = reloaded(ROWS[:100], "likelihood", tmp_path)
     assert calibrator.score("q", "a", token_logprobs=np.log([0.9, 0.4])).confidence == 0.6
-    assert calibrator.score("q", "a").confidence == pytest.approx(labels(ROWS[:100]).mean())
+    with pytest.warns(knowwhen.KnowwhenWarning, match="missing here: likelihood"):
+        assert calibrator.score("q", "a").confidence == pytest.approx(labels(ROWS[:100]).mean())
     (driver,) = calibrator.score("q", "a", answer_probability=1, explain=True).drivers
     assert (driver.evidence, driver.effect > 5) == ("the likelihood", True)
 

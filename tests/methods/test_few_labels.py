@@ -64,6 +64,7 @@ def test_an_earlier_calibrator_passes_on_what_it_learned(tmp_path):
 
 def test_questions_that_an_earlier_calibrator_saw_never_certify(train, new):
     settings = {"encoder": None, "max_risk": 0.2}
+    new = [row for row in new if "token_logprobs" in row]  # These all serve the same test.
     first = knowwhen.fit(train[:120], encoder=None)
     with pytest.warns(knowwhen.KnowwhenWarning, match="has seen 90 of these questions"):
         second = knowwhen.fit(train[:90] + new[:20], start_from=first, **settings)

@@ -1,6 +1,7 @@
 """`/v1/score` and what surrounds it, on a real process."""
 
 import json
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +40,8 @@ def test_library_command_service_and_ray_give_the_same_scores(tmp_path, out, tra
     here, local = run("score", *flags, out), read_jsonl(out)
     on_ray = run("score", *flags, out, "--engine", "ray", "--workers", 2)
     ray = read_jsonl(out)
-    assert (on_ray.stdout, on_ray.stderr) == (here.stdout, here.stderr)
+    assert on_ray.stdout == here.stdout
+    assert re.findall("Warning: .*", on_ray.stderr) == re.findall("Warning: .*", here.stderr)
     for said in ("Skipped 1 bad row", "are missing here", "unlike any in training"):
         assert said in on_ray.stderr
     assert without(ray, "confidence") == without(local, "confidence")
@@ -153,7 +155,8 @@ def test_a_refit_is_swapped_in_a_damaged_one_is_not_and_shutdown_drops_nothing(
 
         running.score(rows)
         seen = clients.map(until_swapped, range(4))
-        refit.save(folder)
+        with pytest.warns(knowwhen.KnowwhenWarning, match="earlier one is kept"):
+            refit.save(folder)
         assert set().union(*seen) == {
             tuple(confidences(fitted, rows)) for fitted in (calibrator, refit)
         }

@@ -77,7 +77,8 @@ class Watch:
         self._rows += 1
         self._certain += record.likelihood == 1
         self._in_doubt += in_doubt
-        self._lacking.update(standing.missing_signals)
+        if record.answer:  # An empty answer has no tokens, and nothing to say about itself.
+            self._lacking.update(standing.missing_signals)
         remarks = {
             "the calibrator was not fitted on answers of this 'model', so its confidences may not "
             "hold. Fit it on that model's answers.": is_other_model(manifest, record),

@@ -128,22 +128,22 @@ class Record:
     @property
     def in_doubt(self) -> bool:
         """Whether a cascade wanted another sample when the row was scored."""
-        return bool(_as_flag(self.row.get("in_doubt")))
+        return bool(_as_flag(self._cell("in_doubt")))
 
     @property
     def guaranteed(self) -> bool | None:
         """Whether the guarantee covered the row when it was scored, if that is said."""
-        return _as_flag(self.row.get("guaranteed"))
+        return _as_flag(self._cell("guaranteed"))
 
     @property
     def seen_in_training(self) -> bool:
         """Whether the calibrator that scored the row was fitted on its question."""
-        return bool(_as_flag(self.row.get("seen_in_training")))
+        return bool(_as_flag(self._cell("seen_in_training")))
 
     @property
     def calibrated(self) -> bool:
         """Whether the row's `confidence` is a probability, and not merely a rank."""
-        return _as_flag(self.row.get("calibrated")) is not False
+        return _as_flag(self._cell("calibrated")) is not False
 
     @property
     def given_label(self) -> bool | None:
@@ -153,13 +153,13 @@ class Record:
     @property
     def judge_correct(self) -> bool | None:
         """A judge's verdict, which a person's may stand beside in `correct`. This is a label."""
-        verdict = _as_flag(self.row.get("judge_correct"))
+        verdict = _as_flag(self._cell("judge_correct"))
         return self.given_label if verdict is None and self.grader == "judge" else verdict
 
     @property
     def served_by(self) -> object:
         """The id of the calibrator that scored the row, if it is from a service's log."""
-        return self._logged(CALIBRATOR)
+        return self._cell(CALIBRATOR)
 
     @property
     def audit(self) -> bool | None:
@@ -167,7 +167,7 @@ class Record:
 
         It is None if the row is not from a service's log, or its `audit` column holds no such mark.
         """
-        return None if self.served_by is None else _as_flag(self._logged(AUDIT))
+        return None if self.served_by is None else _as_flag(self._cell(AUDIT))
 
     @property
     def is_volunteered(self) -> bool:
@@ -186,11 +186,11 @@ class Record:
         return replace(self, samples=filled, row={**self.row, "samples": list(samples)})
 
     def _text(self, column: str) -> str:
-        cell = self.row.get(column)
+        cell = self._cell(column)
         return cell if isinstance(cell, str) else ""
 
-    def _logged(self, column: str) -> object:
-        # A log may come back from a spreadsheet or a database with its headers in capitals.
+    def _cell(self, column: str) -> object:
+        # A file may come back from a spreadsheet or a database with its headers in capitals.
         for spelling in (column, column.title(), column.upper()):
             if spelling in self.row:
                 return self.row[spelling]

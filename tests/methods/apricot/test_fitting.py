@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import knowwhen
 from knowwhen import FineTuning
+from knowwhen.calibrator.calibrator import pipeline_of
 from knowwhen.fitting.reading import read_dataset
 from knowwhen.methods.apricot import fine_tune
 from knowwhen.methods.apricot.inputs import InputFormat, InputTokenizer
@@ -63,7 +64,9 @@ def gap_to_pytorch(folder, loop, rows):
     reader = InputTokenizer(InputFormat(**form), next(folder.glob("tokenizer-*.json")).read_text())
     direct = expit(loop.network.logits(reader.tokens(list(map(Record.from_row, rows))), 1))
     assert direct.std() > 0
-    return np.abs(confidences(knowwhen.load(folder), rows) - direct).max()
+    # The scorer alone, since a calibrator would lower the confidence of overlong rows.
+    scorer = pipeline_of(knowwhen.load(folder)).scorer
+    return np.abs(scorer.predict(list(map(Record.from_row, rows))) - direct).max()
 
 
 def test_the_default_backbone_learns_real_answers_and_scores_alike_in_onnx(
