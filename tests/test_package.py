@@ -10,7 +10,7 @@ from pathlib import Path
 
 from backbones import learnable_rows
 from fake_endpoint import choice, reply
-from helpers import read_jsonl, run, without, write_jsonl, write_lines
+from helpers import read_jsonl, run, warned, without, write_jsonl, write_lines
 
 import knowwhen
 from knowwhen.records.writing import write_rows
@@ -92,7 +92,8 @@ def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
         assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(re.search(r"(?s)```python\n(.*?)```", readme)[1], names)
+    with warned():  # The demo asks nothing about books.
+        exec(re.search(r"(?s)```python\n(.*?)```", readme)[1], names)
     assert 0 < names["verdict"].confidence < 1
 
 

@@ -78,7 +78,7 @@ def test_what_is_named_is_verbatim(answer, context):
         assert 0 <= found.support <= 1
 
 
-@pytest.mark.filterwarnings("ignore:The calibrator relies on signals")
+@pytest.mark.filterwarnings("ignore::knowwhen.KnowwhenWarning")
 def test_score_names_the_sentence_when_asked_to_explain(saved, tmp_path):
     row = {"question": "Price?", "answer": "It opened in 1889. Tickets cost 30 euros."}
     file, out = (

@@ -96,12 +96,21 @@ def test_questions_that_only_share_a_template_stay_apart(questions):
     assert len(set(groups_of(*questions))) == len(questions)
 
 
+def test_letters_added_at_the_end_are_no_typo():
+    assert groups_of("Solve it for x", "Solve it for x y", "Solve it for x y z") == [0, 1, 2]
+
+
 def test_the_demos_questions_stay_apart(answers):
     questions = [row["question"] for row in answers]
     assert len(set(bare_questions(questions))) == len(set(map(plain_form, questions)))
 
 
-@given(st.lists(st.text() | st.sampled_from(ASKED), min_size=1, max_size=12), st.randoms())
+ALIKE = st.lists(st.sampled_from(["a", "b", "ab", "ba", "aab"]), min_size=3, max_size=5).map(
+    " ".join
+)
+
+
+@given(st.lists(st.text() | st.sampled_from(ASKED) | ALIKE, min_size=1, max_size=30), st.randoms())
 def test_any_texts_get_the_same_keys_in_any_order(questions, rng):
     shuffled = rng.sample(questions, len(questions))
     keys = dict(zip(questions, bare_questions(questions), strict=True))

@@ -29,7 +29,7 @@ def served(saved):
 
 def test_library_command_service_and_ray_give_the_same_scores(tmp_path, out, train, new):
     calibrator, rows = knowwhen.fit(train[:150], max_risk=0.5), without(new[:300], "correct")
-    rows[100:110] = without(rows[100:110], "token_logprobs", "answer_probability")
+    rows[100:130] = without(rows[100:130], "token_logprobs", "answer_probability")
     rows[285:295] = [row | {"answer": "y" * 5000} for row in rows[285:295]]
     calibrator.save(folder := tmp_path / "calibrator")
     knowwhen.write(rows[:280], tmp_path / "logs" / "a.jsonl")

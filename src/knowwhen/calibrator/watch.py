@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from knowwhen.calibrator.cascade import is_an_answer
 from knowwhen.calibrator.groups import value_of
 from knowwhen.calibrator.manifest import Manifest
 from knowwhen.calibrator.scope import Standing, is_other_model, other_settings
@@ -77,7 +78,7 @@ class Watch:
         self._rows += 1
         self._certain += record.likelihood == 1
         self._in_doubt += in_doubt
-        if record.answer:  # An empty answer has no tokens, and nothing to say about itself.
+        if standing.missing_signals and is_an_answer(record):  # A refusal has none to give.
             self._lacking.update(standing.missing_signals)
         remarks = {
             "the calibrator was not fitted on answers of this 'model', so its confidences may not "

@@ -134,6 +134,8 @@ class _Spellings:
             start += 1
         for taken, given in SPANS:
             old, new = left[start : start + taken], right[start : start + given]
+            if (len(old), len(new)) != (taken, given):  # The span runs past the end.
+                continue
             if old[-1:] == new[-1:] or OSA.distance("".join(old), "".join(new)) > 1:
                 continue
             mended = [*left[:start], *new, *left[start + taken :]]
