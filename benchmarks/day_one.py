@@ -55,7 +55,7 @@ def ranking(data: Path) -> None:
 def with_hidden_labels(rows: list[Row]) -> list[Row]:
     """Keep the verdicts under names that knowwhen does not read."""
     return [
-        shown | {"truth": row["correct"], "verdict": row.get("judge_correct")}
+        shown | {"truth": row["correct"], "judge_said": row.get("judge_correct")}
         for shown, row in zip(only(SHOWN, rows), rows, strict=True)
     ]
 
@@ -127,7 +127,7 @@ def after_a_judge(data: Path, seeds: int) -> None:
         calibrator = knowwhen.fit(only(SHOWN | {"judge_correct"}, train), quality="fast")
         pool = checked_pool(calibrator, with_hidden_labels(test), risk)
         misled = np.mean(
-            [by_budget[-1].exceeds for by_budget in runs(pool, risk, seeds, "verdict")]
+            [by_budget[-1].exceeds for by_budget in runs(pool, risk, seeds, "judge_said")]
         )
         judge = test[0].get("judge", "simulated")
         print_row(Path(log).name, judge, f"{risk:g}", *summary(pool, risk, seeds), float(misled))

@@ -172,6 +172,14 @@ def test_a_model_that_got_worse_is_certified_on_its_recent_rows(order):
     assert 0 < risk_of(scored(calibrator, worsened(plain_rows(2000, 2), 1))) < 0.42
 
 
+def test_harder_rows_at_the_start_cost_nothing_if_the_promise_holds_on_them():
+    easier = [row for row in plain_rows(1500, 1) if row["answer_probability"] > 0.4]
+    rows = plain_rows(400, 0) + easier
+    guarantee = fit(rows, max_risk=0.2).guarantee
+    assert (guarantee.is_certified, guarantee.recent_only) == (True, None)
+    assert "are worse than the rest" in fit(rows[::-1], max_risk=0.2).guarantee.recent_only
+
+
 def test_a_model_that_got_better_keeps_all_its_rows():
     rows = worsened(plain_rows(600, 1), 0) + plain_rows(900, 0)
     timed = [row | {"time": 1_800_000_000 + number} for number, row in enumerate(rows)]

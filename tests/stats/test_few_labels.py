@@ -172,3 +172,10 @@ def test_probabilities_stand_until_labels_show_that_they_are_too_high():
     mended = fit_rising_map(lenient[:200], rng.random(200) < truth[:200], lenient, ranks=False)
     assert unlabelled(truth) == pytest.approx(truth, abs=0.005)
     assert np.abs(mended(lenient) - truth).mean() < 0.05 < np.abs(lenient - truth).mean()
+
+
+def test_a_small_log_of_right_answers_is_certified_wherever_its_thresholds_fall():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        test = SequentialTest(rng.uniform(0.1, 1, 120), 0.5, 0.1, rng)
+        assert test.replay(dict.fromkeys(range(120), True)).coverage == 1

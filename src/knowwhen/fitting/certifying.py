@@ -17,7 +17,7 @@ from knowwhen.calibrator.guarantee import Advice, Guarantee
 from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.evidence.signals import without_signals
 from knowwhen.fitting.patterns import Pattern
-from knowwhen.fitting.recency import find_decline
+from knowwhen.fitting.recency import Decline, find_decline
 from knowwhen.fitting.split import Split
 from knowwhen.methods.dataset import Dataset
 from knowwhen.records.record import Record
@@ -33,7 +33,7 @@ from knowwhen.stats.risk_control import (
 from knowwhen.stats.splits import one_row_per_group
 
 TYPICAL_SEQUENCES = 3  # The fixed sequences of thresholds that share `delta`.
-HOPELESS_P_VALUE = 0.5
+HOPELESS_P_VALUE, PLAINLY_BROKEN = 0.5, 0.01
 PLANNING_SHARE = 0.15  # Of the reserved rows, for a pattern that training rows seldom have.
 JUDGES = re.compile(r"judge|llm|model.?graded|rubric|gpt|claude|gemini", re.IGNORECASE)
 
@@ -119,10 +119,30 @@ class Certifier:
         patterns: Sequence[Pattern],
     ) -> Guarantee:
         """Test every pattern, and return the commonest one's guarantee with the others inside."""
+        usable = self._split.testable & self._dataset.labelled
+        decline = find_decline(self._dataset, usable, scores.confidence, self._rng)
+        if decline and not decline.is_likely_newest:
+            on_all_rows = self._certify_patterns(pipeline, envelope, scores, patterns, None)
+            if not self._is_broken_on(usable & decline.rows, on_all_rows, scores):
+                return on_all_rows
+        return self._certify_patterns(pipeline, envelope, scores, patterns, decline)
+
+    def _is_broken_on(self, rows: Bools, guarantee: Guarantee, scores: HonestScores) -> bool:
+        """Tell whether these rows plainly hold more errors than the guarantee allows."""
+        thresholds = [guarantee.threshold_for(value) or np.inf for value in self._values[rows]]
+        answered = scores.confidence[rows] >= thresholds
+        return _is_refuted(answered, self._dataset.correct[rows], self._max_risk, PLAINLY_BROKEN)
+
+    def _certify_patterns(
+        self,
+        pipeline: Pipeline,
+        envelope: Envelope,
+        scores: HonestScores,
+        patterns: Sequence[Pattern],
+        decline: Decline | None,
+    ) -> Guarantee:
+        """Test on the reserved rows, or on those of them that lie within a decline."""
         dataset, split = self._dataset, self._split
-        decline = find_decline(
-            dataset, split.testable & dataset.labelled, scores.confidence, self._rng
-        )
         counted = split.reserved & split.testable & (decline.rows if decline else True)
         # An unfamiliar row is abstained on whatever its score, so the test must not answer it.
         unfamiliar = np.zeros_like(counted)

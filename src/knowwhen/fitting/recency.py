@@ -22,6 +22,7 @@ class Decline:
 
     rows: Bools
     description: str
+    is_likely_newest: bool  # False at the start of a log without times, as most run oldest first.
 
 
 def find_decline(
@@ -44,7 +45,7 @@ def find_decline(
                 f"{wrong[start:].mean():.0%} of them are wrong, against "
                 f"{wrong[:start].mean():.0%}. So only they were used to test thresholds. {remedy}"
             )
-            return Decline(np.isin(np.arange(len(dataset)), rows), description)
+            return Decline(np.isin(np.arange(len(dataset)), rows), description, part != "first")
     return None
 
 

@@ -67,7 +67,10 @@ class SequentialTest:
         first_coverage = max(FIRST_COVERAGE, FIRST_ROWS * fewest / max(len(scores) - aside, 1))
         # With room for the loosest threshold only, there is nothing to place.
         planning, order = np.split(rng.permutation(len(scores)), [aside * (first_coverage < 1)])
-        self.thresholds = _thresholds(scores[planning], first_coverage)
+        *stricter, loosest = _thresholds(scores[planning], first_coverage)
+        # A few rows can place a threshold so high that it could never pass, and would bar the way.
+        has_room = (value for value in stricter if (scores[order] >= value).sum() >= 2 * fewest)
+        self.thresholds = [*has_room, loosest]
         self._steps = []
         for threshold in self.thresholds:
             rows = order[scores[order] >= threshold][:MOST_LABELS]
