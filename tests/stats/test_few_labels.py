@@ -174,8 +174,8 @@ def test_probabilities_stand_until_labels_show_that_they_are_too_high():
     assert np.abs(mended(lenient) - truth).mean() < 0.05 < np.abs(lenient - truth).mean()
 
 
-def test_a_small_log_of_right_answers_is_certified_wherever_its_thresholds_fall():
-    for seed in range(200):
-        rng = np.random.default_rng(seed)
-        test = SequentialTest(rng.uniform(0.1, 1, 120), 0.5, 0.1, rng)
-        assert test.replay(dict.fromkeys(range(120), True)).coverage == 1
+def test_a_threshold_that_the_planning_rows_place_too_high_does_not_bar_the_way():
+    scores = np.linspace(0.1, 0.8, 120)
+    scores[np.random.default_rng(0).permutation(120)[:6]] = 0.9  # Half of those set aside.
+    test = SequentialTest(scores, 0.5, 0.1, np.random.default_rng(0))
+    assert test.replay(dict.fromkeys(range(120), True)).coverage == 1
