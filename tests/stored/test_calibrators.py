@@ -15,6 +15,8 @@ from knowwhen.methods.registry import METHODS
 
 STORED = Path(__file__).parent / "calibrator-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+STORED_2 = STORED.with_name("calibrator-2")
+EXPECTED_2 = json.loads((STORED_2 / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -25,6 +27,17 @@ def test_a_stored_calibrator_gives_what_it_gave(name):
     for field, values in EXPECTED[name].items():
         assert [row[field] for row in rows] == pytest.approx(values, abs=2e-3), field
     assert "Held out" in calibrator.summary()
+    assert knowwhen.monitor(calibrator, rows).rows == len(rows)
+
+
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_a_calibrator_of_format_2_gives_what_it_gave_and_covers_the_same_rows(name):
+    calibrator = knowwhen.load(STORED_2 / name)
+    with warned():
+        rows = list(calibrator.score_rows(read_jsonl(STORED_2 / "rows.jsonl")))
+    for field, values in EXPECTED_2[name].items():
+        assert [row.get(field) for row in rows] == pytest.approx(values, abs=2e-3), field
+    assert ("as the judge sees it" in " ".join(calibrator.summary().split())) == (name == "stacked")
     assert knowwhen.monitor(calibrator, rows).rows == len(rows)
 
 

@@ -31,6 +31,15 @@ def test_stored_verdicts_keep_their_notes_names_and_withdrawals(tmp_path):
     assert without(rows, "question", "answer", "context", "choices", "grader") == expected
 
 
+def test_certifying_goes_on_with_a_stored_plan_and_its_verdicts(tmp_path):
+    folder = shutil.copytree(STORED / "plan-1", tmp_path / "sitting")
+    arguments = ["certify", STORED / "calibrator-2" / "no-labels", folder / "log.jsonl"]
+    arguments += ["--max-risk", 0.3, "-o", folder / "calibrator"]
+    said = CliRunner().invoke(app, list(map(str, arguments)), input="q\n").stdout
+    assert "21 of 100 labels. Certified: 58% of answers" in said
+    assert knowwhen.load(folder / "calibrator").guarantee.answered == 35
+
+
 def test_a_stored_log_can_be_fitted_on_and_monitored():
     log = STORED / "service-log-1" / "scored.jsonl"
     with warned():

@@ -82,7 +82,8 @@ class Scope:
 
 def with_pattern(missing: frozenset[str] | tuple[str, ...]) -> str:
     """Describe rows by the signals that they lack."""
-    return f"without {describe(sorted(missing))}" if missing else "with every signal"
+    names = " and ".join(describe(sorted(missing)).rsplit(", ", 1))
+    return f"without {names}" if missing else "with every signal"
 
 
 def is_other_model(manifest: Manifest, record: Record) -> bool:
