@@ -83,6 +83,7 @@ def test_the_proxy_gives_guaranteed_answers_with_no_further_flag(tmp_path, out, 
         sure, unsure = create(**chat(KNOWN, tools=tools)), create(**chat(UNKNOWN))
         assert "5 more calls" in " ".join(running.said().split())
         assert "Warning" not in running.said()
+        assert "reserved rows" not in running.http.get("/health").json()["promise"]
     for note, action in ((sure.knowwhen, "answered"), (unsure.knowwhen, "abstained")):
         assert (note["action"], note["guaranteed"], note["sample_calls"]) == (action, True, 5)
     _, *further = fake.about(KNOWN)

@@ -57,7 +57,7 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
 
 
 def state_guarantee(
-    guarantee: Guarantee, by: str | None, certification: Certification | None = None
+    guarantee: Guarantee, by: str | None, certification: Certification | None
 ) -> str:
     """Say what is guaranteed, or why nothing is, with every condition that it depends on."""
     if guarantee.declined_because:

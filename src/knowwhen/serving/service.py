@@ -77,7 +77,7 @@ class Service:
         manifest = manifest_of(self.served.calibrator)
         if not manifest.guarantee:
             return "There is no guarantee." if manifest.calibrated else NOT_PROBABILITIES
-        promise = state_guarantee(manifest.guarantee, manifest.by_column)
+        promise = state_guarantee(manifest.guarantee, manifest.by_column, manifest.certification)
         return f"{promise} {WHERE_IT_HOLDS}" if manifest.guarantee.is_certified else promise
 
     def check_queue(self, rows: int) -> None:

@@ -308,3 +308,9 @@ def test_scores_ids_and_lists_in_cells_make_no_buckets(scored):
     assert columns == {
         f"column:{name}" for name in ("kind", "answer_status", "shift", "paid", "bot_id")
     }
+
+
+def test_the_graders_doubt_is_no_feature_since_it_knows_the_references(scored):
+    rows = [row | {"grade_doubtful": not row["correct"]} for row in scored[:200]]
+    assert "column:grade_doubtful" not in analysed(rows).systems[0].buckets
+    assert "column:kind" in analysed(rows).systems[0].buckets

@@ -9,6 +9,7 @@ import numpy as np
 
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.evaluation.scored import LABEL_SAMPLE
+from knowwhen.grading.labels import RULING_FIELDS
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, unpack
 from knowwhen.records.numbers import SCORE_COLUMN
@@ -22,6 +23,7 @@ MISSING = "(none)"
 BOOKKEEPING = PARSERS.keys() - {"model"} | {
     *SCORE_FIELDS,
     *LABEL_FIELDS,
+    *RULING_FIELDS,
     LABEL_SAMPLE,
     *("grader", "judge_reply", "judge_settings", "earlier_answer", SCORE_COLUMN, "example_id"),
 }
