@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import knowwhen
 from knowwhen import InputError
+from knowwhen.records.writing import write_rows
 from knowwhen.stats import intervals
 
 
@@ -120,7 +121,8 @@ def test_training_rows_are_left_out_of_figures_and_bounds_and_that_is_said_first
 
 
 def test_training_rows_alone_meet_no_bound_even_from_a_spreadsheet(memorised, tmp_path):
-    knowwhen.write(memorised[0], path := tmp_path / "seen.csv")
+    rows = [{name.replace("_", " ").title(): row[name] for name in row} for row in memorised[0]]
+    write_rows(path := tmp_path / "seen.csv", rows)
     with warned():
         result = invoke("evaluate", path, "--min-auroc", 0.7)
     assert result.stdout.startswith("Every answer here was seen in training")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 from knowwhen.records.fields import (
@@ -13,6 +14,7 @@ from knowwhen.records.fields import (
     parse_passages,
     parse_texts,
 )
+from knowwhen.records.names import key_of
 
 Row = dict[str, Any]
 PlacedRows = Iterator[tuple[str, Row]]  # Each row comes after its place, such as "a.csv, row 2".
@@ -190,11 +192,16 @@ class Record:
         return cell if isinstance(cell, str) else ""
 
     def _cell(self, column: str) -> object:
-        # A file may come back from a spreadsheet or a database with its headers in capitals.
-        for spelling in (column, column.title(), column.upper()):
-            if spelling in self.row:
-                return self.row[spelling]
-        return None
+        # A file may come back from a spreadsheet or a database with its headers restyled.
+        if column in self.row:
+            return self.row[column]
+        header = _headers_by_key(tuple(self.row)).get(key_of(column))
+        return None if header is None else self.row[header]
+
+
+@lru_cache(64)
+def _headers_by_key(headers: tuple[str, ...]) -> dict[str, str]:
+    return {key_of(header): header for header in headers}
 
 
 def _as_flag(cell: object) -> bool | None:

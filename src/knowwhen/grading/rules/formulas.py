@@ -73,6 +73,7 @@ TO_LATEX = [
 ]
 # The worker would run out of time on these too. This spares the wait for it to start.
 TOWER = re.compile(r"\^[{( ]*\d+ ?\^[{( ]*(?:\d+ ?\^|[7-9]|\d\d)|\^[{( ]*\d{8}")
+HUGE_FACTORIAL = re.compile(r"(?:\d{7}|\d\d\^\{?(?:[6-9]|\d\d)\}?\)|!\)!\))\)?!")
 
 
 class FormulaComparison(NamedTuple):
@@ -111,7 +112,7 @@ def compare_formulas(reference: str, answer: str) -> FormulaComparison:
     reference, answer = _as_latex(reference), _as_latex(answer)
     if reference.replace(" ", "") == answer.replace(" ", ""):
         return FormulaComparison("equal")
-    if TOWER.search(reference) or TOWER.search(answer):
+    if any(TOWER.search(text) or HUGE_FACTORIAL.search(text) for text in (reference, answer)):
         return FormulaComparison("slow")
     return WORKER.ask(reference, answer)
 
@@ -151,9 +152,7 @@ class FormulaWorker:
                 print(json.dumps([reference, answer]), file=self._process.stdin, flush=True)
                 reply = _read_line(self._process)
             finally:
-                if (
-                    not reply
-                ):  # It was killed, or we were interrupted and its reply is still to come.
+                if not reply:  # It was killed, or we were interrupted before it replied.
                     self.stop()
         return FormulaComparison(*json.loads(reply)) if reply else FormulaComparison("slow")
 
