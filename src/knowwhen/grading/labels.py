@@ -137,7 +137,7 @@ def graded_by_rule(records: Iterable[Record], *, regrade: bool = False) -> list[
 def relabelled(record: Record, correct: bool, grader: str) -> Record:
     """Return a record with a new label, and without what the rules said of the old one."""
     row = {name: value for name, value in record.row.items() if name not in RULING_FIELDS}
-    return replace(record, row=row).with_label(correct, grader)
+    return replace(record, correct=correct, row=row | {"correct": correct, "grader": grader})
 
 
 def _with_ruling(record: Record, ruling: Ruling | None, grader: str, explain: bool) -> Record:
@@ -145,6 +145,8 @@ def _with_ruling(record: Record, ruling: Ruling | None, grader: str, explain: bo
     if ruling is None:
         return record
     record = relabelled(record, ruling.correct, grader)
+    if not ruling.doubt and not explain:
+        return record
     row = dict(record.row)
     if ruling.doubt:
         row[DOUBTFUL] = True

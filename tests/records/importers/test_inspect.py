@@ -1,5 +1,7 @@
+import sys
+from importlib import import_module
+
 import pytest
-import zstandard
 from helpers import warned
 from records.importers.made_logs import (
     column,
@@ -17,6 +19,7 @@ from records.importers.made_logs import (
 
 from knowwhen import InputError
 
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 SAMPLES = [inspect_sample(2), inspect_sample(10, "Quito", {"match": "I"})]
 
 
@@ -43,7 +46,7 @@ def test_an_archive_reads_as_the_json_does(tmp_path):
 
 
 def test_zstandard_is_read_and_its_damage_is_noticed(tmp_path):
-    path = save_zstd_zip(tmp_path / "log.eval", inspect_parts(SAMPLES), zstandard.compress)
+    path = save_zstd_zip(tmp_path / "log.eval", inspect_parts(SAMPLES), zstd.compress)
     assert column(read(path), "answer") == ["Lima", "Quito"]
 
     content = bytearray(path.read_bytes())

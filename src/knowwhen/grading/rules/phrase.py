@@ -1,7 +1,7 @@
 """Grading of short facts, which an answer may wrap in sentences and spell in its own way."""
 
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from functools import lru_cache
 from itertools import accumulate
 
@@ -18,7 +18,9 @@ from knowwhen.text.terms import terms as read_terms
 from knowwhen.text.words import STOP_WORDS, contains_run, words
 
 # A reply and its question are read again for each reference.
-terms = lru_cache(maxsize=64)(read_terms)
+terms = lru_cache(maxsize=256)(read_terms)
+
+Pairs = set[tuple[str, str]]
 
 AS_A_PHRASE = "as a phrase"
 ASIDE = re.compile(r"\([^()]*\)")
@@ -61,7 +63,7 @@ def compare_phrase(answer: FinalAnswer, reference: str, record: Record) -> Rulin
             doubt = "the guesses may be two names for one thing"
             return Ruling(False, guesses, f"{AS_A_PHRASE}, but it is one of several guesses", doubt)
         return Ruling(True, text, AS_A_PHRASE, _doubt_of_passing(text, reference, question))
-    if _gives_the_core(text, reference, question):
+    if _gives_the_core(text, reference, question) and not _contradicts(text, reference, question):
         return Ruling(True, text, AS_A_PHRASE, "it has only the core of the reference")
     return Ruling(False, text, AS_A_PHRASE, _doubt_of_failing(answer, reference, question))
 
@@ -114,8 +116,6 @@ def _gives_the_core(answer: str, reference: str, question: str) -> bool:
     wanted = [term for term in terms(reference) if term not in asked]
     if not wanted or any(term in QUALIFIERS and term not in said for term in wanted):
         return False
-    if _contradicts(answer, reference, question):
-        return False
     if described := DESCRIBED_NAME.fullmatch(reference):
         name = terms(described["name"])
         if not asked.issuperset(name) and contains_run(list(said), list(name)):
@@ -157,6 +157,8 @@ def _gives(answer: str, reference: str, question: str) -> bool:
 
 def _with_signs_spelled(text: str) -> str:
     """Spell the signs of C++ and C#, which would otherwise be dropped as punctuation."""
+    if "+" not in text and "#" not in text:
+        return text
     return TRAILING_SIGNS.sub(lambda m: m[0].replace("+", "plus").replace("#", "sharp"), text)
 
 
@@ -189,9 +191,11 @@ def _states(answer: str, said: tuple[str, ...], reference: str, asked: Set[str])
 def _spelled_out_in(answer: str, reference: str) -> bool:
     """Tell whether the answer has the reference's letters as whole words, however spaced."""
     said, letters = words(answer), "".join(words(reference))
+    if letters not in (joined := "".join(said)):
+        return False
     if len(letters) < SHORTEST_WORD_WITH_A_TYPO - 2:
         return contains_run(said, words(reference))
-    joined, bounds = "".join(said), set(accumulate(map(len, said), initial=0))
+    bounds = set(accumulate(map(len, said), initial=0))
     return any(joined.startswith(letters, at) and at + len(letters) in bounds for at in bounds)
 
 
@@ -236,24 +240,27 @@ def _is_short_for(one: str, other: str) -> bool:
 def _contradicts(answer: str, reference: str, question: str) -> bool:
     """Tell whether a unit, a numeral or a missing item makes a similar answer wrong."""
     return (
-        _pairs_differ(_dated(answer), _dated(reference))
-        or _pairs_differ(_numbered(answer), _numbered(reference))
+        _pairs_differ(_dated, answer, reference)
+        or _pairs_differ(_numbered, answer, reference)
         or _misses_an_item(answer, reference, question)
         or (any(map(is_number, terms(reference))) and units_conflict(answer, reference))
     )
 
 
-def _pairs_differ(said: set[tuple[str, str]], wanted: set[tuple[str, str]]) -> bool:
+def _pairs_differ(pairs_in: Callable[[str], Pairs], answer: str, reference: str) -> bool:
     """Tell whether the answer has a wanted pair's first half, but only with another second."""
+    if not (wanted := pairs_in(reference)):
+        return False
+    said = pairs_in(answer)
     return not said & wanted and bool({one for one, _ in said} & {one for one, _ in wanted})
 
 
-def _dated(text: str) -> set[tuple[str, str]]:
+def _dated(text: str) -> Pairs:
     """Return each figure that has BC, AD, a.m. or p.m. after it, and which of them."""
     return {(match[1], str(match.lastindex)) for match in DATED.finditer(with_digits(text))}
 
 
-def _numbered(text: str) -> set[tuple[str, str]]:
+def _numbered(text: str) -> Pairs:
     return {(word.lower(), label) for word, label in NUMBERED.findall(text)}
 
 

@@ -4,6 +4,7 @@ import json
 import lzma
 import re
 import struct
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -202,20 +203,23 @@ def _json_part(path: Path, archive: ZipFile, name: str) -> Any:
 
 def _unzstd(path: Path, part: ZipInfo) -> bytearray:
     """Unpack a part that has Zstandard compression, which `zipfile` lacks before Python 3.14."""
-    import zstandard
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
 
     content = bytearray()
     with on_disk(path).open("rb") as file:
         file.seek(part.header_offset)
         file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), 1)
-        stream = zstandard.ZstdDecompressor().stream_reader(file)
+        stream = zstd.ZstdFile(file)
         try:
-            # A read stops at the end of a frame, and a large part has several.
+            # The next part follows the last frame, so nothing past its size may be read.
             while missing := part.file_size - len(content):
-                if not (piece := stream.read(min(missing, MEGABYTE))):
+                if not (piece := stream.read1(min(missing, MEGABYTE))):
                     break
                 content += piece
-        except zstandard.ZstdError as error:
+        except (zstd.ZstdError, EOFError) as error:
             raise ValueError(error) from None
     if zlib.crc32(content) != part.CRC:
         raise ValueError("its checksum is wrong")
