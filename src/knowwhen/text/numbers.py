@@ -18,8 +18,11 @@ SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10*
 _UNIT, _SCALE = "|".join(list(SMALL)[1:10]), "|".join(SCALES)
 _BELOW_100 = rf"(?:(?:{'|'.join(TENS)})(?:[ -](?:{_UNIT})\b)?|{'|'.join(SMALL)})\b"
 _BELOW_1000 = rf"{_BELOW_100}(?: hundred\b(?: (?:and )?{_BELOW_100})?)?"
+# Looking at two letters first rules out most words quickly.
+_OPENING = "".join(f"[{''.join(sorted({word[n] for word in (*SMALL, *TENS)}))}]" for n in (0, 1))
 SPELLED = re.compile(
-    rf"\b(?:{_BELOW_1000} (?:{_SCALE})(?: and)? (?={_BELOW_100})){{0,4}}{_BELOW_1000}"
+    rf"\b(?={_OPENING})"
+    rf"(?:{_BELOW_1000} (?:{_SCALE})(?: and)? (?={_BELOW_100})){{0,4}}{_BELOW_1000}"
     rf"(?: (?:{_SCALE})\b)?"
 )
 NUMBER = re.compile(

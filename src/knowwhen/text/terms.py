@@ -7,7 +7,7 @@ from functools import lru_cache
 from rapidfuzz import fuzz, process
 
 from knowwhen.text.numbers import NUMBER, ORDINALS, number_value, with_digits
-from knowwhen.text.words import STOP_WORDS, WORD
+from knowwhen.text.words import ASCII_WORD, STOP_WORDS, WORD
 
 INITIALS = re.compile(r"\b(?:[a-z]\.){2,}")
 ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
@@ -33,12 +33,12 @@ def terms(text: str) -> tuple[str, ...]:
     plain = INITIALS.sub(lambda match: f"{match[0].replace('.', '')} ", with_digits(text))
     plain = ORDINAL_ENDING.sub("", plain)
     found: list[str] = []
-    position = 0
+    position, word_pattern = 0, ASCII_WORD if plain.isascii() else WORD
     for number in NUMBER.finditer(plain):
-        found += WORD.findall(plain, position, number.start())
+        found += word_pattern.findall(plain, position, number.start())
         found.append(f"{number_value(number):.15g}")
         position = number.end()
-    found += WORD.findall(plain, position)
+    found += word_pattern.findall(plain, position)
     kept = [word for word in found if word not in STOP_WORDS] or found
     return tuple(stem for word in kept for stem in _stems(word))
 

@@ -53,6 +53,9 @@ CJK_NUMBER = re.compile(
 )
 SPELLED_NUMBER = re.compile(SPELLED.pattern, re.I)
 _PARTS = {"half": 2, "halve": 2, "quarter": 4} | {w: n for w, n in ORDINALS.items() if n > 2}
+HALF_OF = re.compile(r"(?i)(?<!and a )\bhalf an? ")
+ONE_OF_A_SCALE = re.compile(r"(?i)\ba (?=dozen|hundred|thousand|million|billion)")
+MONEY_IN_SHORT = re.compile(r"(?<=[$£€])(\d[\d.]{0,9})([mb])\b")
 SPELLED_FRACTION = re.compile(
     rf"(?i)\b(?:(?P<whole>\d+) and )?(?P<count>\d\d?|an?(?= half| quarter))"
     rf"[ -](?P<part>{'|'.join(_PARTS)})s?\b"
@@ -159,9 +162,8 @@ def with_numerals(text: str, *, abroad: bool = False) -> str:
     if abroad:
         text = re.sub(r"\w+", lambda word: str(SMALL_ABROAD.get(word[0].lower(), word[0])), text)
     text = SPELLED_NUMBER.sub(lambda number: with_digits(number[0]), text)
-    text = re.sub(r"(?i)(?<!and a )\bhalf an? ", "0.5 ", text)
-    text = re.sub(r"(?i)\ba (?=dozen|hundred|thousand|million|billion)", "1 ", text)
-    text = re.sub(r"(?<=[$£€])(\d[\d.]{0,9})([mb])\b", lambda money: money[0].upper(), text)
+    text = ONE_OF_A_SCALE.sub("1 ", HALF_OF.sub("0.5 ", text))
+    text = MONEY_IN_SHORT.sub(lambda money: money[0].upper(), text)
     return SPELLED_FRACTION.sub(_spelled_fraction, text)
 
 

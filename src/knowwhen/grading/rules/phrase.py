@@ -122,10 +122,12 @@ def _gives_the_core(answer: str, reference: str, question: str) -> bool:
             return True
     if NAME.fullmatch(reference.replace('"', "")) and _gives_person(answer, reference, asked):
         return True
+    is_common_noun = reference[1:].islower() and not any(map(is_number, wanted))
+    if not is_common_noun:
+        return False
     # Sharecroppers for sharecropping, but not Austria for Australia.
     stems = {term[:SHORTEST_STEM] for term in said if term not in asked}
-    is_common_noun = reference[1:].islower() and not any(map(is_number, wanted))
-    return is_common_noun and all(
+    return all(
         term in said or (term[:SHORTEST_STEM] in stems and len(term) <= SHORTEST_STEM + 3)
         for term in wanted
     )
