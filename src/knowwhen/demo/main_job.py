@@ -15,7 +15,7 @@ from knowwhen.grading.labels import grade
 from knowwhen.models.onnx import DEFAULT_ENCODER, NO_ENCODER
 from knowwhen.models.onnx.small_model import EncoderUnavailableError, find_encoder
 from knowwhen.records.record import LABEL_FIELDS, Row
-from knowwhen.records.writing import write_rows
+from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.report.reporting import analyse
 from knowwhen.storage.files import check_writable
 
@@ -65,7 +65,7 @@ def run_demo(folder: Path, encoder: str, say: Callable[[str], None], *, labels: 
     say(calibrator.summary())
 
     show_command("score", saved, new, "-o", scored)
-    say(write_scored(calibrator.score_rows(new), calibrator.guarantee, scored))
+    say(write_scored(calibrator.score_rows(new), calibrator.guarantee, checked_output(scored)))
 
     show_command("evaluate", scored)
     say(evaluate(scored).summary())

@@ -81,7 +81,7 @@ class _Ranking(BaseModel, frozen=True):
     def effects(self, cues: Floats) -> Floats:
         """Return what each cue adds to each row's total. A missing cue adds nothing."""
         standard = standardised(cues, np.array(self.means), np.array(self.factors))
-        return standard * np.array(self.weights, dtype=np.float64)
+        return np.asarray(standard * self.weights)
 
     def scores(self, effects: Floats, kinds: Ints) -> Floats:
         """Spread answers by rank above the lowest threshold, and put non-answers below it."""
