@@ -85,7 +85,7 @@ class _Ranking(BaseModel, frozen=True):
 
     def scores(self, effects: Floats, kinds: Ints) -> Floats:
         """Spread answers by rank above the lowest threshold, and put non-answers below it."""
-        ranks = np.interp(effects.sum(axis=1), self.totals, self.ranks)
+        ranks: Floats = np.interp(effects.sum(axis=1), self.totals, self.ranks)
         ranks = LOWEST_RANK + (1 - 2 * LOWEST_RANK) * ranks
         answered = LOWEST_THRESHOLD + (1 - LOWEST_THRESHOLD) * ranks
         return np.where(kinds == ANSWERED, answered, LOW_CONFIDENCE * ranks)
