@@ -20,14 +20,14 @@ from knowwhen.calibrator.calibrator import UNREAD, assemble, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
 from knowwhen.calibrator.pipeline import in_batches
 from knowwhen.calibrator.scope import Standing
-from knowwhen.calibrator.verdicts import score_fields, write_scored
+from knowwhen.calibrator.verdicts import score_fields, without_scores, write_scored
 from knowwhen.calibrator.watch import Watch
 from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.listing import files_of
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
 from knowwhen.records.overwriting import Output
-from knowwhen.records.record import SCORE_FIELDS, Record, Row
+from knowwhen.records.record import Record, Row
 from knowwhen.records.sources import read_records
 from knowwhen.storage.files import is_stream
 from knowwhen.storage.folders import open_folder
@@ -251,4 +251,4 @@ def _watched(packed: Row, watch: Watch) -> Row:
     scores: Row = packed["scores"]
     standing["missing_signals"] = frozenset(standing["missing_signals"])
     watch.add(_unpacked(packed), Standing(**standing), in_doubt=scores.get("in_doubt", False))
-    return {name: cell for name, cell in packed["row"].items() if name not in SCORE_FIELDS} | scores
+    return without_scores(packed["row"]) | scores

@@ -159,7 +159,7 @@ class Calibrator:
         if self._manifest.by or self._manifest.cascade:
             files[REFINER_FILE] = self._pipeline.refiner.model_dump_json().encode()
         manifest = self._manifest.model_copy(update={"format_version": CALIBRATOR.version})
-        if not _is_certified(manifest):
+        if not manifest.is_certified:
             _keep_if_certified(Path(folder))
         save_folder(Path(folder), manifest, files, CALIBRATOR)
 
@@ -190,17 +190,13 @@ class Calibrator:
         watch.warn()
 
 
-def _is_certified(manifest: Manifest) -> bool:
-    return bool(manifest.guarantee and manifest.guarantee.is_certified)
-
-
 def _keep_if_certified(folder: Path) -> None:
     """Copy the calibrator in a folder aside, if it has a threshold that a service may rely on."""
     try:
         manifest, files = open_folder(folder, CALIBRATOR)
     except InputError:
         return
-    if _is_certified(manifest):
+    if manifest.is_certified:
         save_folder(folder / PREVIOUS, manifest, files, CALIBRATOR)
         warn(
             f"The calibrator in {folder} had a certified threshold, and the one that replaces it "

@@ -18,6 +18,7 @@ from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.sources.agreement import sample_cues
 from knowwhen.methods.method import FARTHEST_LOGIT
 from knowwhen.methods.non_answers import ANSWERED, answer_kinds
+from knowwhen.records.completions import WITHHELD
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats, Ints
 
@@ -38,7 +39,7 @@ def without_samples(record: Record) -> Record:
 
 def is_an_answer(record: Record) -> bool:
     """Tell an answer from an empty or refused reply, for which no samples are drawn."""
-    is_withheld = record.answer_status in ("refused", "filtered")
+    is_withheld = record.answer_status in WITHHELD
     return not is_withheld and answer_kinds([record])[0] == ANSWERED
 
 

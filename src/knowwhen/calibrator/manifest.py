@@ -142,6 +142,11 @@ class Manifest(BaseModel, frozen=True):
         return self.accuracy is not None
 
     @property
+    def is_certified(self) -> bool:
+        """Whether it has a guarantee under which any row can be answered."""
+        return bool(self.guarantee and self.guarantee.is_certified)
+
+    @property
     def by_column(self) -> str | None:
         return self.by.column if self.by else None
 

@@ -1,8 +1,9 @@
 """The verdict on an answer, and the fields that it adds to a row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from knowwhen.calibrator.guarantee import Guarantee
 from knowwhen.calibrator.summary import NOT_PROBABILITIES, judge_caveat
@@ -14,7 +15,7 @@ from knowwhen.records.record import SCORE_FIELDS, Decision, Record, Row
 from knowwhen.records.writing import write_rows
 from knowwhen.terminal.wrapping import wrap
 
-SUMMED_FIELDS = frozenset({"confidence", "samples_used", "seen_in_training", "calibrated"})
+SUMMED_FIELDS = frozenset({"confidence", "samples_used", "seen_in_training"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +55,12 @@ class Verdict:
 
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
     """Return the record's row with the verdict's fields, in place of any earlier verdict's."""
-    row = {name: cell for name, cell in record.row.items() if name not in SCORE_FIELDS}
-    return row | score_fields(verdict, explain=explain)
+    return without_scores(record.row) | score_fields(verdict, explain=explain)
+
+
+def without_scores(row: Mapping[str, Any]) -> Row:
+    """Return a row without the fields of an earlier verdict."""
+    return {name: cell for name, cell in row.items() if name not in SCORE_FIELDS}
 
 
 def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
@@ -91,6 +96,7 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Out
         for row in scored:
             totals["rows"] += 1
             totals["answered"] += row.get("decision") == "answer"
+            totals["only_ranked"] += row.get("calibrated") is False
             for name in row.keys() & SUMMED_FIELDS:
                 totals[name] += row[name]
             if "not_guaranteed_because" in row:
@@ -101,7 +107,7 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Out
     rows, answered = int(totals["rows"]), int(totals["answered"])
     mean = totals["confidence"] / rows
     sentences = [f"Scored {count(rows, 'row')}, at a mean confidence of {mean:.1%}."]
-    if "calibrated" in totals:
+    if totals["only_ranked"]:
         sentences = [f"Scored {count(rows, 'row')}.", NOT_PROBABILITIES]
     if guarantee and not guarantee.is_certified:
         sentences.append("All are marked abstain, as `fit` could certify no threshold.")

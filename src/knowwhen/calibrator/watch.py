@@ -65,12 +65,12 @@ class Watch:
 
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._rows = self._certain = self._in_doubt = 0
+        self._rows = self._certain = self._in_doubt = self._unfamiliar = 0
         self._lacking: Counter[str] = Counter()
         self._reported_signals: set[str] = set()
         self._first_row_with: dict[str, str] = {}  # The place of each remark.
         self._unknown_value = ""  # The remark on the first row with such a value.
-        self._unfamiliar: Counter[str] = Counter()  # By the remark on the first such row.
+        self._first_unfamiliar = ""  # The place of the first such row, and how it is so.
         self._other_settings: dict[str, tuple[str, Any]] = {}  # Each one's first place and value.
 
     def add(self, record: Record, standing: Standing, *, in_doubt: bool = False) -> None:
@@ -97,8 +97,9 @@ class Watch:
         if not self._unknown_value and (unknown := unknown_value(manifest, record)):
             self._unknown_value = f"{record.place}: {unknown}"
         if standing.unfamiliar_because:
-            first = next(iter(self._unfamiliar), f"{record.place}: {standing.unfamiliar_because}")
-            self._unfamiliar[first] += 1
+            self._unfamiliar += 1
+            if not self._first_unfamiliar:
+                self._first_unfamiliar = f"{record.place}: {standing.unfamiliar_because}"
         for name, value in other_settings(manifest, record).items():
             self._other_settings.setdefault(name, (record.place, value))
 
@@ -139,13 +140,13 @@ class Watch:
         self._warn_of_settings()
         warn_of_doubt(manifest, self._in_doubt, self._rows)
         self.warn_of_missing_signals()
-        for first, rows in self._unfamiliar.items():
-            if rows > RARE * self._rows:
-                fate = " and are abstained on" if manifest.guarantee else ""
-                warn(
-                    f"{first}. Rows that are unlike any in training get a low confidence{fate}: "
-                    f"{rows:,} of {self._rows:,}. If they are sound, fit again with such rows."
-                )
+        if self._unfamiliar > RARE * self._rows:
+            fate = " and are abstained on" if manifest.guarantee else ""
+            warn(
+                f"{self._first_unfamiliar}. Rows that are unlike any in training get a low "
+                f"confidence{fate}: {self._unfamiliar:,} of {self._rows:,}. If they are sound, "
+                "fit again with such rows."
+            )
         if "likelihood" in manifest.signals and self._rows >= FEWEST_ROWS_TO_COMPARE:
             share = self._certain / self._rows
             if share > manifest.certain_share + SUSPECT_RISE_IN_CERTAINTY:

@@ -23,14 +23,14 @@ from knowwhen.chat.reading import fitted_setting
 from knowwhen.chat.scoring import Scoring
 from knowwhen.chat.upstream import Upstream
 from knowwhen.errors import count, setting, tell, warn
-from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, describe, signals_of
+from knowwhen.evidence.signals import COLUMN, FROM_TOP_LOGPROBS, NAMED_SIGNAL, describe, signals_of
 from knowwhen.generation import DEFAULT_SAMPLE_TEMPERATURE
 from knowwhen.generation.answers import Answer
 from knowwhen.generation.prompts import CONFIDENCE_REQUESTS, question_prompt
 from knowwhen.generation.protocol import SAMPLES, AnswerProtocol
 from knowwhen.generation.rows import judgement_fields
 from knowwhen.generation.sample_prompts import SamplePrompt, SamplePrompter
-from knowwhen.generation.token_signals import MARGINS, P_TRUE
+from knowwhen.generation.token_signals import P_TRUE
 from knowwhen.models.interface import Request
 from knowwhen.records.completions import TOP_TOKENS, Completion
 from knowwhen.records.record import Record, Row
@@ -40,7 +40,6 @@ Collected = TypeVar("Collected")
 
 SAMPLE_CALLS = "sample_calls"  # The field that counts a chat's further calls.
 STATED, VERDICT = "stated_confidence", NAMED_SIGNAL + P_TRUE
-FROM_TOP_LOGPROBS = frozenset(NAMED_SIGNAL + name for name in MARGINS)
 NOT_IN_A_REPLY = ("samples", STATED, NAMED_SIGNAL, COLUMN)
 KEPT_ANSWERS = "sample_max_tokens"  # Only `generate --keep-answers` records this setting.
 OWN_PROMPT = ("template", "system", "examples")

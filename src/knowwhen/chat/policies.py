@@ -119,7 +119,7 @@ def check_fits(policy: Policy, calibrator: Calibrator) -> None:
         )
     if "threshold" not in POLICIES[policy.name]:
         return
-    is_certified = calibrator.guarantee and calibrator.guarantee.is_certified
+    is_certified = manifest_of(calibrator).is_certified
     if is_certified and policy.threshold is not None:
         warn(
             f"With {setting('threshold')}, no answer is guaranteed. Leave it out to use the "

@@ -21,7 +21,7 @@ from knowwhen.chat.apis.interface import (
     ReplyChoice,
     Unscored,
 )
-from knowwhen.chat.collecting import FROM_TOP_LOGPROBS, SAMPLE_CALLS, Collector, announce_calls
+from knowwhen.chat.collecting import SAMPLE_CALLS, Collector, announce_calls
 from knowwhen.chat.policies import (
     ESCALATED,
     MESSAGE,
@@ -37,6 +37,7 @@ from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.scoring import Finished, Scoring
 from knowwhen.chat.upstream import Chunks, Upstream
 from knowwhen.errors import setting, tell, warn
+from knowwhen.evidence.signals import FROM_TOP_LOGPROBS
 from knowwhen.records.completions import TOP_TOKENS
 from knowwhen.records.record import Record, Row
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowwhen.errors import count
-from knowwhen.evaluation.scored import LABEL_SAMPLE, dataset_for_intervals
+from knowwhen.evaluation.scored import dataset_for_intervals
 from knowwhen.fitting.certifying import JUDGES
 from knowwhen.grading.rules.registry import GRADERS
 from knowwhen.records.fields import field_error, is_blank, parse_label
-from knowwhen.records.record import Record
+from knowwhen.records.record import LABEL_SAMPLE, Record
 from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.judging import corrected_accuracy, judge_errors
 

@@ -11,12 +11,9 @@ from knowwhen.grading.labels import labelled
 from knowwhen.methods.dataset import Dataset
 from knowwhen.records.columns import listed
 from knowwhen.records.grouping import group_numbers
-from knowwhen.records.record import SIGNAL_FIELDS, Record
+from knowwhen.records.record import BY_SCORE, LABEL_SAMPLE, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.stats.arrays import Bools, Floats, Ints
-
-LABEL_SAMPLE = "label_sample"  # How a row was chosen for a person's label, if not at random.
-BY_SCORE = "by_score"  # As `certify` chooses.
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,17 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from knowwhen.generation.confidence import parse_confidence
+from knowwhen.generation.token_signals import MARGINS
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import Record
 
 NAMED_SIGNAL = "signals."
 COLUMN = "column."
 FEWEST_ROWS_WITH_A_SIGNAL = 10
+FROM_TOP_LOGPROBS = frozenset(NAMED_SIGNAL + name for name in MARGINS)
 # These go missing together when an API stops giving log-probabilities.
-FROM_LOGPROBS = frozenset(
-    {"likelihood", "token_logprobs"}
-    | {NAMED_SIGNAL + name for name in ("margin_min", "margin_mean", "entropy_mean")}
-)
+FROM_LOGPROBS = FROM_TOP_LOGPROBS | {"likelihood", "token_logprobs"}
 
 
 def signals_of(record: Record, features: Collection[str]) -> frozenset[str]:

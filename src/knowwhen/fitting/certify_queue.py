@@ -11,7 +11,7 @@ from knowwhen.fitting.few_labels import Answers, Pool, ThresholdTest
 from knowwhen.labelling.rows import with_verdict
 from knowwhen.labelling.session import Queue, QueueProgress
 from knowwhen.labelling.store import VerdictStore, key_of, store_path
-from knowwhen.records.record import Record
+from knowwhen.records.record import BY_SCORE, Record
 from knowwhen.records.sources import Source
 from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.storage.files import check_writable, write_whole
@@ -74,9 +74,8 @@ class CertifyQueue(Queue):
 
     def answers(self) -> Answers:
         """Return what people have said so far, by the row of the pool."""
-        given = set(self.store.keys())
-        labels = {row: self.store.under(key) for row, key in enumerate(self._keys) if key in given}
-        return {row: label.correct for row, label in labels.items() if label}
+        labels = self.store.labels()
+        return {row: labels[key].correct for row, key in enumerate(self._keys) if key in labels}
 
     def next_record(self) -> Record | None:
         answers = self.answers()
@@ -99,7 +98,7 @@ class CertifyQueue(Queue):
         )
 
     def sample_of(self, record: Record) -> str:
-        return "by_score"
+        return BY_SCORE
 
     def write_labelled_rows(self) -> None:
         """Write the rows that a person saw, which can serve a later fit."""

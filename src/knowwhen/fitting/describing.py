@@ -1,7 +1,7 @@
 """Describe a new calibrator for its manifest: its rows, its held-out figures and its traffic."""
 
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Collection, Sequence, Set
 from itertools import compress
 from statistics import median_high
 from typing import Any
@@ -47,12 +47,10 @@ def describe_fit(
         "method": method.name,
         "rows": len(records),
         "features": features,
-        "models": tuple(sorted({record.model for record in records} - {""})),
-        "generation_settings": settings_seen(records),
+        **describe_generation(records, fitted.scorer.signals),
         "texts": fitted.texts,
         "signals": {signal: rows_with[signal] / len(records) for signal in fitted.scorer.signals},
         "certain_share": float(np.mean([record.likelihood == 1 for record in records])),
-        **count_samples(records if "samples" in fitted.scorer.signals else []),
         "success_rate": success_rate(records) if method.signal is STATED else None,
         "encoder": fitted.encoder,
         "entailment": fitted.entailment,
@@ -60,10 +58,16 @@ def describe_fit(
     }
 
 
-def count_samples(records: Sequence[Record]) -> dict[str, int]:
-    """Return the manifest's fields on how many samples a row has, if it has any."""
-    counts = [len(record.all_samples) for record in records if record.samples] or [0]
-    return {"fewest_samples": min(counts), "usual_samples": median_high(counts)}
+def describe_generation(records: Sequence[Record], signals: Collection[str]) -> dict[str, Any]:
+    """Return the manifest's fields on how the rows were made: models, settings and samples."""
+    sampled = [record for record in records if record.samples and "samples" in signals]
+    counts = [len(record.all_samples) for record in sampled] or [0]
+    return {
+        "models": tuple(sorted({record.model for record in records} - {""})),
+        "generation_settings": settings_seen(records),
+        "fewest_samples": min(counts),
+        "usual_samples": median_high(counts),
+    }
 
 
 def held_out_figures(

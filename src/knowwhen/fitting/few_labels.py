@@ -22,13 +22,12 @@ from knowwhen.calibrator.manifest import Certification
 from knowwhen.calibrator.pipeline import Case, in_batches
 from knowwhen.calibrator.scope import with_pattern
 from knowwhen.calibrator.traffic import Traffic
-from knowwhen.calibrator.watch import settings_seen
 from knowwhen.errors import InputError, check_range, count, setting, warn
 from knowwhen.fitting import DEFAULT_BUDGET, DEFAULT_DELTA
-from knowwhen.fitting.describing import count_samples
+from knowwhen.fitting.describing import describe_generation
 from knowwhen.fitting.reading import FEWEST_ROWS
 from knowwhen.fitting.settings import check_seed, check_share
-from knowwhen.labelling.rows import PERSON
+from knowwhen.grading.labels import PERSON
 from knowwhen.labelling.store import key_of
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.record import Record, Row
@@ -280,9 +279,7 @@ class ThresholdTest:
             guarantee=guarantee,
             certification=certification,
             accuracy=manifest.accuracy if manifest.held_out else float(confidence.mean()),
-            models=tuple(sorted({record.model for record in pool.records} - {""})),
-            generation_settings=settings_seen(pool.records),
-            **count_samples(pool.records if "samples" in manifest.signals else []),
+            **describe_generation(pool.records, manifest.signals),
         )
 
     def _labels(self, answers: Answers) -> dict[int, bool]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from knowwhen.calibrator.calibrator import Calibrator
+from knowwhen.calibrator.calibrator import UNREAD, Calibrator
 from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.manifest import Manifest
 from knowwhen.calibrator.refiner import Refiner
@@ -20,7 +20,6 @@ from knowwhen.methods.directions import DirectionsScorer, KnownDirections
 from knowwhen.methods.registry import WITHOUT_LABELS, MethodSettings
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.placeholders import without_placeholders
-from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.stats.splits import Folds, one_row_per_group
 
@@ -40,7 +39,7 @@ def fit_without_labels(
     check_seed(seed)
     method = KnownDirections(name=WITHOUT_LABELS, model_names=settings.model_names)
     name, columns = source_name(data), ["question", "answer", *filter(None, [group_by])]
-    unread = read_records(data, columns=columns, unread=LABEL_FIELDS | SCORE_FIELDS)
+    unread = read_records(data, columns=columns, unread=UNREAD)
     records = list(without_placeholders(unread, look_ahead=sys.maxsize))
     if len(records) < FEWEST_ROWS:
         raise InputError(

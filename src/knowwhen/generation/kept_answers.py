@@ -23,6 +23,7 @@ from knowwhen.generation.sample_prompts import (
 )
 from knowwhen.generation.token_signals import P_TRUE
 from knowwhen.models.interface import Request
+from knowwhen.records.completions import WITHHELD
 from knowwhen.records.fields import is_blank, unpack
 from knowwhen.records.record import Record, Row
 from knowwhen.storage.fingerprints import fingerprint
@@ -217,7 +218,7 @@ def check_can_keep(protocol: AnswerProtocol, for_samples: Mapping[str, object]) 
 
 
 def _is_an_answer(record: Record) -> bool:
-    return bool(logged_answer(record)) and record.answer_status not in ("refused", "filtered")
+    return bool(logged_answer(record)) and record.answer_status not in WITHHELD
 
 
 def _identity(record: Record) -> str:

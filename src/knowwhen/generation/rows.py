@@ -14,7 +14,16 @@ from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.token_signals import MARGINS, P_TRUE, margins, p_true
 from knowwhen.records.completions import Completion, answer_status
 from knowwhen.records.fields import is_blank
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Row, mean_probability
+from knowwhen.records.record import (
+    LABEL_NOTE,
+    LABEL_SAMPLE,
+    LABELLER,
+    RULING_FIELDS,
+    SCORE_FIELDS,
+    SIGNAL_FIELDS,
+    Row,
+    mean_probability,
+)
 
 # These describe an earlier answer, and would be wrong beside a new one.
 OF_THE_ANSWER = (
@@ -22,8 +31,8 @@ OF_THE_ANSWER = (
     | SIGNAL_FIELDS
     | {"answer", "reasoning", "model", "answer_status", "finish_reason", "generation_settings"}
     | {"correct", "grader", "judge_correct", "judge_reply", "judge_settings"}
-    | {"grade_doubtful", "graded_answer", "grade_explanation"}
-    | {"labeller", "label_note", "label_sample"}
+    | RULING_FIELDS
+    | {LABELLER, LABEL_NOTE, LABEL_SAMPLE}
 )
 SIGNIFICANT_DIGITS = 5
 MANY_TRUNCATED = 0.1

@@ -6,7 +6,7 @@ wording would make a resumed run pay again.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from knowwhen.generation import DEFAULT_MAX_TOKENS, DEFAULT_MAX_TOKENS_WITH_REASONING
@@ -14,7 +14,6 @@ from knowwhen.generation.answers import LONGEST_BARE_ANSWER, SERVER_STOPS
 from knowwhen.generation.prompts import BE_BRIEF, PICK_A_LETTER, posed, question_text
 from knowwhen.generation.protocol import AnswerProtocol
 from knowwhen.models.interface import Message, Request
-from knowwhen.records.fields import unpack
 from knowwhen.records.record import Record
 from knowwhen.text.thinking import split_thinking
 
@@ -132,11 +131,8 @@ def length_of(text: str) -> int:
 
 def messages_of(record: Record) -> list[Message]:
     """Return a row's context as messages. A plain passage has no role."""
-    items, texts = unpack(record.row.get("context"), "["), record.all_passages
-    if not isinstance(items, list) or len(items) != len(texts):
-        return [Message("", text) for text in record.context]
-    roles = (item.get("role") if isinstance(item, Mapping) else None for item in items)
-    return [Message(str(role or ""), text) for role, text in zip(roles, texts, strict=True) if text]
+    parts = zip(record.passage_roles, record.all_passages, strict=True)
+    return [Message(role, text) for role, text in parts if text]
 
 
 def _replayed(record: Record, protocol: AnswerProtocol) -> SamplePrompt:

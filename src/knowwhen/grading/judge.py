@@ -16,7 +16,6 @@ from knowwhen.grading.judge_replies import parse_verdict
 from knowwhen.grading.labels import (
     JUDGE,
     PERSON,
-    RULING_FIELDS,
     LabelCounts,
     graded_by_rule,
     is_doubtful,
@@ -25,7 +24,7 @@ from knowwhen.grading.labels import (
 from knowwhen.models.interface import Request
 from knowwhen.models.specs import Model, as_model, settings_of
 from knowwhen.records.completions import Completion
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
+from knowwhen.records.record import RULING_FIELDS, SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source, read_records
 from knowwhen.storage.files import StrPath, is_file
 

@@ -7,7 +7,14 @@ from pathlib import Path
 from knowwhen.errors import InputError, count, look_up, setting, warn
 from knowwhen.grading.rules.registry import RULES
 from knowwhen.grading.rules.ruling import Ruling
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
+from knowwhen.records.record import (
+    DOUBTFUL,
+    RULING_FIELDS,
+    SCORE_FIELDS,
+    SIGNAL_FIELDS,
+    Record,
+    Row,
+)
 from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.records.writing import write_rows
 from knowwhen.terminal.progress import progress
@@ -15,9 +22,6 @@ from knowwhen.text.words import without_middle
 
 JUDGE = "judge"  # Not among the rule-based graders, as it needs a model and a journal.
 PERSON = "person"  # The `grader` of a label that `knowwhen label` took.
-DOUBTFUL = "grade_doubtful"
-# What the rules write beside a label. It is about that label, so it goes when the label does.
-RULING_FIELDS = frozenset({DOUBTFUL, "graded_answer", "grade_explanation"})
 LONGEST_QUOTED = 200
 
 

@@ -1,6 +1,5 @@
 """What a person is shown of a record, in the terminal and on the page alike."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,7 +37,7 @@ class Exhibit:
     def of(cls, record: Record) -> Self:
         context = [
             ChatMessage(role, text)
-            for role, text in zip(_roles(record), record.all_passages, strict=True)
+            for role, text in zip(record.passage_roles, record.all_passages, strict=True)
         ]
         conversation = [message for message in context if message.role and message.text]
         return cls(
@@ -57,11 +56,3 @@ def _chat_beside_the_context(record: Record) -> list[ChatMessage]:
     """Return the earlier messages of a row that has a chat, and passages of its own as context."""
     chat = from_messages(unpack(record.row.get(MESSAGES), "["))
     return [ChatMessage(turn["role"], turn["content"]) for turn in chat.get("context", [])]
-
-
-def _roles(record: Record) -> list[str]:
-    """Return who said each part of the context. A passage has no role."""
-    items = unpack(record.row.get("context"), "[")
-    if not isinstance(items, list) or len(items) != len(record.all_passages):
-        return [""] * len(record.all_passages)
-    return [str(item.get("role") or "") if isinstance(item, Mapping) else "" for item in items]

@@ -10,14 +10,14 @@ from knowwhen.errors import InputError, count, setting
 from knowwhen.grading.labels import JUDGE, graded_by_rule, is_doubtful
 from knowwhen.grading.rules.registry import RULES
 from knowwhen.labelling.random_queue import ENOUGH_TO_FIT, RandomQueue
-from knowwhen.labelling.rows import SAMPLE, with_judge_correct, with_verdict
+from knowwhen.labelling.rows import with_judge_correct, with_verdict
 from knowwhen.labelling.session import Session
 from knowwhen.labelling.store import VerdictStore, key_of, store_path
 from knowwhen.records.formats.extensions import is_gzipped
 from knowwhen.records.formats.text import STANDARD_INPUT
 from knowwhen.records.listing import is_several
 from knowwhen.records.options import OptionedPath, ReadOptions
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record
+from knowwhen.records.record import LABEL_SAMPLE, SCORE_FIELDS, SIGNAL_FIELDS, Record
 from knowwhen.records.sources import placed_rows, read_records
 from knowwhen.records.writing import checked_output, write_rows
 from knowwhen.stats.judging import judge_errors
@@ -153,7 +153,9 @@ def _judge_errors(records: list[Record]) -> str:
     checked = [
         record
         for record in records
-        if record.judge_correct is not None and _is_by_people(record) and not record.row.get(SAMPLE)
+        if record.judge_correct is not None
+        and _is_by_people(record)
+        and not record.row.get(LABEL_SAMPLE)
     ]
     if not checked:
         return ""

@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-from knowwhen.grading.labels import relabelled
+from knowwhen.grading.labels import PERSON, relabelled
 from knowwhen.labelling.store import Label, VerdictStore, key_of
-from knowwhen.records.record import Record
-
-PERSON = "person"
-LABELLER, NOTE, SAMPLE = "labeller", "label_note", "label_sample"
+from knowwhen.records.record import LABEL_NOTE, LABEL_SAMPLE, LABELLER, Record
 
 
 def with_verdict(record: Record, store: VerdictStore) -> Record:
@@ -15,10 +12,10 @@ def with_verdict(record: Record, store: VerdictStore) -> Record:
     if (label := store.get(record)) is None:
         return record
     notes = [_note_of(other, label) for other in store.history(key_of(record))]
-    added = {NOTE: "\n".join(filter(None, notes))}
+    added = {LABEL_NOTE: "\n".join(filter(None, notes))}
     if label.correct is not None:
         record = relabelled(with_judge_correct(record), label.correct, PERSON)
-        added |= {LABELLER: label.labeller, SAMPLE: label.sample}
+        added |= {LABELLER: label.labeller, LABEL_SAMPLE: label.sample}
     return replace(record, row={**record.row, **{k: text for k, text in added.items() if text}})
 
 

@@ -60,10 +60,6 @@ class Session:
         self._done.append(record)
         self.current = self.queue.next_record()
 
-    def skip(self, note: str = "", labeller: str = "") -> None:
-        """Move on without a verdict."""
-        self.mark(None, note, labeller)
-
     def undo(self) -> bool:
         """Take back this sitting's last verdict or skip, and tell whether there was one."""
         if not self._done:

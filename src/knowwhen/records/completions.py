@@ -14,6 +14,7 @@ from rapidfuzz.distance import Prefix
 from knowwhen.text.thinking import split_thinking
 
 Ending = Literal["stop", "length", "refused", "filtered"]
+WITHHELD = ("refused", "filtered")  # A record's `answer_status` has these words too.
 # "unopened": the prompt held the opening tag, so only the closing one shows that the model thought.
 Thought = Literal["none", "marked", "unopened"]
 # The most that OpenAI's text completions give. The signals that are read from them depend on it.
@@ -55,7 +56,7 @@ class Completion:
     @property
     def is_withheld(self) -> bool:
         """Whether the model refused, or a content filter stopped it."""
-        return self.ending in ("refused", "filtered")
+        return self.ending in WITHHELD
 
     def tokens_of(self, start: int, end: int) -> tuple[Token, ...]:
         """Return the tokens of `text[start:end]`, or none unless each has its log-probability."""
@@ -105,7 +106,7 @@ def ending_of(finish_reason: str) -> Ending:
 
 def answer_status(ending: Ending, answer: str) -> str | None:
     """Return a record's `answer_status`, which a whole answer lacks."""
-    if ending in ("refused", "filtered"):
+    if ending in WITHHELD:
         return ending
     if not answer.strip():
         return "empty"

@@ -13,6 +13,7 @@ from knowwhen.records.fields import (
     parse_label,
     parse_passages,
     parse_texts,
+    unpack,
 )
 from knowwhen.records.names import key_of
 
@@ -30,6 +31,12 @@ SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
     | {"guaranteed", "not_guaranteed_because", "seen_in_training", "calibrated"}
 )
+# What the rules write beside a label. It is about that label, so it goes when the label does.
+DOUBTFUL = "grade_doubtful"
+RULING_FIELDS = frozenset({DOUBTFUL, "graded_answer", "grade_explanation"})
+# What goes with a person's label. The last says how the row was chosen, if not at random.
+LABELLER, LABEL_NOTE, LABEL_SAMPLE = "labeller", "label_note", "label_sample"
+BY_SCORE = "by_score"  # As `certify` chooses.
 AUDIT, CALIBRATOR = "audit", "calibrator"  # The columns that a service adds to its log.
 
 
@@ -116,6 +123,15 @@ class Record:
         cell = self.row.get("context")
         given = () if is_blank(cell) else parse_passages(cell)
         return given if tuple(filter(None, given)) == self.context else self.context
+
+    @property
+    def passage_roles(self) -> tuple[str, ...]:
+        """Who said each of `all_passages`, where the context is a chat. A passage has no role."""
+        items, number = unpack(self.row.get("context"), "["), len(self.all_passages)
+        if not isinstance(items, list) or len(items) != number:
+            return ("",) * number
+        roles = (item.get("role") if isinstance(item, Mapping) else None for item in items)
+        return tuple(str(role or "") for role in roles)
 
     @property
     def answer_status(self) -> str:

@@ -197,8 +197,7 @@ class Service:
     def _way_back(self, calibrator: Calibrator) -> str:
         """Point from a calibrator without a threshold to the earlier one, if that was kept."""
         previous = self._folder / PREVIOUS
-        is_certified = calibrator.guarantee and calibrator.guarantee.is_certified
-        if is_certified or not (previous / CALIBRATOR.file).is_file():
+        if manifest_of(calibrator).is_certified or not (previous / CALIBRATOR.file).is_file():
             return ""
         return f"The last calibrator that had one is in {previous}, and can be served from there."
 

@@ -72,6 +72,7 @@ def fit(
     if only_if_certified and max_risk is None:
         raise InputError("--only-if-certified has nothing to certify. Add --max-risk.")
     check_writable(output, folder=True)
+    from knowwhen.calibrator.calibrator import manifest_of
     from knowwhen.fitting import fit as fitting
     from knowwhen.storage import checkpoints
 
@@ -90,8 +91,7 @@ def fit(
             seed=seed,
             **fitting_flags.arguments(checkpoint_folder),
         )
-        is_certified = calibrator.guarantee and calibrator.guarantee.is_certified
-        if is_saved := is_certified or not only_if_certified:
+        if is_saved := manifest_of(calibrator).is_certified or not only_if_certified:
             calibrator.save(output)
     say(calibrator.summary())
     if not is_saved:

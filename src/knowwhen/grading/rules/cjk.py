@@ -8,7 +8,7 @@ import regex
 from rapidfuzz import fuzz
 
 from knowwhen.grading.rules.final_answer import FinalAnswer
-from knowwhen.grading.rules.ruling import Ruling
+from knowwhen.grading.rules.ruling import Ruling, best
 from knowwhen.records.record import Record
 from knowwhen.text.words import fold
 
@@ -46,13 +46,12 @@ def compare_cjk(answer: FinalAnswer, reference: str, record: Record) -> Ruling |
     found = next(filter(CJK.search, answer.readings), answer.readings[0])
     text, question = fold(found), fold(record.question)
     name = _letters(ASIDE.sub("", fold(reference))) or _letters(fold(reference))
-    rulings = []
+    verdicts = []
     for form in dict.fromkeys([name, ADMINISTRATIVE.sub("", name)]):
         pattern = r"[\s・·•=-]?".join(map(regex.escape, form[:200]))
-        rulings += [_in_context(match, question) for match in regex.finditer(pattern, text)]
-    if rulings:
-        correct, doubt = max(rulings, key=lambda ruling: (ruling[0], ruling[0] != bool(ruling[1])))
-        return Ruling(correct, found, AS_A_NAME, doubt)
+        verdicts += [_in_context(match, question) for match in regex.finditer(pattern, text)]
+    if verdicts:
+        return best(Ruling(correct, found, AS_A_NAME, doubt) for correct, doubt in verdicts)
     if not CJK.search(text):
         return Ruling(False, found, AS_A_NAME, "the answer is in another script")
     said = _letters(text)

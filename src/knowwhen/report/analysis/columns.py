@@ -8,12 +8,10 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from knowwhen.errors import InputError, setting, warn
-from knowwhen.evaluation.scored import LABEL_SAMPLE
-from knowwhen.grading.labels import RULING_FIELDS
 from knowwhen.records.columns import listed
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, unpack
 from knowwhen.records.numbers import SCORE_COLUMN
-from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS
+from knowwhen.records.record import LABEL_FIELDS, LABEL_SAMPLE, RULING_FIELDS, SCORE_FIELDS
 from knowwhen.records.system_files import FileEntry
 from knowwhen.report.tasks.task import Feature
 

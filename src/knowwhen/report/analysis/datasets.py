@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from knowwhen.errors import InputError, count, setting, warn
-from knowwhen.evaluation.scored import LABEL_SAMPLE, dataset_for_intervals
+from knowwhen.evaluation.scored import dataset_for_intervals
 from knowwhen.records.formats.text import STANDARD_INPUT, name_of
-from knowwhen.records.record import SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
+from knowwhen.records.record import LABEL_SAMPLE, SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source
 from knowwhen.records.system_files import FileEntry, SystemFile
 from knowwhen.report.analysis.alignment import align, check_training
