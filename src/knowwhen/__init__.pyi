@@ -2,6 +2,7 @@
 
 from .calibrator.calibrator import Calibrator as Calibrator
 from .calibrator.calibrator import load as load
+from .calibrator.parts import Part as Part
 from .calibrator.verdicts import Verdict as Verdict
 from .chat.policies import Policy as Policy
 from .chat.wrapping import wrap as wrap

@@ -20,10 +20,11 @@ from knowwhen.calibrator.calibrator import UNREAD, assemble, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
 from knowwhen.calibrator.pipeline import in_batches
 from knowwhen.calibrator.scope import Standing
-from knowwhen.calibrator.verdicts import score_fields, without_scores, write_scored
+from knowwhen.calibrator.verdicts import score_fields, write_scored
 from knowwhen.calibrator.watch import Watch
 from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
 from knowwhen.records.bad_rows import BadRows
+from knowwhen.records.details import with_scores
 from knowwhen.records.listing import files_of
 from knowwhen.records.options import OptionedPath, ReadOptions, options_for
 from knowwhen.records.overwriting import Output
@@ -86,9 +87,7 @@ def score_on_ray(
                 compute=ray.data.ActorPoolStrategy(min_size=workers or 1, max_size=workers or cpus),
             )
         )
-        return write_scored(
-            _rows(messages.iter_rows(), options, manifest), manifest.guarantee, output
-        )
+        return write_scored(_rows(messages.iter_rows(), options, manifest), manifest, output)
 
 
 @contextmanager
@@ -251,4 +250,4 @@ def _watched(packed: Row, watch: Watch) -> Row:
     scores: Row = packed["scores"]
     standing["missing_signals"] = frozenset(standing["missing_signals"])
     watch.add(_unpacked(packed), Standing(**standing), in_doubt=scores.get("in_doubt", False))
-    return without_scores(packed["row"]) | scores
+    return with_scores(packed["row"], scores)

@@ -1,11 +1,12 @@
 """A fitted calibrator: scoring, saving and loading."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from knowwhen.calibrator.envelope import ENVELOPE_FILE, Envelope
-from knowwhen.calibrator.guarantee import Guarantee
+from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee
 from knowwhen.calibrator.manifest import CALIBRATOR, HeldOut, Manifest
 from knowwhen.calibrator.pipeline import Case, Pipeline, in_batches
 from knowwhen.calibrator.refiner import REFINER_FILE, Refiner
@@ -15,8 +16,8 @@ from knowwhen.calibrator.traffic import TRAFFIC_FILE, Traffic
 from knowwhen.calibrator.verdicts import Verdict, scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.errors import InputError, warn
-from knowwhen.methods.method import Scorer
-from knowwhen.methods.registry import LOADERS
+from knowwhen.methods.parts.scorer import PARTS_FILE, PartScorer
+from knowwhen.methods.registry import LOADERS, entailment_of
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.fields import PARSERS, parse_text
 from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Row
@@ -38,6 +39,8 @@ class Calibrator:
 
     Attributes:
         guarantee: The certified threshold, or None if it was fitted without `max_risk`.
+        part_guarantee: The certified thresholds for trimming, or None if it was fitted without
+            `max_part_risk`.
         held_out: How it did on rows that it was not fitted on, beside a constant and raw signals.
             It is None if it was fitted without labels.
 
@@ -48,21 +51,21 @@ class Calibrator:
     """
 
     def __init__(
-        self,
-        manifest: Manifest,
-        scorer: Scorer,
-        refiner: Refiner,
-        traffic: Traffic,
-        envelope: Envelope,
+        self, manifest: Manifest, pipeline: Pipeline, traffic: Traffic, envelope: Envelope
     ) -> None:
         self._manifest, self._traffic = manifest, traffic
         self._scope = Scope(manifest, envelope, frozenset(traffic.questions))
-        self._pipeline = Pipeline(scorer, refiner, self._scope)
+        self._pipeline = replace(pipeline, scope=self._scope)
 
     @property
     def guarantee(self) -> Guarantee | None:
         """The certified threshold, or None if it was fitted without `max_risk`."""
         return self._manifest.guarantee
+
+    @property
+    def part_guarantee(self) -> PartGuarantee | None:
+        """The certified thresholds for trimming, or None without `max_part_risk`."""
+        return self._manifest.part_guarantee
 
     @property
     def held_out(self) -> HeldOut | None:
@@ -89,7 +92,7 @@ class Calibrator:
             **fields: Other fields of the record, such as `context` or `token_logprobs`.
 
         Returns:
-            The confidence, and the decision if the calibrator has a guarantee.
+            The confidence, the decision if the calibrator has a guarantee, and any parts.
 
         Raises:
             InputError: A field has the wrong type, or `draw` is given to no cascade.
@@ -158,8 +161,10 @@ class Calibrator:
         files[ENVELOPE_FILE] = self._scope.envelope.model_dump_json().encode()
         if self._manifest.by or self._manifest.cascade:
             files[REFINER_FILE] = self._pipeline.refiner.model_dump_json().encode()
+        if self._pipeline.parts:
+            files[PARTS_FILE] = self._pipeline.parts.to_file()
         manifest = self._manifest.model_copy(update={"format_version": CALIBRATOR.version})
-        if not manifest.is_certified:
+        if not (manifest.is_certified or manifest.certifies_trimming):
             _keep_if_certified(Path(folder))
         save_folder(Path(folder), manifest, files, CALIBRATOR)
 
@@ -196,7 +201,7 @@ def _keep_if_certified(folder: Path) -> None:
         manifest, files = open_folder(folder, CALIBRATOR)
     except InputError:
         return
-    if manifest.is_certified:
+    if manifest.is_certified or manifest.certifies_trimming:
         save_folder(folder / PREVIOUS, manifest, files, CALIBRATOR)
         warn(
             f"The calibrator in {folder} had a certified threshold, and the one that replaces it "
@@ -230,9 +235,7 @@ def revised(calibrator: Calibrator, traffic: Traffic, **changes: object) -> Cali
     """Return a calibrator with the same weights, and these changes to its manifest."""
     manifest, pipeline = calibrator._manifest.model_copy(update=changes), calibrator._pipeline
     envelope = calibrator._scope.envelope
-    return Calibrator(
-        manifest.with_id(traffic), pipeline.scorer, pipeline.refiner, traffic, envelope
-    )
+    return Calibrator(manifest.with_id(traffic), pipeline, traffic, envelope)
 
 
 def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:
@@ -271,9 +274,10 @@ def assemble(
         envelope = Envelope.assumed(manifest.signals, manifest.certain_share)
         if ENVELOPE_FILE in files:
             envelope = Envelope.model_validate_json(files[ENVELOPE_FILE])
-        return Calibrator(
-            manifest, LOADERS[manifest.method](files, opened), refiner, traffic, envelope
-        )
+        scorer, parts = LOADERS[manifest.method](files, opened), None
+        if manifest.parts:
+            parts = PartScorer.from_file(files[PARTS_FILE], entailment_of(scorer))
+        return Calibrator(manifest, Pipeline(scorer, refiner, parts), traffic, envelope)
     except InputError:  # A model that it needs is missing, which is no damage to the folder.
         raise
     except (KeyError, ValueError):

@@ -64,3 +64,36 @@ class Guarantee(BaseModel, frozen=True):
 
     def threshold_for(self, value: str) -> float | None:
         return self.by_value.get(value, self).threshold
+
+
+class TrimmingTest(BaseModel, frozen=True):
+    """The threshold for the sentences of rows that lack some signals, and the test of it."""
+
+    missing: tuple[str, ...]
+    reserved: int  # The independent questions or groups that served the test.
+    threshold: float | None = None  # None: nothing could be certified.
+    still_wrong: Share | None = None  # Of the reserved answers, once they are trimmed.
+    right_kept: Share | None = None  # Of their sentences that are known to be right.
+
+
+class PartGuarantee(BaseModel, frozen=True):
+    """Certified thresholds for sentences, with the tests that they passed.
+
+    With probability 1 - `delta`, at most `max_risk` of trimmed answers still hold a wrong sentence.
+    """
+
+    max_risk: Share
+    delta: Share
+    tests: tuple[TrimmingTest, ...] = ()  # For each pattern of signals, the commonest first.
+    judge: str | None = None  # These three are as in `Guarantee`.
+    recent_only: str | None = None
+    declined_because: str | None = None
+
+    @property
+    def is_certified(self) -> bool:
+        """Whether any row at all can be trimmed under the guarantee."""
+        return any(test.threshold is not None for test in self.tests)
+
+    def threshold_for(self, missing: Set[str]) -> float | None:
+        """Return the threshold for rows that lack these signals, if one is certified."""
+        return next((test.threshold for test in self.tests if set(test.missing) == missing), None)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from knowwhen.calibrator.guarantee import Guarantee, Share
+from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee, Share
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.models.onnx.small_model import EncoderIdentity
@@ -17,7 +17,8 @@ from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.folders import FolderKind
 
 CONFIDENCE_DECIMALS = 6
-FORMAT_VERSION = 2  # In format 1, a stack had no list of its sources of evidence.
+# In format 1, a stack had no list of its sources of evidence. Format 2 had no parts.
+FORMAT_VERSION = 3
 
 
 class Figures(BaseModel, frozen=True):
@@ -73,6 +74,17 @@ class CascadeFigures(BaseModel, frozen=True):
     # Held out, on the training rows: without samples, as it runs, and with all of them.
     auroc: tuple[Share, Share, Share] | None
     ran_out: int  # Reserved rows that were in doubt after their last sample.
+
+
+class PartFigures(BaseModel, frozen=True):
+    """What the confidences of sentences were learned from, and how well they do."""
+
+    sentences: int
+    calibrated: bool  # False: no label was read, so they only rank.
+    marked_answers: int  # Those with a wrong span.
+    unmarked_answers: int  # Wrong ones of several sentences, without a span.
+    share_right: Share | None  # Of the sentences that `held_out` rests on.
+    held_out: Figures | None  # None: too few sentences are known to be wrong.
 
 
 class Certification(BaseModel, frozen=True):
@@ -134,6 +146,8 @@ class Manifest(BaseModel, frozen=True):
     cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
     certification: Certification | None = None
+    parts: PartFigures | None = None
+    part_guarantee: PartGuarantee | None = None
     held_out: HeldOut | None  # None: it was fitted without labels.
 
     @property
@@ -145,6 +159,17 @@ class Manifest(BaseModel, frozen=True):
     def is_certified(self) -> bool:
         """Whether it has a guarantee under which any row can be answered."""
         return bool(self.guarantee and self.guarantee.is_certified)
+
+    @property
+    def certifies_trimming(self) -> bool:
+        """Whether it has a guarantee under which any row can be trimmed."""
+        return bool(self.part_guarantee and self.part_guarantee.is_certified)
+
+    @property
+    def judge(self) -> str | None:
+        """The model that made labels on which a guarantee rests, if any did."""
+        guarantee = self.guarantee or self.part_guarantee
+        return guarantee.judge if guarantee else None
 
     @property
     def by_column(self) -> str | None:

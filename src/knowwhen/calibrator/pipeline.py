@@ -11,12 +11,14 @@ from scipy.special import expit
 from knowwhen.calibrator.cascade import cues_after, is_an_answer, without_samples
 from knowwhen.calibrator.groups import value_of
 from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS
+from knowwhen.calibrator.parts import Part, parts_of, trimmed_answer
 from knowwhen.calibrator.refiner import Refiner, StageInputs
 from knowwhen.calibrator.scope import Scope, Standing
 from knowwhen.calibrator.verdicts import Verdict
 from knowwhen.evidence.cues import AGREEMENT
 from knowwhen.evidence.least_supported import LeastSupported, least_supported
 from knowwhen.methods.method import Driver, Scorer, log_odds, strongest
+from knowwhen.methods.parts.scorer import PartScorer, ScoredSentence
 from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
@@ -28,10 +30,11 @@ PLACEHOLDER_LOOK_AHEAD = 2000
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    """A method's scorer, then the refiner, then the decision and whether it is guaranteed."""
+    """A method's scorer, the refiner and the parts, then the decision and its guarantee."""
 
     scorer: Scorer
     refiner: Refiner = field(default_factory=Refiner)
+    parts: PartScorer | None = None
     scope: Scope | None = None  # None while it is being fitted: it only gives confidences.
 
     def score(self, batch: Sequence[Record], *, explain: bool = False) -> list["Case"]:
@@ -42,7 +45,9 @@ class Pipeline:
             confidence, drivers = self.scorer.explain(shown)
         else:
             confidence, drivers = self.scorer.predict(shown), [None] * len(batch)
-        return [Case(self, *row) for row in zip(batch, confidence.tolist(), drivers, strict=True)]
+        sentences = self.parts.score(shown, confidence) if self.parts else [None] * len(batch)
+        rows = zip(batch, confidence.tolist(), drivers, sentences, strict=True)
+        return [Case(self, *row) for row in rows]
 
     def verdicts(self, records: Sequence[Record], kind: str) -> list[Verdict]:
         """Score any number of records, showing progress as "Scoring KIND rows"."""
@@ -77,11 +82,12 @@ class Case:
         record: Record,
         confidence: float,
         drivers: tuple[Driver, ...] | None,
+        sentences: Sequence[ScoredSentence] | None,
     ) -> None:
         self.record, self.in_doubt = record, False
         self._refiner, self._scope = pipeline.refiner, pipeline.scope
         self.standing = self._scope.standing_of(record) if self._scope else Standing()
-        self._confidence, self._drivers = confidence, drivers
+        self._confidence, self._drivers, self._sentences = confidence, drivers, sentences
         self._value = value_of(record, self._refiner.by)
         self._samples: list[str] = []
         self._refiner_effects: dict[str, float] = {}
@@ -114,6 +120,8 @@ class Case:
             decision, not_covered = self._scope.decide(
                 self.record, standing, confidence, in_doubt=self.in_doubt
             )
+        parts, trimmed, trimming_not_covered = self._parts
+        not_covered = not_covered or trimming_not_covered
         return Verdict(
             confidence,
             decision,
@@ -121,11 +129,27 @@ class Case:
             samples_used=self.samples_used,
             in_doubt=self.in_doubt,
             least_supported=self._least_supported,
-            guaranteed=None if decision is None else not_covered is None,
+            guaranteed=None if decision is None and trimmed is None else not_covered is None,
             not_guaranteed_because=not_covered,
             seen_in_training=standing.seen_in_training,
             calibrated=self._scope is None or self._scope.manifest.calibrated,
+            parts=parts,
+            trimmed_answer=trimmed,
         )
+
+    @cached_property
+    def _parts(self) -> tuple[tuple[Part, ...] | None, str | None, str | None]:
+        """The parts, the trimmed answer, and why the guarantee on that does not cover the row."""
+        if self._sentences is None:
+            return None, None, None
+        threshold, not_covered, calibrated = None, None, True
+        if self._scope and (figures := self._scope.manifest.parts):
+            threshold, not_covered = self._scope.part_threshold(self.record, self.standing)
+            calibrated = figures.calibrated
+        factor = self.standing.confidence_factor
+        parts = parts_of(self._sentences, threshold, factor, calibrated=calibrated)
+        trimmed = None if threshold is None else trimmed_answer(self.record.answer, parts)
+        return parts, trimmed, not_covered
 
     def _strongest_drivers(self) -> tuple[Driver, ...]:
         later_effects = dict(self._refiner_effects)

@@ -1,5 +1,6 @@
 """The scope of a calibrator: the rows that it was fitted for, and so that its guarantee covers."""
 
+import math
 import reprlib
 from dataclasses import dataclass
 from typing import Any
@@ -64,6 +65,21 @@ class Scope:
         if missing and guarantee.missing is None:
             return decision, f"the threshold is not certified for rows {with_pattern(missing)}"
         return decision, self._other_doubt(record, standing)
+
+    def part_threshold(self, record: Record, standing: Standing) -> tuple[float | None, str | None]:
+        """Return the threshold for trimming, if any is promised, and why it does not cover the row.
+
+        A row for which none is certified keeps no sentence.
+        """
+        if (guarantee := self.manifest.part_guarantee) is None:
+            return None, None
+        if not guarantee.is_certified:
+            return math.inf, guarantee.declined_because or "no trimming could be certified"
+        if standing.unfamiliar_because:
+            return math.inf, standing.unfamiliar_because
+        if (threshold := guarantee.threshold_for(missing := standing.missing_signals)) is None:
+            return math.inf, f"no trimming is certified for rows {with_pattern(missing)}"
+        return threshold, self._other_doubt(record, standing)
 
     def _other_doubt(self, record: Record, standing: Standing) -> str | None:
         """Say why a row that has a threshold is still not like those that it was tested on."""

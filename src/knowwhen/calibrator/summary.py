@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from knowwhen.calibrator.groups import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
-from knowwhen.calibrator.guarantee import Guarantee
+from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee
 from knowwhen.calibrator.manifest import (
     ByColumn,
     CascadeFigures,
@@ -12,6 +12,7 @@ from knowwhen.calibrator.manifest import (
     CurvePoint,
     HeldOut,
     Manifest,
+    PartFigures,
 )
 from knowwhen.calibrator.scope import with_pattern
 from knowwhen.errors import count, setting
@@ -27,6 +28,7 @@ NOT_PROBABILITIES = (
 )
 LONGEST_NAME = 20
 BAR_WIDTH = 50
+MOST_PATTERNS_SHOWN = 3
 GAIN_WORTH_LABELS = 0.005  # In AUROC.
 
 
@@ -54,6 +56,68 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
         yield wrap(state_guarantee(guarantee, manifest.by_column, manifest.certification))
         if guarantee.is_certified and guarantee.other_patterns:
             yield from _other_patterns(guarantee)
+    if manifest.parts:
+        yield wrap(_sentences(manifest.parts))
+    if manifest.part_guarantee:
+        yield wrap(state_trimming(manifest.part_guarantee))
+
+
+def _sentences(parts: PartFigures) -> str:
+    sentences = count(parts.sentences, "sentence")
+    if not parts.calibrated:
+        return (
+            f"Sentences: each is ranked among the log's {sentences}. For probabilities, fit "
+            f"{setting('parts')} on answers with labels."
+        )
+    if not parts.marked_answers:
+        return (
+            f"Sentences: it learned from {sentences}, knowing only which answers are wrong. To "
+            "measure their confidences, and to sharpen them, mark the wrong parts in "
+            "'wrong_spans', as a click does in `knowwhen label --web`."
+        )
+    said = [
+        f"Sentences: it learned from {sentences}, with wrong parts marked in "
+        f"{count(parts.marked_answers, 'answer')}."
+    ]
+    if parts.unmarked_answers:
+        said.append(f"Wrong answers with no mark: {parts.unmarked_answers:,}.")
+    if figures := parts.held_out:
+        said.append(
+            f"Held out, with {parts.share_right:.1%} of them right, the AUROC is {figures.auroc} "
+            f"and the ECE {_figure(figures.ece.value)}."
+        )
+    return " ".join(said)
+
+
+def state_trimming(guarantee: PartGuarantee) -> str:
+    """Say what is guaranteed of trimmed answers, or why nothing is."""
+    risk, nothing_left = _percent(guarantee.max_risk), "Every trimmed answer will be empty."
+    if guarantee.declined_because:
+        return f"No trimming is guaranteed, because {guarantee.declined_because}. {nothing_left}"
+    passed = [test for test in guarantee.tests if test.threshold is not None]
+    if not passed:
+        return (
+            f"No trimming could be certified for a risk of {risk}. {nothing_left} The test had "
+            f"{count(guarantee.tests[0].reserved, 'reserved question')}, and needs at least "
+            f"{fewest_answers(guarantee.max_risk, guarantee.delta):,}. Add rows, or raise "
+            f"{setting('max_part_risk')}."
+        )
+    usual, *others = passed
+    rows = f", in rows {with_pattern(usual.missing)}" if usual.missing else ""
+    said = [
+        f"Trimming: once the sentences below {usual.threshold:.3f} are dropped{rows}, at most "
+        f"{risk} of answers still hold a wrong one. This holds with probability "
+        f"{_percent(1 - guarantee.delta)}, for new questions like these. On "
+        f"{count(usual.reserved, 'reserved question')} it keeps {usual.right_kept:.0%} of the "
+        f"right sentences, and {usual.still_wrong:.0%} of answers stay wrong."
+    ]
+    said += [
+        f"In rows {with_pattern(t.missing)} it keeps {t.right_kept:.0%}."
+        for t in others[:MOST_PATTERNS_SHOWN]
+    ]
+    if guarantee.judge:
+        said.append(judge_caveat(guarantee.judge))
+    return " ".join(filter(None, [*said, guarantee.recent_only]))
 
 
 def state_guarantee(

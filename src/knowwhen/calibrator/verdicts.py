@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
-from knowwhen.calibrator.guarantee import Guarantee
+from knowwhen.calibrator.manifest import Manifest
+from knowwhen.calibrator.parts import Part, part_fields
 from knowwhen.calibrator.summary import NOT_PROBABILITIES, judge_caveat
 from knowwhen.errors import count
 from knowwhen.evidence.least_supported import LeastSupported
 from knowwhen.methods.method import Driver
+from knowwhen.records.details import with_scores
 from knowwhen.records.overwriting import Output
-from knowwhen.records.record import SCORE_FIELDS, Decision, Record, Row
+from knowwhen.records.record import Decision, Record, Row
 from knowwhen.records.writing import write_rows
 from knowwhen.terminal.wrapping import wrap
 
@@ -29,11 +30,16 @@ class Verdict:
         samples_used: How many samples a cascade drew, or None if the calibrator is no cascade.
         in_doubt: Whether a cascade wanted another sample and got none.
         least_supported: With `explain` and passages, the sentence that they support least.
-        guaranteed: Whether the guarantee covers this row, or None if there is no decision.
+        guaranteed: Whether the guarantee covers this row, or None if there is neither a decision
+            nor a trimmed answer. With both, it is true only if both guarantees cover the row.
         not_guaranteed_because: Why it does not, if it does not.
         seen_in_training: Whether the calibrator was fitted on this question, which flatters it.
         calibrated: False if the calibrator has seen no label. The confidence then only ranks
             answers, and is not yet a probability.
+        parts: The sentences that claim something, in order, each with its own confidence. It is
+            None if the calibrator was fitted without `parts`.
+        trimmed_answer: The answer without its doubtful sentences, or None if the calibrator was
+            fitted without `max_part_risk`.
 
     Example:
         >>> verdict = knowwhen.load("calibrator").score("Who wrote Emma?", "")
@@ -51,16 +57,13 @@ class Verdict:
     not_guaranteed_because: str | None = field(default=None, kw_only=True)
     seen_in_training: bool = field(default=False, kw_only=True)
     calibrated: bool = field(default=True, kw_only=True)
+    parts: tuple[Part, ...] | None = field(default=None, kw_only=True)
+    trimmed_answer: str | None = field(default=None, kw_only=True)
 
 
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
     """Return the record's row with the verdict's fields, in place of any earlier verdict's."""
-    return without_scores(record.row) | score_fields(verdict, explain=explain)
-
-
-def without_scores(row: Mapping[str, Any]) -> Row:
-    """Return a row without the fields of an earlier verdict."""
-    return {name: cell for name, cell in row.items() if name not in SCORE_FIELDS}
+    return with_scores(record.row, score_fields(verdict, explain=explain))
 
 
 def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
@@ -69,12 +72,18 @@ def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
     if not verdict.calibrated:
         fields["calibrated"] = False
     if verdict.decision:
-        fields |= {"decision": verdict.decision, "guaranteed": verdict.guaranteed}
+        fields["decision"] = verdict.decision
+    if verdict.decision or verdict.trimmed_answer is not None:
+        fields["guaranteed"] = verdict.guaranteed
     if verdict.not_guaranteed_because:
         fields["not_guaranteed_because"] = verdict.not_guaranteed_because
     if verdict.seen_in_training:
         fields["seen_in_training"] = True
     fields |= cascade_fields(verdict)
+    if verdict.parts is not None:
+        fields["parts"] = list(map(part_fields, verdict.parts))
+    if verdict.trimmed_answer is not None:
+        fields["trimmed_answer"] = verdict.trimmed_answer
     if explain:
         fields["confidence_drivers"] = [asdict(driver) for driver in verdict.drivers]
     if verdict.least_supported:
@@ -88,8 +97,9 @@ def cascade_fields(verdict: Verdict) -> Row:
     return {"samples_used": verdict.samples_used, "in_doubt": verdict.in_doubt}
 
 
-def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Output) -> str:
+def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> str:
     """Write any number of scored rows, and return a summary of them."""
+    guarantee, trimming = manifest.guarantee, manifest.part_guarantee
     totals, reasons = defaultdict[str, float](int), Counter[str]()
 
     def counted() -> Iterator[Row]:
@@ -99,6 +109,12 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Out
             totals["only_ranked"] += row.get("calibrated") is False
             for name in row.keys() & SUMMED_FIELDS:
                 totals[name] += row[name]
+            if manifest.parts:
+                doubtful = sum(part["doubtful"] for part in row["parts"])
+                totals["sentences"] += len(row["parts"])
+                totals["doubtful"] += doubtful
+                totals["with_doubt"] += bool(doubtful)
+                totals["emptied"] += bool(doubtful) and doubtful == len(row["parts"])
             if "not_guaranteed_because" in row:
                 reasons[row["not_guaranteed_because"]] += 1
             yield row
@@ -115,15 +131,17 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Out
         sentences.append(
             f"Answer {answered:,} ({answered / rows:.0%}); abstain on {rows - answered:,}."
         )
-        if reasons:
-            ((reason, _),) = reasons.most_common(1)
-            mostly = "most often " if len(reasons) > 1 else ""
-            sentences.append(
-                f"The guarantee does not cover {count(reasons.total(), 'row')}, "
-                f"{mostly}because {reason}."
-            )
-        if guarantee.judge:
-            sentences.append(judge_caveat(guarantee.judge))
+    if manifest.parts:
+        sentences.append(_doubtful_sentences(totals, is_trimmed=trimming is not None))
+    if reasons and (manifest.is_certified or trimming):
+        ((reason, _),) = reasons.most_common(1)
+        mostly = "most often " if len(reasons) > 1 else ""
+        sentences.append(
+            f"The guarantee does not cover {count(reasons.total(), 'row')}, "
+            f"{mostly}because {reason}."
+        )
+    if manifest.judge and (manifest.is_certified or manifest.certifies_trimming):
+        sentences.append(judge_caveat(manifest.judge))
     if "samples_used" in totals:
         sentences.append(f"The cascade used {totals['samples_used'] / rows:.1f} samples a row.")
     if seen := int(totals["seen_in_training"]):
@@ -132,3 +150,12 @@ def write_scored(scored: Iterable[Row], guarantee: Guarantee | None, output: Out
             "'seen_in_training', and their scores flatter it."
         )
     return wrap(" ".join(sentences))
+
+
+def _doubtful_sentences(totals: Mapping[str, float], *, is_trimmed: bool) -> str:
+    found = (
+        f"Of {count(int(totals['sentences']), 'sentence')}, {totals['doubtful']:,} are doubtful, "
+        f"in {count(int(totals['with_doubt']), 'answer')}."
+    )
+    trimmed = f" 'trimmed_answer' is without them, and is empty in {totals['emptied']:,} of those."
+    return found + trimmed if is_trimmed else found

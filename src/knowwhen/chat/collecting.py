@@ -65,14 +65,14 @@ def calls_needed(manifest: Manifest) -> dict[str, int]:
     calls = {name: int(n) for name, n in can_ask.items() if n and name in manifest.signals}
     if not manifest.calibrated:
         return calls
-    guarantee = manifest.guarantee
-    if guarantee is None or guarantee.missing is None:
-        return {}
-    enough = (
-        {name: number for name, number in calls.items() if name not in (pattern.missing or ())}
-        for pattern in (guarantee, *guarantee.other_patterns)
-        if pattern.has_threshold
-    )
+    certified = []
+    if (guarantee := manifest.guarantee) and guarantee.missing is not None:
+        patterns = (guarantee, *guarantee.other_patterns)
+        certified = [pattern.missing or () for pattern in patterns if pattern.has_threshold]
+    if trimming := manifest.part_guarantee:
+        # Trimming passes with any signals, by keeping less. So it gets the usual ones.
+        certified = [test.missing for test in trimming.tests[:1] if test.threshold] or certified
+    enough = ({name: n for name, n in calls.items() if name not in lacked} for lacked in certified)
     return min(enough, key=lambda needed: sum(needed.values()), default={})
 
 

@@ -12,9 +12,10 @@ from knowwhen.records.fields import parse_probability
 from knowwhen.records.formats.text import read_lines
 from knowwhen.storage.files import StrPath
 
-Action = Literal["answered", "abstained", "escalated"]
+Action = Literal["answered", "abstained", "escalated", "trimmed"]
 
 MESSAGE = "I am not sure enough of the answer to give it."
+MARK = "[unverified]"
 PHRASES = {
     0.95: "I am almost certain of this.",
     0.8: "This is very likely right.",
@@ -38,7 +39,11 @@ POLICIES = {
     "say": ("phrases",),
     "abstain": ("threshold",),
     "escalate": ("threshold", "escalate_to"),
+    "mark": ("threshold", "phrases"),
+    "trim": ("threshold",),
 }
+WITHHOLDING = ("abstain", "escalate", "trim")
+BY_SENTENCE = ("mark", "trim")
 
 
 class NoThresholdError(InputError):
@@ -52,19 +57,22 @@ class Policy:
     Args:
         name: "annotate" leaves the answer as it is, and "say" adds its confidence in words.
             "abstain" puts a message in place of a doubtful answer, and "escalate" puts a
-            stronger model's answer there.
-        threshold: An answer is doubtful below this confidence. By default the calibrator's
-            `decision` says which are. With a threshold here, no answer is guaranteed.
+            stronger model's answer there. With a calibrator that has parts, "mark" puts
+            "[unverified]" after each doubtful sentence, and "trim" drops those sentences.
+        threshold: An answer, or for "mark" and "trim" a sentence, is doubtful below this
+            confidence. By default the calibrator says which are. With a threshold here, no answer
+            is guaranteed.
         message: What stands in place of an answer that is withheld.
         phrases: What to say from each confidence up, as a dict or as a file with lines like
             "0.8 This is very likely right." `{percent}` is filled in. For a calibrator that has
             seen no label, the default phrases state no probability, and `{percent}` is refused.
+            For "mark", they follow each sentence in place of the usual mark.
         escalate_to: The stronger model, at the same endpoint.
         on_failure: "pass" or "withhold" an answer that cannot be scored. By default, the policies
             that withhold doubtful answers withhold these too.
 
     Attributes:
-        phrases: For "say", a dict, also where a file was given.
+        phrases: A dict, also where a file was given.
         on_failure: "pass" or "withhold", also where it was left to the default.
 
     Raises:
@@ -97,37 +105,51 @@ class Policy:
                 f"Give {setting('escalate_to')}."
             )
         check_range(setting("threshold"), self.threshold, 0, 1)
-        on_failure = self.on_failure or ("withhold" if "threshold" in used else "pass")
+        on_failure = self.on_failure or ("withhold" if self.name in WITHHOLDING else "pass")
         look_up(f"{setting('on_failure')} setting", on_failure, dict.fromkeys(("pass", "withhold")))
         object.__setattr__(self, "on_failure", on_failure)
-        if self.name == "say":
+        if self.name == "say" or self.phrases is not None:
             object.__setattr__(self, "phrases", _read_phrases(self.phrases))
 
 
 def may_withhold(policy: Policy) -> bool:
-    """Tell whether a policy ever keeps an answer from the client."""
+    """Tell whether a policy may keep an answer from the client, or change the middle of one."""
     return "threshold" in POLICIES[policy.name] or policy.on_failure == "withhold"
 
 
 def check_fits(policy: Policy, calibrator: Calibrator) -> None:
     """Refuse a policy that the calibrator cannot serve, and warn if it forgoes the guarantee."""
+    manifest = manifest_of(calibrator)
+    calibrated, is_certified = manifest.calibrated, manifest.is_certified
+    if policy.name in BY_SENTENCE:
+        if manifest.parts is None:
+            raise InputError(
+                f"{setting('policy', policy.name)} works on sentences, which this calibrator does "
+                f"not score. Fit it with {setting('parts')}."
+            )
+        calibrated, is_certified = manifest.parts.calibrated, manifest.certifies_trimming
     has_percent = any("{percent}" in words for words in _phrases_of(policy).values())
-    if has_percent and not manifest_of(calibrator).calibrated:
+    if has_percent and not calibrated:
         raise InputError(
             f"{setting('phrases')} has {{percent}}, but this calibrator's scores are not yet "
             "probabilities. Remove it, or run `knowwhen certify` first."
         )
-    if "threshold" not in POLICIES[policy.name]:
+    if policy.name not in WITHHOLDING:
         return
-    is_certified = manifest_of(calibrator).is_certified
     if is_certified and policy.threshold is not None:
         warn(
             f"With {setting('threshold')}, no answer is guaranteed. Leave it out to use the "
             "certified thresholds."
         )
+    elif not is_certified and policy.threshold is None and policy.name == "trim":
+        raise NoThresholdError(
+            f"{setting('policy', 'trim')} needs a threshold for sentences, and the calibrator has "
+            f"no certified one. Fit with a {setting('max_part_risk')} that can be met, or give a "
+            f"{setting('threshold')} without a guarantee."
+        )
     elif not is_certified and policy.threshold is None:
         cause = "has seen no label, so its scores are not yet probabilities. Run"
-        if manifest_of(calibrator).calibrated:
+        if calibrated:
             cause = f"has no certified one. Fit with a {setting('max_risk')} that can be met, run"
         raise NoThresholdError(
             f"{setting('policy', policy.name)} needs a threshold, and the calibrator {cause} "
@@ -136,9 +158,12 @@ def check_fits(policy: Policy, calibrator: Calibrator) -> None:
 
 
 def under_policy(policy: Policy, verdict: Verdict) -> Verdict:
-    """Return a verdict without its guarantee, if the policy does not go by its decision."""
+    """Return a verdict without its guarantee, if the policy does not go by its thresholds."""
     if policy.threshold is None:
         return verdict
+    if policy.name in BY_SENTENCE:
+        parts = (replace(p, doubtful=p.confidence < policy.threshold) for p in verdict.parts or ())
+        verdict = replace(verdict, parts=tuple(parts), trimmed_answer=None)
     return replace(verdict, guaranteed=False, not_guaranteed_because=POLICY_THRESHOLD)
 
 
@@ -146,7 +171,7 @@ def action_for(policy: Policy, verdict: Verdict | None) -> Action:
     """Decide what becomes of an answer. One that could not be scored has no verdict."""
     if verdict is None:
         is_kept = policy.on_failure == "pass"
-    elif "threshold" not in POLICIES[policy.name]:
+    elif policy.name not in WITHHOLDING or policy.name == "trim":  # That has a step of its own.
         is_kept = True
     elif policy.threshold is None:
         is_kept = verdict.decision == "answer"

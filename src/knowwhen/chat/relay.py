@@ -4,13 +4,15 @@ The proxy and `wrap` both run this, each with its own way to call the model and 
 """
 
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import TypeVar
 
 from cachetools import TTLCache
 
 from knowwhen.calibrator.calibrator import Calibrator, manifest_of
+from knowwhen.calibrator.manifest import Manifest
+from knowwhen.calibrator.parts import part_fields
 from knowwhen.calibrator.pipeline import Case
 from knowwhen.calibrator.watch import unknown_value
 from knowwhen.chat.apis.interface import (
@@ -22,6 +24,7 @@ from knowwhen.chat.apis.interface import (
     Unscored,
 )
 from knowwhen.chat.collecting import SAMPLE_CALLS, Collector, announce_calls
+from knowwhen.chat.editing import located_in, marked, trimmed
 from knowwhen.chat.policies import (
     ESCALATED,
     MESSAGE,
@@ -36,9 +39,10 @@ from knowwhen.chat.policies import (
 from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.scoring import Finished, Scoring
 from knowwhen.chat.upstream import Chunks, Upstream
-from knowwhen.errors import setting, tell, warn
+from knowwhen.errors import InputError, setting, tell, warn
 from knowwhen.evidence.signals import FROM_TOP_LOGPROBS
 from knowwhen.records.completions import TOP_TOKENS
+from knowwhen.records.details import DETAIL_FIELDS
 from knowwhen.records.record import Record, Row
 
 MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600
@@ -94,6 +98,7 @@ class Exchange:
         self._policy, self._manifest = relay.policy, scoring.manifest
         self._request = dict(request)
         given = self._request.pop(KNOWWHEN_FIELD, None) or {}
+        self._wants_parts, given = _wish_for_parts(given, self._manifest)
         self.prompt = api.read_request(self._request)
         self._fields = relay.reader.prompt_fields(self.prompt, given, self._manifest)
         self._has_added_logprobs = False
@@ -170,11 +175,9 @@ class Exchange:
         """Score each choice of a reply, and decide what becomes of it."""
         choices = self._api.read_reply(reply)
         readings = [self._read(choice) for choice in choices]
-        results = iter(await self._score([item for item in readings if isinstance(item, Record)]))
-        notes = [
-            self._note(choice, next(results) if isinstance(reading, Record) else reading)
-            for choice, reading in zip(choices, readings, strict=True)
-        ]
+        scored = iter(await self._score([item for item in readings if isinstance(item, Record)]))
+        results = [next(scored) if isinstance(reading, Record) else reading for reading in readings]
+        notes = list(map(self._note, choices, results))
         # If another choice is good enough, no call is spent.
         is_mixed = len({note["action"] for note in notes}) > 1
         for note in notes:
@@ -182,14 +185,10 @@ class Exchange:
                 note["action"] = "abstained"
             if note["action"] == "escalated":
                 note |= _not_guaranteed(ESCALATED)
-            if (
-                note.get("guaranteed")
-                and (guarantee := self._manifest.guarantee)
-                and guarantee.judge
-            ):
-                note["judge"] = guarantee.judge
+            if note.get("guaranteed") and self._manifest.judge:
+                note["judge"] = self._manifest.judge
             self._scoring.count_action(note)
-        return [self._outcome(note) for note in notes]
+        return list(map(self._outcome, notes, choices, results))
 
     def _read(self, choice: ReplyChoice) -> Record | Unscored:
         if isinstance(completion := choice.completion, Unscored):
@@ -222,14 +221,18 @@ class Exchange:
 
     def _note(self, choice: ReplyChoice, result: tuple[Finished, Row] | Unscored) -> Json:
         """Return a choice's `knowwhen` object, which has the action that the policy takes."""
+        manifest, trims = self._manifest, self._policy.name == "trim"
+        has_promise = manifest.guarantee or (trims and manifest.part_guarantee)
         if isinstance(result, Unscored):
             action = action_for(self._policy, None) if result.is_answer else "answered"
             unscored = {"confidence": None, "action": action, "unscored": result.reason}
-            return unscored | _not_guaranteed(UNSCORED) if self._manifest.guarantee else unscored
+            return unscored | _not_guaranteed(UNSCORED) if has_promise else unscored
         answer, receipt = result
         verdict = answer.verdict
         action = action_for(self._policy, verdict)
-        if choice.is_refusal and not choice.has_content:
+        if trims and (left := self._trimmed(answer)) != answer.record.answer:
+            action = "trimmed" if left else "abstained"
+        if choice.is_refusal and not choice.content:
             action = "answered"
         elif choice.is_refusal and action == "escalated":  # No other model is to get round it.
             action = "abstained"
@@ -238,20 +241,58 @@ class Exchange:
             "decision": verdict.decision,
             "action": action,
         }
-        note |= answer.reply_fields()
-        if self._manifest.cascade or self._collector.calls:
+        left_out = set(DETAIL_FIELDS)
+        if not has_promise and self._policy.threshold is None:  # An untrimmed answer has none.
+            left_out |= {"guaranteed", "not_guaranteed_because"}
+        note |= {name: cell for name, cell in answer.reply_fields().items() if name not in left_out}
+        if manifest.cascade or self._collector.calls:
             note[SAMPLE_CALLS] = self._collector.calls
         # Feedback on what the client sees instead would mislabel the logged answer.
         return note | receipt if action == "answered" else note
 
-    def _outcome(self, note: Json) -> Outcome:
-        if note["action"] != "answered":
-            message = MESSAGE if self._policy.message is None else self._policy.message
-            return Outcome(note, replacement=message, as_refusal=self.prompt.is_structured)
-        if note["confidence"] is None or self.prompt.is_structured:
+    def _trimmed(self, answer: Finished) -> str:
+        parts = answer.verdict.parts or ()
+        return trimmed(answer.record.answer, parts, is_structured=self.prompt.is_structured)
+
+    def _outcome(
+        self, note: Json, choice: ReplyChoice, result: tuple[Finished, Row] | Unscored
+    ) -> Outcome:
+        """Return what the client gets for one choice."""
+        policy, is_structured = self._policy, self.prompt.is_structured
+        if note["action"] in ("abstained", "escalated"):
+            message = MESSAGE if policy.message is None else policy.message
+            return Outcome(note, replacement=message, as_refusal=is_structured)
+        if isinstance(result, Unscored):
             return Outcome(note)
-        phrase = phrase_for(self._policy, note["confidence"], calibrated=self._manifest.calibrated)
+        answer, content = result[0], choice.content
+        text, parts = answer.record.answer, answer.verdict.parts or ()
+        if policy.name == "trim" and content:  # What was not scored is not passed on.
+            content = self._trimmed(answer)
+            parts = tuple(part for part in parts if not part.doubtful)
+        elif policy.name == "mark" and not is_structured:
+            content = marked(policy, content, text, parts)
+        is_edited = content.strip() != choice.content.strip()
+        if self._wants_parts:
+            located = located_in(content if is_edited else choice.content, text, parts)
+            note["parts"] = list(map(part_fields, located))
+        if is_edited:
+            return Outcome(note, replacement=content, is_edited=True)
+        if is_structured or policy.name != "say":
+            return Outcome(note)
+        phrase = phrase_for(policy, note["confidence"], calibrated=self._manifest.calibrated)
         return Outcome(note, suffix=f"\n\n{phrase}" if phrase else "")
+
+
+def _wish_for_parts(given: object, manifest: Manifest) -> tuple[bool, object]:
+    """Take `"parts": true` out of a request's own fields, and tell whether it was there."""
+    if not isinstance(given, Mapping) or not isinstance(given.get("parts"), bool):
+        return False, given
+    if given["parts"] and manifest.parts is None:
+        raise InputError(
+            f"{KNOWWHEN_FIELD!r} asks for 'parts', which this calibrator does not score. Fit it "
+            f"with {setting('parts')}, or leave that out."
+        )
+    return given["parts"], {name: cell for name, cell in given.items() if name != "parts"}
 
 
 def _not_guaranteed(reason: str) -> Json:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib.resources import as_file, files
 from pathlib import Path
 
+from knowwhen.calibrator.calibrator import manifest_of
 from knowwhen.calibrator.verdicts import write_scored
 from knowwhen.errors import warn
 from knowwhen.evaluation.evaluating import evaluate
@@ -65,7 +66,7 @@ def run_demo(folder: Path, encoder: str, say: Callable[[str], None], *, labels: 
     say(calibrator.summary())
 
     show_command("score", saved, new, "-o", scored)
-    say(write_scored(calibrator.score_rows(new), calibrator.guarantee, checked_output(scored)))
+    say(write_scored(calibrator.score_rows(new), manifest_of(calibrator), checked_output(scored)))
 
     show_command("evaluate", scored)
     say(evaluate(scored).summary())

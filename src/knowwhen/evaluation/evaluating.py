@@ -16,6 +16,7 @@ from knowwhen.evaluation.scored import (
     read_audited,
     scored_answers,
 )
+from knowwhen.evaluation.sentences import SentenceFigures, measure_sentences
 from knowwhen.records.record import Record
 from knowwhen.records.sources import Source, source_name
 from knowwhen.stats.estimates import MetricEstimates, summarise
@@ -51,6 +52,9 @@ class Evaluation(MetricEstimates):
         chosen_by_score: The number of labels that `certify` asked for, which are no random sample.
         judge: Where rows have a judge's verdict: its `accuracy`, the `corrected_accuracy` by
             people's labels, and its error rates `passes_wrong` and `fails_right`.
+        sentences: Where rows have `parts` and `wrong_spans`: the `accuracy`, `auroc`,
+            `average_precision`, `brier` and `ece` of sentences. After trimming, also the share of
+            right sentences that is `right_kept`, and of answers that are `still_wrong`.
         against: With `against`, the comparison. Its `changes` give each figure's `new` and `old`
             value, their `difference`, and its `direction`: "better", "worse" or "unclear".
 
@@ -70,6 +74,7 @@ class Evaluation(MetricEstimates):
     chosen_by_score: int = 0
     judge: JudgeCheck | None = None
     against: PairedScorings | None = None
+    sentences: SentenceFigures | None = None
 
     def summary(self) -> str:
         """Lay the figures out as a table.
@@ -90,6 +95,8 @@ class Evaluation(MetricEstimates):
             blocks.append(self.against.summary())
         if has_confidences:
             blocks += _describe_confidences(self)
+        if self.sentences:
+            blocks.append(describe_sentences(self.sentences))
         if self.judge:
             blocks.append(describe_judge(self.judge))
         return "\n\n".join(blocks)
@@ -173,12 +180,18 @@ def describe_guarantee(evaluation: Evaluation) -> str:
 
 def describe_judge(judge: JudgeCheck) -> str:
     """Lay out the check of a judge for the terminal."""
-    rows = [
-        (title, str(estimate).ljust(ESTIMATE_WIDTH), meaning)
-        for title, estimate, meaning in judge.figures()
-    ]
-    blocks = [f"{judge.title()}:", format_table(rows), wrap(" ".join(judge.remarks()))]
+    blocks = [f"{judge.title()}:", _table(judge.figures()), wrap(" ".join(judge.remarks()))]
     return "\n\n".join(filter(None, blocks))
+
+
+def describe_sentences(sentences: SentenceFigures) -> str:
+    return f"{sentences.title()}:\n\n{_table(sentences.figures())}"
+
+
+def _table(figures: Sequence[tuple[str, Estimate, str]]) -> str:
+    return format_table(
+        [(title, str(figure).ljust(ESTIMATE_WIDTH), meaning) for title, figure, meaning in figures]
+    )
 
 
 def evaluate(
@@ -217,17 +230,21 @@ def evaluate(
     records = read_audited(data, [] if against is None else ["confidence"], group_by)
     judge = check_judge(records, name, group_by)
     if against is not None:
-        scored, paired = _compare(records, source_name(data, "The new data"), against, group_by)
+        graded, scored, paired = _compare(
+            records, source_name(data, "The new data"), against, group_by
+        )
     elif judge and not any(map(_can_be_measured, records)):
         undefined = dict.fromkeys(("auroc", "aurc", *OF_PROBABILITIES), UNDEFINED)
         return Evaluation(
             **vars(MetricEstimates(judge.n, judge.best_accuracy, **undefined)), judge=judge
         )
     else:
-        scored = scored_answers(graded_with_confidence(records, name), name, group_by)
+        graded = graded_with_confidence(records, name)
+        scored = scored_answers(graded, name, group_by)
     if scored.seen.all():
         warn(f"{name}: every row was seen in training, so its figures flatter the calibrator.")
-    return replace(evaluate_scored(scored), judge=judge, against=paired)
+    sentences = measure_sentences(graded, scored.groups)
+    return replace(evaluate_scored(scored), judge=judge, against=paired, sentences=sentences)
 
 
 def _can_be_measured(record: Record) -> bool:
@@ -236,8 +253,8 @@ def _can_be_measured(record: Record) -> bool:
 
 def _compare(
     records: Sequence[Record], name: str, against: Source, group_by: str | None
-) -> tuple[ScoredAnswers, PairedScorings]:
-    """Return the answers of the new scoring, and its comparison with the old one."""
+) -> tuple[list[Record], ScoredAnswers, PairedScorings]:
+    """Return the records and answers of the new scoring, and its comparison with the old one."""
     old_name = source_name(against, "the old data")
     new, old = match_scorings(records, read_audited(against, ["confidence"], None), name, old_name)
     # Grading drops and copies records, and a log's rows may share a place. So each gets a number.
@@ -251,7 +268,7 @@ def _compare(
         )
     scored = scored_answers(graded, name, group_by)
     before = ScoredAnswers.of(old, scored.correct, scored.groups)
-    return scored, pair_scorings(scored, before, name, old_name)
+    return graded, scored, pair_scorings(scored, before, name, old_name)
 
 
 def evaluate_scored(answers: ScoredAnswers) -> Evaluation:

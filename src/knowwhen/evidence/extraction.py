@@ -30,6 +30,7 @@ class Layout(BaseModel, frozen=True):
 
     signals: tuple[str, ...]
     cues: tuple[CueName, ...] = ()
+    claims_only: bool = False  # As `ParsedRecord` takes it. Formats 1 and 2 read all of an answer.
 
 
 class SourceEntry(BaseModel, frozen=True):
@@ -60,13 +61,14 @@ class Extractor:
         training = [ParsedRecord(record, signals) for record in records]
         offered = (kind.set_up(settings, training) for kind in kinds)
         sources = [source for source in offered if source is not None]
-        extractor, chunks = cls(Layout(signals=signals), sources), []
+        layout = Layout(signals=signals, claims_only="context" in signals)
+        extractor, chunks = cls(layout, sources), []
         with progress("Reading answers", total=len(records)) as bar:
             for start in range(0, len(records), CHUNK_ROWS):
                 chunks.append(extractor._measure(records[start : start + CHUNK_ROWS], None))
                 bar.update(len(chunks[-1]))
         evidence = Evidence.joined(chunks)
-        return cls(Layout(signals=signals, cues=tuple(evidence.names)), sources), evidence
+        return cls(layout.model_copy(update={"cues": tuple(evidence.names)}), sources), evidence
 
     def extract(self, records: Sequence[Record]) -> Evidence:
         """Return the records' evidence, with the cues that the training rows had."""
@@ -109,8 +111,8 @@ class Extractor:
 
     def _measure(self, records: Sequence[Record], names: Sequence[CueName] | None) -> Evidence:
         """Run every source, and keep the named cues, or with None all that occur."""
-        signals = self.layout.signals
-        rows = [ParsedRecord(record, signals) for record in records]
+        signals, claims_only = self.layout.signals, self.layout.claims_only
+        rows = [ParsedRecord(record, signals, claims_only=claims_only) for record in records]
         with ExitStack() as running:
             started = [running.enter_context(source.measuring(rows)) for source in self.sources]
             results = [finish() for finish in started]

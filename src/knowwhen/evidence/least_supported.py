@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from knowwhen.evidence.parsed import LONGEST_TEXT, ParsedRecord
-from knowwhen.evidence.statements import statements
+from knowwhen.evidence.claims import least_supported_of
+from knowwhen.evidence.parsed import ParsedRecord
 from knowwhen.records.record import Record
-from knowwhen.text.words import without_middle
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,16 +18,18 @@ class LeastSupported:
 
 
 def least_supported(record: Record) -> LeastSupported | None:
-    """Find the least supported sentence. It rests on the row alone, so every method agrees."""
-    if not record.context or not record.answer.strip():
-        return None
+    """Find the least supported claim. It rests on the row alone, so every method agrees."""
     parsed = ParsedRecord(record)
-    passages, asked = parsed.passages, parsed.question_terms
-    is_a_pick = parsed.answer != parsed.reply  # An option's letter stands for the option.
-    said = parsed.answer if is_a_pick else without_middle(record.answer, LONGEST_TEXT, "\n")
-    weakest = statements(said, passages, asked)[0]
-    (nearest,) = passages.nearest(weakest.terms, asked)
-    support = 1 - len(weakest.new) / max(len(weakest.terms), 1)
-    numbers = [number for number, text in enumerate(record.all_passages, start=1) if text]
-    sentence = record.answer.strip() if is_a_pick else weakest.text
-    return LeastSupported(sentence, round(support, 2), numbers[nearest.passage], nearest.text)
+    if not record.context or not parsed.supports:
+        return None
+    weakest, passages = least_supported_of(parsed.supports), parsed.passage_index
+    support = round(1 - len(weakest.new) / max(len(weakest.claim.roots), 1), 2)
+    sentence, numbers = weakest.claim.sentence.text, parsed.passage_numbers
+    if not passages.windows:
+        return LeastSupported(sentence, support, numbers[0], "")
+    place = weakest.nearest
+    if place is None:
+        place = passages.nearest(parsed.question_roots) or 0
+    return LeastSupported(
+        sentence, support, numbers[passages.text_of[place]], passages.windows[place].text
+    )

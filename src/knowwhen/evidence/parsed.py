@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
+from knowwhen.evidence.claims import MOST_CLAIMS, Claim, Support
 from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, signals_of, stated_confidence
 from knowwhen.evidence.statements import Passages, Statement, read_passages, statements
+from knowwhen.evidence.windows import WindowIndex, index_of, roots
 from knowwhen.records.record import Record
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.numbers import numbers
+from knowwhen.text.sentences import Sentence, split_sentences
 from knowwhen.text.terms import has_term, terms
 from knowwhen.text.words import sentences, without_middle, words
 
@@ -27,20 +30,31 @@ def tidied(text: str) -> str:
 class ParsedRecord:
     """A record's texts and signals, parsed on demand. It is all that a source may know of a row.
 
-    Labels are not among it, nor reasoning and choices unless `signals` names them.
+    Labels are not among it, nor reasoning and choices unless `signals` names them. With
+    `claims_only`, an answer that has passages is read without its greetings and citations.
     """
 
-    def __init__(self, record: Record, signals: Collection[str] = ("reasoning", "choices")) -> None:
+    def __init__(
+        self,
+        record: Record,
+        signals: Collection[str] = ("reasoning", "choices"),
+        *,
+        claims_only: bool = False,
+    ) -> None:
         self._record, self._signals_in_use = record, signals
         self.question = tidied(record.question)
+        self.given_answer = record.answer  # Offsets count in this.
         self.reply = tidied(record.answer)
         self.reasoning = tidied(record.reasoning) if "reasoning" in signals else ""
         self.choices = record.choices if "choices" in signals else ()
         self.context = record.context
         self.option = chosen_option(self.reply, self.choices) if self.choices else None
         self.answer = self.spelled_out(self.reply)
+        self._picked = self.answer if self.answer != self.reply else None
+        if claims_only and record.context and not self._picked and self.sentence_claims:
+            self.answer = self.reply = tidied("\n".join(c.text for c in self.sentence_claims))
         self.samples = [self.spelled_out(tidied(sample)) for sample in record.samples]
-        self.token_logprobs = record.token_logprobs
+        self.token_logprobs, self.token_offsets = record.token_logprobs, record.token_offsets
         self.likelihood = record.likelihood
         self.stated_confidence = stated_confidence(record)
 
@@ -109,13 +123,54 @@ class ParsedRecord:
         """The answer's first sentence that adds to the question, and the terms that it adds."""
         return self.lead_of(self.answer)
 
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        """The sentences of the whole answer that claim something."""
+        return [sentence for sentence in split_sentences(self.given_answer) if sentence.is_claim]
+
+    @cached_property
+    def sentence_claims(self) -> list[Claim]:
+        """Those sentences, parsed. An option's letter stands for the option."""
+        return [Claim(sentence, self._picked) for sentence in self.sentences[:MOST_CLAIMS]]
+
+    @cached_property
+    def question_roots(self) -> frozenset[str]:
+        return frozenset(roots(self.question))
+
+    @cached_property
+    def passage_index(self) -> WindowIndex:
+        return index_of(self.context)
+
+    @cached_property
+    def sample_index(self) -> WindowIndex:
+        return WindowIndex(self.samples)
+
+    @property
+    def passage_numbers(self) -> list[int]:
+        """The number that the user knows each passage by: from 1, with empty ones counted."""
+        return [n for n, text in enumerate(self._record.all_passages, start=1) if text]
+
+    @property
+    def sample_numbers(self) -> list[int]:
+        """Likewise for the samples."""
+        numbers = [n for n, text in enumerate(self._record.all_samples, start=1) if text]
+        return numbers if len(numbers) == len(self.samples) else [*range(1, len(self.samples) + 1)]
+
+    @cached_property
+    def supports(self) -> list[Support]:
+        """Each claim, set against the passages."""
+        return [
+            Support.of(c, self.passage_index, self.question_roots) for c in self.sentence_claims
+        ]
+
     @property
     def passages(self) -> Passages:
+        """The passages as `statements` reads them."""
         return read_passages(self.context)
 
     @cached_property
     def statements(self) -> list[Statement]:
-        """The answer's sentences, from the least supported by the passages."""
+        """The answer's sentences by a rougher rule, from the least supported by the passages."""
         return statements(self.answer, self.passages, self.question_terms)
 
     def lead_of(self, text: str) -> tuple[str, list[str]]:

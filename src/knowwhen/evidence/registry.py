@@ -5,6 +5,7 @@ from knowwhen.evidence.cues import CueName
 from knowwhen.evidence.source import EvidenceSource
 from knowwhen.evidence.sources.agreement import AgreementSource
 from knowwhen.evidence.sources.entailment import EntailmentSource
+from knowwhen.evidence.sources.grounding import GroundingSource
 from knowwhen.evidence.sources.likelihood import LikelihoodSource
 from knowwhen.evidence.sources.meaning import MeaningSource
 from knowwhen.evidence.sources.metadata import MetadataSource
@@ -17,7 +18,7 @@ from knowwhen.evidence.sources.wording import WordingSource
 SOURCES: list[type[EvidenceSource]] = [
     SurfaceSource,
     ReasoningSource,
-    SupportSource,
+    GroundingSource,
     LikelihoodSource,
     AgreementSource,
     MetadataSource,
@@ -25,11 +26,13 @@ SOURCES: list[type[EvidenceSource]] = [
     MeaningSource,
     EntailmentSource,
 ]
+# Saved calibrators ask for these, and new fits do not.
+RETIRED_SOURCES: list[type[EvidenceSource]] = [SupportSource]
 
 
 def source_named(name: str) -> type[EvidenceSource]:
     """Return the source that a saved calibrator asks for."""
-    for source in SOURCES:
+    for source in SOURCES + RETIRED_SOURCES:
         if source.name == name:
             return source
     raise InputError(

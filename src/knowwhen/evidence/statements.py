@@ -1,4 +1,7 @@
-"""Each sentence of an answer, set against the passages that it should rest on."""
+"""Each sentence of an answer, set against its passages by the rules that stored cues depend on.
+
+`claims.py` does this with better sentences, and new cues build on that.
+"""
 
 import re
 from collections import Counter, defaultdict

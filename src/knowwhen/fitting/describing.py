@@ -28,7 +28,7 @@ from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.method import Fitted, Method
 from knowwhen.methods.raw_signals import RAW_SIGNALS, STATED, success_rate
 from knowwhen.records.record import Record
-from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.estimates import brier_gain, estimate_auroc, estimate_brier, estimate_ece
 from knowwhen.stats.intervals import UNDEFINED, proportion
 from knowwhen.stats.metrics import auroc
@@ -103,8 +103,12 @@ def _held_out_base_rates(dataset: Dataset, split: Split) -> Floats:
 
 
 def _figures(scores: Floats, judged: Dataset) -> Figures:
+    return figures_of(scores, judged.correct, judged.groups)
+
+
+def figures_of(scores: Floats, correct: Bools, groups: Ints) -> Figures:
     is_probability = bool(((scores >= 0) & (scores <= 1)).all())
-    labels = judged.correct, judged.groups
+    labels = correct, groups
     return Figures(
         n=len(scores),
         auroc=estimate_auroc(scores, *labels),

@@ -9,6 +9,7 @@ from knowwhen.calibrator.calibrator import Calibrator
 from knowwhen.calibrator.cascade import without_samples
 from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.groups import common_values, values_of
+from knowwhen.calibrator.guarantee import PartGuarantee
 from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS, Manifest
 from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.errors import InputError, setting, warn
@@ -16,6 +17,7 @@ from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
 from knowwhen.fitting.leaks import find_leak, leak_remedy
 from knowwhen.fitting.learning_curve import curve_of
+from knowwhen.fitting.parts import certify_trimming, describe_parts
 from knowwhen.fitting.patterns import likely_patterns
 from knowwhen.fitting.reading import read_dataset, with_validation
 from knowwhen.fitting.refining import cascade_depth, fit_refiner
@@ -26,6 +28,7 @@ from knowwhen.fitting.unlabelled import fit_without_labels
 from knowwhen.methods import BY_QUALITY, DEFAULT_METHOD, DEFAULT_QUALITY
 from knowwhen.methods.apricot.settings import FineTuning
 from knowwhen.methods.dataset import Dataset
+from knowwhen.methods.parts.training import fit_parts
 from knowwhen.methods.registry import MethodSettings, set_up_methods
 from knowwhen.records.sources import Source
 from knowwhen.storage.files import StrPath
@@ -37,6 +40,8 @@ def fit(
     labels: bool = True,
     method: str = DEFAULT_METHOD,
     max_risk: float | None = None,
+    parts: bool = False,
+    max_part_risk: float | None = None,
     delta: float = DEFAULT_DELTA,
     by: str | None = None,
     cascade: float | None = None,
@@ -62,7 +67,11 @@ def fit(
         method: "stacked", "apricot", "apricot-binary", "stacked-apricot" or a baseline.
         max_risk: Certify a threshold at or above which at most this share of answers is wrong.
             A third of the questions is then reserved for that test.
-        delta: The chance allowed that this guarantee fails.
+        parts: Also give each sentence a confidence. That is learned from `wrong_spans` where
+            rows have them, and else from `correct`.
+        max_part_risk: Certify a threshold for sentences, such that at most this share of trimmed
+            answers still holds a wrong one. It implies `parts`, and reserves a third too.
+        delta: The chance allowed that a guarantee fails.
         by: A column, or "model". Each of its values is calibrated and certified separately.
         cascade: Draw samples only while in doubt, and this many on average.
         quality: "fast", "balanced" or "best". It picks the two models below, unless you do.
@@ -102,6 +111,7 @@ def fit(
         needing_labels = {
             "method": method != DEFAULT_METHOD,
             "max_risk": max_risk is not None,
+            "max_part_risk": max_part_risk is not None,
             "by": by is not None,
             "cascade": cascade is not None,
             "start_from": start_from is not None,
@@ -109,13 +119,17 @@ def fit(
             "trust_features": trust_features,
             "validation": validation is not None,
         }
-        return fit_without_labels(data, method_settings, needing_labels, group_by, seed)
+        return fit_without_labels(
+            data, method_settings, needing_labels, group_by, seed, with_parts=parts
+        )
     (chosen,) = set_up_methods(
         [method], method_settings, start_from=start_from, validation=validation
     )
     settings = FitSettings(
         method=chosen,
         max_risk=max_risk,
+        parts=parts or max_part_risk is not None,
+        max_part_risk=max_part_risk,
         delta=delta,
         by=by,
         cascade=cascade,
@@ -127,7 +141,7 @@ def fit(
     )
     start = StartingPoint.of(start_from)
     columns = [*settings.features, by]
-    dataset = read_dataset(data, columns, group_by, with_open_audits=bool(max_risk))
+    dataset = read_dataset(data, columns, group_by, with_open_audits=settings.reserves)
     if validation is not None:
         dataset = with_validation(dataset, validation, columns, group_by)
     return _fit(dataset, settings, start)
@@ -142,8 +156,8 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
     depth = cascade_depth(dataset, budget)
 
     # Split the rows, and plan the test of the guarantee before any reserved label is read.
-    seen_before = start.seen_rows(dataset, certifies=bool(max_risk))
-    split = split_dataset(dataset, seen_before, rng, reserve=bool(max_risk))
+    seen_before = start.seen_rows(dataset, certifies=settings.reserves)
+    split = split_dataset(dataset, seen_before, rng, reserve=settings.reserves)
     certifier = None
     if max_risk:
         certifier = Certifier(dataset, split, values, common, max_risk, settings.delta, rng)
@@ -156,6 +170,9 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
     scored_rows = dataset.take(split.training).take(has_score)
     forecast = certifier.forecast if certifier else None
     refined = fit_refiner(scored_rows, held_out[has_score], settings, common, depth, forecast)
+    parts = None
+    if settings.parts:
+        parts = fit_parts(training.take(has_score), held_out[has_score], fitted.scorer, seed)
     held_out[has_score] = refined.held_out.round(CONFIDENCE_DECIMALS)
 
     # Certify the finished pipeline, just as it will run.
@@ -167,12 +184,19 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
     leak = None if settings.trust_features else find_leak(training, split.folds.numbers, features)
     if leak:
         warn(f"{dataset.name}: {leak}. {leak_remedy()}")
-    guarantee = None
+    patterns = likely_patterns(dataset, split.training, signals, features)
+    guarantee = trimming = None
     if certifier and leak:
         guarantee = certifier.decline(leak)
     elif certifier:
-        patterns = likely_patterns(dataset, split.training, signals, features)
         guarantee = certifier.certify(pipeline, envelope, scores, patterns)
+    pipeline = replace(pipeline, parts=parts.scorer if parts else None)
+    if part_risk := settings.max_part_risk:
+        trimming = PartGuarantee(max_risk=part_risk, delta=settings.delta, declined_because=leak)
+    if trimming and not leak:
+        trimming = certify_trimming(
+            dataset, split, pipeline, envelope, scores.confidence, patterns, trimming, rng
+        )
 
     # Describe it by the rows that have labels.
     cascade = describing.cascade_figures(refined, scores, split, budget) if budget else None
@@ -188,10 +212,12 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
         by=describing.figures_by_value(dataset, confidence, by, values, common) if by else None,
         cascade=cascade,
         guarantee=guarantee,
+        parts=describe_parts(parts, scored_rows) if parts else None,
+        part_guarantee=trimming,
         held_out=describing.held_out_figures(dataset, split, confidence, curve),
     )
     traffic = describing.describe_traffic(dataset, split, confidence, start.questions, rng)
-    return Calibrator(manifest.with_id(traffic), fitted.scorer, refined.refiner, traffic, envelope)
+    return Calibrator(manifest.with_id(traffic), pipeline, traffic, envelope)
 
 
 def _as_the_method_sees(dataset: Dataset, settings: FitSettings) -> Dataset:

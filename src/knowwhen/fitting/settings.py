@@ -21,6 +21,8 @@ class FitSettings:
 
     method: Method
     max_risk: float | None
+    parts: bool
+    max_part_risk: float | None
     delta: float
     by: str | None
     cascade: float | None
@@ -32,6 +34,7 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         check_share("max_risk", self.max_risk)
+        check_share("max_part_risk", self.max_part_risk)
         check_share("delta", self.delta)
         check_seed(self.seed)
         self._check_by()
@@ -52,6 +55,11 @@ class FitSettings:
             )
         if reason := self.method.why_unavailable():
             raise InputError(f"{setting('method', self.method.name)} cannot be fitted: {reason}.")
+
+    @property
+    def reserves(self) -> bool:
+        """Whether some rows must be kept back to test a guarantee."""
+        return bool(self.max_risk or self.max_part_risk)
 
     def _check_by(self) -> None:
         by, named = self.by, setting("by")

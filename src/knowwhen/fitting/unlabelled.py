@@ -8,15 +8,17 @@ import numpy as np
 from knowwhen.calibrator.calibrator import UNREAD, Calibrator
 from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.manifest import Manifest
-from knowwhen.calibrator.refiner import Refiner
+from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.fitting.describing import describe_fit
+from knowwhen.fitting.parts import describe_parts
 from knowwhen.fitting.reading import FEWEST_ROWS
 from knowwhen.fitting.settings import check_seed
 from knowwhen.methods.apricot.settings import changed_settings
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.directions import DirectionsScorer, KnownDirections
+from knowwhen.methods.parts.training import rank_parts
 from knowwhen.methods.registry import WITHOUT_LABELS, MethodSettings
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.placeholders import without_placeholders
@@ -30,6 +32,8 @@ def fit_without_labels(
     needing_labels: Mapping[str, bool],
     group_by: str | None,
     seed: int,
+    *,
+    with_parts: bool,
 ) -> Calibrator:
     """Fit with every label unread, so that all the rows can later test a guarantee.
 
@@ -61,6 +65,7 @@ def fit_without_labels(
     drawn = one_row_per_group(dataset.groups, np.ones(len(records), dtype=bool), rng)
     questions = [records[row].question for row in drawn]
     traffic = Traffic.of(questions, fitted.held_out[drawn], seen=frozenset())
+    parts = rank_parts(dataset, fitted.held_out, fitted.scorer) if with_parts else None
     manifest = Manifest(
         **describe_fit(dataset, method, fitted),
         accuracy=None,
@@ -68,9 +73,11 @@ def fit_without_labels(
         group_by=group_by,
         guarantee=None,
         held_out=None,
+        parts=describe_parts(parts, dataset) if parts else None,
     )
     envelope = Envelope.fit(records, [*fitted.texts, *fitted.scorer.signals])
-    return Calibrator(manifest.with_id(traffic), fitted.scorer, Refiner(), traffic, envelope)
+    pipeline = Pipeline(fitted.scorer, parts=parts.scorer if parts else None)
+    return Calibrator(manifest.with_id(traffic), pipeline, traffic, envelope)
 
 
 def _refuse_idle_settings(settings: MethodSettings, needing_labels: Mapping[str, bool]) -> None:

@@ -12,7 +12,8 @@ from knowwhen.generation.prompts import CONFIDENCE_REQUESTS
 from knowwhen.generation.protocol import ANSWER, SAMPLES, VERDICT, AnswerProtocol
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.token_signals import MARGINS, P_TRUE, margins, p_true
-from knowwhen.records.completions import Completion, answer_status
+from knowwhen.records.completions import Completion, answer_status, offset_fields
+from knowwhen.records.details import without_scores
 from knowwhen.records.fields import is_blank
 from knowwhen.records.record import (
     LABEL_NOTE,
@@ -30,7 +31,7 @@ OF_THE_ANSWER = (
     SCORE_FIELDS
     | SIGNAL_FIELDS
     | {"answer", "reasoning", "model", "answer_status", "finish_reason", "generation_settings"}
-    | {"correct", "grader", "judge_correct", "judge_reply", "judge_settings"}
+    | {"correct", "wrong_spans", "grader", "judge_correct", "judge_reply", "judge_settings"}
     | RULING_FIELDS
     | {LABELLER, LABEL_NOTE, LABEL_SAMPLE}
 )
@@ -59,6 +60,7 @@ def rows_of(
 
 def _drop_likelihoods(row: Row) -> None:
     row.pop("token_logprobs", None)
+    row.pop("token_offsets", None)
     row.pop("answer_probability", None)
     signals = row.pop("signals", {})
     if others := {name: value for name, value in signals.items() if name not in MARGINS}:
@@ -70,7 +72,9 @@ def _row(
 ) -> Row:
     record, heard = task.record, ledger.heard(task)
     completion, answer = heard[ANSWER][0], protocol.answers(record, heard, ANSWER)[0]
-    row = {name: cell for name, cell in record.row.items() if name not in OF_THE_ANSWER}
+    row = {
+        name: cell for name, cell in without_scores(record.row).items() if name not in OF_THE_ANSWER
+    }
     if record.answer:
         row["earlier_answer"] = record.row["answer"]
     row |= answer_fields(completion, answer, settings["model"])
@@ -111,6 +115,7 @@ def answer_fields(completion: Completion, answer: Answer, model: str) -> Row:
         row["reasoning"] = reasoning
     if answer.logprobs:
         row["token_logprobs"] = [_rounded(logprob) for logprob in answer.logprobs]
+        row |= offset_fields(completion, answer.text, answer.tokens)
         row["answer_probability"] = _rounded(mean_probability(answer.logprobs))
     if signals := margins(answer.tokens):
         row["signals"] = {name: _rounded(value) for name, value in signals.items()}

@@ -102,7 +102,7 @@ def judge(
         user_template = Template(
             template,
             needs="answer",
-            barred={"correct", "judge_correct", *RULING_FIELDS, *SCORE_FIELDS},
+            barred={"correct", "judge_correct", "wrong_spans", *RULING_FIELDS, *SCORE_FIELDS},
         )
     records = list(read_records(data, unread=SCORE_FIELDS | SIGNAL_FIELDS | {"reasoning"}))
     if doubtful:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-from knowwhen.records.fields import unpack
+from knowwhen.records.fields import Span, unpack
 from knowwhen.records.importers.messages import from_messages
 from knowwhen.records.names import MESSAGES
 from knowwhen.records.record import Record
+from knowwhen.text.sentences import split_sentences
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Exhibit:
     reasoning: str
     answer: str
     references: list[str]
+    sentences: list[Span]  # Those of the answer that can be marked as wrong, if it has several.
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -40,6 +42,7 @@ class Exhibit:
             for role, text in zip(record.passage_roles, record.all_passages, strict=True)
         ]
         conversation = [message for message in context if message.role and message.text]
+        claims = [(one.start, one.end) for one in split_sentences(record.answer) if one.is_claim]
         return cls(
             place=record.place,
             conversation=conversation or _chat_beside_the_context(record),
@@ -49,6 +52,7 @@ class Exhibit:
             reasoning=record.reasoning,
             answer=record.answer,
             references=list(record.references),
+            sentences=claims if len(claims) > 1 else [],
         )
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from knowwhen.grading.labels import PERSON, relabelled
 from knowwhen.labelling.store import Label, VerdictStore, key_of
-from knowwhen.records.record import LABEL_NOTE, LABEL_SAMPLE, LABELLER, Record
+from knowwhen.records.record import LABEL_NOTE, LABEL_SAMPLE, LABELLER, Record, Row
 
 
 def with_verdict(record: Record, store: VerdictStore) -> Record:
@@ -12,10 +12,12 @@ def with_verdict(record: Record, store: VerdictStore) -> Record:
     if (label := store.get(record)) is None:
         return record
     notes = [_note_of(other, label) for other in store.history(key_of(record))]
-    added = {LABEL_NOTE: "\n".join(filter(None, notes))}
+    added: Row = {LABEL_NOTE: "\n".join(filter(None, notes))}
     if label.correct is not None:
         record = relabelled(with_judge_correct(record), label.correct, PERSON)
         added |= {LABELLER: label.labeller, LABEL_SAMPLE: label.sample}
+        added["wrong_spans"] = list(map(list, label.wrong_spans))
+        record = replace(record, wrong_spans=label.wrong_spans or record.wrong_spans)
     return replace(record, row={**record.row, **{k: text for k, text in added.items() if text}})
 
 

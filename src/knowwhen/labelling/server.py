@@ -30,6 +30,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from knowwhen.errors import InputError, check_range, setting
 from knowwhen.labelling.exhibit import Exhibit
 from knowwhen.labelling.session import Session
+from knowwhen.records.fields import Span
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8010
@@ -55,6 +56,7 @@ class PageRequest(BaseModel):
     correct: bool | None = None
     note: str = Field("", max_length=5000)
     labeller: str = Field("", max_length=100)
+    wrong_sentences: list[int] = []  # Their positions in the exhibit's list.
 
 
 class PageServer(ThreadingTCPServer):
@@ -102,11 +104,20 @@ class PageServer(ThreadingTCPServer):
         if request.turn != self._turn:
             return HTTPStatus.CONFLICT
         if route == "/mark":
-            self._session.mark(request.correct, request.note, request.labeller)
+            self._session.mark(
+                request.correct, request.note, request.labeller, self._spans(request)
+            )
         else:
             self._session.undo()
         self._turn = secrets.token_hex(8)
         return HTTPStatus.OK
+
+    def _spans(self, request: PageRequest) -> tuple[Span, ...]:
+        """Return the sentences that were marked, which count only with a verdict of wrong."""
+        if request.correct is not False or (record := self._session.current) is None:
+            return ()
+        sentences, marked = Exhibit.of(record).sentences, set(request.wrong_sentences)
+        return tuple(span for number, span in enumerate(sentences) if number in marked)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # A tab was closed.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from knowwhen.labelling.store import VerdictStore
+from knowwhen.records.fields import Span
 from knowwhen.records.record import Record
 
 
@@ -51,12 +52,18 @@ class Session:
     def can_undo(self) -> bool:
         return bool(self._done)
 
-    def mark(self, correct: bool | None, note: str = "", labeller: str = "") -> None:
+    def mark(
+        self,
+        correct: bool | None,
+        note: str = "",
+        labeller: str = "",
+        wrong_spans: tuple[Span, ...] = (),
+    ) -> None:
         """Save a verdict on the current answer, and move on. None skips the answer."""
         if (record := self.current) is None:
             return
         sample = self.queue.sample_of(record)
-        self.store.add(record, correct, note.strip(), labeller.strip(), sample)
+        self.store.add(record, correct, note.strip(), labeller.strip(), sample, wrong_spans)
         self._done.append(record)
         self.current = self.queue.next_record()
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from knowwhen.errors import InputError, warn
+from knowwhen.records.fields import Span, parse_spans
 from knowwhen.records.record import Record
 from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.journal import Journal
@@ -31,6 +32,7 @@ class Label:
     note: str = ""
     labeller: str = ""
     sample: str = ""  # Why the answer was asked about, if it was not drawn at random.
+    wrong_spans: tuple[Span, ...] = ()  # The sentences that the person marked.
 
     @property
     def is_skip(self) -> bool:
@@ -101,10 +103,13 @@ class VerdictStore:
         note: str = "",
         labeller: str = "",
         sample: str = "",
+        wrong_spans: tuple[Span, ...] = (),
     ) -> Label:
         """Save a verdict, or a skip if `correct` is None, and wait until it is on the disk."""
-        key, label = key_of(record), Label(uuid.uuid4().hex[:12], correct, note, labeller, sample)
-        self._append(key, {name: value for name, value in asdict(label).items() if value != ""})
+        key = key_of(record)
+        label = Label(uuid.uuid4().hex[:12], correct, note, labeller, sample, wrong_spans)
+        given = {name: value for name, value in asdict(label).items() if value not in ("", ())}
+        self._append(key, given)
         self._added.setdefault(key, []).append(label.id)
         return label
 
@@ -151,7 +156,10 @@ class VerdictStore:
             labels.pop(entry["withdraws"], None)
             return
         texts = {name: str(entry.get(name, "")) for name in ("id", "note", "labeller", "sample")}
-        label = Label(correct={True: True, False: False}.get(entry["correct"]), **texts)
+        correct = {True: True, False: False}.get(entry["correct"])
+        label = Label(
+            correct=correct, wrong_spans=parse_spans(entry.get("wrong_spans", [])), **texts
+        )
         labels[label.id] = label
 
     def _size_on_disk(self) -> int:

@@ -52,7 +52,7 @@ MOST_KNOTS = 200
 LOWEST_RANK = 1e-4  # Even an empty answer's score stays above 0 at six decimals.
 
 
-class _Ranking(BaseModel, frozen=True):
+class Ranking(BaseModel, frozen=True):
     """A weight for each cue, and the ranks that their weighted sums have in the log."""
 
     means: list[float]
@@ -83,10 +83,14 @@ class _Ranking(BaseModel, frozen=True):
         standard = standardised(cues, np.array(self.means), np.array(self.factors))
         return np.asarray(standard * self.weights)
 
+    def ranks_of(self, effects: Floats) -> Floats:
+        """Return the share of the log that each row outranks, short of 0 and 1."""
+        ranks: Floats = np.interp(effects.sum(axis=1), self.totals, self.ranks)
+        return LOWEST_RANK + (1 - 2 * LOWEST_RANK) * ranks
+
     def scores(self, effects: Floats, kinds: Ints) -> Floats:
         """Spread answers by rank above the lowest threshold, and put non-answers below it."""
-        ranks: Floats = np.interp(effects.sum(axis=1), self.totals, self.ranks)
-        ranks = LOWEST_RANK + (1 - 2 * LOWEST_RANK) * ranks
+        ranks = self.ranks_of(effects)
         answered = LOWEST_THRESHOLD + (1 - LOWEST_THRESHOLD) * ranks
         return np.where(kinds == ANSWERED, answered, LOW_CONFIDENCE * ranks)
 
@@ -96,7 +100,7 @@ class _DirectionsFile(BaseModel):
 
     layout: Layout
     sources: list[SourceEntry]
-    ranking: _Ranking
+    ranking: Ranking
     evidence: tuple[str, ...]
 
 
@@ -105,7 +109,7 @@ class DirectionsScorer:
     """Scores an answer by its rank among those of a log. The scores are not probabilities."""
 
     extractor: Extractor
-    ranking: _Ranking
+    ranking: Ranking
     evidence: tuple[str, ...]  # The log's kinds of strong evidence. With none, it is near chance.
 
     @property
@@ -169,11 +173,12 @@ class KnownDirections(Method):
         extractor, evidence = Extractor.fit(data.records, settings, with_cues)
         known = [column for column, name in enumerate(evidence.names) if name in directions]
         names, cues = tuple(evidence.names[column] for column in known), evidence.cues[:, known]
-        ranking = _Ranking.fit(cues, np.array([directions[name] for name in names]))
+        ranking = Ranking.fit(cues, np.array([directions[name] for name in names]))
         # Choices have no direction, but they spell out an answer that is only a letter.
         needed = {evidence.topics[column].needs for column in known} | {"choices"}
         signals = tuple(signal for signal in extractor.layout.signals if signal in needed)
-        extractor = Extractor(Layout(signals=signals, cues=names), extractor.sources)
+        layout = extractor.layout.model_copy(update={"signals": signals, "cues": names})
+        extractor = Extractor(layout, extractor.sources)
         return Fitted(
             DirectionsScorer(extractor, ranking, _strong_evidence(evidence, known)),
             ranking.scores(ranking.effects(cues), answer_kinds(data.records)),

@@ -18,6 +18,7 @@ from knowwhen.methods.stacked.scorer import StackedScorer
 from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.methods.stacked.training import Stacked
 from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.entailment import Entailment
 from knowwhen.storage.files import StrPath
 
 STACKING = frozenset({"quality", "entailment", "features", "source_options", "start_from"})
@@ -95,6 +96,15 @@ METHODS = {
 WITHOUT_LABELS = "directions"
 LOADERS = {name: entry.load for name, entry in METHODS.items()}
 LOADERS[WITHOUT_LABELS] = DirectionsScorer.from_files
+
+
+def entailment_of(scorer: Scorer) -> Entailment | None:
+    """Return a scorer's entailment model, so that the scorer of parts need not open it again."""
+    if isinstance(scorer, JointScorer):
+        scorer = scorer.stack
+    if isinstance(scorer, StackedScorer | DirectionsScorer):
+        return scorer.extractor.entailment
+    return None
 
 
 def set_up_methods(

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
+from knowwhen.text.sentences import split_sentences
 from knowwhen.text.thinking import split_thinking
 
 Ending = Literal["stop", "length", "refused", "filtered"]
@@ -19,6 +20,7 @@ WITHHELD = ("refused", "filtered")  # A record's `answer_status` has these words
 Thought = Literal["none", "marked", "unopened"]
 # The most that OpenAI's text completions give. The signals that are read from them depend on it.
 TOP_TOKENS = 5
+SHORTEST_WITH_OFFSETS = 40  # In a shorter answer, tokens can be placed by their share of it.
 ENDINGS: dict[str, Ending] = {
     "length": "length",
     "max_tokens": "length",
@@ -97,6 +99,16 @@ def read_completion(
     tokens = _place_tokens(pieces, split.answer, split.thinking or thinking)
     all_thinking = "\n\n".join(filter(None, (thinking, split.thinking)))
     return Completion(split.answer, ending, thought, all_thinking, tokens)
+
+
+def offset_fields(
+    completion: Completion, answer: str, tokens: Sequence[Token]
+) -> dict[str, list[int]]:
+    """Return a record's `token_offsets`, which only an answer of several sentences needs."""
+    if not tokens or len(answer) < SHORTEST_WITH_OFFSETS or len(split_sentences(answer)) < 2:
+        return {}
+    start = completion.text.find(answer, max(tokens[0].start - len(answer), 0))
+    return {"token_offsets": [max(token.start - start, 0) for token in tokens]}
 
 
 def ending_of(finish_reason: str) -> Ending:

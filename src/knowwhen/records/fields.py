@@ -35,9 +35,12 @@ LOGPROB_ROUNDING = 1e-3
 TEXT_LISTS = frozenset({"references", "choices", "samples", "context"})
 NO_NUMBER = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "-"})  # As R and Excel write it.
 # Lists and objects that knowwhen writes and no record reads, which a table holds as JSON.
-NESTED = frozenset({"confidence_drivers", "least_supported", "judge_settings"})
+NESTED = frozenset({"confidence_drivers", "least_supported", "parts", "judge_settings"})
+TYPED_SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-–:]|\.\.|to)\s*(\d{1,9})\s*")  # As in "0-18; 40-52".
 CELLS_REMEMBERED = 2**12
 ONLY_TEXT = frozenset({str})
+
+Span = tuple[int, int]  # In code points, so that `text[start:end]` is what it covers.
 
 as_json = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder().raw_decode
@@ -208,6 +211,57 @@ def parse_logprobs(value: object) -> tuple[float, ...]:
     return () if any(map(math.isnan, numbers)) else tuple(min(n, 0.0) for n in numbers)
 
 
+def parse_offsets(value: object) -> tuple[int, ...]:
+    """Read where each token starts. A tokenizer's pairs of a start and an end serve too."""
+    items = unpack(value, "[")
+    items = items if isinstance(items, list | tuple) else [items]
+    try:
+        return tuple(_position(i[0] if isinstance(i, list | tuple) and i else i) for i in items)
+    except ValueError:
+        raise ValueError(
+            "which is not a list of positions in the answer. Write it like [0, 4, 11]."
+        ) from None
+
+
+def parse_spans(value: object) -> tuple[Span, ...]:
+    """Read stretches of a text, each as a pair or as an object with a `start` and an `end`."""
+    items = unpack(value, ("[", "(", "{"))
+    if isinstance(items, str):
+        typed = (TYPED_SPAN.fullmatch(part) for part in re.split("[,;\n]", items) if part.strip())
+        items = [match and match.groups() for match in typed] or [None]
+    elif not isinstance(items, list | tuple) or (items and all(map(_is_scalar, items))):
+        items = [items]  # One span alone.
+    try:
+        spans = sorted(map(_span, items))
+    except ValueError:
+        raise ValueError(
+            "which is not a list of spans. Give the start and end of each in characters, like "
+            "[[0, 18], [40, 52]], or [] if nothing is wrong."
+        ) from None
+    for start, end in spans:
+        if start >= end:
+            raise ValueError(
+                f"in which [{start}, {end}] holds no text. Give each span's start, and then the "
+                "position after its last character."
+            )
+    return tuple(spans)
+
+
+def _span(item: object) -> Span:
+    pair = (item.get("start"), item.get("end")) if isinstance(item, Mapping) else item
+    if not isinstance(pair, list | tuple):
+        raise ValueError("this is no pair")
+    start, end = map(_position, pair)
+    return start, end
+
+
+def _position(value: object) -> int:
+    number = value if type(value) is int else parse_number(value)
+    if isinstance(value, bool) or not 0 <= number < 2**31 or number != int(number):
+        raise ValueError("this is no position")
+    return int(number)
+
+
 def parse_signals(value: object) -> dict[str, float]:
     """Read named numbers, leaving out those that are blank or not finite."""
     items = unpack(value, "{")
@@ -264,8 +318,10 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "reasoning": parse_text,
     "references": parse_texts,
     "correct": parse_label,
+    "wrong_spans": parse_spans,
     "model": parse_text,
     "token_logprobs": parse_logprobs,
+    "token_offsets": parse_offsets,
     "answer_probability": parse_probability,
     "stated_confidence": parse_probability,
     "confidence_request": parse_text,
@@ -300,6 +356,8 @@ def tidy_value(field: str, value: Any) -> object:
     parsed = PARSERS[field](value)
     if field == "context":  # Its objects may hold more than the passages.
         return unpack(value, "[") if len(parsed) != 1 or parsed[0] != value else value
+    if field == "wrong_spans":
+        return list(map(list, parsed))
     return list(parsed) if type(parsed) is tuple else parsed
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from knowwhen.records.fields import (
     PARSERS,
+    Span,
     field_error,
     is_blank,
     parse_label,
@@ -22,9 +23,9 @@ PlacedRows = Iterator[tuple[str, Row]]  # Each row comes after its place, such a
 RowsToWrite = Iterable[Mapping[str, Any]]
 Decision = Literal["answer", "abstain"]
 
-LABEL_FIELDS = frozenset({"correct", "references", "judge_correct"})
+LABEL_FIELDS = frozenset({"correct", "references", "judge_correct", "wrong_spans"})
 SIGNAL_FIELDS = frozenset(
-    {"token_logprobs", "answer_probability", "signals", "samples"}
+    {"token_logprobs", "token_offsets", "answer_probability", "signals", "samples"}
     | {"stated_confidence", "confidence_request", "confidence_reply"}
 )
 SCORE_FIELDS = frozenset(
@@ -61,8 +62,10 @@ class Record:
     reasoning: str = ""
     references: tuple[str, ...] = ()
     correct: bool | None = None
+    wrong_spans: tuple[Span, ...] | None = None  # None: nobody marked it. Empty: none is wrong.
     model: str = ""
     token_logprobs: tuple[float, ...] = ()
+    token_offsets: tuple[int, ...] = ()  # Where each of those tokens starts in the answer.
     answer_probability: float | None = None
     stated_confidence: float | None = None
     confidence_request: str = ""
@@ -92,6 +95,11 @@ class Record:
         # Choices keep their blanks, since letters count positions.
         for name in values.keys() & {"context", "references", "samples"}:
             values[name] = tuple(text for text in values[name] if text)
+        if (spans := values.get("wrong_spans")) is not None:
+            if "answer" in values:
+                _check_inside(spans, values["answer"], place)
+            if "correct" not in unread:
+                values.setdefault("correct", not spans)
         return cls(**values, row=row, place=place)
 
     @property
@@ -192,6 +200,10 @@ class Record:
         """Whether a service logged the row without drawing it, so its label is no fair sample."""
         return self.audit is False
 
+    def is_marked_wrong(self, start: int, end: int) -> bool:
+        """Tell whether a stretch of the answer overlaps one of its `wrong_spans`."""
+        return any(first < end and last > start for first, last in self.wrong_spans or ())
+
     def with_label(self, correct: bool, grader: str) -> Self:
         """Return a copy that is graded."""
         return replace(
@@ -218,6 +230,15 @@ class Record:
 @lru_cache(64)
 def _headers_by_key(headers: tuple[str, ...]) -> dict[str, str]:
     return {key_of(header): header for header in headers}
+
+
+def _check_inside(spans: Sequence[Span], answer: str, place: str) -> None:
+    if any(end > len(answer) for _, end in spans):
+        problem = ValueError(
+            f"which goes past the end of the answer, at {len(answer):,}. Count characters (code "
+            "points) from 0, and not bytes, and mark the answer as it stands in this row."
+        )
+        raise field_error(place, "wrong_spans", list(map(list, spans)), problem)
 
 
 def _as_flag(cell: object) -> bool | None:

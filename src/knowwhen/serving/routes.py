@@ -130,8 +130,8 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
             for answer, receipt in zip(answers, receipts, strict=True)
         ]
         reply: Json = {"results": results, "calibrator": scoring.manifest.id}
-        if (guarantee := scoring.manifest.guarantee) and guarantee.judge:
-            reply["judge"] = guarantee.judge
+        if judge := scoring.manifest.judge:
+            reply["judge"] = judge
         return json_response(reply)
 
     @app.post(

@@ -29,6 +29,15 @@ class ScoreRequest(BaseModel):
     trial: Annotated[bool, Field(description="Keep these out of the log and the gauges.")] = False
 
 
+class ScoredPart(BaseModel):
+    start: int | None = None
+    end: Annotated[int | None, Field(description="Both count code points in the answer.")] = None
+    confidence: float
+    doubtful: Annotated[bool, Field(description="Trimming drops it.")]
+    calibrated: Annotated[bool | None, Field(description="False if it only ranks.")] = None
+    evidence: Annotated[dict[str, str] | None, Field(description="Its `source` and `text`.")] = None
+
+
 class ScoreResult(BaseModel):
     confidence: float
     decision: Annotated[str | None, Field(description="If fitted with a risk.")] = None
@@ -47,6 +56,8 @@ class ScoreResult(BaseModel):
     ] = None
     samples_used: Annotated[int | None, Field(description="If it is a cascade.")] = None
     in_doubt: Annotated[bool | None, Field(description="It wants another sample.")] = None
+    parts: Annotated[list[ScoredPart] | None, Field(description="If fitted with parts.")] = None
+    trimmed_answer: Annotated[str | None, Field(description="If fitted to trim.")] = None
     confidence_drivers: list[dict[str, Any]] | None = None
     least_supported: dict[str, Any] | None = None
     id: Annotated[str | None, Field(description="The record's own, or the log's.")] = None

@@ -10,7 +10,7 @@ from pathlib import Path
 from knowwhen.calibrator.calibrator import PREVIOUS, Calibrator, load, manifest_of, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR
 from knowwhen.calibrator.pipeline import Case
-from knowwhen.calibrator.summary import NOT_PROBABILITIES, state_guarantee
+from knowwhen.calibrator.summary import NOT_PROBABILITIES, state_guarantee, state_trimming
 from knowwhen.calibrator.verdicts import scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.chat.apis.interface import Json
@@ -75,10 +75,15 @@ class Service:
     def promise(self) -> str:
         """Say what is guaranteed, with every condition, or why nothing is."""
         manifest = manifest_of(self.served.calibrator)
-        if not manifest.guarantee:
-            return "There is no guarantee." if manifest.calibrated else NOT_PROBABILITIES
-        promise = state_guarantee(manifest.guarantee, manifest.by_column, manifest.certification)
-        return f"{promise} {WHERE_IT_HOLDS}" if manifest.guarantee.is_certified else promise
+        said = []
+        if guarantee := manifest.guarantee:
+            said.append(state_guarantee(guarantee, manifest.by_column, manifest.certification))
+        if manifest.part_guarantee:
+            said.append(state_trimming(manifest.part_guarantee))
+        if manifest.is_certified or manifest.certifies_trimming:
+            said.append(WHERE_IT_HOLDS)
+        no_promise = "There is no guarantee." if manifest.calibrated else NOT_PROBABILITIES
+        return " ".join(said) or no_promise
 
     def check_queue(self, rows: int) -> None:
         """Refuse rows that would overfill the queues. Empty ones take any request."""

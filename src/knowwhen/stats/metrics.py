@@ -80,6 +80,15 @@ def auroc(confidence: Floats, correct: Bools) -> float:
     return float(np.trapezoid(right / right[-1], wrong / wrong[-1]))
 
 
+def average_precision(confidence: Floats, correct: Bools) -> float:
+    """The mean precision with which low confidences find wrong answers, or NaN without any."""
+    if correct.all():
+        return float("nan")
+    flagged, right = _counts_by_threshold(-confidence, ~correct)
+    found = flagged - right
+    return float((np.diff(found) * found[1:] / flagged[1:]).sum() / found[-1])
+
+
 def aurc(confidence: Floats, correct: Bools) -> float:
     """The area under the risk-coverage curve: the mean error rate of the top 1, 2, ... n rows.
 

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 from scipy.stats import binom
 
-from knowwhen.stats.arrays import Bools, Floats
+from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.metrics import answered_and_errors
+from knowwhen.stats.splits import one_row_per_group
 
 GRID_STEPS = 100
 # However lenient the risk, an answer that is all but surely wrong is not worth giving.
@@ -22,6 +24,8 @@ LOWEST_THRESHOLD = 0.05
 ROUND_RISKS = (0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
 TARGET_POWER = 0.8  # The chance of a certificate that advice on more rows aims for.
 LARGEST_USEFUL_SPLIT = 1_000_000
+ROWS_FOR_BETTING = 3  # In a group, on average. With fewer, the exact test of one row is stronger.
+STAKES = np.array([0.25, 0.5, 0.75, 0.9, 0.99])
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +93,38 @@ def certify(
     return Certificate(
         float(grid[last_passed]), int(answered[last_passed]), int(errors[last_passed])
     )
+
+
+def highest_risky_threshold(
+    loss_up_to: Floats, groups: Ints, max_risk: float, delta: float, rng: np.random.Generator
+) -> float:
+    """Return the value above which every threshold is certified, for a loss that only falls.
+
+    A row has a loss of 1 at any threshold up to its `loss_up_to`, and none above. The risk is the
+    mean loss of a random row of a random group. As it is monotone, one fixed sequence from the
+    strictest threshold down needs no correction. Infinity means that nothing passes.
+    """
+    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    drawn = one_row_per_group(groups, np.ones(len(groups), dtype=bool), rng)
+    for threshold in np.unique(np.append(loss_up_to, np.inf))[::-1]:
+        losses = loss_up_to >= threshold
+        if sizes.sum() >= ROWS_FOR_BETTING * len(sizes) > 0:
+            p_value = betting_p_value(np.bincount(group_of_row, losses) / sizes, max_risk)
+        else:
+            p_value = float(risk_p_value(len(sizes), losses[drawn].sum(), max_risk))
+        if p_value > delta:
+            return float(threshold)
+    return -np.inf
+
+
+def betting_p_value(losses: Floats, max_risk: float) -> float:
+    """Test the null hypothesis that losses from 0 to 1 exceed `max_risk` on average.
+
+    Each of several gamblers stakes a fixed share of their wealth on every loss being lower. Under
+    the null their mean wealth is expected not to grow, so its inverse is a p-value (Markov).
+    """
+    growth = np.log1p(STAKES[:, None] * (max_risk - losses) / (1 - max_risk)).sum(axis=1)
+    return float(np.exp(min(np.log(len(STAKES)) - logsumexp(growth), 0)))
 
 
 def lowest_certifiable(

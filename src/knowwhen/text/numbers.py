@@ -26,7 +26,7 @@ SPELLED = re.compile(
     rf"(?: (?:{_SCALE})\b)?"
 )
 NUMBER = re.compile(
-    r"(?P<minus>(?<![\w)%])-[$€£]?)?"
+    r"(?=[-\d.])(?P<minus>(?<![\w)%])-[$€£]?)?"
     r"(?:(?P<whole>\d{1,4}) (?=[1-9]/[1-9]\d?(?![\d/])))?"
     r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
     r"(?P<exponent>e[-+]?\d{1,2}\b)?"
@@ -42,7 +42,7 @@ def with_digits(text: str) -> str:
     """Fold the text, and write its numbers in digits."""
     folded = fold(text).translate(PLAIN_SIGNS).replace("{,}", ",")
     digits = SPELLED.sub(_spelled_value, LATEX_FRACTION.sub(r"\1/\2", folded))
-    return SPELLED_MINUS.sub("-", digits)
+    return SPELLED_MINUS.sub("-", digits) if "minus " in digits or "negative " in digits else digits
 
 
 def numbers(text: str) -> list[float]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import chain, starmap
 
 from rapidfuzz import fuzz, process
 
@@ -10,6 +11,7 @@ from knowwhen.text.numbers import NUMBER, ORDINALS, number_value, with_digits
 from knowwhen.text.words import ASCII_WORD, STOP_WORDS, WORD
 
 INITIALS = re.compile(r"\b(?:[a-z]\.){2,}")
+INSIDE_INITIALS, DIGIT = re.compile(r"\.[a-z]\."), re.compile(r"\d")
 ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
 ENDING = re.compile(r"(?<=[a-z]{3})(?:(?<![su])s|es|ies|y|e)$|(?<=[a-z]{4})(?:ing|ed)$")
 _MONTHS = "january february march april may june july august september october november december"
@@ -30,17 +32,20 @@ FUZZY_SIMILARITY = 82
 
 def terms(text: str) -> tuple[str, ...]:
     """Return stems and numbers without stop words, unless the text has nothing else."""
-    plain = INITIALS.sub(lambda match: f"{match[0].replace('.', '')} ", with_digits(text))
-    plain = ORDINAL_ENDING.sub("", plain)
+    plain = with_digits(text)
+    if INSIDE_INITIALS.search(plain):  # These two quick looks spare most texts the slow patterns.
+        plain = INITIALS.sub(lambda match: f"{match[0].replace('.', '')} ", plain)
+    if has_digit := DIGIT.search(plain):
+        plain = ORDINAL_ENDING.sub("", plain)
     found: list[str] = []
     position, word_pattern = 0, ASCII_WORD if plain.isascii() else WORD
-    for number in NUMBER.finditer(plain):
+    for number in NUMBER.finditer(plain) if has_digit else ():
         found += word_pattern.findall(plain, position, number.start())
         found.append(f"{number_value(number):.15g}")
         position = number.end()
     found += word_pattern.findall(plain, position)
     kept = [word for word in found if word not in STOP_WORDS] or found
-    return tuple(stem for word in kept for stem in _stems(word))
+    return tuple(chain.from_iterable(map(_stems, kept)))
 
 
 def is_number(term: str) -> bool:
@@ -61,7 +66,17 @@ def has_term(term: str, others: Collection[str]) -> bool:
 
 def share_found(wanted: Collection[str], others: Collection[str]) -> float:
     """Return the share of the wanted terms that are among the others."""
-    return sum(has_term(term, others) for term in wanted) / len(wanted) if wanted else 0.0
+    by_initial = _by_initial(tuple(others))
+    alike = ((term, by_initial[term[0]]) for term in wanted if term[0] in by_initial)
+    return sum(starmap(has_term, alike)) / len(wanted) if wanted else 0.0
+
+
+@lru_cache(maxsize=64)  # A row's samples are each compared with all the others.
+def _by_initial(found: tuple[str, ...]) -> dict[str, list[str]]:
+    by_initial: dict[str, list[str]] = {}
+    for term in found:
+        by_initial.setdefault(term[0], []).append(term)
+    return by_initial
 
 
 @lru_cache(maxsize=2**15)

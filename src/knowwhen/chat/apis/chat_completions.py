@@ -101,8 +101,10 @@ class ChatCompletions(ChatApi):
         for choice in _choices(body):
             message = _object(choice, "message")
             is_refusal = message.get("refusal") or choice.get("finish_reason") == "content_filter"
-            completion, has_content = _completion(choice, body.get("usage")), message.get("content")
-            choices.append(ReplyChoice(completion, bool(is_refusal), bool(has_content), model))
+            completion, content = _completion(choice, body.get("usage")), message.get("content")
+            if content and not isinstance(content, str):  # It comes in typed parts.
+                content = completion.text if isinstance(completion, Completion) else str(content)
+            choices.append(ReplyChoice(completion, bool(is_refusal), content or "", model))
         return choices
 
     def rewrite(self, body: Json, outcomes: Sequence[Outcome]) -> Json:
@@ -224,10 +226,11 @@ def _completion(choice: Json, usage: object) -> Completion | Unscored:
 
 
 def _abstention(choice: Json, outcome: Outcome) -> Json:
-    """Return the choice that stands in place of a withheld one."""
+    """Return the choice that stands in place of a withheld or edited one."""
     message = {"role": "assistant", "content": None}
     message["refusal" if outcome.as_refusal else "content"] = outcome.replacement
-    return {"index": _index(choice), "message": message, "logprobs": None, "finish_reason": "stop"}
+    ending = choice.get("finish_reason") if outcome.is_edited else "stop"
+    return {"index": _index(choice), "message": message, "logprobs": None, "finish_reason": ending}
 
 
 def _as_chunks(body: Json, choice: Json) -> list[Json]:
@@ -235,7 +238,9 @@ def _as_chunks(body: Json, choice: Json) -> list[Json]:
     head = {name: value for name, value in body.items() if name != "usage"}
     head["object"] = "chat.completion.chunk"
     start = {"index": _index(choice), "delta": choice["message"], "logprobs": None}
-    parts = start | {"finish_reason": None}, start | {"delta": {}, "finish_reason": "stop"}
+    ending = {"finish_reason": choice["finish_reason"]}
+    parts: tuple[Json, Json]
+    parts = start | {"finish_reason": None}, start | {"delta": {}, **ending}
     return [head | {"choices": [part]} for part in parts]
 
 

@@ -47,7 +47,7 @@ class ReplyChoice:
 
     completion: Completion | Unscored
     is_refusal: bool = False  # The model or the provider's filter declined to answer.
-    has_content: bool = True  # False where a refusal is all that there is.
+    content: str = ""  # The text that the client would get. A refusal may be all that there is.
     model: str = ""  # As the reply names it.
 
 
@@ -58,6 +58,7 @@ class Outcome:
     note: Json  # What was found and done.
     replacement: str | None = None  # The message that stands in place of a withheld answer.
     as_refusal: bool = False  # Send that as a refusal, since the client could not parse it.
+    is_edited: bool = False  # The replacement is the answer itself, marked or trimmed.
     suffix: str = ""  # What to say after the answer, if that is text.
 
 

@@ -22,6 +22,8 @@ BY_HELP = (
     "Calibrate and certify each value of this column on its own, such as a topic or `model`. To "
     "keep rows in one fold, see `--group-by`."
 )
+PARTS_HELP = "Also give each sentence a confidence, learned from `wrong_spans` or `correct`."
+TRIMMING_HELP = "Trim answers so that at most this share still holds a wrong sentence."
 CASCADE_HELP = "Use `samples` one at a time, only while in doubt, and N on average."
 
 
@@ -37,6 +39,8 @@ def fit(
         float | None,
         typer.Option(metavar="R", help="Abstain so that at most this share of answers is wrong."),
     ] = None,
+    parts: Annotated[bool, typer.Option("--parts", help=PARTS_HELP)] = False,
+    max_part_risk: Annotated[float | None, typer.Option(metavar="R", help=TRIMMING_HELP)] = None,
     delta: DeltaFlag = DEFAULT_DELTA,
     only_if_certified: Annotated[
         bool,
@@ -69,10 +73,9 @@ def fit(
 
     Example: `knowwhen fit graded.jsonl -o calibrator --max-risk 0.1`
     """
-    if only_if_certified and max_risk is None:
+    if only_if_certified and max_risk is None and max_part_risk is None:
         raise InputError("--only-if-certified has nothing to certify. Add --max-risk.")
     check_writable(output, folder=True)
-    from knowwhen.calibrator.calibrator import manifest_of
     from knowwhen.fitting import fit as fitting
     from knowwhen.storage import checkpoints
 
@@ -82,6 +85,8 @@ def fit(
             labels=not no_labels,
             method=method,
             max_risk=max_risk,
+            parts=parts,
+            max_part_risk=max_part_risk,
             delta=delta,
             by=by,
             cascade=cascade,
@@ -91,7 +96,9 @@ def fit(
             seed=seed,
             **fitting_flags.arguments(checkpoint_folder),
         )
-        if is_saved := manifest_of(calibrator).is_certified or not only_if_certified:
+        asked_for = calibrator.guarantee, calibrator.part_guarantee
+        is_certified = all(each is None or each.is_certified for each in asked_for)
+        if is_saved := is_certified or not only_if_certified:
             calibrator.save(output)
     say(calibrator.summary())
     if not is_saved:

@@ -31,7 +31,7 @@ def score(
 
     Example: `knowwhen score calibrator new.jsonl -o scored.jsonl`
     """
-    from knowwhen.calibrator.calibrator import load
+    from knowwhen.calibrator.calibrator import load, manifest_of
     from knowwhen.calibrator.manifest import CALIBRATOR
     from knowwhen.calibrator.verdicts import write_scored
     from knowwhen.models.onnx.runtime import leave_cores_to_the_models
@@ -51,5 +51,5 @@ def score(
         calibrator = load(folder, encoder=encoder)
         leave_cores_to_the_models()
         rows = calibrator.score_rows(file, explain=explain)
-        summary = write_scored(rows, calibrator.guarantee, checked)
+        summary = write_scored(rows, manifest_of(calibrator), checked)
     say_beside([output], f"{summary}\nWrote {output}")

@@ -21,7 +21,7 @@ class PolicyFlags:
     """The settings of a `Policy`."""
 
     threshold: Annotated[
-        float | None, option(POLICY, "Withhold answers below this.", "N", "the certified one")
+        float | None, option(POLICY, "Doubt what scores below this.", "N", "the certified one")
     ] = None
     message: Annotated[str | None, option(POLICY, "What to say on abstaining.", "TEXT")] = None
     phrases: Annotated[
@@ -78,7 +78,12 @@ def serve(
     ] = False,
     policy: Annotated[
         str | None,
-        option(POLICY, "`annotate`, `say`, `abstain` or `escalate`.", "NAME", "annotate"),
+        option(
+            POLICY,
+            "`annotate`, `say`, `abstain`, `escalate`, `mark` or `trim`.",
+            "NAME",
+            "annotate",
+        ),
     ] = None,
     policy_flags: PolicyFlags,
     log: Annotated[Path | None, option(LOG, "Keep scored rows, and take feedback.", "FILE")] = None,

@@ -9,7 +9,6 @@ import numpy as np
 
 from knowwhen.evidence.cues import (
     ANSWER,
-    FAIR,
     FIT,
     QUESTION,
     REASONING,
@@ -20,7 +19,7 @@ from knowwhen.evidence.cues import (
 )
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.source import EvidenceSource, Measured, SavedSource, SourceSettings
-from knowwhen.evidence.sources.support import WORST_FEW, worst
+from knowwhen.evidence.sources.grounding import WORST_FEW, worst
 from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.models.onnx.small_model import Vectors
 from knowwhen.text.words import STOP_WORDS, words
@@ -40,7 +39,7 @@ class MeaningSource(EvidenceSource):
         "claim_rarity": CueSet(ANSWER),
         "answer_closeness": CueSet(FIT, directions={"gist": WEAK}),
         "reasoning_closeness": CueSet(REASONING),
-        "context_closeness": CueSet(SUPPORT, directions={"distant_and_new_worst_few": -FAIR}),
+        "context_closeness": CueSet(SUPPORT),
     }
     # Stored weights follow this order, and so does `_texts_to_embed`.
     matrix_topics: Mapping[str, Topic] = {
@@ -49,8 +48,9 @@ class MeaningSource(EvidenceSource):
         "reasoning": REASONING,
     }
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
+    def __init__(self, encoder: Encoder, *, embeds_passages: bool = False) -> None:
+        """Only calibrators of formats 1 and 2 embed passages, which is slow and adds nothing."""
+        self.encoder, self.embeds_passages = encoder, embeds_passages
 
     @classmethod
     def set_up(cls, settings: SourceSettings, training: Sequence[ParsedRecord]) -> Self | None:
@@ -58,7 +58,7 @@ class MeaningSource(EvidenceSource):
 
     @contextmanager
     def measuring(self, rows: Sequence[ParsedRecord]) -> Iterator[Callable[[], Measured]]:
-        texts = [_texts_to_embed(parsed) for parsed in rows]
+        texts = [_texts_to_embed(parsed, self.embeds_passages) for parsed in rows]
 
         def finish() -> Measured:
             cues = [_rarity_cues(parsed, self.encoder) for parsed in rows]
@@ -74,18 +74,23 @@ class MeaningSource(EvidenceSource):
         with self.encoder.embedding([text for row in texts for text in row]) as wait_for_vectors:
             yield finish
 
+    def save(self) -> SavedSource:
+        return SavedSource({"embeds_passages": self.embeds_passages})
+
     @classmethod
     def load(cls, saved: SavedSource, encoder: Encoder | None) -> Self:
         """Take the calibrator's encoder, which its manifest names."""
         if encoder is None:
             raise ValueError("The weights were fitted with an encoder.")
-        return cls(encoder)
+        return cls(encoder, embeds_passages=saved.state.get("embeds_passages", True))
 
 
-def _texts_to_embed(parsed: ParsedRecord) -> list[str]:
+def _texts_to_embed(parsed: ParsedRecord, with_passages: bool) -> list[str]:
     """List a row's texts. Each is embedded alone, so no long question crowds out the answer."""
     texts = [parsed.question, parsed.answer, parsed.reasoning, _gist(parsed)]
-    if "context" in parsed.signals:
+    if "context" in parsed.signals and not with_passages:
+        texts[1] = texts[3]  # Beside passages, more of an answer than its gist only costs time.
+    elif "context" in parsed.signals:
         weakest = parsed.statements[:WORST_FEW]
         said = {term for statement in weakest for term in statement.terms}
         windows = parsed.passages.nearest(said, parsed.question_terms, MOST_WINDOWS)

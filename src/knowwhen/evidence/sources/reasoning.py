@@ -68,7 +68,7 @@ def _arithmetic(parsed: ParsedRecord) -> Cues:
         cues["fractions"] = sum(not value.is_integer() for value in used) / len(used)
         cues["negatives"] = min(used) < 0
     if sums := SUM.findall(parsed.reasoning):
-        cues["wrong_sums"] = sum(not _adds_up(*parts) for parts in sums) / len(sums)
+        cues["wrong_sums"] = sum(not adds_up(*parts) for parts in sums) / len(sums)
     return cues
 
 
@@ -109,7 +109,7 @@ def _flow(parsed: ParsedRecord) -> Cues:
     }
 
 
-def _adds_up(left: str, operator: str, right: str, result: str) -> bool:
+def adds_up(left: str, operator: str, right: str, result: str) -> bool:
     a, b, stated = (float(text.replace(",", "")) for text in (left, right, result))
     results = {"+": a + b, "-": a - b, "/": a / b if b else math.inf}
     return math.isclose(results.get(operator.replace("÷", "/"), a * b), stated, rel_tol=ROUNDING)

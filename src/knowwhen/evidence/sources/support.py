@@ -1,21 +1,14 @@
-"""How much of an answer its context supports."""
+"""How much of an answer its context supports, for calibrators of formats 1 and 2."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 
-from knowwhen.evidence.cues import FAIR, STRONG, SUPPORT, WEAK, CueSet
+from knowwhen.evidence.cues import SUPPORT, CueSet
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.source import EvidenceSource
+from knowwhen.evidence.sources.grounding import worst
 from knowwhen.text.terms import is_number
-
-WORST_FEW = 3
-
-DIRECTIONS = {
-    **dict.fromkeys(("doubt", "new_share_worst_few"), -STRONG),
-    **dict.fromkeys(("new_terms", "new_run_worst_few", "apart_worst_few"), -FAIR),
-    **dict.fromkeys(("new_figures", "new_names", "unsupported_share"), -WEAK),
-}
 
 
 def support_cues(parsed: ParsedRecord) -> Cues:
@@ -46,14 +39,8 @@ def support_cues(parsed: ParsedRecord) -> Cues:
     return cues
 
 
-def worst(name: str, faults: Iterable[float]) -> Cues:
-    """Return the worst value and the mean of the worst few: one bad sentence spoils an answer."""
-    few = sorted(faults, reverse=True)[:WORST_FEW]
-    return {f"{name}_worst": few[0], f"{name}_worst_few": sum(few) / WORST_FEW}
-
-
 class SupportSource(EvidenceSource):
     """The passages that the answer should rest on, compared with it term by term."""
 
     name = "support"
-    cue_sets: Mapping[str, CueSet] = {"support": CueSet(SUPPORT, support_cues, DIRECTIONS)}
+    cue_sets: Mapping[str, CueSet] = {"support": CueSet(SUPPORT, support_cues)}

@@ -15,7 +15,8 @@ from knowwhen.records.sources import Source, read_records, source_name
 from knowwhen.stats.arrays import Ints
 from knowwhen.storage.fingerprints import fingerprint
 
-UNREAD = SCORE_FIELDS | SIGNAL_FIELDS | {"answer", "correct", "reasoning", "generation_settings"}
+UNREAD = SCORE_FIELDS | SIGNAL_FIELDS | {"answer", "reasoning", "generation_settings"}
+UNREAD |= {"correct", "wrong_spans"}
 FEWEST_GROUPS = 5
 
 

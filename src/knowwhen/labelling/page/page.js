@@ -11,7 +11,7 @@ const FINISH_EARLY = "Finish now? Your verdicts are saved, but the page will sto
 let state = null;
 let isBusy = false;
 let isFinished = false;
-const notes = []; // The note of each verdict given here, which an undo brings back.
+const given = []; // The note and marks of each verdict given here, which an undo brings back.
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -33,6 +33,39 @@ function message({ role, text: content }) {
   return element("li", ROLES.has(role) ? role : "", name, text("p", content));
 }
 
+const sentences = () => [...document.querySelectorAll(".sentence")];
+const markedSentences = () => sentences().flatMap((each, number) => (each.ariaChecked === "true" ? [number] : []));
+
+function setMarks(numbers) {
+  sentences().forEach((each, number) => (each.ariaChecked = numbers.includes(number)));
+  $("#right").disabled = numbers.length > 0;
+}
+
+function markable(content, number) {
+  const made = Object.assign(element("span", "sentence", content), { role: "checkbox", tabIndex: 0, title: "Mark as wrong" });
+  const toggle = () => {
+    const marked = markedSentences();
+    setMarks(marked.includes(number) ? marked.filter((other) => other !== number) : [...marked, number]);
+  };
+  // Selecting words to copy them marks nothing.
+  made.addEventListener("click", () => getSelection().isCollapsed && toggle());
+  made.addEventListener("keydown", (event) => {
+    if (event.key !== " " && event.key !== "Enter") return;
+    event.preventDefault();
+    toggle();
+  });
+  return made;
+}
+
+function showAnswer({ answer, sentences: spans }) {
+  const characters = [...(answer.trim() ? answer : "")]; // Spans count code points.
+  const between = (start, end) => characters.slice(start, end).join("");
+  const pieces = spans.flatMap(([start, end], number) => [between(spans[number - 1]?.[1] ?? 0, start), markable(between(start, end), number)]);
+  $("#answer p").replaceChildren(...[...pieces, between(spans.at(-1)?.[1] ?? 0)].filter(Boolean));
+  $("#marking").hidden = !spans.length;
+  setMarks([]);
+}
+
 function showExhibit(exhibit) {
   const items = (texts) => texts.map((content) => text("li", content));
   $("#conversation").hidden = !fillList("#conversation ol", exhibit.conversation.map(message));
@@ -42,7 +75,7 @@ function showExhibit(exhibit) {
   $("#question p").textContent = exhibit.question;
   $("#reasoning p").textContent = exhibit.reasoning;
   $("#reasoning").hidden = !exhibit.reasoning;
-  $("#answer p").textContent = exhibit.answer.trim() ? exhibit.answer : "";
+  showAnswer(exhibit);
   $("#place").textContent = exhibit.place;
   $("#passages").scrollTop = 0;
   $("#exhibit").animate({ opacity: [0.3, 1] }, SETTLING_MILLISECONDS);
@@ -132,15 +165,18 @@ async function checkConnection() {
 async function mark(correct, saved) {
   const note = $("#note").value;
   const labeller = $("#labeller").value;
-  if (!(await call("mark", { turn: state.turn, correct, note, labeller }))) return;
-  notes.push(note);
+  const marked = markedSentences();
+  if (!(await call("mark", { turn: state.turn, correct, note, labeller, wrong_sentences: marked }))) return;
+  given.push({ note, marked });
   $("#note").value = "";
   $("#saved").textContent = saved;
 }
 
 async function undo() {
   if (!(await call("undo", { turn: state.turn }))) return;
-  $("#note").value = notes.pop() ?? "";
+  const { note = "", marked = [] } = given.pop() ?? {};
+  $("#note").value = note;
+  setMarks(marked);
   $("#saved").textContent = "Taken back. Here is that answer again.";
 }
 

@@ -1,6 +1,6 @@
 """A logged reply as a record's fields, with its thinking set apart as `generate` sets it."""
 
-from knowwhen.records.completions import read_completion
+from knowwhen.records.completions import offset_fields, read_completion
 from knowwhen.records.logprobs import read_pieces
 from knowwhen.records.record import Row
 
@@ -20,6 +20,7 @@ def reply_fields(content: str, thinking: str = "", logprobs: Row | None = None) 
     # Numbers that cannot be matched to the text may well be those of the thinking.
     if numbers := placed or (_as_logged(logprobs) if is_all_answer else []):
         row["token_logprobs"] = numbers
+        row |= offset_fields(completion, row["answer"], completion.all_tokens())
     return row
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from knowwhen.errors import InputError, look_up, setting, warn
 from knowwhen.evaluation.judged import JudgeCheck, check_judge
+from knowwhen.evaluation.sentences import SentenceFigures, measure_sentences
 from knowwhen.records.record import Record
 from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
 from knowwhen.report.analysis.clusters import analyse_clusters
@@ -134,6 +135,7 @@ def _analyse_dataset(
             seen_in_training=system.seen_in_training,
             calibrated=system.calibrated,
             judge=_judge_of(system.outputs, settings) if settings.task.grade else None,
+            sentences=_sentences_of(system) if settings.task.grade else None,
         )
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
@@ -162,6 +164,22 @@ def _analyse_dataset(
         scorings=compare_scorings(systems, task.outputs),
     )
     return dataset, [system.results for system in studied]
+
+
+def _sentences_of(system: ScoredSystem) -> SentenceFigures | None:
+    """Measure the confidences of a system's sentences, if people marked the wrong ones."""
+    if not any(entry.fields.get("wrong_spans") for entry in system.outputs.entries):
+        return None
+    names = {"answer", "correct", "wrong_spans"}
+    records = [
+        Record(
+            **{n: entry[n] for n in names & entry.fields.keys()},
+            row=entry.fields,
+            place=entry.place,
+        )
+        for entry in system.outputs.entries
+    ]
+    return measure_sentences(records, system.scorer.groups)
 
 
 def _judge_of(system: AlignedSystem, settings: ReportSettings) -> JudgeCheck | None:

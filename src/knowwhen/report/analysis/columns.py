@@ -23,6 +23,7 @@ BOOKKEEPING = PARSERS.keys() - {"model"} | {
     *LABEL_FIELDS,
     *RULING_FIELDS,
     LABEL_SAMPLE,
+    "trimmed_answer",
     *("grader", "judge_reply", "judge_settings", "earlier_answer", SCORE_COLUMN, "example_id"),
 }
 MOST_COLUMNS = 12

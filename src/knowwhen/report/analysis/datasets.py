@@ -7,6 +7,7 @@ from pathlib import Path
 
 from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.evaluation.scored import dataset_for_intervals
+from knowwhen.records.details import DETAIL_FIELDS
 from knowwhen.records.formats.text import STANDARD_INPUT, name_of
 from knowwhen.records.record import LABEL_SAMPLE, SCORE_FIELDS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.sources import Source
@@ -25,6 +26,8 @@ FIELDS_OF_A_SYSTEM |= {
     "predictions",
     "predicted_answers.option_index",
     "judge_correct",
+    "wrong_spans",
+    *DETAIL_FIELDS,
     LABEL_SAMPLE,
 }
 QUESTION_FIELDS = {"question", "context", "choices"}

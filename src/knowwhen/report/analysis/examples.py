@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -17,7 +17,7 @@ from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.refusals import is_refusal
 from knowwhen.text.words import without_middle
 
-LONGEST_SHOWN = 900
+LONGEST_SHOWN, LONGEST_SHADED, LONGEST_EVIDENCE = 900, 12_000, 300
 MOST_DOUBTFUL = 5
 ELLIPSIS = " […] "
 # For each example that a bucket gets, a finding gets this many, and a success counts this little.
@@ -96,6 +96,7 @@ def _size(example: ShownExample) -> int:
     parts = [*example.passages, *(part for output in example.outputs for part in output.passages)]
     text = example.id + "".join(part.title + part.text + part.marked + part.after for part in parts)
     syntax = sum(46 if part.marked else 23 for part in parts) + 105 * len(example.outputs) + 50
+    syntax += sum(len(as_json(part.sentences).encode()) for part in parts if part.sentences)
     return len(as_json(text).encode()) + len(str(example.buckets)) + syntax
 
 
@@ -167,9 +168,17 @@ def _trimmed(excerpts: Iterable[Excerpt], *, keep_first: bool = False) -> list[E
     ]
 
 
-def _shortened(excerpt: Excerpt) -> Excerpt:
+def _shortened(excerpt: Excerpt, longest: int = LONGEST_SHOWN) -> Excerpt:
     """Shorten an excerpt. What is marked stays in view, and its two sides share the length."""
-    longest = LONGEST_SHOWN // 2 if excerpt.marked else LONGEST_SHOWN
+    if excerpt.sentences:  # Any of them may be the wrong one, so far more is shown.
+        text = excerpt.text[:LONGEST_SHADED] + ELLIPSIS * (len(excerpt.text) > LONGEST_SHADED)
+        shown = tuple(
+            replace(each, evidence=each.evidence and _shortened(each.evidence, LONGEST_EVIDENCE))
+            for each in excerpt.sentences
+            if each.end <= LONGEST_SHADED
+        )
+        return Excerpt(excerpt.title, text, sentences=shown)
+    longest = longest // 2 if excerpt.marked else longest
     before, after = (_short(side, longest) for side in (excerpt.text, excerpt.after))
     return Excerpt(excerpt.title, before, _short(excerpt.marked), after)
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from knowwhen.evaluation.calibration import Calibration
 from knowwhen.evaluation.judged import JudgeCheck
 from knowwhen.evaluation.paired import PairedScorings
+from knowwhen.evaluation.sentences import SentenceFigures
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.report.tasks.task import Excerpt
 from knowwhen.stats.intervals import Estimate
@@ -111,6 +112,7 @@ class SystemResults:
     seen_in_training: int  # Rows that its calibrator was fitted on.
     calibrated: bool  # False: its confidences only rank.
     judge: JudgeCheck | None
+    sentences: SentenceFigures | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -258,6 +260,8 @@ def as_json(results: object, indent: int | None = None) -> str:
 
 
 def _fields(result: Any) -> dict[str, Any]:
-    if isinstance(result, Excerpt) and not result.marked:
-        return {"title": result.title, "text": result.text}  # There are many, so this saves bytes.
+    if isinstance(result, Excerpt):  # There are many, so leaving out what is empty saves bytes.
+        rest = {name: getattr(result, name) for name in ("marked", "after", "sentences")}
+        filled = {name: value for name, value in rest.items() if value}
+        return {"title": result.title, "text": result.text, **filled}
     return {name: getattr(result, name) for name in result.__dataclass_fields__}

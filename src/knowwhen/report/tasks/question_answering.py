@@ -16,6 +16,7 @@ import numpy as np
 from knowwhen.errors import InputError, count
 from knowwhen.grading.labels import labelled
 from knowwhen.grading.rules.choice import right_options
+from knowwhen.records.details import WrittenSentence, written_sentences
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, parse_text
 from knowwhen.records.record import SIGNAL_FIELDS, Record, Row
 from knowwhen.records.system_files import FileEntry, Parser
@@ -28,7 +29,15 @@ from knowwhen.report.tasks.features import (
 )
 from knowwhen.report.tasks.metrics import ACCURACY, Metric, mean_of, with_ones
 from knowwhen.report.tasks.overlap import f_measure, squad_tokens
-from knowwhen.report.tasks.task import Excerpt, Feature, Measurement, SystemOutcome, Task, TaskData
+from knowwhen.report.tasks.task import (
+    Excerpt,
+    Feature,
+    Measurement,
+    ShadedSentence,
+    SystemOutcome,
+    Task,
+    TaskData,
+)
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.dates import sole_date
 from knowwhen.text.numbers import sole_number
@@ -101,6 +110,8 @@ def _record_of(entry: FileEntry) -> Record:
         values[name] = tuple(filter(None, values[name]))
     if not any(values.get("choices", ())):
         values.pop("choices", None)
+    if values.get("correct") is None and values.get("wrong_spans") is not None:
+        values["correct"] = not values["wrong_spans"]
     return Record(**values, row=entry.fields, place=entry.place)
 
 
@@ -260,6 +271,8 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
             answer = record.answer if chosen is None else _lettered_option(record, chosen)
             if chosen is not None and record.choices != first[item].choices:
                 answer = record.choices[chosen]  # Its letter is not that of the options shown.
+            if chosen is None and (shaded := _with_sentences_shaded(record)):
+                return [shaded, *further]
             return [*_with_least_supported(answer, record), *further]
 
         counts = with_ones(right)
@@ -289,6 +302,32 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
 
     formulas = {metric: mean_of(COLUMN_OF_METRIC[metric]) for metric in metrics}
     return Measurement(formulas, list(map(outcome, systems)), show_input, texts=asked)
+
+
+def _with_sentences_shaded(record: Record) -> Excerpt | None:
+    """Give an answer the confidences of its sentences, each with its evidence in its passage."""
+    passages = {f"passage {n}": text for n, text in enumerate(record.all_passages, start=1)}
+
+    def shaded(each: WrittenSentence) -> ShadedSentence:
+        title, evidence = each.source[:1].upper() + each.source[1:], None
+        if each.quoted:
+            whole = passages.get(each.source, "")
+            evidence = Excerpt.marking(
+                title, whole if each.quoted in whole else each.quoted, each.quoted
+            )
+        is_wrong = record.is_marked_wrong(each.start, each.end)
+        return ShadedSentence(
+            each.start,
+            each.end,
+            each.confidence,
+            each.calibrated,
+            each.doubtful,
+            is_wrong,
+            evidence,
+        )
+
+    sentences = tuple(map(shaded, written_sentences(record.row, record.answer) or ()))
+    return Excerpt("Answer", record.answer, sentences=sentences) if sentences else None
 
 
 def _with_least_supported(answer: str, record: Record) -> list[Excerpt]:

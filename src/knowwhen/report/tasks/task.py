@@ -38,6 +38,19 @@ class Feature:
 
 
 @dataclass(frozen=True, slots=True)
+class ShadedSentence:
+    """A stretch of an excerpt's text, in code points, that the page shades by its confidence."""
+
+    start: int
+    end: int
+    confidence: float
+    calibrated: bool
+    doubtful: bool
+    is_wrong: bool  # People marked it so.
+    evidence: "Excerpt | None"
+
+
+@dataclass(frozen=True, slots=True)
 class Excerpt:
     """A titled text that the page shows for an example.
 
@@ -49,6 +62,7 @@ class Excerpt:
     text: str
     marked: str = ""
     after: str = ""
+    sentences: tuple[ShadedSentence, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def marking(cls, title: str, text: str, part: object) -> Self:

@@ -68,10 +68,43 @@ function outcomesOf({ dataset, systems, isShared }) {
   return [all, [failed, fails], [passed, (example) => !fails(example)]];
 }
 
-function drawPassage({ title, text, marked, after }, ...more) {
-  const body = [text, marked && make("mark", {}, marked), after];
+const withMark = ({ text, marked, after }) => [text, marked && make("mark", {}, marked), after];
+
+function describeSentence({ confidence, calibrated, doubtful, is_wrong: isWrong }) {
+  const figure = calibrated ? `${percent(confidence)} likely to be right` : `Outranks ${percent(confidence)} of sentences`;
+  return [figure, doubtful && "doubtful", isWrong && "marked as wrong"].filter(Boolean).join(" · ");
+}
+
+// Returns a text with its sentences shaded. A click on one shows its evidence in `detail`.
+function shadedText(text, sentences, detail) {
+  const characters = [...text]; // Offsets count code points.
+  const between = (start, end) => characters.slice(start, end).join("");
+  const spans = sentences.map((sentence) => {
+    const className = `sentence${sentence.doubtful ? " doubtful" : ""}${sentence.is_wrong ? " marked" : ""}`;
+    const span = make("span", { className, role: "button", tabIndex: 0, ariaExpanded: false, title: describeSentence(sentence) }, between(sentence.start, sentence.end));
+    span.style.setProperty("--doubt", sentence.calibrated ? 1 - sentence.confidence : (1 - sentence.confidence) ** 4);
+    const toggle = () => {
+      detail.hidden = span.ariaExpanded === "true";
+      for (const other of spans) other.ariaExpanded = other === span && !detail.hidden;
+      const { evidence } = sentence;
+      const nearest = evidence ? [make("b", {}, `${evidence.title}: `), make("bdi", {}, ...withMark(evidence))] : ["No passage or sample comes near it."];
+      detail.replaceChildren(make("small", {}, span.title), ...nearest);
+      detail.scrollIntoView({ block: "nearest" });
+    };
+    span.addEventListener("click", toggle);
+    span.addEventListener("keydown", (event) => event.key === "Enter" && toggle());
+    return span;
+  });
+  const gapBefore = (number) => between(sentences[number - 1]?.end ?? 0, sentences[number]?.start);
+  return [...spans.flatMap((span, number) => [gapBefore(number), span]), gapBefore(spans.length)];
+}
+
+function drawPassage(passage, ...more) {
+  const { title, text, marked, sentences } = passage;
+  const detail = sentences && make("blockquote", { className: "evidence", hidden: true });
+  const body = sentences ? shadedText(text, sentences, detail) : withMark(passage);
   const content = text || marked ? make("bdi", {}, ...body) : make("i", {}, "(empty)");
-  return [make("dt", {}, title), make("dd", { dir: "auto" }, content, ...more)];
+  return [make("dt", {}, title), make("dd", { dir: "auto" }, content, ...more, detail)];
 }
 
 function drawOutput(dataset, output, { calibrated }, name) {

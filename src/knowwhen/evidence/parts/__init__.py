@@ -1,0 +1,1 @@
+"""The evidence for each part of an answer: the cues of its sentences."""

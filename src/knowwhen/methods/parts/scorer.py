@@ -1,0 +1,97 @@
+"""A fitted scorer of parts, and its file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from knowwhen.evidence.parts.reading import ReadAnswer, SentenceReader
+from knowwhen.evidence.quotation import Quotation
+from knowwhen.methods.directions import Ranking
+from knowwhen.methods.method import log_odds
+from knowwhen.methods.parts.learners import PartModel
+from knowwhen.methods.parts.table import PartTable
+from knowwhen.models.onnx.entailment import Entailment
+from knowwhen.records.record import Record
+from knowwhen.stats.arrays import Floats
+from knowwhen.text.sentences import Sentence
+
+PARTS_FILE = "parts.json"
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredSentence:
+    """A sentence that claims something, with its confidence and the text that is nearest to it."""
+
+    sentence: Sentence
+    confidence: float
+    evidence: Quotation | None
+
+
+class ModelForSignals(BaseModel, frozen=True):
+    """The model for the rows that have these signals. Without labels, it is a ranking."""
+
+    signals: tuple[str, ...]
+    cues: tuple[str, ...]
+    model: PartModel | Ranking
+
+    def confidence(self, answers: Sequence[ReadAnswer]) -> Floats:
+        cues, model = PartTable.of(answers, self.cues).cues, self.model
+        if isinstance(model, Ranking):
+            return model.ranks_of(model.effects(cues))
+        return model.confidence(cues)
+
+
+class _PartsFile(BaseModel):
+    """The content of `parts.json`."""
+
+    signals: tuple[str, ...]
+    answering_models: tuple[str, ...]
+    models: list[ModelForSignals]
+
+
+@dataclass(frozen=True, slots=True)
+class PartScorer:
+    """Gives each sentence of an answer its probability of being right."""
+
+    reader: SentenceReader
+    models: Sequence[ModelForSignals]  # In order of preference. The last needs no signal.
+
+    def score(self, records: Sequence[Record], confidence: Floats) -> list[list[ScoredSentence]]:
+        """Score the sentences of answers whose whole `confidence` is known."""
+        answers = self.reader.read(records, log_odds(confidence).tolist())
+        scores: list[list[float]] = [[] for _ in answers]
+        waiting = {number: answer for number, answer in enumerate(answers) if answer.cues}
+        for model in self.models:
+            numbers = [n for n, answer in waiting.items() if answer.signals >= set(model.signals)]
+            if served := list(map(waiting.pop, numbers)):
+                ends = np.cumsum([len(answer.cues) for answer in served])
+                for number, own in zip(
+                    numbers, np.split(model.confidence(served), ends), strict=False
+                ):
+                    scores[number] = own.tolist()
+        # Nothing vouches for a sentence that was not measured.
+        return [
+            [
+                ScoredSentence(sentence, score or 0.0, quotation)
+                for sentence, score, quotation in zip_longest(read.sentences, own, read.quotations)
+            ]
+            for read, own in zip(answers, scores, strict=True)
+        ]
+
+    def to_file(self) -> bytes:
+        stored = _PartsFile(
+            signals=self.reader.signals,
+            answering_models=self.reader.models,
+            models=list(self.models),
+        )
+        return stored.model_dump_json().encode()
+
+    @classmethod
+    def from_file(cls, content: bytes, entailment: Entailment | None) -> Self:
+        stored = _PartsFile.model_validate_json(content)
+        reader = SentenceReader(stored.signals, stored.answering_models, entailment)
+        return cls(reader, stored.models)

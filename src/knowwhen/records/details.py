@@ -1,0 +1,65 @@
+"""The details that scoring may write beside a confidence: `parts` and `trimmed_answer`.
+
+Users may have columns of these names too, which are told apart by their shape and never replaced.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from knowwhen.records.record import SCORE_FIELDS, Row
+
+DETAIL_FIELDS = frozenset({"parts", "trimmed_answer"})
+GIVEN = "given_"  # Before the name of a user's column that would be in the way.
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenSentence:
+    """A part of a scored row that is a stretch of its answer."""
+
+    start: int
+    end: int
+    confidence: float
+    doubtful: bool
+    calibrated: bool
+    source: str  # These two are of its evidence, and empty without any.
+    quoted: str
+
+
+def has_scored_parts(row: Mapping[str, Any]) -> bool:
+    """Tell whether a row's `parts` are those that scoring wrote."""
+    parts = row.get("parts")
+    if not isinstance(parts, list) or (not parts and "confidence" not in row):
+        return False
+    return all(isinstance(part, Mapping) and "confidence" in part for part in parts)
+
+
+def written_sentences(row: Mapping[str, Any], answer: str) -> list[WrittenSentence] | None:
+    """Return the sentences that scoring wrote, or None if there are none that fit this answer."""
+    if not has_scored_parts(row):
+        return None
+    sentences, position = [], 0
+    for part in (part for part in row["parts"] if not part.get("path")):
+        start, end, confidence = part.get("start"), part.get("end"), part["confidence"]
+        are_numbers = type(start) is type(end) is int and isinstance(confidence, int | float)
+        if not (are_numbers and position <= start < end <= len(answer) and 0 <= confidence <= 1):
+            return None
+        evidence = part["evidence"] if isinstance(part.get("evidence"), Mapping) else {}
+        flags = part.get("doubtful") is True, part.get("calibrated") is not False
+        quotation = str(evidence.get("source") or ""), str(evidence.get("text") or "")
+        sentences.append(WrittenSentence(start, end, confidence, *flags, *quotation))
+        position = end
+    return sentences
+
+
+def without_scores(row: Mapping[str, Any]) -> Row:
+    """Return a row without the fields of an earlier verdict."""
+    stale = SCORE_FIELDS | DETAIL_FIELDS if has_scored_parts(row) else SCORE_FIELDS
+    return {name: cell for name, cell in row.items() if name not in stale}
+
+
+def with_scores(row: Mapping[str, Any], scores: Row) -> Row:
+    """Return a row with these scores in place of any earlier ones."""
+    in_the_way = DETAIL_FIELDS.intersection(scores)
+    kept = without_scores(row).items()
+    return {GIVEN + name if name in in_the_way else name: cell for name, cell in kept} | scores
