@@ -6,6 +6,7 @@ from backbones import save_tiny_bert, save_tiny_masked, save_tiny_writer
 from fake_endpoint import FakeEndpoint
 from hypothesis import settings
 from llama_server import serving
+from marked_answers import marked_answers
 from playwright.sync_api import sync_playwright
 
 import knowwhen
@@ -109,3 +110,9 @@ def tiny_masked(tmp_path_factory):
 def tiny_writer(tmp_path_factory):
     """Gives the folder of a tiny `t5`, `bart`, `gpt2`, `llama` or `mamba`."""
     return cache(lambda kind: save_tiny_writer(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture(scope="session")
+def trimming():
+    """A calibrator with parts, which trims the answers of `marked_answers`."""
+    return knowwhen.fit(marked_answers(240, seed=0), encoder=None, max_part_risk=0.1)

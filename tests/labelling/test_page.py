@@ -248,3 +248,27 @@ def test_a_busy_port_is_left_for_a_free_one_unless_it_was_asked_for(tmp_path, ou
             serve_page(session, finish_at_once, port=port)
     assert len(ports) == 1
     assert ports != [port]
+
+
+def test_a_click_marks_a_sentence_as_wrong(tmp_path, out, page):
+    answer = "Hi 😊! It opens at nine.\n- It costs <b>30</b> euros.\n- Dogs may come."
+    log = write_jsonl(tmp_path / "log.jsonl", [{"question": "When?", "answer": answer}])
+    with label_on_the_web(log, out) as (process, url):
+        page.goto(url)
+        assert settled(page) == answer
+        for number in (0, 1, 0):
+            page.locator(".sentence").nth(number).click()
+        expect(page.locator("#right")).to_be_disabled()
+        press(page, "w")
+        press(page, "u")
+        settled(page)
+        expect(page.get_by_role("checkbox", checked=True)).to_have_text(
+            ["It costs <b>30</b> euros."]
+        )
+        press(page, "w")
+        settled(page)
+        page.click("#finish-now")
+        process.wait(30)
+    (row,) = read_jsonl(out)
+    assert [answer[start:end] for start, end in row["wrong_spans"]] == ["It costs <b>30</b> euros."]
+    assert row["correct"] is False

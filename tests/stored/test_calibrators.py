@@ -54,6 +54,6 @@ def test_a_later_fit_can_start_from_a_stored_calibrator(new):
 def test_a_stored_calibrator_is_saved_again_in_the_current_format(tmp_path):
     stored, rows = knowwhen.load(STORED / "stacked"), read_jsonl(STORED / "rows.jsonl")
     stored.save(tmp_path)
-    assert json.loads((tmp_path / "calibrator.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "calibrator.json").read_text())["format_version"] == 3
     with warned():
         assert list(knowwhen.load(tmp_path).score_rows(rows)) == list(stored.score_rows(rows))

@@ -282,8 +282,9 @@ def evaluate_scored(answers: ScoredAnswers) -> Evaluation:
         figures["coverage"] = proportion(scored.answered[scored.decided], groups[scored.decided])
         figures["risk"] = proportion(wrong[scored.answered], groups[scored.answered])
     if scored.guaranteed is not None:
-        promised = scored.answered & scored.guaranteed
         figures["guaranteed"] = proportion(scored.guaranteed, groups)
+    if scored.guaranteed is not None and scored.decided.any():
+        promised = scored.answered & scored.guaranteed
         figures["guaranteed_risk"] = proportion(wrong[promised], groups[promised])
     return Evaluation(
         **figures,

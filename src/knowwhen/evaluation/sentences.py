@@ -30,7 +30,7 @@ class SentenceFigures:
     still_wrong: Estimate | None = None
 
     def title(self) -> str:
-        return f"{count(self.n, 'sentence')} in {count(self.answers, 'marked answer')}"
+        return f"{count(self.n, 'sentence')} in {count(self.answers, 'answer')}"
 
     def figures(self) -> list[tuple[str, Estimate, str]]:
         """List the figures that apply, each with its title and its meaning."""

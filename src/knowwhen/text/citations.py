@@ -22,7 +22,7 @@ _MARKS = (
     # After `=` or `in`, numbers in brackets are an interval or a list.
     rf"(?<![=∈] )(?<!\bin )(?<!\bis )(?<!\bon )\[\[?\^?{_NUMBERS}\]\]?(?:{_TARGET})?",
     rf"\[(?:{_PLACES}|{_NAMED}|{_AUTHORS})\](?:{_TARGET})?",
-    rf"\((?:{_PLACES}|{_NAMED}|{_AUTHORS})\)",
+    rf"(?<!\])\((?:{_PLACES}|{_NAMED}|{_AUTHORS})\)",
     r"【\d[^【】\n]{0,80}】",
     r"<sup>\[\d{1,3}\]</sup>",
 )

@@ -8,6 +8,7 @@ from statistics import fmean
 import pytest
 from fake_endpoint import choice, reply
 from helpers import analysed
+from marked_answers import MIXED, PASSAGES, QUESTION, WRONG, marked_answers
 from playwright.sync_api import expect
 from task_samples import write_task
 
@@ -374,3 +375,23 @@ def test_a_page_on_two_scorings_opens_with_training_rows_and_then_their_differen
     old = [row | {"confidence": 1 - row["confidence"]} for row in scored[:400]]
     text = open_report({"new": new, "old": old}).inner_text("main")
     assert 0 <= text.index("saw 50 of these 400") < text.index("new is better than old on")
+
+
+def test_sentences_are_shaded_and_a_click_shows_the_passage(open_report, trimming):
+    start = len("😊 ") + MIXED.index(WRONG)
+    row = {
+        "question": QUESTION,
+        "answer": f"😊 {MIXED}",
+        "context": [PASSAGES[0], PASSAGES[1] + ATTACK],
+    }
+    rows = [row | {"wrong_spans": [[start, start + 5]]}, *marked_answers(40, seed=1)]
+    page = open_report(list(trimming.score_rows(rows)))
+    expect(page.locator(".card.sentences")).to_contain_text("Right kept")
+    page.fill("#search", "Velmora")
+    sentences = page.locator("#examples .sentence")
+    expect(page.locator("#examples .sentence.doubtful.marked")).to_have_text(WRONG)
+    doubts = sentences.evaluate_all("all => all.map((s) => +s.style.getPropertyValue('--doubt'))")
+    assert doubts[1] > 0.5 > doubts[2]
+    sentences.nth(1).click()
+    expect(page.locator("#examples .evidence")).to_contain_text("Passage 2: The river Obelo")
+    expect(page.locator("#examples .evidence mark")).to_contain_text("costs 7 crowns")

@@ -82,7 +82,7 @@ function shadedText(text, sentences, detail) {
   const spans = sentences.map((sentence) => {
     const className = `sentence${sentence.doubtful ? " doubtful" : ""}${sentence.is_wrong ? " marked" : ""}`;
     const span = make("span", { className, role: "button", tabIndex: 0, ariaExpanded: false, title: describeSentence(sentence) }, between(sentence.start, sentence.end));
-    span.style.setProperty("--doubt", sentence.calibrated ? 1 - sentence.confidence : (1 - sentence.confidence) ** 4);
+    span.style.setProperty("--doubt", (1 - sentence.confidence) ** (sentence.calibrated ? 0.7 : 4));
     const toggle = () => {
       detail.hidden = span.ariaExpanded === "true";
       for (const other of spans) other.ariaExpanded = other === span && !detail.hidden;
