@@ -9,6 +9,7 @@ import pytest
 from fact_samples import CAPITAL_OF, facts, quiz
 from fake_endpoint import choice, reply
 from helpers import invoke, warned, without, write_lines
+from marked_answers import marked_answers
 from surface import DOCS, commands
 
 import knowwhen
@@ -66,6 +67,7 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
     for names, rows in {
         "graded.jsonl train.jsonl": graded,
         "answers.jsonl answers.xlsx logs/one.jsonl": without(graded[:40], "correct", "grader"),
+        "marked.jsonl": marked_answers(60, seed=0),
         "new.jsonl test.jsonl": new[:40],
         "scored.jsonl rescored.jsonl served.jsonl": scored[:1500],
         "checked.jsonl": [row | {"judge_correct": True, "grader": "person"} for row in graded],
@@ -96,6 +98,7 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
         "monitoring",
         "passages",
         "reporting",
+        "sentences",
     ],
 )
 def test_a_pages_commands_run(name, folder):

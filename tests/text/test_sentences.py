@@ -85,7 +85,7 @@ def test_layout_is_not_part_of_a_claim():
         "[1]",
         "[1][2]",
         "[doc1]",
-"[guide](https://a.org/77)",
+        "[guide](https://a.org/77)",
         "[ID:7]",
         "(Source: a.pdf, p. 14)",
         "([Lund, 2019](https://a.org/7))",
