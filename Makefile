@@ -51,5 +51,5 @@ $(VENV)/core-installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,parquet,ray,serve,tasks,train]"
+	$(INSTALL) --editable ".[dev,documents,parquet,ray,serve,tasks,train]"
 	touch $@

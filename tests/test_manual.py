@@ -10,6 +10,7 @@ from fact_samples import CAPITAL_OF, facts, quiz
 from fake_endpoint import choice, reply
 from helpers import invoke, warned, without, write_lines
 from marked_answers import marked_answers
+from sample_documents import write_help_centre
 from surface import DOCS, commands
 
 import knowwhen
@@ -81,6 +82,7 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
         write_lines(tmp_path / f"{name}.txt", ["good", "good"])
     for name in ("test", "en", "de"):
         write_lines(tmp_path / f"{name}.tsv", ["A fine film\tgood", "A dull film\tbad"])
+    write_help_centre(tmp_path / "help-centre")
     calibrator.save("calibrator")
     return tmp_path
 
@@ -91,6 +93,7 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
         "abstention",
         "calibrating",
         "comparing",
+        "documents",
         "evaluating",
         "files",
         "grading",

@@ -63,6 +63,10 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     write_jsonl(graded := tmp_path / "typed.jsonl", typed)
     assert "100.0% of the answers are right" in call(ask[0], "grade", graded, "-o", graded)
 
+    looking_up = [ask[0], "fit", ask[2], "--no-labels", "-o", tmp_path / "checking", "--documents"]
+    assert "looks each answer up" in call(*looking_up, ROOT / "README.md").replace("\n", " ")
+    assert_needs("documents", *looking_up, write_lines(tmp_path / "a.html", ["<p>Hello</p>"]))
+
     tags = write_lines(tmp_path / "tags.conll", ["Rome B-LOC B-LOC"])
     spans = [programs / "knowwhen", "report", tags, "--task", "ner", "-o", tmp_path / "ner.html"]
     assert_needs("tasks", *spans)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.calibrator.calibrator import UNREAD, assemble, pipeline_of
+from knowwhen.calibrator.documents import open_index, warn_if_outdated
 from knowwhen.calibrator.manifest import CALIBRATOR, Manifest
 from knowwhen.calibrator.pipeline import in_batches
 from knowwhen.calibrator.scope import Standing
@@ -55,6 +56,8 @@ def score_on_ray(
     if is_stream(file):
         raise InputError("Ray's workers cannot read a pipe. Name files, a folder or a pattern.")
     manifest, weights = open_folder(folder, CALIBRATOR)
+    if manifest.documents:
+        warn_if_outdated(open_index(folder, manifest.documents), manifest.documents)
     options = options_for(file)
     files_of(file)  # A pattern that matches nothing is refused before a cluster is started.
     encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
@@ -82,7 +85,13 @@ def score_on_ray(
             )
             .map(
                 _ScoringActor,
-                fn_constructor_args=(folder, manifest, ray.put(weights), encoder, explain),
+                fn_constructor_args=(
+                    folder.resolve(),
+                    manifest,
+                    ray.put(weights),
+                    encoder,
+                    explain,
+                ),
                 num_cpus=1,
                 compute=ray.data.ActorPoolStrategy(min_size=workers or 1, max_size=workers or cpus),
             )

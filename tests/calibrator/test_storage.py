@@ -53,7 +53,7 @@ def test_a_damaged_file_is_named(folder, pattern, harm):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(format_version=3, held_out=None), "format 3, which is newer.*Upgrade"),
+        (lambda m: m.update(format_version=4, held_out=None), "format 4, which is newer.*Upgrade"),
         (lambda m: m.pop("format_version"), "damaged .*no format version"),
         (lambda m: m.update(method="future"), "method 'future'.*Upgrade"),
         (lambda m: m["guarantee"].update(threshold=7), "damaged .*guarantee.threshold"),

@@ -42,7 +42,7 @@ def test_words_from_distant_sentences_are_not_support_for_one():
 
 def test_the_invented_sentence_is_named_beside_its_nearest_passage():
     row = record(answer=f"{FAITHFUL}\n3. Tickets cost 30 euros.", context=CONTEXT)
-    expected = LeastSupported("3. Tickets cost 30 euros.", 0.25, 2, "Tickets are sold at the gate.")
+    expected = LeastSupported("Tickets cost 30 euros.", 0.25, 2, "Tickets are sold at the gate.")
     assert least_supported(row) == expected
 
 

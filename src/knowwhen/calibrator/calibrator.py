@@ -5,6 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from knowwhen.calibrator.documents import (
+    drop_other_indexes,
+    keep_index,
+    open_index,
+    warn_if_outdated,
+)
 from knowwhen.calibrator.envelope import ENVELOPE_FILE, Envelope
 from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee
 from knowwhen.calibrator.manifest import CALIBRATOR, HeldOut, Manifest
@@ -15,6 +21,7 @@ from knowwhen.calibrator.summary import summarise_fit
 from knowwhen.calibrator.traffic import TRAFFIC_FILE, Traffic
 from knowwhen.calibrator.verdicts import Verdict, scored_row
 from knowwhen.calibrator.watch import Watch
+from knowwhen.documents.index import DocumentIndex
 from knowwhen.errors import InputError, warn
 from knowwhen.methods.parts.scorer import PARTS_FILE, PartScorer
 from knowwhen.methods.registry import LOADERS, entailment_of
@@ -22,7 +29,7 @@ from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.records.fields import PARSERS, parse_text
 from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Row
 from knowwhen.records.sources import Source, read_records
-from knowwhen.storage.files import StrPath
+from knowwhen.storage.files import StrPath, check_writable
 from knowwhen.storage.folders import damaged, open_folder, save_folder
 from knowwhen.terminal.progress import progress
 
@@ -166,7 +173,7 @@ class Calibrator:
         manifest = self._manifest.model_copy(update={"format_version": CALIBRATOR.version})
         if not (manifest.is_certified or manifest.certifies_trimming):
             _keep_if_certified(Path(folder))
-        save_folder(Path(folder), manifest, files, CALIBRATOR)
+        _save(Path(folder), manifest, files, self._pipeline.documents)
 
     def summary(self) -> str:
         """Describe in plain words what it uses, how well it does, and what it guarantees.
@@ -195,14 +202,27 @@ class Calibrator:
         watch.warn()
 
 
+def _save(
+    folder: Path, manifest: Manifest, files: Mapping[str, bytes], index: DocumentIndex | None
+) -> None:
+    """Write a calibrator's folder. Its index comes first, since a service may load it at once."""
+    if index and manifest.documents:
+        check_writable(folder, folder=True)
+        used = keep_index(index, manifest.documents, folder)
+        manifest = manifest.model_copy(update={"documents": used})
+    save_folder(folder, manifest, files, CALIBRATOR)
+    drop_other_indexes(folder, manifest.documents)
+
+
 def _keep_if_certified(folder: Path) -> None:
     """Copy the calibrator in a folder aside, if it has a threshold that a service may rely on."""
     try:
         manifest, files = open_folder(folder, CALIBRATOR)
+        index = open_index(folder, manifest.documents) if manifest.documents else None
     except InputError:
         return
     if manifest.is_certified or manifest.certifies_trimming:
-        save_folder(folder / PREVIOUS, manifest, files, CALIBRATOR)
+        _save(folder / PREVIOUS, manifest, files, index)
         warn(
             f"The calibrator in {folder} had a certified threshold, and the one that replaces it "
             f"has none. The earlier one is kept in {folder / PREVIOUS}, and can be used from there."
@@ -249,13 +269,17 @@ def load(folder: StrPath, *, encoder: StrPath | None = None) -> Calibrator:
         The calibrator, ready to score.
 
     Raises:
-        InputError: The folder is damaged or of a newer version, or its encoder cannot be found.
+        InputError: The folder is damaged or of a newer version, or its encoder or its index
+            cannot be found.
 
     Example:
         >>> knowwhen.load("calibrator")
         <Calibrator: stacked, fitted on 300 answers>
     """
-    return assemble(Path(folder), *open_folder(Path(folder), CALIBRATOR), encoder)
+    calibrator = assemble(Path(folder), *open_folder(Path(folder), CALIBRATOR), encoder)
+    if (index := calibrator._pipeline.documents) and (used := calibrator._manifest.documents):
+        warn_if_outdated(index, used)
+    return calibrator
 
 
 def assemble(
@@ -277,7 +301,8 @@ def assemble(
         scorer, parts = LOADERS[manifest.method](files, opened), None
         if manifest.parts:
             parts = PartScorer.from_file(files[PARTS_FILE], entailment_of(scorer))
-        return Calibrator(manifest, Pipeline(scorer, refiner, parts), traffic, envelope)
+        index = open_index(folder, manifest.documents) if manifest.documents else None
+        return Calibrator(manifest, Pipeline(scorer, refiner, parts, index), traffic, envelope)
     except InputError:  # A model that it needs is missing, which is no damage to the folder.
         raise
     except (KeyError, ValueError):

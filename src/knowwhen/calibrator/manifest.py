@@ -17,6 +17,7 @@ from knowwhen.storage.fingerprints import fingerprint
 from knowwhen.storage.folders import FolderKind
 
 CONFIDENCE_DECIMALS = 6
+PLACES = {"index_folder", "path", "stamp"}  # Where its documents are makes no other calibrator.
 # In format 1, a stack had no list of its sources of evidence. Format 2 had no parts.
 FORMAT_VERSION = 3
 
@@ -87,6 +88,18 @@ class PartFigures(BaseModel, frozen=True):
     held_out: Figures | None  # None: too few sentences are known to be wrong.
 
 
+class DocumentsUsed(BaseModel, frozen=True):
+    """The documents that answers are looked up in, and where their index is."""
+
+    sha256: str  # Of the index.
+    files: int
+    passages: int
+    covered: Share = 0  # The share of the log's questions that they cover.
+    index_folder: str | None  # None: the calibrator's own.
+    path: str | None  # Where the documents were. This and their `stamp` show if they have changed.
+    stamp: str
+
+
 class Certification(BaseModel, frozen=True):
     """What `certify` learned from a person's labels, beside the guarantee."""
 
@@ -146,6 +159,7 @@ class Manifest(BaseModel, frozen=True):
     cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
     certification: Certification | None = None
+    documents: DocumentsUsed | None = None
     parts: PartFigures | None = None
     part_guarantee: PartGuarantee | None = None
     held_out: HeldOut | None  # None: it was fitted without labels.
@@ -178,7 +192,8 @@ class Manifest(BaseModel, frozen=True):
     def with_id(self, traffic: Traffic) -> Self:
         """Return the manifest with an id that differs whenever the calibrator does."""
         digest = fingerprint(
-            self.model_dump(mode="json", exclude={"id"}), traffic.model_dump(mode="json")
+            self.model_dump(mode="json", exclude={"id": True, "documents": PLACES}),
+            traffic.model_dump(mode="json"),
         )
         return self.model_copy(update={"id": digest[:12]})
 

@@ -15,8 +15,10 @@ from knowwhen.calibrator.parts import Part, parts_of, trimmed_answer
 from knowwhen.calibrator.refiner import Refiner, StageInputs
 from knowwhen.calibrator.scope import Scope, Standing
 from knowwhen.calibrator.verdicts import Verdict
+from knowwhen.documents.index import DocumentIndex
 from knowwhen.evidence.cues import AGREEMENT
 from knowwhen.evidence.least_supported import LeastSupported, least_supported
+from knowwhen.evidence.looking_up import Finding, finding_for, quotations_for, with_look_up
 from knowwhen.methods.method import Driver, Scorer, log_odds, strongest
 from knowwhen.methods.parts.scorer import PartScorer, ScoredSentence
 from knowwhen.records.placeholders import without_placeholders
@@ -35,10 +37,13 @@ class Pipeline:
     scorer: Scorer
     refiner: Refiner = field(default_factory=Refiner)
     parts: PartScorer | None = None
+    documents: DocumentIndex | None = None
     scope: Scope | None = None  # None while it is being fitted: it only gives confidences.
 
     def score(self, batch: Sequence[Record], *, explain: bool = False) -> list["Case"]:
         """Score a batch of records. No row's result depends on the others."""
+        if index := self.documents:
+            batch = [row if row.looked_up else with_look_up(row, index) for row in batch]
         shown = [without_samples(record) for record in batch] if self.refiner.stopping else batch
         drivers: Sequence[tuple[Driver, ...] | None]
         if explain:
@@ -135,6 +140,8 @@ class Case:
             calibrated=self._scope is None or self._scope.manifest.calibrated,
             parts=parts,
             trimmed_answer=trimmed,
+            in_documents=self._finding,
+            evidence=() if self._drivers is None else quotations_for(self.record),
         )
 
     @cached_property
@@ -164,6 +171,10 @@ class Case:
         for evidence, effect in later_effects.items():
             effects[evidence] = effects.get(evidence, 0) + effect
         return strongest(effects)
+
+    @cached_property
+    def _finding(self) -> Finding | None:
+        return finding_for(self.record)
 
     @cached_property
     def _least_supported(self) -> LeastSupported | None:

@@ -231,6 +231,12 @@ def _inputs(manifest: Manifest) -> str:
     if manifest.encoder or manifest.method.startswith("stacked"):
         opening += f", with {encoder}"
     sentences = [f"{opening}.", f"It reads: {describe(dict.fromkeys(read)) or 'nothing'}."]
+    if used := manifest.documents:
+        of_files = f" of {count(used.files, 'file')}" if used.files else ""
+        sentences.append(
+            f"It looks each answer up in {count(used.passages, 'passage')}{of_files}, which cover "
+            f"{used.covered:.0%} of these questions."
+        )
     if manifest.entailment:
         sources = {"context": "passages", "samples": "samples"}
         checked = " and ".join(word for name, word in sources.items() if name in manifest.signals)

@@ -9,10 +9,12 @@ from knowwhen.calibrator.parts import Part, part_fields
 from knowwhen.calibrator.summary import NOT_PROBABILITIES, judge_caveat
 from knowwhen.errors import count
 from knowwhen.evidence.least_supported import LeastSupported
+from knowwhen.evidence.looking_up import NOT_COVERED, Finding
+from knowwhen.evidence.quotation import Quotation
 from knowwhen.methods.method import Driver
 from knowwhen.records.details import with_scores
 from knowwhen.records.overwriting import Output
-from knowwhen.records.record import Decision, Record, Row
+from knowwhen.records.record import IN_DOCUMENTS, Decision, Record, Row
 from knowwhen.records.writing import write_rows
 from knowwhen.terminal.wrapping import wrap
 
@@ -40,6 +42,10 @@ class Verdict:
             None if the calibrator was fitted without `parts`.
         trimmed_answer: The answer without its doubtful sentences, or None if the calibrator was
             fitted without `max_part_risk`.
+        in_documents: With `documents`: "supported", "differs" if they cover the question and do
+            not say this, or "not_covered".
+        evidence: With `documents` and `explain`, the passages that fit best, each with its
+            `source` and `text`.
 
     Example:
         >>> verdict = knowwhen.load("calibrator").score("Who wrote Emma?", "")
@@ -59,6 +65,8 @@ class Verdict:
     calibrated: bool = field(default=True, kw_only=True)
     parts: tuple[Part, ...] | None = field(default=None, kw_only=True)
     trimmed_answer: str | None = field(default=None, kw_only=True)
+    in_documents: Finding | None = field(default=None, kw_only=True)
+    evidence: tuple[Quotation, ...] = field(default=(), kw_only=True)
 
 
 def scored_row(record: Record, verdict: Verdict, *, explain: bool = False) -> Row:
@@ -80,6 +88,10 @@ def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
     if verdict.seen_in_training:
         fields["seen_in_training"] = True
     fields |= cascade_fields(verdict)
+    if verdict.in_documents:
+        fields[IN_DOCUMENTS] = verdict.in_documents
+    if verdict.in_documents and explain:
+        fields["evidence"] = list(map(asdict, verdict.evidence))
     if verdict.parts is not None:
         fields["parts"] = list(map(part_fields, verdict.parts))
     if verdict.trimmed_answer is not None:
@@ -109,6 +121,7 @@ def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> s
             totals["only_ranked"] += row.get("calibrated") is False
             for name in row.keys() & SUMMED_FIELDS:
                 totals[name] += row[name]
+            totals[str(row.get(IN_DOCUMENTS))] += 1
             if manifest.parts:
                 doubtful = sum(part["doubtful"] for part in row["parts"])
                 totals["sentences"] += len(row["parts"])
@@ -130,6 +143,11 @@ def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> s
     elif guarantee:
         sentences.append(
             f"Answer {answered:,} ({answered / rows:.0%}); abstain on {rows - answered:,}."
+        )
+    if manifest.documents:
+        sentences.append(
+            f"The documents support {totals['supported']:,}, differ from {totals['differs']:,}, "
+            f"and do not cover {totals[NOT_COVERED]:,}."
         )
     if manifest.parts:
         sentences.append(_doubtful_sentences(totals, is_trimmed=trimming is not None))

@@ -61,7 +61,8 @@ class Extractor:
         training = [ParsedRecord(record, signals) for record in records]
         offered = (kind.set_up(settings, training) for kind in kinds)
         sources = [source for source in offered if source is not None]
-        layout = Layout(signals=signals, claims_only="context" in signals)
+        has_passages = "context" in signals or any(record.looked_up for record in records)
+        layout = Layout(signals=signals, claims_only=has_passages)
         extractor, chunks = cls(layout, sources), []
         with progress("Reading answers", total=len(records)) as bar:
             for start in range(0, len(records), CHUNK_ROWS):

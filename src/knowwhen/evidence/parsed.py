@@ -1,5 +1,6 @@
 """One record, parsed once for all the cues that are measured on it."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
@@ -7,6 +8,7 @@ from knowwhen.evidence.claims import MOST_CLAIMS, Claim, Support
 from knowwhen.evidence.signals import COLUMN, NAMED_SIGNAL, signals_of, stated_confidence
 from knowwhen.evidence.statements import Passages, Statement, read_passages, statements
 from knowwhen.evidence.windows import WindowIndex, index_of, roots
+from knowwhen.records.passages import Passage
 from knowwhen.records.record import Record
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.numbers import numbers
@@ -18,7 +20,17 @@ from knowwhen.text.words import sentences, without_middle, words
 Cues = Mapping[str, float]
 
 LONGEST_TEXT, LONGEST_LEAD = 20_000, 800
+MOST_HITS_TO_COMPARE = 2
 LONGEST_BARE_PICK = 40  # A longer reply says more than which option it picks.
+ASKS_FOR = {
+    "person": re.compile(r"\bwho(?:m|se)?\b"),
+    "time": re.compile(r"^when\b|\b(?:what|which) (?:year|date|day|month|century|decade)\b"),
+    "place": re.compile(r"^where\b|\b(?:what|which) (?:\w+ )?(?:country|city|state|town|island)\b"),
+    "amount": re.compile(r"\bhow (?:many|much|long|old|far|tall|big)\b|\bnumber of\b"),
+    "explanation": re.compile(r"^(?:why|how (?:do|does|did|is|are|can|to))\b|\b(?:mean|purpose)"),
+    "superlative": re.compile(r"\b(?:first|last|most|only|\w{3,}est)\b"),
+    "recent": re.compile(r"\b(?:current\w*|now|latest|new|next|last time|this year|will|season)\b"),
+}
 
 
 def tidied(text: str) -> str:
@@ -31,7 +43,8 @@ class ParsedRecord:
     """A record's texts and signals, parsed on demand. It is all that a source may know of a row.
 
     Labels are not among it, nor reasoning and choices unless `signals` names them. With
-    `claims_only`, an answer that has passages is read without its greetings and citations.
+    `claims_only`, an answer that has passages or documents is read without its greetings and
+    citations.
     """
 
     def __init__(
@@ -47,11 +60,12 @@ class ParsedRecord:
         self.reply = tidied(record.answer)
         self.reasoning = tidied(record.reasoning) if "reasoning" in signals else ""
         self.choices = record.choices if "choices" in signals else ()
-        self.context = record.context
+        self.context, self.looked_up = record.context, record.looked_up
         self.option = chosen_option(self.reply, self.choices) if self.choices else None
         self.answer = self.spelled_out(self.reply)
         self._picked = self.answer if self.answer != self.reply else None
-        if claims_only and record.context and not self._picked and self.sentence_claims:
+        has_passages = record.context or record.looked_up
+        if claims_only and has_passages and not self._picked and self.sentence_claims:
             self.answer = self.reply = tidied("\n".join(c.text for c in self.sentence_claims))
         self.samples = [self.spelled_out(tidied(sample)) for sample in record.samples]
         self.token_logprobs, self.token_offsets = record.token_logprobs, record.token_offsets
@@ -96,6 +110,11 @@ class ParsedRecord:
     @cached_property
     def reasoning_words(self) -> list[str]:
         return words(self.reasoning)
+
+    @cached_property
+    def asks_for_a_figure(self) -> bool:
+        plain = " ".join(self.question_words)
+        return any(ASKS_FOR[kind].search(plain) for kind in ("time", "amount"))
 
     @cached_property
     def question_numbers(self) -> list[float]:
@@ -159,9 +178,26 @@ class ParsedRecord:
     @cached_property
     def supports(self) -> list[Support]:
         """Each claim, set against the passages."""
-        return [
-            Support.of(c, self.passage_index, self.question_roots) for c in self.sentence_claims
-        ]
+        return self._set_against(self.passage_index)
+
+    @cached_property
+    def documents(self) -> list[Passage]:
+        """The passages that were looked up for the question and for the answer's sentences."""
+        if (found := self.looked_up) is None:
+            return []
+        hits = filter(None, (*found.hits[:MOST_HITS_TO_COMPARE], found.with_answer))
+        return list(dict.fromkeys([*(hit.passage for hit in hits), *found.for_claims]))
+
+    @cached_property
+    def document_index(self) -> WindowIndex:
+        return WindowIndex([passage.titled for passage in self.documents])
+
+    @cached_property
+    def document_supports(self) -> list[Support]:
+        return self._set_against(self.document_index)
+
+    def _set_against(self, passages: WindowIndex) -> list[Support]:
+        return [Support.of(c, passages, self.question_roots) for c in self.sentence_claims]
 
     @property
     def passages(self) -> Passages:

@@ -4,12 +4,14 @@ from knowwhen.errors import InputError
 from knowwhen.evidence.cues import CueName
 from knowwhen.evidence.source import EvidenceSource
 from knowwhen.evidence.sources.agreement import AgreementSource
+from knowwhen.evidence.sources.documents import DocumentSource
 from knowwhen.evidence.sources.entailment import EntailmentSource
 from knowwhen.evidence.sources.grounding import GroundingSource
 from knowwhen.evidence.sources.likelihood import LikelihoodSource
 from knowwhen.evidence.sources.meaning import MeaningSource
 from knowwhen.evidence.sources.metadata import MetadataSource
 from knowwhen.evidence.sources.reasoning import ReasoningSource
+from knowwhen.evidence.sources.spans import SpanSource
 from knowwhen.evidence.sources.support import SupportSource
 from knowwhen.evidence.sources.surface import SurfaceSource
 from knowwhen.evidence.sources.wording import WordingSource
@@ -19,12 +21,14 @@ SOURCES: list[type[EvidenceSource]] = [
     SurfaceSource,
     ReasoningSource,
     GroundingSource,
+    DocumentSource,
     LikelihoodSource,
     AgreementSource,
     MetadataSource,
     WordingSource,
     MeaningSource,
     EntailmentSource,
+    SpanSource,
 ]
 # Saved calibrators ask for these, and new fits do not.
 RETIRED_SOURCES: list[type[EvidenceSource]] = [SupportSource]

@@ -38,6 +38,7 @@ class SourceSettings:
 
     encoder: str | None = None
     entailment: str | None = None
+    extractive: str | None = None
     features: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)  # Any others, by `fit`'s argument.
     _opened: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)

@@ -36,10 +36,11 @@ def roots(text: str) -> tuple[str, ...]:
 @cached(LRUCache(CACHED_WINDOWS, lambda found: len(found) + 1), key=str, lock=threading.Lock())
 def windows_of(text: str) -> tuple[Window, ...]:
     """Cut a passage or a sample into windows."""
-    return tuple(Window(stretch, roots(stretch)) for stretch in _stretches(text))
+    return tuple(Window(stretch, roots(stretch)) for stretch in stretches(text))
 
 
-def _stretches(text: str) -> Iterator[str]:
+def stretches(text: str) -> Iterator[str]:
+    """Yield the text of each window."""
     language = guess_language(text)
     for line in map(str.strip, text.splitlines()):
         for start, end in sentence_spans(line, language):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
+from knowwhen.fitting.documents import Indexed
 from knowwhen.fitting.leaks import find_leak, leak_remedy
 from knowwhen.fitting.learning_curve import curve_of
 from knowwhen.fitting.parts import certify_trimming, describe_parts
@@ -45,6 +47,8 @@ def fit(
     delta: float = DEFAULT_DELTA,
     by: str | None = None,
     cascade: float | None = None,
+    documents: Source | None = None,
+    index: StrPath | None = None,
     quality: str = DEFAULT_QUALITY,
     encoder: StrPath | None = BY_QUALITY,
     entailment: StrPath | None = None,
@@ -74,6 +78,10 @@ def fit(
         delta: The chance allowed that a guarantee fails.
         by: A column, or "model". Each of its values is calibrated and certified separately.
         cascade: Draw samples only while in doubt, and this many on average.
+        documents: Look each question and answer up in these: a folder of Markdown, text, HTML,
+            PDF and Word files, or records with a `text`. Their text is saved with the calibrator.
+        index: A folder that keeps the documents' index, in place of the calibrator's own. A later
+            fit with the same folder reads only the documents that have changed.
         quality: "fast", "balanced" or "best". It picks the two models below, unless you do.
         encoder: A hub name or folder with a sentence encoder. None needs no download.
         entailment: A hub name or folder with a model that checks answers against their
@@ -107,6 +115,7 @@ def fit(
         features=checked_features(features),
         fine_tuning=fine_tuning or FineTuning(),
     )
+    index_documents = partial(Indexed.of, documents, index)  # That waits until the log is read.
     if not labels:
         needing_labels = {
             "method": method != DEFAULT_METHOD,
@@ -120,10 +129,16 @@ def fit(
             "validation": validation is not None,
         }
         return fit_without_labels(
-            data, method_settings, needing_labels, group_by, seed, with_parts=parts
+            data,
+            method_settings,
+            needing_labels,
+            group_by,
+            seed,
+            with_parts=parts,
+            index_documents=index_documents,
         )
     (chosen,) = set_up_methods(
-        [method], method_settings, start_from=start_from, validation=validation
+        [method], method_settings, start_from=start_from, validation=validation, documents=documents
     )
     settings = FitSettings(
         method=chosen,
@@ -144,10 +159,13 @@ def fit(
     dataset = read_dataset(data, columns, group_by, with_open_audits=settings.reserves)
     if validation is not None:
         dataset = with_validation(dataset, validation, columns, group_by)
-    return _fit(dataset, settings, start)
+    return _fit(dataset, settings, start, index_documents())
 
 
-def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calibrator:
+def _fit(
+    dataset: Dataset, settings: FitSettings, start: StartingPoint, documents: Indexed | None
+) -> Calibrator:
+    dataset = documents.looked_up(dataset) if documents else dataset
     by, budget, max_risk, seed = settings.by, settings.cascade, settings.max_risk, settings.seed
     method, rng = start.given_to(settings.method), np.random.default_rng(seed)
     shown = _as_the_method_sees(dataset, settings)
@@ -190,7 +208,11 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
         guarantee = certifier.decline(leak)
     elif certifier:
         guarantee = certifier.certify(pipeline, envelope, scores, patterns)
-    pipeline = replace(pipeline, parts=parts.scorer if parts else None)
+    pipeline = replace(
+        pipeline,
+        parts=parts.scorer if parts else None,
+        documents=documents.index if documents else None,
+    )
     if part_risk := settings.max_part_risk:
         trimming = PartGuarantee(max_risk=part_risk, delta=settings.delta, declined_because=leak)
     if trimming and not leak:
@@ -212,6 +234,7 @@ def _fit(dataset: Dataset, settings: FitSettings, start: StartingPoint) -> Calib
         by=describing.figures_by_value(dataset, confidence, by, values, common) if by else None,
         cascade=cascade,
         guarantee=guarantee,
+        documents=documents.describe(dataset) if documents else None,
         parts=describe_parts(parts, scored_rows) if parts else None,
         part_guarantee=trimming,
         held_out=describing.held_out_figures(dataset, split, confidence, curve),

@@ -1,7 +1,7 @@
 """Fit without labels: a calibrator that ranks answers by the known direction of each cue."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.errors import InputError, count, setting, warn
 from knowwhen.fitting.describing import describe_fit
+from knowwhen.fitting.documents import Indexed
 from knowwhen.fitting.parts import describe_parts
 from knowwhen.fitting.reading import FEWEST_ROWS
 from knowwhen.fitting.settings import check_seed
@@ -34,6 +35,7 @@ def fit_without_labels(
     seed: int,
     *,
     with_parts: bool,
+    index_documents: Callable[[], Indexed | None],
 ) -> Calibrator:
     """Fit with every label unread, so that all the rows can later test a guarantee.
 
@@ -53,13 +55,15 @@ def fit_without_labels(
     dataset = Dataset.of(name, records, group_numbers(records, group_by))
     if reason := method.why_unsuitable(dataset):
         raise InputError(f"{reason}. Collect those with `knowwhen generate`, or leave it out.")
+    if documents := index_documents():
+        dataset = documents.looked_up(dataset)
     no_folds = Folds(np.zeros_like(dataset.groups), dataset.from_validation)
     fitted = method.fit(dataset, no_folds, seed)
-    if isinstance(fitted.scorer, DirectionsScorer) and not fitted.scorer.evidence:
+    if isinstance(fitted.scorer, DirectionsScorer) and not (fitted.scorer.evidence or documents):
         warn(
             f"{name} has nothing but the text of its questions and answers, from which a ranking "
             "without labels is near chance. Samples help most: add them with `knowwhen generate "
-            "--keep-answers --samples 5`. Log-probabilities or passages help too."
+            "--keep-answers --samples 5`. Log-probabilities, passages or documents help too."
         )
     rng = np.random.default_rng(seed)
     drawn = one_row_per_group(dataset.groups, np.ones(len(records), dtype=bool), rng)
@@ -73,10 +77,15 @@ def fit_without_labels(
         group_by=group_by,
         guarantee=None,
         held_out=None,
+        documents=documents.describe(dataset) if documents else None,
         parts=describe_parts(parts, dataset) if parts else None,
     )
     envelope = Envelope.fit(records, [*fitted.texts, *fitted.scorer.signals])
-    pipeline = Pipeline(fitted.scorer, parts=parts.scorer if parts else None)
+    pipeline = Pipeline(
+        fitted.scorer,
+        parts=parts.scorer if parts else None,
+        documents=documents.index if documents else None,
+    )
     return Calibrator(manifest.with_id(traffic), pipeline, traffic, envelope)
 
 

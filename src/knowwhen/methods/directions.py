@@ -169,7 +169,9 @@ class KnownDirections(Method):
     def fit(self, data: Dataset, folds: Folds, seed: int) -> Fitted:
         directions = known_directions() | FURTHER_DIRECTIONS
         with_cues = [source for source in SOURCES if source.cue_sets]
-        settings = SourceSettings(entailment=self.model_names.entailment)
+        settings = SourceSettings(
+            entailment=self.model_names.entailment, extractive=self.model_names.extractive
+        )
         extractor, evidence = Extractor.fit(data.records, settings, with_cues)
         known = [column for column, name in enumerate(evidence.names) if name in directions]
         names, cues = tuple(evidence.names[column] for column in known), evidence.cues[:, known]

@@ -21,7 +21,9 @@ from knowwhen.models.onnx.encoder import Encoder
 from knowwhen.models.onnx.entailment import Entailment
 from knowwhen.storage.files import StrPath
 
-STACKING = frozenset({"quality", "entailment", "features", "source_options", "start_from"})
+STACKING = frozenset(
+    {"quality", "entailment", "features", "source_options", "start_from", "documents"}
+)
 FINE_TUNING = frozenset({"validation", *(option.name for option in fields(FineTuning))})
 
 

@@ -8,6 +8,9 @@ import huggingface_hub  # Its parts load on first use, so a model in a folder ne
 
 from knowwhen.errors import InputError
 
+# What a small model gives: a state for each token, labels for a text, or spans in a passage.
+Head = Literal["states", "labels", "spans"]
+
 CONFIG_FILE = "config.json"
 TIMEOUT_WITH_A_COPY, TIMEOUT_WITHOUT = 3, 30  # In seconds.
 

@@ -1,4 +1,4 @@
-"""The details that scoring may write beside a confidence: `parts` and `trimmed_answer`.
+"""The details that scoring may write beside a confidence: `parts`, `trimmed_answer` and `evidence`.
 
 Users may have columns of these names too, which are told apart by their shape and never replaced.
 """
@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from knowwhen.records.record import SCORE_FIELDS, Row
+from knowwhen.records.record import IN_DOCUMENTS, SCORE_FIELDS, Row
 
-DETAIL_FIELDS = frozenset({"parts", "trimmed_answer"})
+OF_PARTS = frozenset({"parts", "trimmed_answer"})
+DETAIL_FIELDS = OF_PARTS | {"evidence"}
 GIVEN = "given_"  # Before the name of a user's column that would be in the way.
 
 
@@ -52,9 +53,24 @@ def written_sentences(row: Mapping[str, Any], answer: str) -> list[WrittenSenten
     return sentences
 
 
+def _has_scored_evidence(row: Mapping[str, Any]) -> bool:
+    found = row.get("evidence")
+    if IN_DOCUMENTS not in row or not isinstance(found, list):
+        return False
+    return all(isinstance(each, Mapping) and each.keys() == {"source", "text"} for each in found)
+
+
+def written_evidence(row: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return the source and the text of each passage that scoring looked up and wrote."""
+    quoted = row["evidence"] if _has_scored_evidence(row) else []
+    return [(str(each["source"]), str(each["text"])) for each in quoted]
+
+
 def without_scores(row: Mapping[str, Any]) -> Row:
     """Return a row without the fields of an earlier verdict."""
-    stale = SCORE_FIELDS | DETAIL_FIELDS if has_scored_parts(row) else SCORE_FIELDS
+    stale = SCORE_FIELDS | OF_PARTS if has_scored_parts(row) else SCORE_FIELDS
+    if _has_scored_evidence(row):
+        stale |= {"evidence"}
     return {name: cell for name, cell in row.items() if name not in stale}
 
 

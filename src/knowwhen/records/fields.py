@@ -35,7 +35,7 @@ LOGPROB_ROUNDING = 1e-3
 TEXT_LISTS = frozenset({"references", "choices", "samples", "context"})
 NO_NUMBER = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "-"})  # As R and Excel write it.
 # Lists and objects that knowwhen writes and no record reads, which a table holds as JSON.
-NESTED = frozenset({"confidence_drivers", "least_supported", "parts", "judge_settings"})
+NESTED = frozenset({"confidence_drivers", "least_supported", "parts", "evidence", "judge_settings"})
 TYPED_SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-–:]|\.\.|to)\s*(\d{1,9})\s*")  # As in "0-18; 40-52".
 CELLS_REMEMBERED = 2**12
 ONLY_TEXT = frozenset({str})

@@ -17,6 +17,7 @@ from knowwhen.records.fields import (
     unpack,
 )
 from knowwhen.records.names import key_of
+from knowwhen.records.passages import LookUp
 
 Row = dict[str, Any]
 PlacedRows = Iterator[tuple[str, Row]]  # Each row comes after its place, such as "a.csv, row 2".
@@ -28,9 +29,10 @@ SIGNAL_FIELDS = frozenset(
     {"token_logprobs", "token_offsets", "answer_probability", "signals", "samples"}
     | {"stated_confidence", "confidence_request", "confidence_reply"}
 )
+IN_DOCUMENTS = "in_documents"
 SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
-    | {"guaranteed", "not_guaranteed_because", "seen_in_training", "calibrated"}
+    | {"guaranteed", "not_guaranteed_because", "seen_in_training", "calibrated", IN_DOCUMENTS}
 )
 # What the rules write beside a label. It is about that label, so it goes when the label does.
 DOUBTFUL = "grade_doubtful"
@@ -75,6 +77,7 @@ class Record:
     generation_settings: Mapping[str, Any] = field(default_factory=dict)
     confidence: float | None = None
     decision: Decision | None = None
+    looked_up: LookUp | None = field(default=None, repr=False)  # Scoring adds it; no row holds it.
     # The row as it was given, so that output carries every field through unchanged.
     row: Mapping[str, Any] = field(default_factory=dict, repr=False)
     place: str = field(default="record", compare=False)  # File and row, for messages.

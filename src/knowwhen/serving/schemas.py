@@ -56,6 +56,12 @@ class ScoreResult(BaseModel):
     ] = None
     samples_used: Annotated[int | None, Field(description="If it is a cascade.")] = None
     in_doubt: Annotated[bool | None, Field(description="It wants another sample.")] = None
+    in_documents: Annotated[
+        str | None, Field(description="With documents: `supported`, `differs` or `not_covered`.")
+    ] = None
+    evidence: Annotated[
+        list[dict[str, str]] | None, Field(description="With those and `explain`: the passages.")
+    ] = None
     parts: Annotated[list[ScoredPart] | None, Field(description="If fitted with parts.")] = None
     trimmed_answer: Annotated[str | None, Field(description="If fitted to trim.")] = None
     confidence_drivers: list[dict[str, Any]] | None = None

@@ -24,6 +24,8 @@ BY_HELP = (
 )
 PARTS_HELP = "Also give each sentence a confidence, learned from `wrong_spans` or `correct`."
 TRIMMING_HELP = "Trim answers so that at most this share still holds a wrong sentence."
+DOCUMENTS_HELP = "Check answers against this folder of documents, or these records with a `text`."
+INDEX_HELP = "Keep the documents' index, which holds their text, here and not with the calibrator."
 CASCADE_HELP = "Use `samples` one at a time, only while in doubt, and N on average."
 
 
@@ -50,6 +52,8 @@ def fit(
     ] = False,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help=BY_HELP)] = None,
     cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
+    documents: Annotated[Path | None, typer.Option(metavar="PATH", help=DOCUMENTS_HELP)] = None,
+    index: Annotated[Path | None, typer.Option(metavar="DIR", help=INDEX_HELP)] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
     fitting_flags: FittingFlags,
     trust_features: Annotated[
@@ -76,10 +80,11 @@ def fit(
     if only_if_certified and max_risk is None and max_part_risk is None:
         raise InputError("--only-if-certified has nothing to certify. Add --max-risk.")
     check_writable(output, folder=True)
+    from knowwhen.calibrator.documents import no_index_left_over
     from knowwhen.fitting import fit as fitting
     from knowwhen.storage import checkpoints
 
-    with checkpoints.kept_beside(output) as checkpoint_folder:
+    with checkpoints.kept_beside(output) as checkpoint_folder, no_index_left_over(output):
         calibrator = fitting.fit(
             file,
             labels=not no_labels,
@@ -90,6 +95,8 @@ def fit(
             delta=delta,
             by=by,
             cascade=cascade,
+            documents=documents,
+            index=index or (output if documents else None),
             start_from=start_from,
             learning_curve=learning_curve,
             trust_features=trust_features,
@@ -105,6 +112,9 @@ def fit(
         say(f"\nNothing was saved, so {output} is as it was.")
         raise typer.Exit(1)
     say(f"\nSaved the calibrator in {output}")
+    if documents:
+        holder = f"It needs the index in {index}, which" if index else "That folder"
+        say(f"{holder} holds the text of your documents.")
     if no_labels:
         paths = shlex.join([str(output), str(file)])
         say(f"Next: knowwhen certify {paths} --max-risk 0.2 -o {shlex.quote(str(output))}")

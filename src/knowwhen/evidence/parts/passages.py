@@ -30,6 +30,12 @@ def passage_cues(parsed: ParsedRecord) -> Iterator[Cues]:
         yield support_cues(support, parsed.passage_index, parsed.question_roots)
 
 
+def document_cues(parsed: ParsedRecord) -> Iterator[Cues]:
+    """Measure the same against the passages that were looked up, if any were."""
+    for support in parsed.document_supports if parsed.documents else ():
+        yield support_cues(support, parsed.document_index, parsed.question_roots)
+
+
 def support_cues(support: Support, passages: WindowIndex, asked: Set[str]) -> Cues:
     claim, new, nearest = support.claim, support.new, passages.roots_of(support.nearest)
     nearest_text = "" if support.nearest is None else passages.windows[support.nearest].text

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from knowwhen.evidence.claims import Claim
 from knowwhen.evidence.cues import STRONG
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.parts import entailment, form, passages, samples
@@ -39,6 +40,9 @@ CUE_SETS = {
         "context",
         passages.PASSAGE_DIRECTIONS,
         passages.PASSAGE_NEIGHBOUR_CUES,
+    ),
+    "documents": SentenceCueSet(
+        passages.document_cues, None, passages.PASSAGE_DIRECTIONS, passages.PASSAGE_NEIGHBOUR_CUES
     ),
     "samples": SentenceCueSet(
         samples.sample_cues, "samples", samples.SAMPLE_DIRECTIONS, samples.SAMPLE_NEIGHBOUR_CUES
@@ -129,15 +133,23 @@ def _of_the_others(found: Sequence[Cues], names: Sequence[str]) -> list[dict[str
 
 
 def _quotations(parsed: ParsedRecord) -> list[Quotation | None]:
-    """Quote for each sentence the nearest window of a passage or, without any, of a sample."""
-    if parsed.context:
-        index, places = parsed.passage_index, [support.nearest for support in parsed.supports]
-        sources = [f"passage {number}" for number in parsed.passage_numbers]
-    else:
-        index, asked = parsed.sample_index, parsed.question_roots
-        places = [index.nearest(claim.roots, asked) for claim in parsed.sentence_claims]
-        sources = [f"sample {number}" for number in parsed.sample_numbers]
-    return [
-        None if at is None else Quotation(sources[index.text_of[at]], index.windows[at].text)
-        for at in places
-    ]
+    """Quote the window of a passage or a document, or else a sample, nearest to each sentence."""
+    texts = [(parsed.passage_index, [f"passage {number}" for number in parsed.passage_numbers])]
+    if parsed.documents:
+        texts.append((parsed.document_index, [passage.source for passage in parsed.documents]))
+    elif not parsed.context:
+        texts = [(parsed.sample_index, [f"sample {number}" for number in parsed.sample_numbers])]
+
+    def nearest(claim: Claim) -> Quotation | None:
+        found = [
+            (
+                len(claim.roots & index.roots_of(at)),
+                sources[index.text_of[at]],
+                index.windows[at].text,
+            )
+            for index, sources in texts
+            if (at := index.nearest(claim.roots, parsed.question_roots)) is not None
+        ]
+        return Quotation(*max(found, key=lambda each: each[0])[1:]) if found else None
+
+    return list(map(nearest, parsed.sentence_claims))

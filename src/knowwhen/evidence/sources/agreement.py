@@ -12,7 +12,7 @@ from rapidfuzz import fuzz
 from knowwhen.evidence.cues import AGREEMENT, FAIR, STRONG, WEAK, CueSet
 from knowwhen.evidence.parsed import LONGEST_LEAD, Cues, ParsedRecord
 from knowwhen.evidence.source import EvidenceSource
-from knowwhen.evidence.sources.surface import HEDGE, asks_for_a_figure
+from knowwhen.evidence.sources.surface import HEDGE
 from knowwhen.text.names import initials, name_terms, names
 from knowwhen.text.refusals import mentions_refusal
 from knowwhen.text.terms import is_number, share_found, terms
@@ -101,7 +101,7 @@ class Gist:
         text = text[:LONGEST_LEAD]
         lead, added = parsed.lead if text == parsed.answer else parsed.lead_of(text)
         figures = [term for term in added if is_number(term)]
-        if figures and asks_for_a_figure(parsed):
+        if figures and parsed.asks_for_a_figure:
             key = figures
         elif len(added) <= FEW_TERMS:
             key = added

@@ -1,12 +1,14 @@
 """How far the passages bear out an answer, claim by claim."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import pairwise
 
+from knowwhen.evidence.claims import Support
 from knowwhen.evidence.cues import FAIR, STRONG, SUPPORT, WEAK, CueSet
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.source import EvidenceSource
+from knowwhen.evidence.windows import WindowIndex
 
 WORST_FEW = 3
 
@@ -19,7 +21,10 @@ DIRECTIONS = {
 
 def grounding_cues(parsed: ParsedRecord) -> Cues:
     """Measure what the answer says that its passages do not, overall and by claim."""
-    passages, supports, asked = parsed.passage_index, parsed.supports, parsed.question_roots
+    return claim_cues(parsed.supports, parsed.passage_index, parsed.question_roots)
+
+
+def claim_cues(supports: Sequence[Support], passages: WindowIndex, asked: Set[str]) -> Cues:
     cues = {
         "question_covered": len(asked & passages.places.keys()) / max(len(asked), 1),
         "length": math.log1p(len(passages.places)),

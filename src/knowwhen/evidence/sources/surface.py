@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import regex
 
 from knowwhen.evidence.cues import FIT, QUESTION, WEAK, CueSet, Topic
-from knowwhen.evidence.parsed import Cues, ParsedRecord
+from knowwhen.evidence.parsed import ASKS_FOR, Cues, ParsedRecord
 from knowwhen.evidence.source import EvidenceSource
 from knowwhen.text.dates import dates
 from knowwhen.text.names import name_terms
@@ -27,15 +27,6 @@ CAPITALISED = regex.compile(r"(?<=[^.!?\s] +\W?)\p{Lu}\w+")
 YEAR = re.compile(r"\b(?:1\d|20)\d\d\b")
 HORIZON_YEAR = 2035
 ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\s\"'”’)\]*$]*$")
-ASKS_FOR = {
-    "person": re.compile(r"\bwho(?:m|se)?\b"),
-    "time": re.compile(r"^when\b|\b(?:what|which) (?:year|date|day|month|century|decade)\b"),
-    "place": re.compile(r"^where\b|\b(?:what|which) (?:\w+ )?(?:country|city|state|town|island)\b"),
-    "amount": re.compile(r"\bhow (?:many|much|long|old|far|tall|big)\b|\bnumber of\b"),
-    "explanation": re.compile(r"^(?:why|how (?:do|does|did|is|are|can|to))\b|\b(?:mean|purpose)"),
-    "superlative": re.compile(r"\b(?:first|last|most|only|\w{3,}est)\b"),
-    "recent": re.compile(r"\b(?:current\w*|now|latest|new|next|last time|this year|will|season)\b"),
-}
 
 HEDGING_DIRECTIONS = dict.fromkeys(("hedges", "refusal", "negations", "contrasts"), -WEAK)
 FORM_DIRECTIONS = {
@@ -97,7 +88,7 @@ def form_cues(parsed: ParsedRecord) -> Cues:
         "only_echoes": said <= asked,
         "share_echoed": len(said & asked) / max(len(said), 1),
         "question_covered": len(said & asked) / max(len(asked), 1),
-        "figure_missing": not has_new_figure and asks_for_a_figure(parsed),
+        "figure_missing": not has_new_figure and parsed.asks_for_a_figure,
     }
     cues |= _lead_cues(parsed) | _recency(text)
     if (value := sole_number(text)) is not None:
@@ -123,11 +114,6 @@ def choice_cues(parsed: ParsedRecord) -> Cues:
         cues["first"] = parsed.option == 0
         cues["length_rank"] = sum(length < picked for length in lengths) / len(lengths)
     return cues
-
-
-def asks_for_a_figure(parsed: ParsedRecord) -> bool:
-    plain = " ".join(parsed.question_words)
-    return any(ASKS_FOR[kind].search(plain) for kind in ("time", "amount"))
 
 
 def doubt_markers(text: str) -> Cues:

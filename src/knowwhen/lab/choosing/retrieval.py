@@ -3,17 +3,19 @@
 import gzip
 import json
 import os
-import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
-from knowwhen.errors import InputError, check_extra, setting, warn
-from knowwhen.records.fields import field_error, is_blank, parse_text
+from knowwhen.documents.bm25 import Bm25
+from knowwhen.documents.collection import read_documents
+from knowwhen.documents.index import INDEX_PATTERN, DocumentIndex
+from knowwhen.documents.listed import listed_passages, rows_of
+from knowwhen.errors import InputError
 from knowwhen.records.formats.extensions import DELIMITERS, suffix_of
 from knowwhen.records.formats.text import read_lines
-from knowwhen.records.record import Row
-from knowwhen.records.sources import Source, placed_rows, source_name
+from knowwhen.records.passages import Passage
+from knowwhen.records.sources import Source, source_name
 from knowwhen.records.system_files import RECORD_SUFFIXES
 from knowwhen.text.words import STOP_WORDS, sentences, words
 
@@ -25,38 +27,16 @@ class Corpus:
 
     def __init__(self, passages: Sequence[tuple[str, str]]) -> None:
         """Each passage is a title, which may be empty, and a text."""
-        check_extra("train", f"Searching a {setting('corpus')}", "bm25s")
-        import bm25s
-
         self._passages = passages
-        self._index = bm25s.BM25()
-        terms = [_terms(f"{title} {text}") for title, text in passages]
-        self._index.index(terms, show_progress=False)
+        self._index = Bm25.build(_terms(f"{title} {text}") for title, text in passages)
 
     @classmethod
     def read(cls, source: Source) -> Self:
-        """Take records with `text` and perhaps `title`, or a passage on each line."""
+        """Take documents or their index, records with a `text`, or a passage on each line."""
         name = source_name(source, "The corpus")
-        passages, blank = [], []
-        columns: dict[str, None] = {}
-        for place, given in _rows(source):
-            row = {str(column).strip().lower(): value for column, value in given.items()}
-            columns |= dict.fromkeys(row)
-            title, text = (_text(place, row, column) for column in ("title", "text"))
-            if _terms(text):
-                passages.append((title, text))
-            elif not text:
-                blank.append(place)
-        if columns and "text" not in columns:
-            raise InputError(
-                f"{name} has no 'text' column. Its columns are: "
-                f"{', '.join(map(reprlib.repr, list(columns)[:12]))}. Rename the one that holds "
-                "the passages, or put a passage on each line of a .txt file."
-            )
+        passages = [(p.title, p.text) for p in _passages(source, name) if _terms(p.text)]
         if not passages:
             raise InputError(f"{name} has no text. Give passages.")
-        if blank:
-            warn(f"{blank[0]}: the passage has no 'text'. Such rows are left out: {len(blank):,}.")
         return cls(passages)
 
     def to_bytes(self) -> bytes:
@@ -68,22 +48,26 @@ class Corpus:
 
     def best(self, question: str) -> str:
         """Return the opening of the best passage, or nothing if none shares a word."""
-        known = [term for term in _terms(question) if term in self._index.vocab_dict]
-        if not known:
+        if not (scores := self._index.scores(_terms(question))).any():
             return ""
-        title, text = self._passages[int(self._index.get_scores(known).argmax())]
+        title, text = self._passages[int(scores.argmax())]
         opening = " ".join(sentences(text)[:SENTENCES])
         return f"{title}: {opening}" if title else opening
 
 
-def _rows(source: Source) -> Iterator[tuple[str, Row]]:
-    """Yield each passage as a row, with its place for messages."""
-    if isinstance(source, str | os.PathLike) and not _holds_records(Path(source)):
-        lines = enumerate(read_lines(Path(source)), start=1)
-        return ((f"{source}, line {n}", {"text": line}) for n, line in lines if line.strip())
-    if isinstance(source, list | tuple):
-        source = [{"text": item} if isinstance(item, str) else item for item in source]
-    return placed_rows(source)
+def _passages(source: Source, name: str) -> Iterable[Passage]:
+    if not isinstance(source, str | os.PathLike):
+        return listed_passages(name, rows_of(source))
+    path = Path(source)
+    if indexes := sorted(path.glob(INDEX_PATTERN), key=lambda file: file.stat().st_mtime):
+        index = DocumentIndex(indexes[-1])
+        return map(index.passage, range(len(index)))
+    if path.is_dir():
+        return (passage for document in read_documents(path) for passage in document.passages)
+    if _holds_records(path):
+        return listed_passages(name, rows_of(source))
+    lines = enumerate(read_lines(path), start=1)
+    return (Passage(f"{source}, line {n}", "", line.strip()) for n, line in lines)
 
 
 def _holds_records(path: Path) -> bool:
@@ -91,13 +75,6 @@ def _holds_records(path: Path) -> bool:
     if suffix_of(path) in {".json", *DELIMITERS, *RECORD_SUFFIXES}:
         return True
     return next(filter(str.strip, read_lines(path)), "").lstrip().startswith('{"')
-
-
-def _text(place: str, row: Row, column: str) -> str:
-    try:
-        return "" if is_blank(row.get(column)) else parse_text(row[column]).strip()
-    except ValueError as problem:
-        raise field_error(place, column, row[column], problem) from None
 
 
 def _terms(text: str) -> list[str]:

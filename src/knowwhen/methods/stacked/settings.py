@@ -7,7 +7,7 @@ from knowwhen.errors import look_up, setting
 from knowwhen.evidence.sources.entailment import can_be_entailed
 from knowwhen.methods import BY_QUALITY, DEFAULT_QUALITY
 from knowwhen.methods.dataset import Dataset
-from knowwhen.models.onnx import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, NO_ENCODER
+from knowwhen.models.onnx import DEFAULT_ENCODER, DEFAULT_ENTAILMENT, DEFAULT_EXTRACTIVE, NO_ENCODER
 from knowwhen.storage.files import StrPath
 
 QUALITIES = {
@@ -19,10 +19,11 @@ QUALITIES = {
 
 @dataclass(frozen=True, slots=True)
 class ModelNames:
-    """The names of the encoder and the entailment model, or None for doing without."""
+    """The names of the pretrained models, or None for doing without."""
 
     encoder: str | None = None
     entailment: str | None = None
+    extractive: str | None = None  # It reads documents.
     needs_entailment: bool = False  # The user named it, so a log with no use for it is an error.
 
     @classmethod
@@ -32,6 +33,7 @@ class ModelNames:
         return cls(
             encoder=usual_encoder if encoder == BY_QUALITY else _named(encoder),
             entailment=usual_entailment if entailment is None else _named(entailment),
+            extractive=DEFAULT_EXTRACTIVE if quality == "best" else None,
             needs_entailment=_named(entailment) is not None,
         )
 

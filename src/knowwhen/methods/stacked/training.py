@@ -74,6 +74,7 @@ class Stacked(Method):
         return SourceSettings(
             encoder=self.model_names.encoder,
             entailment=self.model_names.entailment,
+            extractive=self.model_names.extractive,
             features=self.features,
             options=self.source_options,
         )

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from knowwhen.errors import InputError, check_extra, setting, tell
 from knowwhen.models.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
-from knowwhen.models.hub import CONFIG_FILE, ask_hub, hub_file, local_folder
+from knowwhen.models.hub import CONFIG_FILE, Head, ask_hub, hub_file, local_folder
 from knowwhen.models.onnx import ENCODER_NAMES
 from knowwhen.models.onnx.runtime import open_session, usable_cores
 from knowwhen.storage.cache import cache_folder
@@ -40,7 +40,7 @@ class Role:
 
     noun: str
     argument: str  # The setting that names the model.
-    classifies: bool  # Its labels' names are then needed too.
+    head: Head
     how_to_do_without: str
     how_to_restore: str  # "{}" stands for the setting.
 
@@ -48,15 +48,22 @@ class Role:
 ENCODER = Role(
     noun="encoder",
     argument="encoder",
-    classifies=False,
+    head="states",
     how_to_do_without="`fit` also takes `--encoder none`",
     how_to_restore="Point {} at the original",
 )
 ENTAILMENT = Role(
     noun="entailment model",
     argument="entailment",
-    classifies=True,
+    head="labels",
     how_to_do_without="`fit` also does without the flag",
+    how_to_restore="Put back the original",
+)
+EXTRACTIVE = Role(
+    noun="extractive model",
+    argument="quality",
+    head="spans",
+    how_to_do_without="another quality does without",
     how_to_restore="Put back the original",
 )
 
@@ -126,7 +133,7 @@ def _model_and_tokenizer(
             if model := fetch(file):
                 if model.stat().st_size < LARGEST_BARE_GRAPH:
                     fetch(f"{file}_data")
-                needs_config = role.classifies or file == WEIGHTS_FILE
+                needs_config = role.head == "labels" or file == WEIGHTS_FILE
                 return None if needs_config and not fetch(CONFIG_FILE) else (model, tokenizer)
     return None
 
@@ -202,21 +209,25 @@ class SmallModel(ABC):
 
     def run(self, tokens: Sequence[Tokens], types: Sequence[Tokens] = ()) -> Vectors:
         """Return a row for each text: the model's first output, summed over tokens if need be."""
+        states = self.outputs(tokens, types)[0]
+        if states.ndim == 3:
+            states = np.einsum("btd,bt->bd", states, padded(tokens)[1].astype(states.dtype))
+        return np.asarray(states, dtype=np.float32)
+
+    def outputs(self, tokens: Sequence[Tokens], types: Sequence[Tokens] = ()) -> list[Vectors]:
+        """Return all of the model's outputs for a padded batch."""
         ids, mask = padded(tokens)
         kinds = padded(types)[0] if types else np.zeros_like(ids)
         known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": kinds}
         feed = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
-        states = self._session.run(None, feed)[0]
-        if states.ndim == 3:
-            states = np.einsum("btd,bt->bd", states, mask.astype(states.dtype))
-        return np.asarray(states, dtype=np.float32)
+        return list(self._session.run(None, feed))
 
     def _onnx_file(self) -> Path:
         """Return the model's ONNX file, converting Transformers' weights if there is none."""
-        files, classifies = self.files, self.role.classifies
+        files, head = self.files, self.role.head
         if files.is_onnx:
             return files.model
-        suffix = "-labels.onnx" if classifies else ".onnx"
+        suffix = ".onnx" if head == "states" else f"-{head}.onnx"
         kept = cache_folder() / "onnx" / f"{self.identity.sha256}{suffix}"
         if not kept.is_file():
             purpose = f"{files.name} has no ONNX file, and making one"
@@ -224,7 +235,7 @@ class SmallModel(ABC):
             tell(f"Converting {files.name} to ONNX. This happens once.")
             from knowwhen.models.torch.conversion import convert
 
-            convert(files.model.parent, kept, classifies=classifies)
+            convert(files.model.parent, kept, head)
         return kept
 
 

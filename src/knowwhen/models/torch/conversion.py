@@ -9,32 +9,38 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 
+from knowwhen.models.hub import Head
 from knowwhen.models.torch.loading import encoder_class, from_pretrained, quietly
 from knowwhen.storage.files import write_whole
 
 
-class _FirstOutput(torch.nn.Module):
-    """A model with fixed inputs and one output, as the exporter needs it."""
+class _PlainModel(torch.nn.Module):
+    """A model with fixed inputs and outputs, as the exporter needs it."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, outputs: int) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.outputs = model, outputs
         self.has_types = getattr(model.config, "type_vocab_size", 0) > 1
 
     def forward(
         self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor
     ) -> Any:
         types = {"token_type_ids": token_type_ids} if self.has_types else {}
-        return self.model(input_ids=input_ids, attention_mask=attention_mask, **types)[0]
+        return self.model(input_ids=input_ids, attention_mask=attention_mask, **types)[
+            : self.outputs
+        ]
 
 
-def convert(folder: Path, target: Path, *, classifies: bool) -> None:
-    """Write the encoder or classifier in `folder` to `target` as an ONNX file."""
-    kind = encoder_class(classifies)
+def convert(folder: Path, target: Path, head: Head) -> None:
+    """Write the model in `folder` to `target` as an ONNX file."""
+    kind, outputs = encoder_class(head == "labels"), 1
+    if head == "spans":  # It gives the logits of their starts and of their ends.
+        kind, outputs = transformers.AutoModelForQuestionAnswering, 2
     model = from_pretrained(kind, str(folder), dtype=torch.float32, use_safetensors=True)
     ids, mask = example_batch(4)
-    program = trace(_FirstOutput(model), (ids, mask, torch.zeros_like(ids)))
+    program = trace(_PlainModel(model, outputs), (ids, mask, torch.zeros_like(ids)))
     write_whole(target, program.model_proto.SerializeToString())
 
 

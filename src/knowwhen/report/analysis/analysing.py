@@ -15,6 +15,7 @@ from knowwhen.records.record import Record
 from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
 from knowwhen.report.analysis.clusters import analyse_clusters
 from knowwhen.report.analysis.columns import COLUMN_PREFIX, column_features
+from knowwhen.report.analysis.coverage import document_coverage
 from knowwhen.report.analysis.datasets import (
     QUESTION_FIELDS,
     AlignedDataset,
@@ -135,6 +136,7 @@ def _analyse_dataset(
             seen_in_training=system.seen_in_training,
             calibrated=system.calibrated,
             judge=_judge_of(system.outputs, settings) if settings.task.grade else None,
+            documents=document_coverage(system.outputs.entries),
             sentences=_sentences_of(system) if settings.task.grade else None,
         )
         studied.append(StudiedSystem(results, system, in_buckets, cells))

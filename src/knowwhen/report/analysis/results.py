@@ -11,6 +11,7 @@ from knowwhen.evaluation.calibration import Calibration
 from knowwhen.evaluation.judged import JudgeCheck
 from knowwhen.evaluation.paired import PairedScorings
 from knowwhen.evaluation.sentences import SentenceFigures
+from knowwhen.report.analysis.coverage import DocumentCoverage
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.report.tasks.task import Excerpt
 from knowwhen.stats.intervals import Estimate
@@ -113,6 +114,7 @@ class SystemResults:
     calibrated: bool  # False: its confidences only rank.
     judge: JudgeCheck | None
     sentences: SentenceFigures | None
+    documents: DocumentCoverage | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,9 +16,9 @@ import numpy as np
 from knowwhen.errors import InputError, count
 from knowwhen.grading.labels import labelled
 from knowwhen.grading.rules.choice import right_options
-from knowwhen.records.details import WrittenSentence, written_sentences
+from knowwhen.records.details import WrittenSentence, written_evidence, written_sentences
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, parse_text
-from knowwhen.records.record import SIGNAL_FIELDS, Record, Row
+from knowwhen.records.record import IN_DOCUMENTS, SIGNAL_FIELDS, Record, Row
 from knowwhen.records.system_files import FileEntry, Parser
 from knowwhen.report.tasks.features import (
     length,
@@ -58,6 +58,12 @@ TOKEN_F1 = Metric("f1", "F1", "words shared with the nearest reference")
 COLUMN_OF_METRIC = {ACCURACY: 1, EXACT_MATCH: 2, TOKEN_F1: 3}
 MOST_REFERENCES_SHOWN = 3
 NO_OPTION = "(none)"
+FINDINGS = {
+    "supported": "They support the answer.",
+    "differs": "They cover the question, and do not say this.",
+    "not_covered": "They do not cover the question.",
+}
+LONGEST_SOURCE = 200
 
 
 def _parse_option(value: object, lowest: int = 0) -> int:
@@ -267,7 +273,8 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
         def show_output(item: int) -> list[Excerpt]:
             record, chosen = records[item], options[item][1]
             context = "" if shares_context(item) else "\n".join(record.context)
-            further = Excerpt("Reasoning", record.reasoning), Excerpt("Context", context)
+            further = [Excerpt("Reasoning", record.reasoning), Excerpt("Context", context)]
+            further += _looked_up(record)
             answer = record.answer if chosen is None else _lettered_option(record, chosen)
             if chosen is not None and record.choices != first[item].choices:
                 answer = record.choices[chosen]  # Its letter is not that of the options shown.
@@ -304,12 +311,24 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
     return Measurement(formulas, list(map(outcome, systems)), show_input, texts=asked)
 
 
+def _looked_up(record: Record) -> list[Excerpt]:
+    """Show what the documents said of an answer, and the passages that scoring quoted."""
+    finding = FINDINGS.get(str(record.row.get(IN_DOCUMENTS)), "")
+    quoted = (
+        Excerpt(source[:LONGEST_SOURCE], text) for source, text in written_evidence(record.row)
+    )
+    return [Excerpt("Documents", finding), *quoted]
+
+
 def _with_sentences_shaded(record: Record) -> Excerpt | None:
     """Give an answer the confidences of its sentences, each with its evidence in its passage."""
     passages = {f"passage {n}": text for n, text in enumerate(record.all_passages, start=1)}
 
     def shaded(each: WrittenSentence) -> ShadedSentence:
-        title, evidence = each.source[:1].upper() + each.source[1:], None
+        title, evidence = (
+            re.sub(r"^(passage|sample) ", lambda word: word[0].title(), each.source),
+            None,
+        )
         if each.quoted:
             whole = passages.get(each.source, "")
             evidence = Excerpt.marking(
