@@ -43,7 +43,7 @@ def main() -> None:
             rows = [row | scored for row, scored in zip(test, scores, strict=True)]
             if folder.name in ONLY_TO_THE_FIRST_ERROR:
                 rows = list(map(up_to_the_first_error, rows))
-            found[way] = knowwhen.evaluate(rows).sentences
+            found[way] = knowwhen.evaluate(rows).parts
         spans, trimming = found["spans"], found["trimming"]
         print_row(
             folder.name,

@@ -165,7 +165,7 @@ def test_sentences_are_checked_against_the_documents_beside_a_rows_own_passages(
     rows = [row | {"context": row["context"][:1]} for row in rows]
     fitted = knowwhen.fit(rows[:70], documents=documents, parts=True, encoder=None)
     scored = list(fitted.score_rows(rows[70:]))
-    assert knowwhen.evaluate(scored).sentences.auroc.value > 0.9
+    assert knowwhen.evaluate(scored).parts.auroc.value > 0.9
     sources = {part["evidence"]["source"] for row in scored for part in row["parts"]}
     assert {"passage 1", documents[-1]["title"]} <= sources
 

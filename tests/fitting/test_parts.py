@@ -18,7 +18,7 @@ NEW = marked_answers(80, seed=1)
 
 
 def sentence_figures(calibrator, rows=NEW):
-    return knowwhen.evaluate(list(calibrator.score_rows(rows))).sentences
+    return knowwhen.evaluate(list(calibrator.score_rows(rows))).parts
 
 
 def said(calibrator):
@@ -150,7 +150,7 @@ def test_a_row_without_its_passages_has_a_threshold_of_its_own(trimming):
     with warned():
         rows = list(trimming.score_rows(without(NEW, "context")))
     assert all(row["guaranteed"] for row in rows)
-    assert knowwhen.evaluate(rows).sentences.still_wrong.value <= 0.15
+    assert knowwhen.evaluate(rows).parts.still_wrong.value <= 0.15
 
 
 def test_with_too_few_rows_nothing_is_kept_or_promised(tmp_path):
@@ -170,7 +170,7 @@ def test_parts_survive_a_file_and_a_users_column_is_kept(trimming, tmp_path, ext
     log = write_jsonl(tmp_path / "new.jsonl", [row | {"parts": "wheels"} for row in NEW])
     scored, again = tmp_path / f"scored.{extension}", tmp_path / "again.jsonl"
     assert "doubtful" in invoke("score", tmp_path / "c", log, "-o", scored).output
-    assert knowwhen.evaluate(scored).sentences == sentence_figures(trimming)
+    assert knowwhen.evaluate(scored).parts == sentence_figures(trimming)
     with warned():
         invoke("score", tmp_path / "c", scored, "-o", again)
     assert {row["given_parts"] for row in read_jsonl(again)} == {"wheels"}

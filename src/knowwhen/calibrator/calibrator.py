@@ -26,6 +26,7 @@ from knowwhen.errors import InputError, warn
 from knowwhen.methods.parts.scorer import PARTS_FILE, PartScorer
 from knowwhen.methods.registry import LOADERS, entailment_of
 from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.records.actions import ACTION_FIELDS
 from knowwhen.records.fields import PARSERS, parse_text
 from knowwhen.records.record import LABEL_FIELDS, SCORE_FIELDS, Row
 from knowwhen.records.sources import Source, read_records
@@ -116,7 +117,9 @@ class Calibrator:
         if draw is not None and not callable(draw):
             raise InputError("`draw` is no function. Give one that returns another answer.")
         for name in (
-            fields.keys() - PARSERS.keys() - {*SCORE_FIELDS, *manifest.features, manifest.by_column}
+            fields.keys()
+            - PARSERS.keys()
+            - {*SCORE_FIELDS, *ACTION_FIELDS, *manifest.features, manifest.by_column}
         ):
             warn(f"{name!r} is not a field that the calibrator reads. Check its spelling.")
         row = {"question": question, "answer": answer, **fields}

@@ -78,14 +78,15 @@ class CascadeFigures(BaseModel, frozen=True):
 
 
 class PartFigures(BaseModel, frozen=True):
-    """What the confidences of sentences were learned from, and how well they do."""
+    """What the confidences of parts were learned from, and how well they do."""
 
-    sentences: int
+    parts: int
+    noun: str  # "sentence" or "field".
     calibrated: bool  # False: no label was read, so they only rank.
-    marked_answers: int  # Those with a wrong span.
-    unmarked_answers: int  # Wrong ones of several sentences, without a span.
-    share_right: Share | None  # Of the sentences that `held_out` rests on.
-    held_out: Figures | None  # None: too few sentences are known to be wrong.
+    marked_answers: int  # Wrong ones in which it is known which parts are.
+    unmarked_answers: int  # Wrong ones of several parts, in which it is not.
+    share_right: Share | None  # Of the parts that `held_out` rests on.
+    held_out: Figures | None  # None: too few parts are known to be wrong.
 
 
 class DocumentsUsed(BaseModel, frozen=True):
@@ -159,6 +160,7 @@ class Manifest(BaseModel, frozen=True):
     cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
     certification: Certification | None = None
+    reads_calls: bool = False  # It was fitted on tool calls too.
     documents: DocumentsUsed | None = None
     parts: PartFigures | None = None
     part_guarantee: PartGuarantee | None = None

@@ -1,12 +1,13 @@
 """The parts of an answer, each with a confidence of its own, and what trimming leaves."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS
 from knowwhen.evidence.quotation import Quotation
-from knowwhen.methods.parts.scorer import ScoredSentence
+from knowwhen.methods.parts.scorer import ScoredPart
 from knowwhen.records.record import Row
+from knowwhen.records.structure import Field
 from knowwhen.text.sentences import without_sentences
 
 UNCERTIFIED_THRESHOLD = 0.5
@@ -15,13 +16,13 @@ UNCERTIFIED_RANK = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One sentence of an answer, and how likely it is to be right.
+    """One sentence, field or argument of an answer, and how likely it is to be right.
 
     Attributes:
         confidence: The probability that this part is right.
-        start: Where it starts, in code points, so that `answer[start:end]` is its text.
+        start: Where a sentence starts, in code points, so that `answer[start:end]` is its text.
         end: Where it ends.
-        path: Where it lies in a structured answer. It is None for a sentence.
+        path: Where a field lies, such as "tool_calls[0].arguments.city" or "answer.total".
         evidence: The stretch of a passage or sample that is nearest to it, with its `source` and
             `text`, or None if none is near.
         doubtful: Whether its confidence is below the certified threshold, so that trimming drops
@@ -45,27 +46,33 @@ class Part:
 
 
 def parts_of(
-    sentences: Sequence[ScoredSentence], threshold: float | None, factor: float, *, calibrated: bool
+    scored: Sequence[ScoredPart], threshold: float | None, factor: float, *, calibrated: bool
 ) -> tuple[Part, ...]:
-    """Make parts of scored sentences, whose confidences are multiplied by `factor`."""
+    """Make the parts that users see, with confidences that are multiplied by `factor`."""
     if threshold is None:
         threshold = UNCERTIFIED_THRESHOLD if calibrated else UNCERTIFIED_RANK
-    return tuple(
-        Part(
-            confidence := round(scored.confidence * factor, CONFIDENCE_DECIMALS),
-            scored.sentence.start,
-            scored.sentence.end,
-            evidence=scored.evidence,
+    parts = []
+    for each in scored:
+        place, confidence = each.place, round(each.confidence * factor, CONFIDENCE_DECIMALS)
+        part = Part(
+            confidence,
+            evidence=each.evidence,
             doubtful=confidence < threshold,
             calibrated=calibrated,
         )
-        for scored in sentences
-    )
+        if isinstance(place, Field):
+            parts.append(replace(part, path=place.path))
+        else:
+            parts.append(replace(part, start=place.start, end=place.end))
+    return tuple(parts)
 
 
 def trimmed_answer(answer: str, parts: Sequence[Part]) -> str:
-    """Return an answer without its doubtful sentences."""
-    return without_sentences(answer, {part.start for part in parts if part.doubtful})
+    """Return an answer without its doubtful sentences. One with fields stays whole, or goes."""
+    doubtful = [part for part in parts if part.doubtful]
+    if doubtful and (doubtful[0].path or len(doubtful) == len(parts)):
+        return ""
+    return without_sentences(answer, {part.start for part in doubtful})
 
 
 def part_fields(part: Part) -> Row:

@@ -20,7 +20,7 @@ from knowwhen.evidence.cues import AGREEMENT
 from knowwhen.evidence.least_supported import LeastSupported, least_supported
 from knowwhen.evidence.looking_up import Finding, finding_for, quotations_for, with_look_up
 from knowwhen.methods.method import Driver, Scorer, log_odds, strongest
-from knowwhen.methods.parts.scorer import PartScorer, ScoredSentence
+from knowwhen.methods.parts.scorer import PartScorer, ScoredPart
 from knowwhen.records.placeholders import without_placeholders
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Floats
@@ -42,6 +42,7 @@ class Pipeline:
 
     def score(self, batch: Sequence[Record], *, explain: bool = False) -> list["Case"]:
         """Score a batch of records. No row's result depends on the others."""
+        batch = list(map(self.scope.as_fitted, batch)) if self.scope else batch
         if index := self.documents:
             batch = [row if row.looked_up else with_look_up(row, index) for row in batch]
         shown = [without_samples(record) for record in batch] if self.refiner.stopping else batch
@@ -50,8 +51,8 @@ class Pipeline:
             confidence, drivers = self.scorer.explain(shown)
         else:
             confidence, drivers = self.scorer.predict(shown), [None] * len(batch)
-        sentences = self.parts.score(shown, confidence) if self.parts else [None] * len(batch)
-        rows = zip(batch, confidence.tolist(), drivers, sentences, strict=True)
+        parts = self.parts.score(shown, confidence) if self.parts else [None] * len(batch)
+        rows = zip(batch, confidence.tolist(), drivers, parts, strict=True)
         return [Case(self, *row) for row in rows]
 
     def verdicts(self, records: Sequence[Record], kind: str) -> list[Verdict]:
@@ -87,12 +88,12 @@ class Case:
         record: Record,
         confidence: float,
         drivers: tuple[Driver, ...] | None,
-        sentences: Sequence[ScoredSentence] | None,
+        parts: Sequence[ScoredPart] | None,
     ) -> None:
         self.record, self.in_doubt = record, False
         self._refiner, self._scope = pipeline.refiner, pipeline.scope
         self.standing = self._scope.standing_of(record) if self._scope else Standing()
-        self._confidence, self._drivers, self._sentences = confidence, drivers, sentences
+        self._confidence, self._drivers, self._scored_parts = confidence, drivers, parts
         self._value = value_of(record, self._refiner.by)
         self._samples: list[str] = []
         self._refiner_effects: dict[str, float] = {}
@@ -147,14 +148,14 @@ class Case:
     @cached_property
     def _parts(self) -> tuple[tuple[Part, ...] | None, str | None, str | None]:
         """The parts, the trimmed answer, and why the guarantee on that does not cover the row."""
-        if self._sentences is None:
+        if self._scored_parts is None:
             return None, None, None
         threshold, not_covered, calibrated = None, None, True
         if self._scope and (figures := self._scope.manifest.parts):
             threshold, not_covered = self._scope.part_threshold(self.record, self.standing)
             calibrated = figures.calibrated
         factor = self.standing.confidence_factor
-        parts = parts_of(self._sentences, threshold, factor, calibrated=calibrated)
+        parts = parts_of(self._scored_parts, threshold, factor, calibrated=calibrated)
         trimmed = None if threshold is None else trimmed_answer(self.record.answer, parts)
         return parts, trimmed, not_covered
 

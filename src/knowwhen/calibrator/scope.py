@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from knowwhen.calibrator.envelope import Envelope
@@ -10,6 +10,7 @@ from knowwhen.calibrator.groups import value_of
 from knowwhen.calibrator.manifest import Manifest
 from knowwhen.calibrator.traffic import hashes_of
 from knowwhen.evidence.signals import describe, signals_of
+from knowwhen.records.actions import read_calls
 from knowwhen.records.placeholders import had_placeholders
 from knowwhen.records.record import Decision, Record
 
@@ -33,6 +34,13 @@ class Scope:
     manifest: Manifest
     envelope: Envelope
     questions: frozenset[int]  # Hashes of those that had a say in its weights.
+
+    def as_fitted(self, record: Record) -> Record:
+        """Hide calls and steps from a calibrator that has seen none, and would misread them."""
+        calls = record.tool_calls if self.manifest.reads_calls else ()
+        steps = record.steps if "steps" in self.manifest.signals else ()
+        is_same = len(calls) == len(record.tool_calls) and len(steps) == len(record.steps)
+        return record if is_same else replace(record, tool_calls=calls, steps=steps)
 
     def standing_of(self, record: Record) -> Standing:
         manifest, unfamiliar = self.manifest, self.envelope.why_outside(record)
@@ -85,6 +93,8 @@ class Scope:
         """Say why a row that has a threshold is still not like those that it was tested on."""
         if "likelihood" in standing.missing_signals and had_placeholders(record):
             return "its log-probabilities are placeholders"
+        if not self.manifest.reads_calls and read_calls(record.row.get("tool_calls")):
+            return "it calls a tool, and the calibrator was fitted on no calls"
         if is_other_model(self.manifest, record):
             return f"the calibrator was not fitted on answers of {reprlib.repr(record.model)}"
         if changed := other_settings(self.manifest, record):

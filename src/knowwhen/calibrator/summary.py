@@ -57,26 +57,27 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
         if guarantee.is_certified and guarantee.other_patterns:
             yield from _other_patterns(guarantee)
     if manifest.parts:
-        yield wrap(_sentences(manifest.parts))
+        yield wrap(_parts(manifest.parts))
     if manifest.part_guarantee:
         yield wrap(state_trimming(manifest.part_guarantee))
 
 
-def _sentences(parts: PartFigures) -> str:
-    sentences = count(parts.sentences, "sentence")
+def _parts(parts: PartFigures) -> str:
+    title, number = f"{parts.noun.title()}s", count(parts.parts, parts.noun)
     if not parts.calibrated:
         return (
-            f"Sentences: each is ranked among the log's {sentences}. For probabilities, fit "
+            f"{title}: each is ranked among the log's {number}. For probabilities, fit "
             f"{setting('parts')} on answers with labels."
         )
     if not parts.marked_answers:
+        remedy = "mark the wrong ones in 'wrong_spans', as a click does in `knowwhen label --web`"
         return (
-            f"Sentences: it learned from {sentences}, knowing only which answers are wrong. To "
-            "measure their confidences, and to sharpen them, mark the wrong parts in "
-            "'wrong_spans', as a click does in `knowwhen label --web`."
+            f"{title}: it learned from {number}, knowing only which answers are wrong. To measure "
+            "their confidences, and to sharpen them, "
+            f"{'give the right ones in references' if parts.noun == 'field' else remedy}."
         )
     said = [
-        f"Sentences: it learned from {sentences}, with wrong parts marked in "
+        f"{title}: it learned from {number}, knowing the wrong ones in "
         f"{count(parts.marked_answers, 'answer')}."
     ]
     if parts.unmarked_answers:
@@ -215,6 +216,8 @@ def _other_patterns(guarantee: Guarantee) -> Iterator[str]:
 def _inputs(manifest: Manifest) -> str:
     encoder = f"the encoder {manifest.encoder.name}" if manifest.encoder else "no encoder"
     read = [*manifest.texts, *manifest.signals]
+    if manifest.reads_calls:
+        read.append("tool_calls")
     if manifest.cascade:
         read.append("samples")
     if manifest.by:

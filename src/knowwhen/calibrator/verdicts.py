@@ -38,8 +38,8 @@ class Verdict:
         seen_in_training: Whether the calibrator was fitted on this question, which flatters it.
         calibrated: False if the calibrator has seen no label. The confidence then only ranks
             answers, and is not yet a probability.
-        parts: The sentences that claim something, in order, each with its own confidence. It is
-            None if the calibrator was fitted without `parts`.
+        parts: The sentences that claim something or, of a call or JSON, the fields. Each has its
+            own confidence. It is None if the calibrator was fitted without `parts`.
         trimmed_answer: The answer without its doubtful sentences, or None if the calibrator was
             fitted without `max_part_risk`.
         in_documents: With `documents`: "supported", "differs" if they cover the question and do
@@ -124,10 +124,10 @@ def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> s
             totals[str(row.get(IN_DOCUMENTS))] += 1
             if manifest.parts:
                 doubtful = sum(part["doubtful"] for part in row["parts"])
-                totals["sentences"] += len(row["parts"])
+                totals["parts"] += len(row["parts"])
                 totals["doubtful"] += doubtful
                 totals["with_doubt"] += bool(doubtful)
-                totals["emptied"] += bool(doubtful) and doubtful == len(row["parts"])
+                totals["emptied"] += bool(doubtful) and row.get("trimmed_answer") == ""
             if "not_guaranteed_because" in row:
                 reasons[row["not_guaranteed_because"]] += 1
             yield row
@@ -150,7 +150,9 @@ def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> s
             f"and do not cover {totals[NOT_COVERED]:,}."
         )
     if manifest.parts:
-        sentences.append(_doubtful_sentences(totals, is_trimmed=trimming is not None))
+        sentences.append(
+            _doubtful_parts(totals, manifest.parts.noun, is_trimmed=trimming is not None)
+        )
     if reasons and (manifest.is_certified or trimming):
         ((reason, _),) = reasons.most_common(1)
         mostly = "most often " if len(reasons) > 1 else ""
@@ -170,9 +172,9 @@ def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> s
     return wrap(" ".join(sentences))
 
 
-def _doubtful_sentences(totals: Mapping[str, float], *, is_trimmed: bool) -> str:
+def _doubtful_parts(totals: Mapping[str, float], noun: str, *, is_trimmed: bool) -> str:
     found = (
-        f"Of {count(int(totals['sentences']), 'sentence')}, {totals['doubtful']:,} are doubtful, "
+        f"Of {count(int(totals['parts']), noun)}, {totals['doubtful']:,} are doubtful, "
         f"in {count(int(totals['with_doubt']), 'answer')}."
     )
     trimmed = f" 'trimmed_answer' is without them, and is empty in {totals['emptied']:,} of those."

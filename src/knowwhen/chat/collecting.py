@@ -32,6 +32,7 @@ from knowwhen.generation.rows import judgement_fields
 from knowwhen.generation.sample_prompts import SamplePrompt, SamplePrompter
 from knowwhen.generation.token_signals import P_TRUE
 from knowwhen.models.interface import Request
+from knowwhen.records.actions import calls_as_text
 from knowwhen.records.completions import TOP_TOKENS, Completion
 from knowwhen.records.record import Record, Row
 from knowwhen.storage.fingerprints import fingerprint
@@ -186,7 +187,7 @@ class Collector:
             reading = self._read(await self._first_choice(request))
             if isinstance(reading, Unscored):
                 raise NoSignalError(reading.reason)
-            return reading.answer
+            return calls_as_text(reading.tool_calls) if reading.tool_calls else reading.answer
         heard = {SAMPLES: [await self._completion(request, asking.request())]}
         if not (answers := asking.protocol.answers(record, heard, SAMPLES)):
             raise NoSignalError("a filter stopped the reply")

@@ -17,6 +17,8 @@ from knowwhen.records.record import LABEL_FIELDS, Record, Row
 from knowwhen.storage.files import StrPath
 from knowwhen.storage.fingerprints import fingerprint
 
+FROM_THE_REQUEST = ("tools", "steps", "response_format")
+
 
 def fitted_setting(manifest: Manifest, name: str, default: Any = None) -> Any:
     """Return the value that a setting of `generate` had in the training rows, if only one."""
@@ -44,7 +46,7 @@ class ChatReader:
         place = repr(KNOWWHEN_FIELD)
         if not isinstance(given, Mapping):
             raise InputError(f"{place} is not an object. Give fields of a record in it.")
-        if barred := given.keys() & {"answer", "reasoning", *UNREAD}:
+        if barred := given.keys() & {"answer", "reasoning", "tool_calls", *UNREAD}:
             raise InputError(
                 f"{place} has {min(barred)!r}, which only the reply can tell. Remove it."
             )
@@ -54,6 +56,7 @@ class ChatReader:
         turns = prompt.chat.get("context", ())
         if context := [turn for turn in turns if fingerprint(turn["content"]) not in systems]:
             row["context"] = context
+        row |= {name: prompt.chat[name] for name in FROM_THE_REQUEST if name in prompt.chat}
         return row | self._fields_in(row["question"]) | dict(given)
 
     def _fields_in(self, text: str) -> Row:
@@ -69,18 +72,23 @@ class ChatReader:
         self, fields: Row, model: str, completion: Completion, manifest: Manifest
     ) -> Record | Unscored:
         """Join the prompt's fields with the answer, which is read as the training rows' were."""
+        if completion.call_fields and not manifest.reads_calls:
+            return Unscored("the reply is a tool call", is_answer=False)
         if not str(fields["question"] or "").strip():
             return Unscored("the request has no question in text")
         cot = fitted_setting(manifest, "cot") is True
         stop = tuple(fitted_setting(manifest, "stop") or ())
         is_whole = self._whole_replies or fitted_setting(manifest, "whole_replies") is True
-        if is_whole:
+        if is_whole or completion.call_fields:
             answer = whole_answer(completion)
         else:
             answer = answer_in(completion, stop, cot=cot, lettered=bool(fields.get("choices")))
         if answer.steps and not answer.text:  # Here `generate` would spend another call.
             return Unscored("the reasoning ends without a final answer")
         row = fields | answer_fields(completion, answer, model)
+        if completion.call_fields:
+            row = {name: cell for name, cell in row.items() if name != "answer_status"}
+            row |= completion.call_fields
         if isinstance(given := fields.get("signals"), Mapping):
             row["signals"] = {**row["signals"], **given}
         if cot or stop:  # So that a calibrator fitted on the log reads replies alike.

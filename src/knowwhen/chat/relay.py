@@ -29,6 +29,7 @@ from knowwhen.chat.policies import (
     ESCALATED,
     MESSAGE,
     UNSCORED,
+    WITHHOLDING,
     Policy,
     action_for,
     check_fits,
@@ -57,6 +58,7 @@ class Relay:
         self.policy, self.reader = policy, reader
         # It is by kind of request, so that one client's settings cost no other its signal.
         self._refused: TTLCache[int, bool] = TTLCache(MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED)
+        self._has_told_of_calls = False
         self._lock = threading.Lock()  # Threads may share a wrapped client.
 
     def was_refused_logprobs(self, kind: int) -> bool:
@@ -66,6 +68,15 @@ class Relay:
     def remember_refusal(self, kind: int) -> None:
         with self._lock:
             self._refused[kind] = True
+
+    def tell_of_unscored_calls(self) -> None:
+        """Say once that the policy does not hold calls back."""
+        if not self._has_told_of_calls:
+            self._has_told_of_calls = True
+            tell(
+                "A tool call passed unscored, as the calibrator was fitted on none. To have the "
+                "policy judge calls, fit it on rows with 'tool_calls'."
+            )
 
     def check(self, calibrator: Calibrator) -> None:
         """Refuse a calibrator that the policy cannot use, and warn of what chats will lack."""
@@ -224,14 +235,16 @@ class Exchange:
         manifest, trims = self._manifest, self._policy.name == "trim"
         has_promise = manifest.guarantee or (trims and manifest.part_guarantee)
         if isinstance(result, Unscored):
+            if not result.is_answer and self._policy.name in WITHHOLDING:
+                self._relay.tell_of_unscored_calls()
             action = action_for(self._policy, None) if result.is_answer else "answered"
             unscored = {"confidence": None, "action": action, "unscored": result.reason}
             return unscored | _not_guaranteed(UNSCORED) if has_promise else unscored
         answer, receipt = result
         verdict = answer.verdict
         action = action_for(self._policy, verdict)
-        if trims and (left := self._trimmed(answer)) != answer.record.answer:
-            action = "trimmed" if left else "abstained"
+        if trims and any(part.doubtful for part in verdict.parts or ()):
+            action = "trimmed" if self._trimmed(answer) else "abstained"
         if choice.is_refusal and not choice.content:
             action = "answered"
         elif choice.is_refusal and action == "escalated":  # No other model is to get round it.
@@ -266,7 +279,10 @@ class Exchange:
             return Outcome(note)
         answer, content = result[0], choice.content
         text, parts = answer.record.answer, answer.verdict.parts or ()
-        if policy.name == "trim" and content:  # What was not scored is not passed on.
+        is_structured |= any(part.path for part in parts)
+        if (
+            policy.name == "trim" and content and not is_structured
+        ):  # What was not scored is not passed on.
             content = self._trimmed(answer)
             parts = tuple(part for part in parts if not part.doubtful)
         elif policy.name == "mark" and not is_structured:

@@ -10,13 +10,13 @@ from knowwhen.evaluation.glossary import ESTIMATE_WIDTH, GLOSSARY, OF_PROBABILIT
 from knowwhen.evaluation.judged import JudgeCheck, check_judge
 from knowwhen.evaluation.matching import match_scorings
 from knowwhen.evaluation.paired import PairedScorings, pair_scorings
+from knowwhen.evaluation.parts import PartMetrics, measure_parts
 from knowwhen.evaluation.scored import (
     ScoredAnswers,
     graded_with_confidence,
     read_audited,
     scored_answers,
 )
-from knowwhen.evaluation.sentences import SentenceFigures, measure_sentences
 from knowwhen.records.record import Record
 from knowwhen.records.sources import Source, source_name
 from knowwhen.stats.estimates import MetricEstimates, summarise
@@ -52,9 +52,10 @@ class Evaluation(MetricEstimates):
         chosen_by_score: The number of labels that `certify` asked for, which are no random sample.
         judge: Where rows have a judge's verdict: its `accuracy`, the `corrected_accuracy` by
             people's labels, and its error rates `passes_wrong` and `fails_right`.
-        sentences: Where rows have `parts` and `wrong_spans`: the `accuracy`, `auroc`,
-            `average_precision`, `brier` and `ece` of sentences. After trimming, also the share of
-            right sentences that is `right_kept`, and of answers that are `still_wrong`.
+        parts: Where rows have `parts`, and `wrong_spans` or references for their fields: the
+            `accuracy`, `auroc`, `average_precision`, `brier` and `ece` of those. After trimming,
+            also the share of right parts that is `right_kept`, and of answers that are
+            `still_wrong`.
         against: With `against`, the comparison. Its `changes` give each figure's `new` and `old`
             value, their `difference`, and its `direction`: "better", "worse" or "unclear".
 
@@ -74,7 +75,7 @@ class Evaluation(MetricEstimates):
     chosen_by_score: int = 0
     judge: JudgeCheck | None = None
     against: PairedScorings | None = None
-    sentences: SentenceFigures | None = None
+    parts: PartMetrics | None = None
 
     def summary(self) -> str:
         """Lay the figures out as a table.
@@ -95,8 +96,8 @@ class Evaluation(MetricEstimates):
             blocks.append(self.against.summary())
         if has_confidences:
             blocks += _describe_confidences(self)
-        if self.sentences:
-            blocks.append(describe_sentences(self.sentences))
+        if self.parts:
+            blocks.append(describe_part_metrics(self.parts))
         if self.judge:
             blocks.append(describe_judge(self.judge))
         return "\n\n".join(blocks)
@@ -184,8 +185,8 @@ def describe_judge(judge: JudgeCheck) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def describe_sentences(sentences: SentenceFigures) -> str:
-    return f"{sentences.title()}:\n\n{_table(sentences.figures())}"
+def describe_part_metrics(parts: PartMetrics) -> str:
+    return f"{parts.title()}:\n\n{_table(parts.figures())}"
 
 
 def _table(figures: Sequence[tuple[str, Estimate, str]]) -> str:
@@ -243,8 +244,8 @@ def evaluate(
         scored = scored_answers(graded, name, group_by)
     if scored.seen.all():
         warn(f"{name}: every row was seen in training, so its figures flatter the calibrator.")
-    sentences = measure_sentences(graded, scored.groups)
-    return replace(evaluate_scored(scored), judge=judge, against=paired, sentences=sentences)
+    parts = measure_parts(graded, scored.groups)
+    return replace(evaluate_scored(scored), judge=judge, against=paired, parts=parts)
 
 
 def _can_be_measured(record: Record) -> bool:

@@ -10,6 +10,7 @@ from knowwhen.evidence.statements import Passages, Statement, read_passages, sta
 from knowwhen.evidence.windows import WindowIndex, index_of, roots
 from knowwhen.records.passages import Passage
 from knowwhen.records.record import Record
+from knowwhen.records.structure import Field, fields_of
 from knowwhen.text.choices import chosen_option
 from knowwhen.text.numbers import numbers
 from knowwhen.text.sentences import Sentence, split_sentences
@@ -57,14 +58,17 @@ class ParsedRecord:
         self._record, self._signals_in_use = record, signals
         self.question = tidied(record.question)
         self.given_answer = record.answer  # Offsets count in this.
-        self.reply = tidied(record.answer)
+        self.reply = tidied(record.answer_with_calls)
         self.reasoning = tidied(record.reasoning) if "reasoning" in signals else ""
         self.choices = record.choices if "choices" in signals else ()
         self.context, self.looked_up = record.context, record.looked_up
+        self.tool_calls, self.steps = record.tool_calls, record.steps if "steps" in signals else ()
+        self.tools = record.tools if "tools" in signals else ()
+        self.schema = record.schema if "response_format" in signals else None
         self.option = chosen_option(self.reply, self.choices) if self.choices else None
         self.answer = self.spelled_out(self.reply)
         self._picked = self.answer if self.answer != self.reply else None
-        has_passages = record.context or record.looked_up
+        has_passages = (record.context or record.looked_up) and not record.tool_calls
         if claims_only and has_passages and not self._picked and self.sentence_claims:
             self.answer = self.reply = tidied("\n".join(c.text for c in self.sentence_claims))
         self.samples = [self.spelled_out(tidied(sample)) for sample in record.samples]
@@ -144,13 +148,27 @@ class ParsedRecord:
 
     @cached_property
     def sentences(self) -> list[Sentence]:
-        """The sentences of the whole answer that claim something."""
+        """The sentences of the whole answer that claim something. A query is never cut."""
+        if (query := self.given_answer.strip()).startswith(("SELECT ", "SELECT\n", "WITH ")):
+            start = self.given_answer.index(query)
+            return [Sentence(start, start + len(query), query, is_claim=True)]
         return [sentence for sentence in split_sentences(self.given_answer) if sentence.is_claim]
 
     @cached_property
     def sentence_claims(self) -> list[Claim]:
         """Those sentences, parsed. An option's letter stands for the option."""
         return [Claim(sentence, self._picked) for sentence in self.sentences[:MOST_CLAIMS]]
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """The names and arguments of the answer's calls, or else the values of its JSON."""
+        return fields_of(self.tool_calls, self.given_answer)[:MOST_CLAIMS]
+
+    @property
+    def earlier_texts(self) -> list[str]:
+        """What the model was told beside the question: the context, and the results of tools."""
+        context = self.context if "context" in self._signals_in_use else ()
+        return [*context, *(step.text for step in self.steps if step.role != "assistant")]
 
     @cached_property
     def question_roots(self) -> frozenset[str]:

@@ -11,7 +11,10 @@ from knowwhen.evidence.sources.likelihood import LikelihoodSource
 from knowwhen.evidence.sources.meaning import MeaningSource
 from knowwhen.evidence.sources.metadata import MetadataSource
 from knowwhen.evidence.sources.reasoning import ReasoningSource
+from knowwhen.evidence.sources.runs import RunSource
 from knowwhen.evidence.sources.spans import SpanSource
+from knowwhen.evidence.sources.sql import SqlSource
+from knowwhen.evidence.sources.structured import StructureSource
 from knowwhen.evidence.sources.support import SupportSource
 from knowwhen.evidence.sources.surface import SurfaceSource
 from knowwhen.evidence.sources.wording import WordingSource
@@ -22,6 +25,9 @@ SOURCES: list[type[EvidenceSource]] = [
     ReasoningSource,
     GroundingSource,
     DocumentSource,
+    StructureSource,
+    SqlSource,
+    RunSource,
     LikelihoodSource,
     AgreementSource,
     MetadataSource,

@@ -47,6 +47,7 @@ def describe_fit(
         "method": method.name,
         "rows": len(records),
         "features": features,
+        "reads_calls": any(record.tool_calls for record in records),
         **describe_generation(records, fitted.scorer.signals),
         "texts": fitted.texts,
         "signals": {signal: rows_with[signal] / len(records) for signal in fitted.scorer.signals},

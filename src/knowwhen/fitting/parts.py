@@ -16,7 +16,7 @@ from knowwhen.fitting.patterns import Pattern
 from knowwhen.fitting.recency import find_decline
 from knowwhen.fitting.split import Split
 from knowwhen.methods.dataset import Dataset
-from knowwhen.methods.parts.table import fairly_marked
+from knowwhen.methods.parts.table import fairly_marked, is_marked, wrong_paths
 from knowwhen.methods.parts.training import FittedParts
 from knowwhen.records.record import Record
 from knowwhen.stats.arrays import Bools, Floats
@@ -28,14 +28,16 @@ def describe_parts(fitted: FittedParts, data: Dataset) -> PartFigures:
     """Judge the held-out confidences, where people marked the wrong parts."""
     answer_of, records = fitted.table.answer_of, data.records
     unmarked = np.unique(answer_of[np.isnan(fitted.labels)])
+    has_fields = any(name.startswith("origin.") for name in fitted.table.names)
     is_labelled = not np.isnan(fitted.held_out).all()
     judged = fairly_marked(records)[answer_of]
     right, groups = fitted.labels[judged] == 1, data.groups[answer_of[judged]]
     has_both = right.any() and not right.all()
     return PartFigures(
-        sentences=len(answer_of),
+        parts=len(answer_of),
+        noun="field" if has_fields else "sentence",
         calibrated=is_labelled,
-        marked_answers=sum(bool(record.wrong_spans) for record in records),
+        marked_answers=sum(map(is_marked, records)),
         unmarked_answers=len(unmarked) if is_labelled else 0,
         share_right=float(right.mean()) if has_both else None,
         held_out=figures_of(fitted.held_out[judged], right, groups) if has_both else None,
@@ -88,10 +90,12 @@ def _test(
     step = 10**-CONFIDENCE_DECIMALS
     threshold = round(max(risky + step, LOWEST_THRESHOLD), CONFIDENCE_DECIMALS)
     right = [
-        part.confidence >= threshold
+        _kept_up_to(part, own) >= threshold
         for record, own in zip(tested.records, parts, strict=True)
+        if record.correct or is_marked(record)
+        for paths in [wrong_paths(record)]
         for part in own
-        if (record.correct or record.wrong_spans) and not _is_wrong(record, part)
+        if part.path not in paths and not _is_wrong(record, part)
     ]
     return test.model_copy(
         update={
@@ -107,13 +111,18 @@ def _wrong_up_to(record: Record, parts: Sequence[Part]) -> float:
 
     Where the fault is not known to lie in a part, the answer stays wrong until nothing is left.
     """
-    if not record.answer.strip() or (record.correct and not record.wrong_spans):
+    if not record.answer_with_calls.strip() or (record.correct and not record.wrong_spans):
         return -np.inf
     wrong = [part for part in parts if _is_wrong(record, part)]
     others = (one for one in split_sentences(record.answer) if not one.is_claim)
     if not wrong or any(record.is_marked_wrong(one.start, one.end) for one in others):
         wrong = list(parts)
-    return max((part.confidence for part in wrong), default=np.inf)
+    return max((_kept_up_to(part, parts) for part in wrong), default=np.inf)
+
+
+def _kept_up_to(part: Part, parts: Sequence[Part]) -> float:
+    """Return the highest threshold that keeps a part. Fields go as soon as any of them does."""
+    return min(each.confidence for each in parts) if part.path else part.confidence
 
 
 def _is_wrong(record: Record, part: Part) -> bool:

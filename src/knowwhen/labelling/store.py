@@ -9,7 +9,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -45,7 +45,8 @@ def key_of(record: Record) -> str:
     It depends on the text alone, so a verdict follows its answer when the file is sorted or grows,
     and covers the answer's repeats.
     """
-    return fingerprint(record.question, record.context, record.choices, record.answer)
+    actions = [list(map(str, acts)) for acts in (record.tool_calls, record.steps) if acts]
+    return fingerprint(record.question, record.context, record.choices, record.answer, *actions)
 
 
 def store_path(output: Path) -> Path:
@@ -76,7 +77,11 @@ class VerdictStore:
 
     def get(self, record: Record) -> Label | None:
         """Return the verdict that stands on an answer, or else its last skip, or else None."""
-        return self.under(key_of(record))
+        found = self.under(key_of(record))
+        if found is None and (record.tool_calls or record.steps) and record.answer:
+            # Verdicts that were given before records had actions are kept under the text alone.
+            return self.under(key_of(replace(record, tool_calls=(), steps=())))
+        return found
 
     def under(self, key: str) -> Label | None:
         """Do as `get`, for a caller that keeps the `key_of` each of many records."""

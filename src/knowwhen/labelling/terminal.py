@@ -48,6 +48,8 @@ def _laid_out(exhibit: Exhibit, is_whole: bool) -> str:
         "Chat": "\n\n".join(chat),
         "Context": "\n\n".join(filter(None, exhibit.passages)),
         "Question": "\n".join([exhibit.question, *exhibit.choices]),
+        "Tools": "\n".join(exhibit.tools),
+        "Steps": "\n\n".join(f"{step.role}: {step.text}" for step in exhibit.steps),
         "Reasoning": exhibit.reasoning,
         "Answer": exhibit.answer or "(empty)",
         "Expected": "; ".join(exhibit.references),

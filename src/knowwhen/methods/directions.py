@@ -46,6 +46,9 @@ STRONG_EVIDENCE = {
     "stated_confidence": "stated confidence",
     "context": "passages",
     "reasoning": "reasoning",
+    "tools": "tools",
+    "steps": "steps",
+    "response_format": "a schema",
 }
 SMALLEST_SHARE_WITH_EVIDENCE = 0.25
 MOST_KNOTS = 200

@@ -20,8 +20,8 @@ PRIOR_FAILURES = 2
 
 
 def answer_kinds(records: Sequence[Record]) -> Ints:
-    """Mark each answer as `ANSWERED`, `EMPTY` or `REFUSED`."""
-    return np.array([_kind(record.answer) for record in records])
+    """Mark each answer as `ANSWERED`, `EMPTY` or `REFUSED`. To act is to answer."""
+    return np.array([ANSWERED if r.tool_calls or r.steps else _kind(r.answer) for r in records])
 
 
 def _kind(answer: str) -> int:

@@ -4,10 +4,10 @@ Replies are read by this code whether they come to `generate`, through the proxy
 that a calibrator is fitted on the evidence that it is served.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
@@ -54,6 +54,7 @@ class Completion:
     thought: Thought = "none"
     thinking: str = ""  # Empty too when the endpoint hides it.
     tokens: tuple[Token, ...] = ()
+    call_fields: Mapping[str, Any] = field(default_factory=dict)  # A record's, if it calls tools.
 
     @property
     def is_withheld(self) -> bool:
@@ -104,8 +105,10 @@ def read_completion(
 def offset_fields(
     completion: Completion, answer: str, tokens: Sequence[Token]
 ) -> dict[str, list[int]]:
-    """Return a record's `token_offsets`, which only an answer of several sentences needs."""
-    if not tokens or len(answer) < SHORTEST_WITH_OFFSETS or len(split_sentences(answer)) < 2:
+    """Return a record's `token_offsets`, which only JSON and several sentences need."""
+    if not tokens or len(answer) < SHORTEST_WITH_OFFSETS:
+        return {}
+    if not answer.startswith(("{", "[", "```")) and len(split_sentences(answer)) < 2:
         return {}
     start = completion.text.find(answer, max(tokens[0].start - len(answer), 0))
     return {"token_offsets": [max(token.start - start, 0) for token in tokens]}

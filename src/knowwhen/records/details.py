@@ -15,9 +15,10 @@ GIVEN = "given_"  # Before the name of a user's column that would be in the way.
 
 
 @dataclass(frozen=True, slots=True)
-class WrittenSentence:
-    """A part of a scored row that is a stretch of its answer."""
+class WrittenPart:
+    """A part of a scored row: a field, or else a stretch of its answer."""
 
+    path: str
     start: int
     end: int
     confidence: float
@@ -35,22 +36,24 @@ def has_scored_parts(row: Mapping[str, Any]) -> bool:
     return all(isinstance(part, Mapping) and "confidence" in part for part in parts)
 
 
-def written_sentences(row: Mapping[str, Any], answer: str) -> list[WrittenSentence] | None:
-    """Return the sentences that scoring wrote, or None if there are none that fit this answer."""
+def written_parts(row: Mapping[str, Any], answer: str) -> list[WrittenPart] | None:
+    """Return the parts that scoring wrote, or None if there are none that fit this answer."""
     if not has_scored_parts(row):
         return None
-    sentences, position = [], 0
-    for part in (part for part in row["parts"] if not part.get("path")):
-        start, end, confidence = part.get("start"), part.get("end"), part["confidence"]
-        are_numbers = type(start) is type(end) is int and isinstance(confidence, int | float)
-        if not (are_numbers and position <= start < end <= len(answer) and 0 <= confidence <= 1):
+    parts, position = [], 0
+    for part in row["parts"]:
+        path, confidence = str(part.get("path") or ""), part["confidence"]
+        start, end = (0, 0) if path else (part.get("start"), part.get("end"))
+        if not (type(start) is type(end) is int and isinstance(confidence, int | float)):
+            return None
+        if not 0 <= confidence <= 1 or not (path or position <= start < end <= len(answer)):
             return None
         evidence = part["evidence"] if isinstance(part.get("evidence"), Mapping) else {}
         flags = part.get("doubtful") is True, part.get("calibrated") is not False
         quotation = str(evidence.get("source") or ""), str(evidence.get("text") or "")
-        sentences.append(WrittenSentence(start, end, confidence, *flags, *quotation))
+        parts.append(WrittenPart(path, start, end, confidence, *flags, *quotation))
         position = end
-    return sentences
+    return parts
 
 
 def _has_scored_evidence(row: Mapping[str, Any]) -> bool:

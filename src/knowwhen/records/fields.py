@@ -34,8 +34,9 @@ PASSAGE_KEYS = ("title", "text", "content", "page_content")
 LOGPROB_ROUNDING = 1e-3
 TEXT_LISTS = frozenset({"references", "choices", "samples", "context"})
 NO_NUMBER = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "-"})  # As R and Excel write it.
-# Lists and objects that knowwhen writes and no record reads, which a table holds as JSON.
+# Lists and objects that have no parser of their own, which a table holds as JSON.
 NESTED = frozenset({"confidence_drivers", "least_supported", "parts", "evidence", "judge_settings"})
+NESTED |= {"tools", "tool_calls", "steps", "response_format"}
 TYPED_SPAN = re.compile(r"\s*(\d{1,9})\s*(?:[-–:]|\.\.|to)\s*(\d{1,9})\s*")  # As in "0-18; 40-52".
 CELLS_REMEMBERED = 2**12
 ONLY_TEXT = frozenset({str})
@@ -127,6 +128,26 @@ def parse_texts(value: object) -> tuple[str, ...]:
     if not all(map(_is_scalar, items)):
         raise ValueError('which is not a list of texts. Write it like ["first", "second"].')
     return tuple("" if is_blank(item) else parse_text(item) for item in items)
+
+
+def parse_answers(value: object) -> tuple[str, ...]:
+    """Read references or samples. An object stands for its JSON, and so does a list of calls."""
+    try:
+        return parse_texts(value)
+    except ValueError:
+        items = list(value) if isinstance(value, list | tuple) else [value]
+        objects = [each for item in items for each in (item if isinstance(item, list) else [item])]
+        if not all(isinstance(each, Mapping | str) for each in objects) or not any(
+            isinstance(each, Mapping) for each in objects
+        ):
+            raise
+    are_calls = all(isinstance(i, Mapping) and i.keys() & {"arguments", "function"} for i in items)
+    return tuple(
+        parse_text(
+            item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, default=str)
+        )
+        for item in ([items] if are_calls else items)
+    )
 
 
 def parse_passages(value: object) -> tuple[str, ...]:
@@ -316,7 +337,7 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "choices": parse_texts,
     "answer": parse_text,
     "reasoning": parse_text,
-    "references": parse_texts,
+    "references": parse_answers,
     "correct": parse_label,
     "wrong_spans": parse_spans,
     "model": parse_text,
@@ -327,7 +348,7 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "confidence_request": parse_text,
     "confidence_reply": parse_text,
     "signals": parse_signals,
-    "samples": parse_texts,
+    "samples": parse_answers,
     "generation_settings": parse_settings,
     "confidence": parse_probability,
     "decision": parse_decision,

@@ -6,16 +6,29 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, Self
 
+from knowwhen.errors import InputError
+from knowwhen.records.actions import (
+    ACTION_FIELDS,
+    MOST_ITEMS,
+    Step,
+    Tool,
+    ToolCall,
+    read_calls,
+    read_schema,
+    read_steps,
+    read_tools,
+)
 from knowwhen.records.fields import (
     PARSERS,
     Span,
     field_error,
     is_blank,
+    parse_answers,
     parse_label,
     parse_passages,
-    parse_texts,
     unpack,
 )
+from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
 from knowwhen.records.names import key_of
 from knowwhen.records.passages import LookUp
 
@@ -77,6 +90,10 @@ class Record:
     generation_settings: Mapping[str, Any] = field(default_factory=dict)
     confidence: float | None = None
     decision: Decision | None = None
+    tools: tuple[Tool, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    steps: tuple[Step, ...] = ()  # An agent's messages after the question.
+    schema: object = None  # That of the row's `response_format`.
     looked_up: LookUp | None = field(default=None, repr=False)  # Scoring adds it; no row holds it.
     # The row as it was given, so that output carries every field through unchanged.
     row: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -103,7 +120,7 @@ class Record:
                 _check_inside(spans, values["answer"], place)
             if "correct" not in unread:
                 values.setdefault("correct", not spans)
-        return cls(**values, row=row, place=place)
+        return cls(**values, **action_fields(row, place), row=row, place=place)
 
     @property
     def likelihood(self) -> float | None:
@@ -114,8 +131,15 @@ class Record:
 
     @property
     def has_answer(self) -> bool:
-        """Whether the row has an `answer` field at all, even an empty one."""
-        return "answer" in self.row
+        """Whether the row has an `answer` field at all, even an empty one, or acts instead."""
+        return "answer" in self.row or bool(self.tool_calls or self.steps)
+
+    @property
+    def answer_with_calls(self) -> str:
+        """The answer's text, and then each of its calls on a line."""
+        return (
+            str(Step("assistant", self.answer, self.tool_calls)) if self.tool_calls else self.answer
+        )
 
     @property
     def has_confidence_reply(self) -> bool:
@@ -126,7 +150,7 @@ class Record:
     def all_samples(self) -> tuple[str, ...]:
         """The samples with the empty ones kept, since each of those took a call too."""
         cell = self.row.get("samples")
-        return self.samples if is_blank(cell) else parse_texts(cell)
+        return self.samples if is_blank(cell) else parse_answers(cell)
 
     @property
     def all_passages(self) -> tuple[str, ...]:
@@ -233,6 +257,25 @@ class Record:
 @lru_cache(64)
 def _headers_by_key(headers: tuple[str, ...]) -> dict[str, str]:
     return {key_of(header): header for header in headers}
+
+
+def action_fields(row: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """Return a row's tools, calls, steps and schema, as a record holds them."""
+    if ACTION_FIELDS.isdisjoint(row):
+        return {}
+    if is_too_deep([row.get(name) for name in ACTION_FIELDS]):
+        raise InputError(
+            f"{place}: its tools or calls nest over {DEEPEST_NESTING} levels. Flatten them."
+        )
+    readers = {"tools": read_tools, "tool_calls": read_calls, "steps": read_steps}
+    found: dict[str, Any] = {name: read(row.get(name)) for name, read in readers.items()}
+    for name, items in found.items():
+        if len(items) > MOST_ITEMS:
+            raise InputError(
+                f"{place}: {name!r} has {len(items):,} items, and the limit is {MOST_ITEMS:,}. "
+                "Split the row, or keep only the last ones."
+            )
+    return found | {"schema": read_schema(row.get("response_format"))}
 
 
 def _check_inside(spans: Sequence[Span], answer: str, place: str) -> None:

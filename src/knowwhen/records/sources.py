@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from knowwhen.errors import InputError, setting, tell, warn
+from knowwhen.records.actions import read_calls, read_steps
 from knowwhen.records.columns import Columns, listed, map_setting, warning_of_renames
 from knowwhen.records.formats.text import name_of
 from knowwhen.records.importers.registry import read_rows
@@ -159,7 +160,10 @@ def _plain(value: Any) -> Any:
 
 def _check_columns(name: str, head: list[Row], given: list[Row], columns: Collection[str]) -> None:
     """Refuse a source that lacks columns. `given` is `head` under the names that the user sees."""
-    if not (missing := [column for column in columns if not any(column in row for row in head)]):
+    present = {column for row in head for column in row}
+    if any(read_calls(row.get("tool_calls")) or read_steps(row.get("steps")) for row in head):
+        present.add("answer")
+    if not (missing := [column for column in columns if column not in present]):
         return
     remedy = "Add them" if missing[1:] else REMEDIES.get(missing[0], "Add it")
     if mappable := {column: "COLUMN" for column in missing if column in MAPPABLE}:

@@ -32,6 +32,7 @@ class ScoreRequest(BaseModel):
 class ScoredPart(BaseModel):
     start: int | None = None
     end: Annotated[int | None, Field(description="Both count code points in the answer.")] = None
+    path: Annotated[str | None, Field(description="For a field, in place of those.")] = None
     confidence: float
     doubtful: Annotated[bool, Field(description="Trimming drops it.")]
     calibrated: Annotated[bool | None, Field(description="False if it only ranks.")] = None
@@ -134,8 +135,9 @@ def records_in(request: ScoreRequest, max_batch: int) -> list[Record]:
     records = []
     for number, row in enumerate(request.records):
         place = f"records[{number}]"
-        if is_blank(row.get("question")) or "answer" not in row:
-            name = "answer" if "answer" not in row and "question" in row else "question"
+        has_answer = "answer" in row or row.get("tool_calls") or row.get("steps")
+        if is_blank(row.get("question")) or not has_answer:
+            name = "answer" if not has_answer and "question" in row else "question"
             message = f"{place}: there is no {name!r}. Add it."
             raise HttpError(422, "invalid_field", message, f"{place}.{name}")
         try:

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 from knowwhen.chat.collecting import SAMPLE_CALLS
 from knowwhen.errors import InputError, check_range, warn
-from knowwhen.records.fields import is_blank, parse_label, parse_text, parse_texts
+from knowwhen.records.fields import is_blank, parse_answers, parse_label, parse_text
 from knowwhen.records.formats.extensions import LINES
 from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
 from knowwhen.records.record import AUDIT, SCORE_FIELDS, Row
@@ -113,7 +113,7 @@ class ScoreLog:
         """Return the rest of a line after its label: the log's added fields, then the row's."""
         rest = {name: cell for name, cell in row.items() if self._keeps(name) and name not in added}
         try:
-            parse_texts(rest.get("references"))
+            parse_answers(rest.get("references"))
         except ValueError:  # Scoring never reads them, but `fit` would refuse the log.
             warn("A record's 'references' are no list of texts, and are not logged.")
             del rest["references"]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
@@ -20,8 +21,12 @@ from knowwhen.chat.apis.interface import (
 from knowwhen.errors import InputError
 from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.models.remote.responses import read_response
-from knowwhen.records.completions import Completion
+from knowwhen.records.actions import read_calls, shown
+from knowwhen.records.completions import Completion, read_completion
 from knowwhen.records.importers.messages import from_messages
+from knowwhen.records.importers.payloads import offered
+from knowwhen.records.importers.replies import call_fields
+from knowwhen.records.logprobs import as_list, as_string
 
 TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 CALLS = ("tool_calls", "function_call")
@@ -52,11 +57,15 @@ class ChatCompletions(ChatApi):
         messages = request.get("messages")
         if not isinstance(messages, list) or not all(isinstance(m, Mapping) for m in messages):
             raise InputError("'messages' is not a list of messages. Give one with a user's turn.")
+        has_format = _object(request, "response_format").get("type") not in (None, "text")
+        must_call = request.get("tool_choice") == "required" or bool(
+            _object(request, "tool_choice")
+        )
         return Prompt(
-            from_messages(messages),
+            from_messages(messages) | offered(request),
             str(request.get("model") or ""),
             is_streamed=bool(request.get("stream")),
-            is_structured=_object(request, "response_format").get("type") not in (None, "text"),
+            is_structured=has_format or must_call,
         )
 
     def with_model(self, request: Json, model: str) -> Json:
@@ -137,7 +146,7 @@ class ChatCompletions(ChatApi):
 class _StreamedCompletion:
     """A chat completion that is put together from its chunks.
 
-    Tool calls and media are noted but not joined, since they reach the client in their own chunks.
+    Media are noted but not joined, since they reach the client in their own chunks.
     """
 
     def __init__(self) -> None:
@@ -187,7 +196,9 @@ class _StreamedCompletion:
         choices = []
         for index, parts in sorted(self._parts.items()):
             message: Json = {name: "".join(parts[name]) for name in TEXTS if parts[name]}
-            message |= {name: parts[name] for name in CALLS + MEDIA if parts[name]}
+            message |= {name: parts[name] for name in MEDIA if parts[name]}
+            if calls := _joined_calls(parts["tool_calls"], parts["function_call"]):
+                message["tool_calls"] = calls
             if parts["typed_content"]:
                 message["content"] = [*parts["typed_content"], {"text": message.get("content", "")}]
             choice = {
@@ -211,11 +222,29 @@ class _StreamedCompletion:
         return [*chunks, head | {"choices": []}] if "usage" in head else chunks
 
 
+def _joined_calls(deltas: list[Any], legacy_deltas: list[Any]) -> list[Json]:
+    """Put each call's name and arguments together from their pieces."""
+    pieces = [piece for delta in deltas for piece in as_list(delta) if isinstance(piece, dict)]
+    calls: dict[object, Json] = {}
+    for piece in [*pieces, *({"function": delta} for delta in legacy_deltas)]:
+        # Some servers send whole calls, with ids and no index.
+        key = _index(piece) if "index" in piece or "id" not in piece else str(piece["id"])
+        call = calls.setdefault(key, {"name": "", "arguments": ""})
+        for name, given in _object(piece, "function").items():
+            if name in call and given:
+                call[name] += shown(given)
+    return [{"function": call} for call in calls.values()]
+
+
 def _completion(choice: Json, usage: object) -> Completion | Unscored:
     """Read a choice as `generate` does, or say why it cannot be scored."""
     message = _object(choice, "message")
     if any(map(message.get, CALLS)):
-        return Unscored("the reply is a tool call", is_answer=False)
+        calls = read_calls(message.get("tool_calls") or message["function_call"])
+        if not calls:
+            return Unscored("the reply is a tool call", is_answer=False)
+        said = read_completion(as_string(message.get("content")), "stop")
+        return replace(said, call_fields=call_fields(calls, choice.get("logprobs")))
     if any(map(message.get, MEDIA)):
         return Unscored("the reply is not text alone")
     try:

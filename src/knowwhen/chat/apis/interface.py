@@ -21,10 +21,10 @@ Json = dict[str, Any]
 class Prompt:
     """What a client's request asks."""
 
-    chat: Row  # The `question` and `context` of a record, less those that the request lacks.
+    chat: Row  # What it has of a record: `question`, `context`, `steps`, `tools` and so on.
     model: str
     is_streamed: bool = False
-    is_structured: bool = False  # The client expects JSON.
+    is_structured: bool = False  # The client expects JSON, or insists on a call.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Unscored:
     """The reason why a choice has no confidence."""
 
     reason: str
-    is_answer: bool = True  # A tool call is not an answer, so no policy withholds it.
+    is_answer: bool = True  # False for a call that the calibrator cannot judge, which passes.
 
     @classmethod
     def because_of(cls, error: Exception) -> Self:

@@ -3,13 +3,14 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from knowwhen.evidence.cues import FAIR, STRONG, WEAK
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.sources.reasoning import CONCLUDES, CONVERSIONS, SUM, adds_up
 from knowwhen.evidence.sources.surface import CONTRAST, ENDS_A_SENTENCE, HEDGE, NEGATION, YEAR
 from knowwhen.evidence.statements import ABOUT_THE_SOURCES
+from knowwhen.records.fields import as_json
 from knowwhen.text.numbers import numbers
 from knowwhen.text.refusals import mentions_refusal
 
@@ -85,13 +86,32 @@ def _plain_sign(command: re.Match[str]) -> str:
 
 def token_cues(parsed: ParsedRecord) -> Iterator[Cues]:
     """Sum up the log-probabilities of each sentence's own tokens."""
+    return _of_tokens(parsed, ((c.sentence.start, c.sentence.end) for c in parsed.sentence_claims))
+
+
+def field_token_cues(parsed: ParsedRecord) -> Iterator[Cues]:
+    """Do the same for each value of a JSON answer. A call's fields share all its tokens."""
+    text, position, spans = parsed.given_answer, 0, []
+    for field in parsed.fields:
+        if parsed.tool_calls or not field.steps:
+            spans.append((0, len(text) + 1))
+            continue
+        key = f'"{field.key}"'
+        position = text.index(key, position) + len(key) + 1 if key in text[position:] else position
+        written = as_json(field.value)
+        start = found if (found := text.find(written[:1], position)) >= 0 else position
+        spans.append((start, start + len(written)))
+    return _of_tokens(parsed, spans)
+
+
+def _of_tokens(parsed: ParsedRecord, spans: Iterable[tuple[int, int]]) -> Iterator[Cues]:
     logprobs, offsets = parsed.token_logprobs, list(parsed.token_offsets)
     if len(offsets) != len(logprobs):  # Their places are unknown, so they are spread evenly.
         offsets = [n * len(parsed.given_answer) // len(logprobs) for n in range(len(logprobs))]
-    for claim in parsed.sentence_claims:
-        # A token may begin with the space before its sentence.
-        first = min(bisect_left(offsets, claim.sentence.start - 1), len(logprobs) - 1)
-        own = logprobs[first : max(bisect_left(offsets, claim.sentence.end), first + 1)]
+    for start, end in spans:
+        # A token may begin with the space before its part.
+        first = min(bisect_left(offsets, start - 1), len(logprobs) - 1)
+        own = logprobs[first : max(bisect_left(offsets, end), first + 1)]
         yield {
             "mean": math.exp(sum(own) / len(own)),
             "weakest": -math.log1p(-min(own)),

@@ -1,4 +1,4 @@
-"""From records to the cues of their sentences.
+"""From records to the cues of their parts: the fields of a structured answer, or else sentences.
 
 As with whole answers, a saved calibrator asks for cues by name, so their meaning must never change.
 """
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from knowwhen.evidence.actions import fields
 from knowwhen.evidence.claims import Claim
 from knowwhen.evidence.cues import STRONG
 from knowwhen.evidence.parsed import Cues, ParsedRecord
@@ -14,6 +15,7 @@ from knowwhen.evidence.parts import entailment, form, passages, samples
 from knowwhen.evidence.quotation import Quotation
 from knowwhen.models.onnx.entailment import Entailment
 from knowwhen.records.record import Record
+from knowwhen.records.structure import Field, fields_of
 from knowwhen.text.sentences import Sentence
 
 # The whole answer's log-odds. Through it, every signal of the row bears on its sentences.
@@ -21,8 +23,8 @@ ANSWER_CUE = "answer.log_odds"
 
 
 @dataclass(frozen=True, slots=True)
-class SentenceCueSet:
-    """Cues that are measured together, for each sentence of an answer in turn."""
+class PartCueSet:
+    """Cues that are measured together, for each part of an answer in turn."""
 
     measure: Callable[[ParsedRecord], Iterable[Cues]] | None  # None: the entailment model does it.
     needs: str | None = None
@@ -32,23 +34,30 @@ class SentenceCueSet:
 
 
 CUE_SETS = {
-    "form": SentenceCueSet(form.form_cues, None, form.FORM_DIRECTIONS),
-    "working": SentenceCueSet(form.working_cues, None, form.WORKING_DIRECTIONS),
-    "tokens": SentenceCueSet(form.token_cues, "token_logprobs", form.TOKEN_DIRECTIONS, ["mean"]),
-    "passages": SentenceCueSet(
+    "form": PartCueSet(form.form_cues, None, form.FORM_DIRECTIONS),
+    "working": PartCueSet(form.working_cues, None, form.WORKING_DIRECTIONS),
+    "tokens": PartCueSet(form.token_cues, "token_logprobs", form.TOKEN_DIRECTIONS, ["mean"]),
+    "passages": PartCueSet(
         passages.passage_cues,
         "context",
         passages.PASSAGE_DIRECTIONS,
         passages.PASSAGE_NEIGHBOUR_CUES,
     ),
-    "documents": SentenceCueSet(
+    "documents": PartCueSet(
         passages.document_cues, None, passages.PASSAGE_DIRECTIONS, passages.PASSAGE_NEIGHBOUR_CUES
     ),
-    "samples": SentenceCueSet(
+    "samples": PartCueSet(
         samples.sample_cues, "samples", samples.SAMPLE_DIRECTIONS, samples.SAMPLE_NEIGHBOUR_CUES
     ),
-    "entailed_by_passages": SentenceCueSet(None, "context", entailment.ENTAILMENT_DIRECTIONS),
-    "entailed_by_samples": SentenceCueSet(None, "samples", entailment.ENTAILMENT_DIRECTIONS),
+    "entailed_by_passages": PartCueSet(None, "context", entailment.ENTAILMENT_DIRECTIONS),
+    "entailed_by_samples": PartCueSet(None, "samples", entailment.ENTAILMENT_DIRECTIONS),
+}
+FIELD_CUE_SETS = {
+    "origin": PartCueSet(fields.origin_cues, None, fields.ORIGIN_DIRECTIONS, ["from_nowhere"]),
+    "tool": PartCueSet(fields.schema_cues, "tools", fields.SCHEMA_DIRECTIONS, ["breaks_schema"]),
+    "format": PartCueSet(fields.schema_cues, "response_format", fields.SCHEMA_DIRECTIONS),
+    "field_tokens": PartCueSet(form.field_token_cues, "token_logprobs", form.TOKEN_DIRECTIONS),
+    "field_samples": PartCueSet(fields.structure_sample_cues, "samples", fields.SAMPLE_DIRECTIONS),
 }
 ENTAILMENT_PAIRS = {
     "entailed_by_passages": entailment.pairs_with_passages,
@@ -56,35 +65,34 @@ ENTAILMENT_PAIRS = {
 }
 DIRECTIONS = {ANSWER_CUE: STRONG} | {
     f"{name}.{cue}": weight
-    for name, cue_set in CUE_SETS.items()
+    for name, cue_set in (CUE_SETS | FIELD_CUE_SETS).items()
     for cue, weight in cue_set.directions.items()
 }
 
 
 def signal_for(cue: str) -> str | None:
     """Name the signal without which a cue cannot be measured, if there is one."""
-    cue_set = CUE_SETS.get(cue.partition(".")[0])
+    cue_set = (CUE_SETS | FIELD_CUE_SETS).get(cue.partition(".")[0])
     return cue_set.needs if cue_set else None
 
 
 @dataclass(frozen=True, slots=True)
 class ReadAnswer:
-    """The sentences of one answer that claim something, with the cues and the evidence of each."""
+    """The parts of one answer, with the cues and the evidence of each."""
 
-    sentences: list[Sentence]
-    cues: list[
-        dict[str, float]
-    ]  # Named "<set>.<cue>". A runaway answer's last sentences lack them.
+    parts: Sequence[Sentence | Field]
+    cues: list[dict[str, float]]  # Named "<set>.<cue>". A runaway answer's last parts lack them.
     quotations: list[Quotation | None]
     signals: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
-class SentenceReader:
-    """Measures the cues of sentences. It never sees a label."""
+class PartReader:
+    """Measures the cues of parts. It never sees a label."""
 
     signals: tuple[str, ...]  # Those that the calibrator uses.
     models: tuple[str, ...]  # The answering models that it tells apart.
+    keys: tuple[str, ...]  # Likewise the commonest keys of fields.
     entailment: Entailment | None
 
     def read(self, records: Sequence[Record], log_odds: Iterable[float]) -> list[ReadAnswer]:
@@ -94,7 +102,10 @@ class SentenceReader:
         if self.entailment:
             for name, pairs_of in ENTAILMENT_PAIRS.items():
                 needs = CUE_SETS[name].needs
-                asked = [list(pairs_of(row)) if needs in row.signals else [] for row in rows]
+                is_asked = (needs in row.signals and not row.fields for row in rows)
+                asked = [
+                    list(pairs_of(r)) if yes else [] for r, yes in zip(rows, is_asked, strict=True)
+                ]
                 judged = entailment.entailment_cues(self.entailment, asked)
                 for answer, found in zip(answers, judged, strict=True):
                     _add(answer.cues, name, found)
@@ -105,12 +116,18 @@ class SentenceReader:
         if "model" in parsed.signals:
             model = parsed.metadata("model")
             of_the_row |= {f"model.{name}": name == model for name in self.models}
-        cues = [dict(of_the_row) for _ in parsed.sentence_claims]
-        for name, cue_set in CUE_SETS.items():
+        cues = [
+            of_the_row | {f"key.{key}": key == f.key for key in self.keys} for f in parsed.fields
+        ]
+        cues = cues or [dict(of_the_row) for _ in parsed.sentence_claims]
+        for name, cue_set in (FIELD_CUE_SETS if parsed.fields else CUE_SETS).items():
             if cue_set.measure and cue_set.needs in (None, *parsed.signals):
                 found = list(cue_set.measure(parsed))
                 _add(cues, name, found)
                 _add(cues, name, _of_the_others(found, cue_set.shared))
+        if parsed.fields:
+            every = fields_of(parsed.tool_calls, parsed.given_answer)
+            return ReadAnswer(every, cues, [], parsed.signals)
         return ReadAnswer(parsed.sentences, cues, _quotations(parsed), parsed.signals)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from knowwhen.grading.rules.calls import grade_calls
 from knowwhen.grading.rules.choice import grade_choice, is_multiple_choice
 from knowwhen.grading.rules.cjk import compare_cjk
 from knowwhen.grading.rules.dates import compare_date
@@ -36,6 +37,8 @@ def grade_auto(record: Record) -> bool:
 
 def grade_by_type(record: Record) -> Ruling:
     """Compare the final answer with each reference, in the way that suits the reference."""
+    if ruling := grade_calls(record):
+        return ruling
     if is_multiple_choice(record):
         return grade_choice(record)
     answer = final_answer(record.answer)

@@ -48,6 +48,12 @@ def compare_json(answer: FinalAnswer, written: str) -> Ruling | None:
     return Ruling(False, source, f"as JSON, and {differences[0]}", doubt)
 
 
+def is_same_value(said: object, wanted: object) -> bool:
+    """Tell whether two decoded values mean the same, as fields of JSON answers are compared."""
+    first, second = (DECODER.decode(json.dumps(value, default=str)) for value in (said, wanted))
+    return next(_differences(first, second, "", 0), None) is None
+
+
 def _values(text: str) -> Iterator[tuple[object, str]]:
     """Yield the outermost objects and arrays in a text, each with its source."""
     position, is_broken = 0, False

@@ -69,6 +69,8 @@ function showAnswer({ answer, sentences: spans }) {
 function showExhibit(exhibit) {
   const items = (texts) => texts.map((content) => text("li", content));
   $("#conversation").hidden = !fillList("#conversation ol", exhibit.conversation.map(message));
+  $("#tools").hidden = !fillList("#tools ul", items(exhibit.tools));
+  $("#steps").hidden = !fillList("#steps ol", exhibit.steps.map(message));
   $("#passages").hidden = !fillList("#passages ol", items(exhibit.passages));
   $("#references").hidden = !fillList("#references ul", items(exhibit.references));
   $("#question ul").hidden = !fillList("#question ul", items(exhibit.choices));

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from knowwhen.evidence.parts.reading import ReadAnswer, SentenceReader
+from knowwhen.evidence.parts.reading import PartReader, ReadAnswer
 from knowwhen.evidence.quotation import Quotation
 from knowwhen.methods.directions import Ranking
 from knowwhen.methods.method import log_odds
@@ -16,6 +16,7 @@ from knowwhen.methods.parts.learners import PartModel
 from knowwhen.methods.parts.table import PartTable
 from knowwhen.models.onnx.entailment import Entailment
 from knowwhen.records.record import Record
+from knowwhen.records.structure import Field
 from knowwhen.stats.arrays import Floats
 from knowwhen.text.sentences import Sentence
 
@@ -23,10 +24,10 @@ PARTS_FILE = "parts.json"
 
 
 @dataclass(frozen=True, slots=True)
-class ScoredSentence:
-    """A sentence that claims something, with its confidence and the text that is nearest to it."""
+class ScoredPart:
+    """A sentence or a field, with its confidence and the text that is nearest to it."""
 
-    sentence: Sentence
+    place: Sentence | Field
     confidence: float
     evidence: Quotation | None
 
@@ -50,18 +51,19 @@ class _PartsFile(BaseModel):
 
     signals: tuple[str, ...]
     answering_models: tuple[str, ...]
+    keys: tuple[str, ...]
     models: list[ModelForSignals]
 
 
 @dataclass(frozen=True, slots=True)
 class PartScorer:
-    """Gives each sentence of an answer its probability of being right."""
+    """Gives each part of an answer its probability of being right."""
 
-    reader: SentenceReader
+    reader: PartReader
     models: Sequence[ModelForSignals]  # In order of preference. The last needs no signal.
 
-    def score(self, records: Sequence[Record], confidence: Floats) -> list[list[ScoredSentence]]:
-        """Score the sentences of answers whose whole `confidence` is known."""
+    def score(self, records: Sequence[Record], confidence: Floats) -> list[list[ScoredPart]]:
+        """Score the parts of answers whose whole `confidence` is known."""
         answers = self.reader.read(records, log_odds(confidence).tolist())
         scores: list[list[float]] = [[] for _ in answers]
         waiting = {number: answer for number, answer in enumerate(answers) if answer.cues}
@@ -73,11 +75,11 @@ class PartScorer:
                     numbers, np.split(model.confidence(served), ends), strict=False
                 ):
                     scores[number] = own.tolist()
-        # Nothing vouches for a sentence that was not measured.
+        # Nothing vouches for a part that was not measured.
         return [
             [
-                ScoredSentence(sentence, score or 0.0, quotation)
-                for sentence, score, quotation in zip_longest(read.sentences, own, read.quotations)
+                ScoredPart(place, score or 0.0, quotation)
+                for place, score, quotation in zip_longest(read.parts, own, read.quotations)
             ]
             for read, own in zip(answers, scores, strict=True)
         ]
@@ -86,6 +88,7 @@ class PartScorer:
         stored = _PartsFile(
             signals=self.reader.signals,
             answering_models=self.reader.models,
+            keys=self.reader.keys,
             models=list(self.models),
         )
         return stored.model_dump_json().encode()
@@ -93,5 +96,5 @@ class PartScorer:
     @classmethod
     def from_file(cls, content: bytes, entailment: Entailment | None) -> Self:
         stored = _PartsFile.model_validate_json(content)
-        reader = SentenceReader(stored.signals, stored.answering_models, entailment)
+        reader = PartReader(stored.signals, stored.answering_models, stored.keys, entailment)
         return cls(reader, stored.models)

@@ -8,8 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from knowwhen.evidence.parts.reading import ReadAnswer, signal_for
+from knowwhen.grading.rules.calls import field_labels
 from knowwhen.records.record import Record
+from knowwhen.records.structure import Field, fields_of
 from knowwhen.stats.arrays import Bools, Floats, Ints
+from knowwhen.text.sentences import Sentence
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,23 +41,39 @@ class PartTable:
         return replace(self, names=tuple(self.names[n] for n in kept), cues=self.cues[:, kept])
 
 
+def wrong_paths(record: Record) -> set[str]:
+    """Return the paths of a wrong answer's fields that differ from its reference."""
+    labels = None if record.correct else field_labels(record)
+    fields = fields_of(record.tool_calls, record.answer) if labels else []
+    return {
+        field.path for field, is_right in zip(fields, labels or (), strict=True) if not is_right
+    }
+
+
+def is_marked(record: Record) -> bool:
+    """Tell whether it is known which parts make an answer wrong."""
+    return bool(record.wrong_spans) or (not record.correct and field_labels(record) is not None)
+
+
 def part_labels(record: Record, answer: ReadAnswer) -> list[float]:
     """Label each measured part 1 if it is right and 0 if it is wrong.
 
-    NaN means that the answer is wrong, and nobody marked where.
+    NaN means that the answer is wrong, and it is not known where.
     """
-    sentences = answer.sentences[: len(answer.cues)]
-    if record.wrong_spans:
+    parts, wrong = answer.parts[: len(answer.cues)], wrong_paths(record)
+    if parts and isinstance(parts[0], Field) and field_labels(record) is not None:
+        return [float(part.path not in wrong) for part in parts if isinstance(part, Field)]
+    if record.wrong_spans and (sentences := [part for part in parts if isinstance(part, Sentence)]):
         return [float(not record.is_marked_wrong(one.start, one.end)) for one in sentences]
-    return [1.0 if record.correct else 0.0 if len(sentences) == 1 else np.nan for _ in sentences]
+    return [1.0 if record.correct else 0.0 if len(parts) == 1 else np.nan for _ in parts]
 
 
 def fairly_marked(records: Sequence[Record]) -> Bools:
-    """Mark the answers on which sentences can be judged: those with wrong spans, and right ones.
+    """Mark the answers on which parts can be judged: the marked ones, and right ones.
 
-    Where only a share of the wrong answers has spans, the same share of the right ones is taken.
+    Where only a share of the wrong answers is marked, the same share of the right ones is taken.
     """
-    marked = np.array([bool(record.wrong_spans) for record in records], dtype=bool)
+    marked = np.array(list(map(is_marked, records)), dtype=bool)
     right = np.array([bool(record.correct) for record in records], dtype=bool) & ~marked
     share = marked.sum() / max((~right).sum(), 1)
     is_taken = np.diff(np.floor(np.append(0, right.cumsum()) * share + 1e-9)) > 0

@@ -1,7 +1,7 @@
 """Fit a scorer of parts: a model for each set of signals that a row may come with."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from knowwhen.errors import InputError, count, setting
 from knowwhen.evidence.extraction import CHUNK_ROWS
-from knowwhen.evidence.parts.reading import DIRECTIONS, ReadAnswer, SentenceReader, signal_for
+from knowwhen.evidence.parts.reading import DIRECTIONS, PartReader, ReadAnswer, signal_for
 from knowwhen.evidence.sources.metadata import FEWEST_ROWS_IN_A_CATEGORY, MOST_CATEGORIES
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.directions import Ranking
@@ -19,6 +19,7 @@ from knowwhen.methods.parts.learners import PartModel
 from knowwhen.methods.parts.scorer import ModelForSignals, PartScorer
 from knowwhen.methods.parts.table import PartTable, part_labels
 from knowwhen.methods.registry import entailment_of
+from knowwhen.records.structure import fields_of
 from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.splits import FOLDS, assign_folds
 from knowwhen.terminal.progress import progress
@@ -44,7 +45,7 @@ def fit_parts(data: Dataset, confidence: Floats, scorer: Scorer, seed: int) -> F
     labels = np.array([label for own in by_answer for label in own])
     held_out, models = np.full(len(labels), np.nan), []
     choices = list(_signal_sets(data, answers, table))
-    with progress("Training on sentences", total=len(choices)) as bar, threadpool_limits(1):
+    with progress("Training on parts", total=len(choices)) as bar, threadpool_limits(1):
         for signals, parts in choices:
             own = table.take(parts).limited_to(signals)
             groups, rng = data.groups[own.answer_of], np.random.default_rng(seed)
@@ -69,20 +70,23 @@ def rank_parts(data: Dataset, scores: Floats, scorer: Scorer) -> FittedParts:
     return FittedParts(PartScorer(reader, models), table, unknown, unknown)
 
 
-def _read(
-    data: Dataset, confidence: Floats, scorer: Scorer
-) -> tuple[SentenceReader, list[ReadAnswer]]:
-    """Measure the training rows' sentences, with the signals that the `scorer` uses."""
-    uses = Counter(record.model for record in data.records).most_common(MOST_CATEGORIES)
-    models = sorted(name for name, rows in uses if name and rows >= FEWEST_ROWS_IN_A_CATEGORY)
-    reader = SentenceReader(scorer.signals, tuple(models), entailment_of(scorer))
+def _read(data: Dataset, confidence: Floats, scorer: Scorer) -> tuple[PartReader, list[ReadAnswer]]:
+    """Measure the training rows' parts, with the signals that the `scorer` uses."""
+    models = _commonest(record.model for record in data.records)
+    keys = _commonest(f.key for row in data.records for f in fields_of(row.tool_calls, row.answer))
+    reader = PartReader(scorer.signals, models, keys, entailment_of(scorer))
     answers, logits = list[ReadAnswer](), log_odds(confidence).tolist()
-    with progress("Reading sentences", total=len(data)) as bar:
+    with progress("Reading parts", total=len(data)) as bar:
         for start in range(0, len(data), CHUNK_ROWS):
             chunk = slice(start, start + CHUNK_ROWS)
             answers += reader.read(data.records[chunk], logits[chunk])
             bar.update(len(answers) - start)
     return reader, answers
+
+
+def _commonest(names: Iterable[str]) -> tuple[str, ...]:
+    uses = Counter(filter(None, names)).most_common(MOST_CATEGORIES)
+    return tuple(sorted(name for name, times in uses if times >= FEWEST_ROWS_IN_A_CATEGORY))
 
 
 def _signal_sets(
@@ -100,5 +104,5 @@ def _signal_sets(
             elif not signals:
                 raise InputError(
                     f"{data.name} has {count(groups, 'question')} whose answer claims anything, "
-                    f"too few to learn about sentences. Add rows, or leave out {setting('parts')}."
+                    f"too few to learn about parts. Add rows, or leave out {setting('parts')}."
                 )

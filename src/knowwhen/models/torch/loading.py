@@ -53,10 +53,11 @@ def writes_text(config: Any) -> bool:
     return not kinds or any(writer in kind for kind in kinds for writer in writers)
 
 
-def load_model(name: str, kind: Any, device: torch.device) -> tuple[Any, Any]:
+def load_model(name: str, kind: Any, device: torch.device, dtype: Any = None) -> tuple[Any, Any]:
     """Return a language model of the auto class `kind`, ready to predict, and its tokenizer."""
     source = source_of(name)
-    dtype = torch.float32 if device.type == "cpu" else "auto"  # Most CPUs are slow at 16 bits.
+    # Most CPUs are slow at 16 bits.
+    dtype = dtype or (torch.float32 if device.type == "cpu" else "auto")
     with _explaining_failure(partial(not_loaded, name)):
         tokenizer = from_pretrained(transformers.AutoTokenizer, source)
         model, missing = _load_weights(kind, source, dtype=dtype)

@@ -41,7 +41,7 @@ def reply_in(log: ToolLog, response: Row | None) -> Row:
     elif "choices" not in response and "output" not in response:
         log.skip("not from a chat, completions or Responses endpoint")
     elif "answer" not in (reply := from_response(response)):
-        log.skip("with no answer, or only a tool call")
+        log.skip("with no answer")
     else:
         return reply
     return {}

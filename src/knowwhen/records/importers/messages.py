@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from knowwhen.records.importers.replies import answer_of, reply_fields
+from knowwhen.records.actions import ToolCall, decoded_json, read_calls
+from knowwhen.records.importers.replies import answer_of, call_fields, reply_fields
 from knowwhen.records.record import Row
 
 ROLES = {
@@ -28,6 +29,14 @@ class Turn:
     text: str = ""
     reasoning: str = ""
     calls_a_tool: bool = False
+    calls: tuple[ToolCall, ...] = ()
+    is_error: bool = False
+
+    def as_step(self) -> Row:
+        step: Row = {"role": self.role, "content": self.text}
+        if self.calls:
+            step["tool_calls"] = [call.as_fields() for call in self.calls]
+        return step | {"is_error": True} if self.is_error else step
 
 
 def is_messages(value: object) -> bool:
@@ -41,14 +50,23 @@ def is_messages(value: object) -> bool:
 def from_messages(messages: object, logprobs: Row | None = None) -> Row:
     """Return `question`, `context`, `answer` and `reasoning`, less those that the chat lacks.
 
-    `logprobs` are those of the last message, as the API sends them.
+    A last message that calls tools gives `tool_calls`, and any calls since the question give
+    `steps`. `logprobs` are those of the last message, as the API sends them.
     """
     turns = list(_turns(messages))
     row: Row = {}
     if turns and turns[-1].role == "assistant" and not turns[-1].calls_a_tool:
         last = turns.pop()
         row = reply_fields(last.text, last.reasoning, logprobs)
+    elif turns and turns[-1].role == "assistant" and turns[-1].calls:
+        calling = [turns.pop()]
+        while turns and turns[-1].calls:  # The Responses API gives each call an item of its own.
+            calling.insert(0, turns.pop())
+        row = reply_fields(_joined([turn.text for turn in calling]), calling[0].reasoning)
+        row |= call_fields([call for turn in calling for call in turn.calls], logprobs)
     asked = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    if asked and any(turn.calls for turn in turns[asked[-1] :]):
+        row["steps"] = [turn.as_step() for turn in turns[asked[-1] + 1 :]]
     question = {"question": turns.pop(asked[-1]).text} if asked else {}
     said = ((t.role, answer_of(t.text) if t.role == "assistant" else t.text) for t in turns)
     context = [{"role": role, "content": text} for role, text in said if text]
@@ -68,12 +86,21 @@ def _turns(messages: object) -> Iterator[Turn]:
             continue
         # Anthropic sends the results of tools in the user's name.
         results = [part for part in parts if part.get("type") in RESULTS]
-        yield from (Turn("tool", _result(part)) for part in results)
+        yield from (
+            Turn("tool", _result(part), is_error=part.get("is_error") is True) for part in results
+        )
         text = _text(parts) or _string(message.get("refusal"))
         if text or not results:
             thoughts = [_thought(part) for part in parts if _is_thought(part)]
             reasoning = _joined([earlier_thought, _stated_thought(message), *thoughts])
-            yield Turn(role, text, reasoning, _calls_a_tool(message, parts))
+            yield Turn(
+                role,
+                text,
+                reasoning,
+                _calls_a_tool(message, parts),
+                _calls(message, parts),
+                message.get("status") == "error",
+            )
         earlier_thought = ""
 
 
@@ -165,6 +192,13 @@ def _calls_a_tool(message: Mapping[str, Any], parts: list[Mapping[str, Any]]) ->
         return True
     # Text after a call means that the provider ran the tool itself and the model went on.
     return bool(parts) and (parts[-1].get("type") in CALLS or "functionCall" in parts[-1])
+
+
+def _calls(message: Mapping[str, Any], parts: list[Mapping[str, Any]]) -> tuple[ToolCall, ...]:
+    listed = message.get("tool_calls") or message.get("function_call")
+    inline = [part for part in parts if part.get("type") in CALLS or "functionCall" in part]
+    listed = list(map(decoded_json, listed)) if isinstance(listed, list) else listed
+    return read_calls(listed or inline)
 
 
 def _joined(texts: list[str]) -> str:

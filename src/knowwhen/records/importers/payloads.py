@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from knowwhen.records.actions import read_schema, read_tools
 from knowwhen.records.completions import answer_status, ending_of
 from knowwhen.records.fields import PASSAGE_KEYS, is_blank
 from knowwhen.records.importers.messages import as_text, from_messages, is_messages
@@ -91,7 +92,16 @@ def asked(given: object) -> Row:
         return {}
     system = {"role": "system", "content": first_of(value, ["system", "instructions"])}
     context = from_messages([system]).get("context", []) + row.get("context", [])
-    return row | {"context": together(context, passages(first_of(value, CONTEXT_KEYS)))}
+    context = together(context, passages(first_of(value, CONTEXT_KEYS)))
+    return row | offered(value) | {"context": context}
+
+
+def offered(request: Mapping[str, Any]) -> Row:
+    """Return the `tools` and the `response_format` of a request, if it has any."""
+    tools, form = first_of(request, ["tools", "functions"]), request.get("response_format")
+    return ({"tools": tools} if read_tools(tools) else {}) | (
+        {"response_format": form} if read_schema(form) else {}
+    )
 
 
 def _asked_inside(value: object) -> Row:
@@ -103,8 +113,8 @@ def _chat_so_far(messages: list[Any]) -> Row:
     row = from_messages(messages)
     # A last assistant turn in a request is the start of the reply, written by the caller.
     prefill = [{"role": "assistant", "content": row["answer"]}] if row.get("answer") else []
-    question = {"question": row["question"]} if "question" in row else {}
-    return question | {"context": row.get("context", []) + prefill}
+    kept = {name: row[name] for name in ("question", "steps") if name in row}
+    return kept | {"context": row.get("context", []) + prefill}
 
 
 def together(turns: list[Any], texts: list[str]) -> list[Any]:
@@ -126,7 +136,7 @@ def is_response(value: object) -> bool:
 
 
 def from_response(body: Row) -> Row:
-    """Return a response's fields. There is no `answer` if the model only called a tool."""
+    """Return a response's fields."""
     if "choices" in body:
         replies = [_from_choice(choice) for choice in body["choices"]]
     else:
@@ -135,7 +145,7 @@ def from_response(body: Row) -> Row:
 
 
 def _first_with_samples(replies: list[Row]) -> Row:
-    others = [reply["answer"] for reply in replies[1:] if "answer" in reply]
+    others = [_said(reply) for reply in replies[1:] if "answer" in reply]
     return (replies[0] if replies else {}) | {"samples": others}
 
 
@@ -150,8 +160,12 @@ def _from_choice(choice: Row) -> Row:
         reply = {"answer": ""}
     else:
         reply = reply_fields(choice["text"] or "", logprobs=logprobs)
-    status = answer_status(ending, reply["answer"]) if "answer" in reply else None
+    status = answer_status(ending, _said(reply)) if "answer" in reply else None
     return reply | {"answer_status": status, "finish_reason": finish_reason}
+
+
+def _said(reply: Row) -> str:
+    return as_text(reply.get("tool_calls") or reply["answer"])
 
 
 def _from_items(items: list[Row]) -> Row:

@@ -1,5 +1,8 @@
 """A logged reply as a record's fields, with its thinking set apart as `generate` sets it."""
 
+from collections.abc import Sequence
+
+from knowwhen.records.actions import ToolCall
 from knowwhen.records.completions import offset_fields, read_completion
 from knowwhen.records.logprobs import read_pieces
 from knowwhen.records.record import Row
@@ -22,6 +25,13 @@ def reply_fields(content: str, thinking: str = "", logprobs: Row | None = None) 
         row["token_logprobs"] = numbers
         row |= offset_fields(completion, row["answer"], completion.all_tokens())
     return row
+
+
+def call_fields(calls: Sequence[ToolCall], logprobs: Row | None = None) -> Row:
+    """Return a reply's `tool_calls`, and the log-probabilities of all that it wrote, if known."""
+    row: Row = {"tool_calls": [call.as_fields() for call in calls]}
+    numbers = [piece.logprob for piece in read_pieces(logprobs, "")]
+    return row | {"token_logprobs": numbers} if numbers and None not in numbers else row
 
 
 def answer_of(content: str) -> str:

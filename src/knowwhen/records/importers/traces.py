@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from knowwhen.records.actions import ACTION_FIELDS
 from knowwhen.records.fields import is_blank
 from knowwhen.records.importers.log import ToolLog
 from knowwhen.records.importers.messages import as_text
@@ -86,7 +87,7 @@ def _of_trace(log: ToolLog, spans: list[TraceSpan]) -> Iterator[ScoredRow]:
         elif scored := _answer(outer, inner):
             yield scored
         else:
-            log.skip("with no answer, or only a tool call")
+            log.skip("with no answer")
 
 
 def _answer(outer: list[TraceSpan], spans: list[TraceSpan]) -> ScoredRow | None:
@@ -115,7 +116,8 @@ def _answer(outer: list[TraceSpan], spans: list[TraceSpan]) -> ScoredRow | None:
         "context": context or prompt.get("context"),
         "answer": final["answer"],
     }
-    extras = {"model": model} | _given(final) | _given(reply)
+    acted = {name: prompt[name] for name in ACTION_FIELDS & prompt.keys()}
+    extras = {"model": model} | dict(sorted(acted.items())) | _given(final) | _given(reply)
     scores: Row = {}
     for span in [*([author] if author else []), *reversed(outer)]:
         scores |= span.scores

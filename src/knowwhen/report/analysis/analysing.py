@@ -10,7 +10,8 @@ import numpy as np
 
 from knowwhen.errors import InputError, look_up, setting, warn
 from knowwhen.evaluation.judged import JudgeCheck, check_judge
-from knowwhen.evaluation.sentences import SentenceFigures, measure_sentences
+from knowwhen.evaluation.parts import PartMetrics, measure_parts
+from knowwhen.records.details import has_scored_parts
 from knowwhen.records.record import Record
 from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
 from knowwhen.report.analysis.clusters import analyse_clusters
@@ -37,7 +38,7 @@ from knowwhen.report.analysis.results import (
 from knowwhen.report.analysis.scoring import ItemScorer, ScoredSystem, calibration_metrics
 from knowwhen.report.analysis.topics import Embedder, FoundTopics, find_topics
 from knowwhen.report.tasks.metrics import Metric
-from knowwhen.report.tasks.question_answering import OPEN_QA
+from knowwhen.report.tasks.question_answering import OPEN_QA, record_of
 from knowwhen.report.tasks.task import Feature, Measurement, Task, TaskData
 from knowwhen.stats.totals import Formula
 
@@ -137,7 +138,7 @@ def _analyse_dataset(
             calibrated=system.calibrated,
             judge=_judge_of(system.outputs, settings) if settings.task.grade else None,
             documents=document_coverage(system.outputs.entries),
-            sentences=_sentences_of(system) if settings.task.grade else None,
+            parts=_part_metrics(system) if settings.task.grade else None,
         )
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
@@ -168,20 +169,12 @@ def _analyse_dataset(
     return dataset, [system.results for system in studied]
 
 
-def _sentences_of(system: ScoredSystem) -> SentenceFigures | None:
-    """Measure the confidences of a system's sentences, if people marked the wrong ones."""
-    if not any(entry.fields.get("wrong_spans") for entry in system.outputs.entries):
+def _part_metrics(system: ScoredSystem) -> PartMetrics | None:
+    """Measure the confidences of a system's parts, if it has any and the wrong ones are known."""
+    entries = system.outputs.entries
+    if not any(has_scored_parts(entry.fields) for entry in entries):
         return None
-    names = {"answer", "correct", "wrong_spans"}
-    records = [
-        Record(
-            **{n: entry[n] for n in names & entry.fields.keys()},
-            row=entry.fields,
-            place=entry.place,
-        )
-        for entry in system.outputs.entries
-    ]
-    return measure_sentences(records, system.scorer.groups)
+    return measure_parts(list(map(record_of, entries)), system.scorer.groups)
 
 
 def _judge_of(system: AlignedSystem, settings: ReportSettings) -> JudgeCheck | None:

@@ -27,6 +27,8 @@ FIELDS_OF_A_SYSTEM |= {
     "predicted_answers.option_index",
     "judge_correct",
     "wrong_spans",
+    "tool_calls",
+    "steps",
     *DETAIL_FIELDS,
     LABEL_SAMPLE,
 }

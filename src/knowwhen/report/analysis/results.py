@@ -10,7 +10,7 @@ from typing import Any, Literal
 from knowwhen.evaluation.calibration import Calibration
 from knowwhen.evaluation.judged import JudgeCheck
 from knowwhen.evaluation.paired import PairedScorings
-from knowwhen.evaluation.sentences import SentenceFigures
+from knowwhen.evaluation.parts import PartMetrics
 from knowwhen.report.analysis.coverage import DocumentCoverage
 from knowwhen.report.tasks.metrics import Metric
 from knowwhen.report.tasks.task import Excerpt
@@ -113,7 +113,7 @@ class SystemResults:
     seen_in_training: int  # Rows that its calibrator was fitted on.
     calibrated: bool  # False: its confidences only rank.
     judge: JudgeCheck | None
-    sentences: SentenceFigures | None
+    parts: PartMetrics | None
     documents: DocumentCoverage | None
 
 

@@ -16,10 +16,10 @@ import numpy as np
 from knowwhen.errors import InputError, count
 from knowwhen.grading.labels import labelled
 from knowwhen.grading.rules.choice import right_options
-from knowwhen.records.details import WrittenSentence, written_evidence, written_sentences
 from knowwhen.records.fields import PARSERS, is_blank, parse_number, parse_text
-from knowwhen.records.record import IN_DOCUMENTS, SIGNAL_FIELDS, Record, Row
+from knowwhen.records.record import SIGNAL_FIELDS, Record, Row, action_fields
 from knowwhen.records.system_files import FileEntry, Parser
+from knowwhen.report.tasks.excerpts import answer_excerpts
 from knowwhen.report.tasks.features import (
     length,
     numeric,
@@ -33,7 +33,6 @@ from knowwhen.report.tasks.task import (
     Excerpt,
     Feature,
     Measurement,
-    ShadedSentence,
     SystemOutcome,
     Task,
     TaskData,
@@ -58,12 +57,6 @@ TOKEN_F1 = Metric("f1", "F1", "words shared with the nearest reference")
 COLUMN_OF_METRIC = {ACCURACY: 1, EXACT_MATCH: 2, TOKEN_F1: 3}
 MOST_REFERENCES_SHOWN = 3
 NO_OPTION = "(none)"
-FINDINGS = {
-    "supported": "They support the answer.",
-    "differs": "They cover the question, and do not say this.",
-    "not_covered": "They do not cover the question.",
-}
-LONGEST_SOURCE = 200
 
 
 def _parse_option(value: object, lowest: int = 0) -> int:
@@ -109,7 +102,7 @@ def _texts(given: object) -> object:
     return given
 
 
-def _record_of(entry: FileEntry) -> Record:
+def record_of(entry: FileEntry) -> Record:
     """Make a record of an entry, without its empty passages, references and options."""
     values = {name: entry.fields[name] for name in entry.fields.keys() & RECORD_FIELDS}
     for name in values.keys() & {"context", "references"}:
@@ -118,7 +111,9 @@ def _record_of(entry: FileEntry) -> Record:
         values.pop("choices", None)
     if values.get("correct") is None and values.get("wrong_spans") is not None:
         values["correct"] = not values["wrong_spans"]
-    return Record(**values, row=entry.fields, place=entry.place)
+    return Record(
+        **values, **action_fields(entry.fields, entry.place), row=entry.fields, place=entry.place
+    )
 
 
 def _options_of(record: Record) -> tuple[set[int], int | None]:
@@ -152,14 +147,14 @@ def _grade_answers(
     default grader.
     """
     records = []
-    for record in map(_record_of, entries):
+    for record in map(record_of, entries):
         if record.correct is None and record.choices and record.row.keys() & OPTION_FIELDS:
             right, chosen = _options_of(record)
             record = replace(record, correct=chosen in right) if right else record
         elif record.correct is None and record.references and rule and not record.choices:
             record = replace(record, correct=rule(record))
         records.append(record)
-    if not any("answer" in entry.fields or "correct" in entry.fields for entry in entries):
+    if not any(record.has_answer or "correct" in record.row for record in records):
         entries[0].require("answer")
     labels = {record.place: record.correct for record in labelled(records, source)}
     return [
@@ -171,7 +166,7 @@ def _grade_extracts(entries: list[FileEntry], source: str) -> list[FileEntry]:
     """Add `correct` to every entry by exact match, whatever label the file has."""
     for entry in entries:
         entry.require("references", "answer")
-    return [_graded(entry, _exact_match_and_f1(_record_of(entry))[0]) for entry in entries]
+    return [_graded(entry, _exact_match_and_f1(record_of(entry))[0]) for entry in entries]
 
 
 def _graded(entry: FileEntry, correct: bool | None) -> FileEntry:
@@ -251,7 +246,7 @@ def _kind_of_answer(answer: str) -> str | None:
 
 def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = False) -> Measurement:
     """Measure every system's answers by these metrics, the main one first."""
-    systems = [list(map(_record_of, entries)) for entries in data.outputs]
+    systems = [list(map(record_of, entries)) for entries in data.outputs]
     first = systems[0]
     if ACCURACY in metrics and not all(map(_has_texts_to_match, systems)):
         metrics = [ACCURACY]
@@ -274,20 +269,22 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
             record, chosen = records[item], options[item][1]
             context = "" if shares_context(item) else "\n".join(record.context)
             further = [Excerpt("Reasoning", record.reasoning), Excerpt("Context", context)]
-            further += _looked_up(record)
             answer = record.answer if chosen is None else _lettered_option(record, chosen)
             if chosen is not None and record.choices != first[item].choices:
                 answer = record.choices[chosen]  # Its letter is not that of the options shown.
-            if chosen is None and (shaded := _with_sentences_shaded(record)):
-                return [shaded, *further]
-            return [*_with_least_supported(answer, record), *further]
+            return [*answer_excerpts(answer, record), *further]
 
         counts = with_ones(right)
         if TOKEN_F1 in metrics:
             counts = with_ones(right, list(map(_exact_match_and_f1, records)))
         return SystemOutcome(
             counts,
-            [*_question_features(records), *_option_features(records, options), *shared],
+            [
+                *_question_features(records),
+                *_tool_features(records),
+                *_option_features(records, options),
+                *shared,
+            ],
             show_output,
             right=right,
             votes=list(map(_vote, records, (chosen for _, chosen in options))),
@@ -311,62 +308,6 @@ def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = Fa
     return Measurement(formulas, list(map(outcome, systems)), show_input, texts=asked)
 
 
-def _looked_up(record: Record) -> list[Excerpt]:
-    """Show what the documents said of an answer, and the passages that scoring quoted."""
-    finding = FINDINGS.get(str(record.row.get(IN_DOCUMENTS)), "")
-    quoted = (
-        Excerpt(source[:LONGEST_SOURCE], text) for source, text in written_evidence(record.row)
-    )
-    return [Excerpt("Documents", finding), *quoted]
-
-
-def _with_sentences_shaded(record: Record) -> Excerpt | None:
-    """Give an answer the confidences of its sentences, each with its evidence in its passage."""
-    passages = {f"passage {n}": text for n, text in enumerate(record.all_passages, start=1)}
-
-    def shaded(each: WrittenSentence) -> ShadedSentence:
-        title, evidence = (
-            re.sub(r"^(passage|sample) ", lambda word: word[0].title(), each.source),
-            None,
-        )
-        if each.quoted:
-            whole = passages.get(each.source, "")
-            evidence = Excerpt.marking(
-                title, whole if each.quoted in whole else each.quoted, each.quoted
-            )
-        is_wrong = record.is_marked_wrong(each.start, each.end)
-        return ShadedSentence(
-            each.start,
-            each.end,
-            each.confidence,
-            each.calibrated,
-            each.doubtful,
-            is_wrong,
-            evidence,
-        )
-
-    sentences = tuple(map(shaded, written_sentences(record.row, record.answer) or ()))
-    return Excerpt("Answer", record.answer, sentences=sentences) if sentences else None
-
-
-def _with_least_supported(answer: str, record: Record) -> list[Excerpt]:
-    """Mark the sentence that scoring named, and add its nearest passage, as far as they fit."""
-    given = record.row.get("least_supported")
-    found = given if isinstance(given, dict) else {}
-    marked = Excerpt.marking("Answer", answer, found.get("sentence"))
-    if not marked.marked:
-        return [marked]
-    support, number = found.get("support"), found.get("passage")
-    is_share = isinstance(support, int | float) and 0 <= support <= 1
-    figure = f", at {support:.0%}" if is_share else ""
-    remark = f"The marked sentence is the least supported{figure}."
-    passages = record.all_passages
-    if type(number) is not int or not 1 <= number <= len(passages):
-        return [marked, Excerpt("Support", remark)]
-    nearest = Excerpt.marking(f"Passage {number}", passages[number - 1], found.get("evidence"))
-    return [marked, Excerpt("Support", f"{remark} Passage {number} comes nearest."), nearest]
-
-
 def _has_texts_to_match(records: Sequence[Record]) -> bool:
     """Tell whether exact match and F1 apply: answers are free text, and have references."""
     is_open = all(record.references and not record.choices for record in records)
@@ -380,6 +321,18 @@ def _exact_match_and_f1(record: Record) -> tuple[bool, float]:
     if answer in references:
         return True, 1.0
     return False, max(f_measure(answer, reference) for reference in references)
+
+
+def _tool_features(records: Sequence[Record]) -> list[Feature]:
+    """Return the tool that each answer calls first, or that its run called last."""
+    if not any(record.tool_calls or record.steps for record in records):
+        return []
+
+    def tool_of(record: Record) -> str | None:
+        calls = record.tool_calls[:1] or [call for step in record.steps for call in step.calls]
+        return calls[-1].name if calls else "(no call)"
+
+    return [Feature("tool", "Tool", list(map(tool_of, records)), is_quoted=True)]
 
 
 def _option_features(

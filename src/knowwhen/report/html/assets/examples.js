@@ -87,7 +87,7 @@ function shadedText(text, sentences, detail) {
       detail.hidden = span.ariaExpanded === "true";
       for (const other of spans) other.ariaExpanded = other === span && !detail.hidden;
       const { evidence } = sentence;
-      const nearest = evidence ? [make("b", {}, `${evidence.title}: `), make("bdi", {}, ...withMark(evidence))] : ["No passage or sample comes near it."];
+      const nearest = evidence ? [make("b", {}, `${evidence.title}: `), make("bdi", {}, ...withMark(evidence))] : [];
       detail.replaceChildren(make("small", {}, span.title), ...nearest);
       detail.scrollIntoView({ block: "nearest" });
     };
