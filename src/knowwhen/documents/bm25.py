@@ -25,14 +25,17 @@ class Bm25:
     size: NDArray[np.int64]  # One number: how many passages there are.
 
     @classmethod
-    def build(cls, passages: Iterable[Sequence[str]]) -> Self:
-        """Index passages, each given as its terms."""
+    def build(cls, passages: Iterable[Sequence[str]], k1: float = 1.5, b: float = 0.75) -> Self:
+        """Index passages, each given as its terms. `k1` and `b` are BM25's own parameters."""
         import bm25s
 
         logging.getLogger("bm25s").setLevel(logging.WARNING)  # It asks for DEBUG as it loads.
         vocabulary: dict[str, int] = {}
         ids = [[vocabulary.setdefault(term, len(vocabulary)) for term in said] for said in passages]
-        hashes, model = np.array(list(map(_hash, vocabulary)), dtype=np.uint64), bm25s.BM25()
+        hashes, model = (
+            np.array(list(map(_hash, vocabulary)), dtype=np.uint64),
+            bm25s.BM25(k1=k1, b=b),
+        )
         model.index(bm25s.tokenization.Tokenized(ids, dict(vocabulary)), show_progress=False)
         order, found = np.argsort(hashes), model.scores
         return cls(

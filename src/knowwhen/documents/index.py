@@ -25,6 +25,7 @@ from knowwhen.storage.files import write_whole
 from knowwhen.text.terms import terms
 
 INDEX_PATTERN = f"documents-{'[0-9a-f]' * 12}.safetensors"
+K1, B, WEIGHT_OF_A_TITLE = 0.9, 0.4, 3  # The first two are the usual ones for short passages.
 DTYPES = {"U8": "u1", "I32": "<i4", "I64": "<i8", "U64": "<u8", "F32": "<f4"}
 
 
@@ -52,9 +53,12 @@ class DocumentIndex:
         """Write the index of some documents into a folder, and open it."""
         passages = [passage for document in documents for passage in document.passages]
         texts = [json.dumps(astuple(passage)).encode() for passage in passages]
+        said = (
+            terms(passage.title) * WEIGHT_OF_A_TITLE + terms(passage.text) for passage in passages
+        )
         listing = [(each.name, each.sha256, len(each.passages)) for each in documents]
         arrays: dict[str, NDArray[Any]] = {
-            **Bm25.build(terms(passage.titled) for passage in passages).to_arrays(),
+            **Bm25.build(said, K1, B).to_arrays(),
             "texts": np.frombuffer(b"".join(texts), np.uint8),
             "text_starts": np.cumsum([0, *map(len, texts)], dtype=np.int64),
             "listing": np.frombuffer(json.dumps(listing).encode(), np.uint8),

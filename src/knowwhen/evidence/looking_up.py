@@ -10,7 +10,6 @@ import numpy as np
 from knowwhen.documents.index import DocumentIndex
 from knowwhen.evidence.parsed import ParsedRecord
 from knowwhen.evidence.quotation import Quotation
-from knowwhen.evidence.statements import CONNECTIVES
 from knowwhen.evidence.windows import stretches
 from knowwhen.records.passages import Hit, LookUp, Passage
 from knowwhen.records.record import Record
@@ -29,10 +28,10 @@ COVERING_SHARE, SUPPORTING_SHARE = 0.5, 0.4  # Of a question's terms, and of an 
 ANSWERING_SHARE = 0.6
 # Words with which people ask. Documents seldom have them, and are no less about the question.
 _ASKING = """
-    any anyone anything could get hello hi just know like long many me much my need our possible
-    someone tell thanks us want way
+    any anyone anything explain get hello help hi just know many me much my need our please possible
+    should someone tell thanks us want
 """
-ASKING = CONNECTIVES - frozenset(terms("first name next state use")) | frozenset(terms(_ASKING))
+ASKING = frozenset(terms(_ASKING))
 
 
 def asked_terms(parsed: ParsedRecord) -> list[str]:

@@ -21,10 +21,13 @@ from knowwhen.evidence.looking_up import (
 from knowwhen.evidence.parsed import Cues, ParsedRecord
 from knowwhen.evidence.source import EvidenceSource, SourceSettings
 from knowwhen.evidence.sources.grounding import claim_cues
-from knowwhen.records.passages import LookUp
-from knowwhen.text.terms import is_number, terms
+from knowwhen.records.passages import LookUp, Passage
+from knowwhen.text.names import name_terms, names
+from knowwhen.text.terms import is_number, share_found, terms
 
 SHARPNESS, STEEPNESS = 20, 10  # Of the weights of the hits, and of the step to "covered".
+REACH = 8  # In terms: how far a word of the question draws attention.
+LONGEST_OPENING = 400
 
 # Each of these is 0 where the documents do not cover the question, so that such an answer ranks
 # between one that they support and one that they contradict.
@@ -73,6 +76,8 @@ def look_up_cues(parsed: ParsedRecord) -> Cues:
         "with_answer_key": share(key, both),
         "with_answer_both": share(key, both) * share(asked, both),
         **_by_sentence(asked, key, looked_up),
+        **_nearness(parsed, asked, key, looked_up),
+        **_names_found(parsed, found[0], frozenset().union(*found[:3])),
     }
     for name, wanted in (("key", key), ("added", added)):
         shares = np.array([share(wanted, said) for said in found])
@@ -109,9 +114,58 @@ def _by_sentence(asked: Sequence[str], key: Sequence[str], looked_up: LookUp) ->
     }
 
 
+def _nearness(
+    parsed: ParsedRecord, asked: Sequence[str], key: Sequence[str], looked_up: LookUp
+) -> Cues:
+    """Measure whether the answer stands nearer to the question's words than its rivals do."""
+    total, best = sum(looked_up.rarity[term] for term in asked), looked_up.hits[0].passage
+
+    def nearness(passage: Passage, wanted: Collection[str]) -> float:
+        said = np.array(terms_in(passage), dtype=object)
+        places = np.flatnonzero([term in wanted for term in said])
+        pull = np.zeros(len(places))
+        for term in set(asked).intersection(said) if len(places) else ():
+            distances = np.abs(places[:, None] - np.flatnonzero(said == term)).min(axis=1)
+            pull += looked_up.rarity[term] * np.exp(-distances / REACH)
+        return float(pull.max(initial=0)) / total
+
+    offered = (
+        filter(is_number, terms_in(best)) if parsed.asks_for_a_figure else name_terms(best.text)
+    )
+    rivals = set(offered) - {*asked, *parsed.answer_terms}
+    near = [nearness(hit.passage, key) for hit in looked_up.hits[:3]]
+    rival = nearness(best, rivals)
+    return {
+        "near_in_best": near[0],
+        "near_in_any": max(near),
+        "rival_near": rival,
+        "nearer_than_rivals": near[0] - rival,
+        "rivals": math.log1p(len(rivals)),
+    }
+
+
+def _names_found(parsed: ParsedRecord, best: Collection[str], several: Collection[str]) -> Cues:
+    """Measure which of the answer's names and figures the passages have, whole or in part."""
+    named = [parsed.added_by(terms(name)) for name in names(parsed.answer[:LONGEST_OPENING])]
+    named = [*filter(None, named), *([term] for term in added_terms(parsed) if is_number(term))]
+    if not (shares := np.array([share_found(name, best) for name in named])).size:
+        return {}
+    return {
+        "first_name_found": shares[0],
+        "best_name_found": shares.max(),
+        "names_found": math.log1p((shares == 1).sum()),
+        "names_half_found": ((shares > 0) & (shares < 1)).mean(),
+        "names_absent": (shares == 0).mean(),
+        "name_in_any": max(share_found(name, several) for name in named),
+    }
+
+
 def documented_claim_cues(parsed: ParsedRecord) -> Cues:
-    """Set each sentence of a longer answer against the passages that were found for it."""
-    if parsed.looked_up is None or not parsed.looked_up.for_claims:
+    """Set each sentence against the passages, unless those are about something else."""
+    if (found := parsed.looked_up) is None or not found.hits:
+        return {}
+    about = weighted_share(asked_terms(parsed), terms_in(found.hits[0].passage), found)
+    if about < COVERING_SHARE and not found.for_claims:
         return {}
     return claim_cues(parsed.document_supports, parsed.document_index, parsed.question_roots)
 

@@ -1,6 +1,5 @@
 """Read texts with a local causal model, computing no more than their tokens' likelihoods need."""
 
-import copy
 import inspect
 import threading
 from collections.abc import Sequence
@@ -11,13 +10,14 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
+from transformers.cache_utils import DynamicLayer
 
 from knowwhen.errors import InputError, setting
 from knowwhen.models.batches import batches_by_length
 from knowwhen.models.reading import Continuation
 from knowwhen.models.torch.int8 import can_quantise, quantise
 from knowwhen.models.torch.language_model import padded, positions_of
-from knowwhen.models.torch.likelihoods import NAMES_OF_THE_CACHE, PLAIN_LAYERS
+from knowwhen.models.torch.likelihoods import NAMES_OF_THE_CACHE
 from knowwhen.models.torch.loading import load_config, load_model, pick_device, writes_text
 from knowwhen.models.torch.memory import within_memory
 from knowwhen.records.completions import TOP_TOKENS, Token, TopToken
@@ -32,6 +32,21 @@ class _Encoded:
 
     ids: list[int]
     spans: list[tuple[int, int]]  # Where the last few, which are wanted, lie in the continuation.
+
+
+class _SharedLayer(DynamicLayer):  # type: ignore[misc]
+    """The keys and values of the opening, which every text of every batch attends to.
+
+    An ordinary layer would keep a copy for each text, and that costs as much as sharing saves.
+    """
+
+    def update(
+        self, keys: Tensor, values: Tensor, *_: object, **__: object
+    ) -> tuple[Tensor, Tensor]:
+        def after(shared: Tensor, own: Tensor) -> Tensor:
+            return torch.cat([shared.expand(len(own), -1, -1, -1), own], dim=2)
+
+        return after(self.keys, keys), after(self.values, values)
 
 
 class LocalReader:
@@ -73,9 +88,12 @@ class LocalReader:
         self._wanted = [0], [0]
         output = self._model(input_ids=torch.tensor([ids], device=self._device), use_cache=True)
         states = next((output[name] for name in NAMES_OF_THE_CACHE if name in output), None)
-        layers = {type(layer).__name__ for layer in getattr(states, "layers", ())}
-        is_plain = type(states) is transformers.DynamicCache and layers <= PLAIN_LAYERS
-        return (len(ids), states) if is_plain else (0, None)
+        layers = getattr(states, "layers", ())
+        if {type(layer) for layer in layers} != {DynamicLayer}:
+            return 0, None
+        for layer in layers:
+            layer.__class__ = _SharedLayer
+        return len(ids), states
 
     def _encode(self, opening: str, shared: int, continuation: Continuation) -> _Encoded:
         start, whole = (
@@ -104,9 +122,6 @@ class LocalReader:
         ids, _ = padded([each.ids[:-1] for each in batch], 0, self._device)
         settings: dict[str, Any] = {"use_cache": False}
         if states is not None:
-            states = copy.copy(states)
-            states.layers = [copy.copy(layer) for layer in states.layers]
-            states.reorder_cache(torch.zeros(len(batch), dtype=torch.long, device=self._device))
             settings = {"use_cache": True, self._cache_name: states}
         logprobs = self._model(input_ids=ids, **settings).logits[0].float().log_softmax(dim=1)
         written = [batch[row].ids[column] for row, column in places]
