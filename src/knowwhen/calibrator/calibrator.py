@@ -17,6 +17,7 @@ from knowwhen.calibrator.manifest import CALIBRATOR, HeldOut, Manifest
 from knowwhen.calibrator.pipeline import Case, Pipeline, in_batches
 from knowwhen.calibrator.refiner import REFINER_FILE, Refiner
 from knowwhen.calibrator.scope import Scope
+from knowwhen.calibrator.second_reader import READER_FILE, SecondReader
 from knowwhen.calibrator.summary import summarise_fit
 from knowwhen.calibrator.traffic import TRAFFIC_FILE, Traffic
 from knowwhen.calibrator.verdicts import Verdict, scored_row
@@ -171,6 +172,8 @@ class Calibrator:
         files[ENVELOPE_FILE] = self._scope.envelope.model_dump_json().encode()
         if self._manifest.by or self._manifest.cascade:
             files[REFINER_FILE] = self._pipeline.refiner.model_dump_json().encode()
+        if self._pipeline.reader:
+            files[READER_FILE] = self._pipeline.reader.weights.model_dump_json().encode()
         if self._pipeline.parts:
             files[PARTS_FILE] = self._pipeline.parts.to_file()
         manifest = self._manifest.model_copy(update={"format_version": CALIBRATOR.version})
@@ -305,7 +308,10 @@ def assemble(
         if manifest.parts:
             parts = PartScorer.from_file(files[PARTS_FILE], entailment_of(scorer))
         index = open_index(folder, manifest.documents) if manifest.documents else None
-        return Calibrator(manifest, Pipeline(scorer, refiner, parts, index), traffic, envelope)
+        reader = SecondReader.load(files[READER_FILE]) if manifest.reader else None
+        return Calibrator(
+            manifest, Pipeline(scorer, refiner, parts, index, reader), traffic, envelope
+        )
     except InputError:  # A model that it needs is missing, which is no damage to the folder.
         raise
     except (KeyError, ValueError):

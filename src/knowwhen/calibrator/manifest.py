@@ -101,6 +101,14 @@ class DocumentsUsed(BaseModel, frozen=True):
     stamp: str
 
 
+class ReaderFigures(BaseModel, frozen=True):
+    """The second reader, and what it added on held-out training rows."""
+
+    name: str
+    share_read: Share
+    auroc_gain: Estimate | None  # None: it was fitted without labels.
+
+
 class Certification(BaseModel, frozen=True):
     """What `certify` learned from a person's labels, beside the guarantee."""
 
@@ -160,6 +168,7 @@ class Manifest(BaseModel, frozen=True):
     cascade: CascadeFigures | None = None
     guarantee: Guarantee | None
     certification: Certification | None = None
+    reader: ReaderFigures | None = None
     reads_calls: bool = False  # It was fitted on tool calls too.
     documents: DocumentsUsed | None = None
     parts: PartFigures | None = None

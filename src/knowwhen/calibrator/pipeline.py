@@ -1,7 +1,7 @@
 """The one way from records to verdicts, for `fit`, the library, the service, the proxy and Ray."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
@@ -14,6 +14,7 @@ from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS
 from knowwhen.calibrator.parts import Part, parts_of, trimmed_answer
 from knowwhen.calibrator.refiner import Refiner, StageInputs
 from knowwhen.calibrator.scope import Scope, Standing
+from knowwhen.calibrator.second_reader import EVIDENCE, SecondReader
 from knowwhen.calibrator.verdicts import Verdict
 from knowwhen.documents.index import DocumentIndex
 from knowwhen.evidence.cues import AGREEMENT
@@ -32,12 +33,13 @@ PLACEHOLDER_LOOK_AHEAD = 2000
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    """A method's scorer, the refiner and the parts, then the decision and its guarantee."""
+    """A method's scorer, what corrects it and the parts, then the decision and its guarantee."""
 
     scorer: Scorer
     refiner: Refiner = field(default_factory=Refiner)
     parts: PartScorer | None = None
     documents: DocumentIndex | None = None
+    reader: SecondReader | None = None
     scope: Scope | None = None  # None while it is being fitted: it only gives confidences.
 
     def score(self, batch: Sequence[Record], *, explain: bool = False) -> list["Case"]:
@@ -51,9 +53,25 @@ class Pipeline:
             confidence, drivers = self.scorer.explain(shown)
         else:
             confidence, drivers = self.scorer.predict(shown), [None] * len(batch)
+        read = self._read(shown, confidence)
+        if explain and self.reader and read is not None:
+            moves = (log_odds(read) - log_odds(confidence)).tolist()
+            drivers = [
+                _with_effects(own or (), {EVIDENCE: move})
+                for own, move in zip(drivers, moves, strict=True)
+            ]
+        confidence = confidence if read is None else read
         parts = self.parts.score(shown, confidence) if self.parts else [None] * len(batch)
         rows = zip(batch, confidence.tolist(), drivers, parts, strict=True)
-        return [Case(self, *row) for row in rows]
+        return [Case(self, *row, lacks_the_reader=read is None) for row in rows]
+
+    def _read(self, records: Sequence[Record], confidence: Floats) -> Floats | None:
+        """Return the confidences after any second reader, or None if that is down."""
+        if self.reader is None:
+            return confidence
+        # While it is being fitted, an outage must stop the fit.
+        refine = self.reader.refine_if_up if self.scope else self.reader.refine
+        return refine(records, confidence)
 
     def verdicts(self, records: Sequence[Record], kind: str) -> list[Verdict]:
         """Score any number of records, showing progress as "Scoring KIND rows"."""
@@ -67,6 +85,14 @@ class Pipeline:
 
     def confidences(self, records: Sequence[Record], kind: str) -> Floats:
         return np.array([verdict.confidence for verdict in self.verdicts(records, kind)])
+
+
+def _with_effects(drivers: Sequence[Driver], later: Mapping[str, float]) -> tuple[Driver, ...]:
+    """Add what later steps did to a confidence to its drivers, and keep the strongest."""
+    effects = {driver.evidence: driver.effect for driver in drivers}
+    for evidence, effect in later.items():
+        effects[evidence] = effects.get(evidence, 0) + effect
+    return strongest(effects)
 
 
 def in_batches(records: Iterable[Record], size: int = BATCH_ROWS) -> Iterator[list[Record]]:
@@ -89,10 +115,14 @@ class Case:
         confidence: float,
         drivers: tuple[Driver, ...] | None,
         parts: Sequence[ScoredPart] | None,
+        *,
+        lacks_the_reader: bool,
     ) -> None:
         self.record, self.in_doubt = record, False
         self._refiner, self._scope = pipeline.refiner, pipeline.scope
         self.standing = self._scope.standing_of(record) if self._scope else Standing()
+        if lacks_the_reader:
+            self.standing = replace(self.standing, lacks_the_reader=True)
         self._confidence, self._drivers, self._scored_parts = confidence, drivers, parts
         self._value = value_of(record, self._refiner.by)
         self._samples: list[str] = []
@@ -168,10 +198,7 @@ class Case:
             later_effects["being unlike the training rows"] = after - before
         if self._drivers is None or not later_effects:
             return self._drivers or ()
-        effects = {driver.evidence: driver.effect for driver in self._drivers}
-        for evidence, effect in later_effects.items():
-            effects[evidence] = effects.get(evidence, 0) + effect
-        return strongest(effects)
+        return _with_effects(self._drivers, later_effects)
 
     @cached_property
     def _finding(self) -> Finding | None:

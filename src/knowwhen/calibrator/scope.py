@@ -15,6 +15,7 @@ from knowwhen.records.placeholders import had_placeholders
 from knowwhen.records.record import Decision, Record
 
 HIGHEST_CONFIDENCE_OUTSIDE = 0.5
+READER_DOWN = "the second reader is down"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class Standing:
     unfamiliar_because: str | None = None
     seen_in_training: bool = False
     confidence_factor: float = 1.0  # An unfamiliar row must not look confident.
+    lacks_the_reader: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,8 @@ class Scope:
             return "abstain", guarantee.declined_because or "no threshold could be certified"
         if standing.unfamiliar_because:
             return "abstain", standing.unfamiliar_because
+        if standing.lacks_the_reader:
+            return "abstain", READER_DOWN
         missing, column = standing.missing_signals, self.manifest.by_column
         pattern, value = guarantee.for_pattern(missing), value_of(record, column)
         if pattern is None or not pattern.has_threshold:
@@ -85,6 +89,8 @@ class Scope:
             return math.inf, guarantee.declined_because or "no trimming could be certified"
         if standing.unfamiliar_because:
             return math.inf, standing.unfamiliar_because
+        if standing.lacks_the_reader:
+            return math.inf, READER_DOWN
         if (threshold := guarantee.threshold_for(missing := standing.missing_signals)) is None:
             return math.inf, f"no trimming is certified for rows {with_pattern(missing)}"
         return threshold, self._other_doubt(record, standing)

@@ -13,6 +13,7 @@ from knowwhen.calibrator.manifest import (
     HeldOut,
     Manifest,
     PartFigures,
+    ReaderFigures,
 )
 from knowwhen.calibrator.scope import with_pattern
 from knowwhen.errors import count, setting
@@ -45,6 +46,8 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
         yield wrap(NOT_PROBABILITIES)
     if held_out and held_out.learning_curve:
         yield draw_curve(held_out.learning_curve)
+    if manifest.reader:
+        yield wrap(_reader(manifest.reader))
     if manifest.cascade:
         yield wrap(_cascade(manifest.cascade))
     if by:
@@ -322,6 +325,14 @@ def _against_constant(held_out: HeldOut) -> str:
         "It is no better than a constant, as far as these rows can show. Do not rely on it to tell "
         "right answers from wrong. More rows may help; token_logprobs or samples often help more."
     )
+
+
+def _reader(reader: ReaderFigures) -> str:
+    reads = f"Second reader: {reader.name} reads {reader.share_read:.0%} of the answers."
+    if (gain := reader.auroc_gain) is None:
+        return f"{reads} Without labels, what it adds is not known."
+    advice = f" That may be chance, and a fit without {setting('reader')} is much faster."
+    return f"{reads} Held out, it adds {gain} to the AUROC.{'' if (gain.low or 0) > 0 else advice}"
 
 
 def _cascade(cascade: CascadeFigures) -> str:

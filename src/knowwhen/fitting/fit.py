@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -16,13 +15,14 @@ from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
-from knowwhen.fitting.documents import Indexed
 from knowwhen.fitting.leaks import find_leak, leak_remedy
 from knowwhen.fitting.learning_curve import curve_of
+from knowwhen.fitting.outside import Outside
 from knowwhen.fitting.parts import certify_trimming, describe_parts
 from knowwhen.fitting.patterns import likely_patterns
 from knowwhen.fitting.reading import read_dataset, with_validation
 from knowwhen.fitting.refining import cascade_depth, fit_refiner
+from knowwhen.fitting.second_reading import fit_reader, needing_the_reader
 from knowwhen.fitting.settings import FitSettings, checked_features
 from knowwhen.fitting.split import split_dataset
 from knowwhen.fitting.starting import StartingPoint
@@ -49,6 +49,8 @@ def fit(
     cascade: float | None = None,
     documents: Source | None = None,
     index: StrPath | None = None,
+    reader: StrPath | None = None,
+    reader_url: str | None = None,
     quality: str = DEFAULT_QUALITY,
     encoder: StrPath | None = BY_QUALITY,
     entailment: StrPath | None = None,
@@ -82,6 +84,9 @@ def fit(
             PDF and Word files, or records with a `text`. Their text is saved with the calibrator.
         index: A folder that keeps the documents' index, in place of the calibrator's own. A later
             fit with the same folder reads only the documents that have changed.
+        reader: An open causal language model, by its name on the hub or its folder, whose
+            likelihood of each answer is evidence. With `max_risk`, it reads only those in doubt.
+        reader_url: A server that runs the reader and gives a prompt's log-probabilities.
         quality: "fast", "balanced" or "best". It picks the two models below, unless you do.
         encoder: A hub name or folder with a sentence encoder. None needs no download.
         entailment: A hub name or folder with a model that checks answers against their
@@ -115,7 +120,7 @@ def fit(
         features=checked_features(features),
         fine_tuning=fine_tuning or FineTuning(),
     )
-    index_documents = partial(Indexed.of, documents, index)  # That waits until the log is read.
+    outside = Outside(documents, index, reader, reader_url)
     if not labels:
         needing_labels = {
             "method": method != DEFAULT_METHOD,
@@ -128,15 +133,16 @@ def fit(
             "trust_features": trust_features,
             "validation": validation is not None,
         }
-        return fit_without_labels(
-            data,
-            method_settings,
-            needing_labels,
-            group_by,
-            seed,
-            with_parts=parts,
-            index_documents=index_documents,
-        )
+        with needing_the_reader():
+            return fit_without_labels(
+                data,
+                method_settings,
+                needing_labels,
+                group_by,
+                seed,
+                with_parts=parts,
+                outside=outside,
+            )
     (chosen,) = set_up_methods(
         [method], method_settings, start_from=start_from, validation=validation, documents=documents
     )
@@ -159,12 +165,14 @@ def fit(
     dataset = read_dataset(data, columns, group_by, with_open_audits=settings.reserves)
     if validation is not None:
         dataset = with_validation(dataset, validation, columns, group_by)
-    return _fit(dataset, settings, start, index_documents())
+    with needing_the_reader():
+        return _fit(dataset, settings, start, outside)
 
 
 def _fit(
-    dataset: Dataset, settings: FitSettings, start: StartingPoint, documents: Indexed | None
+    dataset: Dataset, settings: FitSettings, start: StartingPoint, outside: Outside
 ) -> Calibrator:
+    documents, reader = outside.open()
     dataset = documents.looked_up(dataset) if documents else dataset
     by, budget, max_risk, seed = settings.by, settings.cascade, settings.max_risk, settings.seed
     method, rng = start.given_to(settings.method), np.random.default_rng(seed)
@@ -186,6 +194,11 @@ def _fit(
     curve = curve_of(method, training, fitted.held_out, seed) if settings.learning_curve else ()
     held_out, has_score = fitted.held_out.copy(), ~np.isnan(fitted.held_out)
     scored_rows = dataset.take(split.training).take(has_score)
+    reading = None
+    if reader:  # With several thresholds, or samples to come, any row may be in doubt.
+        aim = None if by or budget or settings.parts else max_risk
+        reading = fit_reader(reader, scored_rows, held_out[has_score], aim, seed)
+        held_out[has_score] = reading.held_out
     forecast = certifier.forecast if certifier else None
     refined = fit_refiner(scored_rows, held_out[has_score], settings, common, depth, forecast)
     parts = None
@@ -194,7 +207,7 @@ def _fit(
     held_out[has_score] = refined.held_out.round(CONFIDENCE_DECIMALS)
 
     # Certify the finished pipeline, just as it will run.
-    pipeline, reserved = Pipeline(fitted.scorer, refined.refiner), split.reserved
+    pipeline, reserved = Pipeline(fitted.scorer, refined.refiner, reader=reader), split.reserved
     scores = HonestScores.held_out(held_out, split.training)
     scores = scores.with_scored(pipeline, dataset.take(reserved).records, reserved)
     signals, features = fitted.scorer.signals, settings.features
@@ -235,6 +248,7 @@ def _fit(
         cascade=cascade,
         guarantee=guarantee,
         documents=documents.describe(dataset) if documents else None,
+        reader=reading.figures if reading else None,
         parts=describe_parts(parts, scored_rows) if parts else None,
         part_guarantee=trimming,
         held_out=describing.held_out_figures(dataset, split, confidence, curve),

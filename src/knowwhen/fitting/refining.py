@@ -81,7 +81,7 @@ def fit_refiner(
         for size in range(depth + 1):
             cues = [cues_after(record, record.all_samples[:size]) for record in answers.records]
             inputs = StageInputs.of(logits, values, cues)
-            stage, held_out[:, size] = _cross_fit(
+            stage, held_out[:, size] = cross_fit(
                 inputs, answers.correct, available >= size, folds, common_values
             )
             stages.append(stage)
@@ -99,7 +99,7 @@ def fit_refiner(
     return Refined(refiner, paths, used, data.correct)
 
 
-def _cross_fit(
+def cross_fit(
     inputs: StageInputs, correct: Bools, usable: Bools, folds: Ints, common_values: Sequence[str]
 ) -> tuple[Stage, Floats]:
     """Return a stage fitted on all `usable` rows, and every row's out-of-fold log-odds."""

@@ -1,7 +1,7 @@
 """Fit without labels: a calibrator that ranks answers by the known direction of each cue."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from knowwhen.calibrator.manifest import Manifest
 from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.errors import InputError, count, setting, warn
+from knowwhen.evidence.sources.sql import is_sql
 from knowwhen.fitting.describing import describe_fit
-from knowwhen.fitting.documents import Indexed
+from knowwhen.fitting.outside import Outside
 from knowwhen.fitting.parts import describe_parts
 from knowwhen.fitting.reading import FEWEST_ROWS
+from knowwhen.fitting.second_reading import rank_with_reader
 from knowwhen.fitting.settings import check_seed
 from knowwhen.methods.apricot.settings import changed_settings
 from knowwhen.methods.dataset import Dataset
@@ -23,7 +25,9 @@ from knowwhen.methods.parts.training import rank_parts
 from knowwhen.methods.registry import WITHOUT_LABELS, MethodSettings
 from knowwhen.records.grouping import group_numbers
 from knowwhen.records.placeholders import without_placeholders
+from knowwhen.records.record import Record
 from knowwhen.records.sources import Source, read_records, source_name
+from knowwhen.records.structure import fields_of
 from knowwhen.stats.splits import Folds, one_row_per_group
 
 
@@ -35,7 +39,7 @@ def fit_without_labels(
     seed: int,
     *,
     with_parts: bool,
-    index_documents: Callable[[], Indexed | None],
+    outside: Outside,
 ) -> Calibrator:
     """Fit with every label unread, so that all the rows can later test a guarantee.
 
@@ -55,11 +59,14 @@ def fit_without_labels(
     dataset = Dataset.of(name, records, group_numbers(records, group_by))
     if reason := method.why_unsuitable(dataset):
         raise InputError(f"{reason}. Collect those with `knowwhen generate`, or leave it out.")
-    if documents := index_documents():
-        dataset = documents.looked_up(dataset)
+    documents, reader = outside.open()
+    dataset = documents.looked_up(dataset) if documents else dataset
     no_folds = Folds(np.zeros_like(dataset.groups), dataset.from_validation)
     fitted = method.fit(dataset, no_folds, seed)
-    if isinstance(fitted.scorer, DirectionsScorer) and not (fitted.scorer.evidence or documents):
+    reading = rank_with_reader(reader, dataset, fitted.held_out) if reader else None
+    scores = reading.held_out if reading else fitted.held_out
+    has_signals = isinstance(fitted.scorer, DirectionsScorer) and fitted.scorer.evidence
+    if not (has_signals or documents or reader or any(map(_is_structured, records))):
         warn(
             f"{name} has nothing but the text of its questions and answers, from which a ranking "
             "without labels is near chance. Samples help most: add them with `knowwhen generate "
@@ -68,8 +75,8 @@ def fit_without_labels(
     rng = np.random.default_rng(seed)
     drawn = one_row_per_group(dataset.groups, np.ones(len(records), dtype=bool), rng)
     questions = [records[row].question for row in drawn]
-    traffic = Traffic.of(questions, fitted.held_out[drawn], seen=frozenset())
-    parts = rank_parts(dataset, fitted.held_out, fitted.scorer) if with_parts else None
+    traffic = Traffic.of(questions, scores[drawn], seen=frozenset())
+    parts = rank_parts(dataset, scores, fitted.scorer) if with_parts else None
     manifest = Manifest(
         **describe_fit(dataset, method, fitted),
         accuracy=None,
@@ -78,6 +85,7 @@ def fit_without_labels(
         guarantee=None,
         held_out=None,
         documents=documents.describe(dataset) if documents else None,
+        reader=reading.figures if reading else None,
         parts=describe_parts(parts, dataset) if parts else None,
     )
     envelope = Envelope.fit(records, [*fitted.texts, *fitted.scorer.signals])
@@ -85,8 +93,13 @@ def fit_without_labels(
         fitted.scorer,
         parts=parts.scorer if parts else None,
         documents=documents.index if documents else None,
+        reader=reader,
     )
     return Calibrator(manifest.with_id(traffic), pipeline, traffic, envelope)
+
+
+def _is_structured(record: Record) -> bool:
+    return bool(fields_of(record.tool_calls, record.answer)) or is_sql(record.answer)
 
 
 def _refuse_idle_settings(settings: MethodSettings, needing_labels: Mapping[str, bool]) -> None:

@@ -1,5 +1,6 @@
 """Find a Hugging Face model: in a folder, in the local cache, or on the hub."""
 
+import json
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -11,7 +12,7 @@ from knowwhen.errors import InputError
 # What a small model gives: a state for each token, labels for a text, or spans in a passage.
 Head = Literal["states", "labels", "spans"]
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 TIMEOUT_WITH_A_COPY, TIMEOUT_WITHOUT = 3, 30  # In seconds.
 
 
@@ -49,6 +50,25 @@ def ask_hub(
     except Exception as error:
         return "unreachable" if getattr(error, "response", None) is None else "refused"
     return "found"
+
+
+def download_size(name: str) -> int:
+    """Return the bytes of a model's weights that are still to be downloaded, or 0 if unknown."""
+    if local_folder(name) or ask_hub(name, CONFIG_FILE) != "found":
+        return 0
+    listing = hub_file(name, f"{WEIGHTS_FILE}.index.json", download=True)
+    try:
+        files = (
+            set(json.loads(listing.read_bytes())["weight_map"].values())
+            if listing
+            else {WEIGHTS_FILE}
+        )
+        urls = (
+            huggingface_hub.hf_hub_url(name, file) for file in files if not hub_file(name, file)
+        )
+        return sum(huggingface_hub.get_hf_file_metadata(url).size or 0 for url in urls)
+    except Exception:  # Loading the model will say what is wrong.
+        return 0
 
 
 def source_of(name: str, hint: str = "") -> str:

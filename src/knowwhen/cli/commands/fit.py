@@ -26,6 +26,7 @@ PARTS_HELP = "Also give each sentence a confidence, learned from `wrong_spans` o
 TRIMMING_HELP = "Trim answers so that at most this share still holds a wrong sentence."
 DOCUMENTS_HELP = "Check answers against this folder of documents, or these records with a `text`."
 INDEX_HELP = "Keep the documents' index, which holds their text, here and not with the calibrator."
+READER_HELP = "An open language model, whose own likelihood of each answer is evidence."
 CASCADE_HELP = "Use `samples` one at a time, only while in doubt, and N on average."
 
 
@@ -54,6 +55,10 @@ def fit(
     cascade: Annotated[float | None, typer.Option(metavar="N", help=CASCADE_HELP)] = None,
     documents: Annotated[Path | None, typer.Option(metavar="PATH", help=DOCUMENTS_HELP)] = None,
     index: Annotated[Path | None, typer.Option(metavar="DIR", help=INDEX_HELP)] = None,
+    reader: Annotated[str | None, typer.Option(metavar="MODEL", help=READER_HELP)] = None,
+    reader_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="A server that runs the reader, as vLLM does.")
+    ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP)] = DEFAULT_METHOD,
     fitting_flags: FittingFlags,
     trust_features: Annotated[
@@ -97,6 +102,8 @@ def fit(
             cascade=cascade,
             documents=documents,
             index=index or (output if documents else None),
+            reader=reader,
+            reader_url=reader_url,
             start_from=start_from,
             learning_curve=learning_curve,
             trust_features=trust_features,

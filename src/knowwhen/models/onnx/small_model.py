@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from knowwhen.errors import InputError, check_extra, setting, tell
 from knowwhen.models.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
-from knowwhen.models.hub import CONFIG_FILE, Head, ask_hub, hub_file, local_folder
+from knowwhen.models.hub import CONFIG_FILE, WEIGHTS_FILE, Head, ask_hub, hub_file, local_folder
 from knowwhen.models.onnx import ENCODER_NAMES
 from knowwhen.models.onnx.runtime import open_session, usable_cores
 from knowwhen.storage.cache import cache_folder
@@ -25,7 +25,7 @@ Vectors = NDArray[np.float32]
 SMALLEST_BATCH_TOKENS = 64
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 INT8, INT8_FILES = ":int8", ("onnx/model_quantized.onnx", "model_quantized.onnx")
-WEIGHTS_FILE, TOKENIZER_FILE = "model.safetensors", "tokenizer.json"
+TOKENIZER_FILE = "tokenizer.json"
 # A graph of fewer bytes than this has its weights in a second file.
 LARGEST_BARE_GRAPH = 5_000_000
 
