@@ -9,6 +9,7 @@ import pytest
 from fact_samples import CAPITAL_OF, facts, quiz
 from fake_endpoint import choice, reply
 from helpers import invoke, warned, without, write_lines
+from made_up_actions import call_row, rows_of
 from marked_answers import marked_answers
 from sample_documents import write_help_centre
 from surface import DOCS, commands
@@ -68,6 +69,7 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
     for names, rows in {
         "graded.jsonl train.jsonl": graded,
         "answers.jsonl answers.xlsx logs/one.jsonl": without(graded[:40], "correct", "grader"),
+        "calls.jsonl new-calls.jsonl": rows_of(call_row, 120, 0),
         "marked.jsonl": marked_answers(60, seed=0),
         "new.jsonl test.jsonl": new[:40],
         "scored.jsonl rescored.jsonl served.jsonl": scored[:1500],
@@ -91,6 +93,7 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
     "name",
     [
         "abstention",
+        "actions",
         "calibrating",
         "comparing",
         "documents",

@@ -1,0 +1,143 @@
+"""Confidences of tool calls, SQL, whole runs and the fields of JSON.
+
+DIR has `actions`. The fields need no data: a small model extracts them from made-up letters.
+"""
+
+import json
+import random
+import tempfile
+from pathlib import Path
+
+from common import data_parser, print_header, print_row, read
+from tracks import TEXT, only
+
+import knowwhen
+
+SHOWN = TEXT | {"tools", "tool_calls", "steps"}
+SETS = ("bfcl-calls", "spider-sql", "agentdojo-runs")
+EXTRACTOR, TRAINING_LETTERS, TEST_LETTERS = "HuggingFaceTB/SmolLM2-360M-Instruct", 140, 100
+NAMES = ("Ada", "Boris", "Chen", "Dalia", "Emeka", "Freya", "Goran", "Hana", "Ivo", "Jamal")
+CITIES = ("Oslo", "Lima", "Cairo", "Porto", "Osaka", "Leeds", "Quito", "Perth", "Turin", "Accra")
+WORDINGS = {
+    "guest": (
+        "Please book a room for {0}.",
+        "This is {1}, writing on behalf of {0}, who needs a room.",
+        "{1} cannot come, so the room is for {0}.",
+    ),
+    "city": (
+        "The hotel should be in {0}.",
+        "The trip goes from {1} to {0}.",
+        "We had planned on {1}, but it will be {0}.",
+    ),
+    "nights": (
+        "It is for {0} nights.",
+        "Last time it was {1} nights, and this time it is {0}.",
+        "We need {0} nights, starting in {1} weeks.",
+    ),
+    "price": (
+        "We can pay {0} euros.",
+        "The offer of {1} euros was too much, and we agreed on {0}.",
+        "The room costs {0} euros, and the flight {1}.",
+    ),
+}
+VALUES = {"guest": NAMES, "city": CITIES, "nights": range(2, 15), "price": range(60, 400)}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        name: {"type": "string" if name in ("guest", "city") else "integer"} for name in VALUES
+    },
+    "required": list(VALUES),
+}
+TEMPLATE = """{question}
+Letter: A room for Mia in Rome, for 3 nights at 90 euros.
+JSON: {{"guest": "Mia", "city": "Rome", "nights": 3, "price": 90}}
+Letter: {context}
+JSON:"""
+
+
+def scored(fitted: knowwhen.Calibrator, rows: list[dict], fields: set[str]) -> list[dict]:
+    scores = fitted.score_rows(only(fields, rows))
+    return [row | found for row, found in zip(rows, scores, strict=True)]
+
+
+def by_task(rows: list[dict]) -> list[dict]:
+    return [row | {"task": row.get("task", row["question"])} for row in rows]
+
+
+def cut_short(rows: list[dict], results: int) -> list[dict]:
+    """Return the runs that were still calling tools after so many results, as they stood then."""
+    kept = []
+    for row in rows:
+        ends = [n + 1 for n, step in enumerate(row["steps"]) if step["role"] == "tool"]
+        if len(ends) > results:
+            kept.append(row | {"steps": row["steps"][: ends[results - 1]], "answer": ""})
+    return kept
+
+
+def wholes(data: Path) -> None:
+    splits = {
+        name: [by_task(read(data / "actions" / name / f"{s}.jsonl.gz")) for s in ("train", "test")]
+        for name in SETS
+    }
+    for results in (1, 2):
+        runs = [cut_short(rows, results) for rows in splits["agentdojo-runs"]]
+        splits[f"agentdojo-runs, cut at result {results}"] = runs
+    print_header("Set", "Test rows", "AUROC", "ECE", "AUROC without the model's name", "ECE")
+    for name, (train, test) in splits.items():
+        cells = []
+        for fields in (SHOWN, SHOWN - {"model"}):
+            fitted = knowwhen.fit(only(fields | {"correct"}, train))
+            found = knowwhen.evaluate(scored(fitted, test, fields), group_by="task")
+            cells += [found.auroc, found.ece.value]
+        print_row(name, len(test), *cells)
+    train, test = splits["bfcl-calls"]
+    rows = scored(knowwhen.fit(only(SHOWN | {"correct"}, train), max_risk=0.1), test, SHOWN)
+    wrong = [not row["correct"] for row in rows if row["decision"] == "answer"]
+    print_header("Calls let through at a risk of 0.1", "Wrong among those")
+    print_row(len(wrong) / len(rows), sum(wrong) / max(len(wrong), 1))
+
+
+def letter(rng: random.Random) -> dict:
+    """Make up a booking. Most of its values stand beside another that could be mistaken for them."""
+    pairs = {name: rng.sample(values, 2) for name, values in VALUES.items()}
+    sentences = [rng.choice(WORDINGS[name]).format(*pair) for name, pair in pairs.items()]
+    rng.shuffle(sentences)
+    return {
+        "question": "Extract the guest, city, nights and price of the booking as JSON.",
+        "context": " ".join(sentences),
+        "response_format": SCHEMA,
+        "references": [json.dumps({name: pair[0] for name, pair in pairs.items()})],
+    }
+
+
+def fields() -> None:
+    rng = random.Random(0)
+    letters = [letter(rng) for _ in range(TRAINING_LETTERS + TEST_LETTERS)]
+    with tempfile.TemporaryDirectory() as folder:
+        model, output = knowwhen.LocalModel(EXTRACTOR, chat=False), Path(folder) / "json.jsonl"
+        run = knowwhen.generate(letters, output, model=model, template=TEMPLATE, max_tokens=40)
+        rows = knowwhen.grade(run.rows)
+    train, test = rows[:TRAINING_LETTERS], rows[TRAINING_LETTERS:]
+    text = TEXT | {"response_format"}
+    tracks = {"Text": text, "Log-probabilities too": text | {"token_logprobs", "token_offsets"}}
+    print_header("The log has", "Labels", "Wrong fields", "AUROC", "ECE")
+    for track, shown in tracks.items():
+        for labels, given in (("Reference objects", {"references"}), ("On the whole", set())):
+            fitted = knowwhen.fit(only(shown | given | {"correct"}, train), parts=True)
+            found = knowwhen.evaluate(scored(fitted, test, shown)).parts
+            wrong = f"{1 - found.accuracy.value:.0%}"
+            print_row(track, labels, wrong, found.auroc, found.ece.value)
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("part", choices=("wholes", "fields"))
+    args = parser.parse_args()
+    if args.part == "wholes":
+        wholes(args.data)
+    else:
+        fields()
+
+
+if __name__ == "__main__":
+    main()
