@@ -98,7 +98,7 @@ def wholes(data: Path) -> None:
 
 
 def letter(rng: random.Random) -> dict:
-    """Make up a booking. Most of its values stand beside another that could be mistaken for them."""
+    """Make up a booking. Most values stand beside another that could be mistaken for them."""
     pairs = {name: rng.sample(values, 2) for name, values in VALUES.items()}
     sentences = [rng.choice(WORDINGS[name]).format(*pair) for name, pair in pairs.items()]
     rng.shuffle(sentences)
