@@ -23,7 +23,7 @@ from knowwhen.calibrator.pipeline import in_batches
 from knowwhen.calibrator.scope import Standing
 from knowwhen.calibrator.verdicts import score_fields, write_scored
 from knowwhen.calibrator.watch import Watch
-from knowwhen.errors import InputError, KnowwhenWarning, check_range, tell, warn
+from knowwhen.errors import InputError, KnowwhenWarning, check_range, count, tell, warn
 from knowwhen.records.bad_rows import BadRows
 from knowwhen.records.details import with_scores
 from knowwhen.records.listing import files_of
@@ -61,10 +61,14 @@ def score_on_ray(
     options = options_for(file)
     files_of(file)  # A pattern that matches nothing is refused before a cluster is started.
     encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
+    address = address or os.environ.get("RAY_ADDRESS") or None
+    address = None if address == "local" else address
     with _connected(address, workers) as ray:
         cpus = int(ray.cluster_resources().get("CPU", 0))
         if (workers or 1) > cpus:
-            raise InputError(f"The cluster has {cpus} CPUs. Add machines, or lower --workers.")
+            tell(f"The cluster has {count(cpus, 'CPU')}. Further workers start only if it grows.")
+        # A pool that wants more than a cluster has is what makes it scale up.
+        pool = {"min_size": max(min(workers or 1, cpus), 1), "max_size": workers}
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
@@ -93,7 +97,7 @@ def score_on_ray(
                     explain,
                 ),
                 num_cpus=1,
-                compute=ray.data.ActorPoolStrategy(min_size=workers or 1, max_size=workers or cpus),
+                compute=ray.data.ActorPoolStrategy(**pool),
             )
         )
         return write_scored(_rows(messages.iter_rows(), options, manifest), manifest, output)
@@ -139,7 +143,7 @@ def _check_reachable(address: str) -> None:
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(
             f"No Ray cluster answers at {address} ({_first_line(error)}). On one of its machines, "
-            "give --address the head's HOST:PORT, or `auto`."
+            "give --address or RAY_ADDRESS the head's HOST:PORT, or `auto`."
         ) from None
 
 

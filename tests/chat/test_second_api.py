@@ -13,7 +13,7 @@ from starlette.testclient import TestClient
 
 import knowwhen
 from knowwhen import InputError, Policy
-from knowwhen.chat.apis.interface import ChatApi, Prompt, ReplyChoice
+from knowwhen.chat.apis.interface import ChatApi, Prompt, ReplyChoice, StreamedReply
 from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.chat.reading import ChatReader
 from knowwhen.records.completions import Completion, Token
@@ -68,14 +68,14 @@ class Oracle(ChatApi):
             return {"saying": outcome.replacement}
         return body | {"saying": body["saying"] + outcome.suffix}
 
-    def new_stream(self):
+    def new_stream(self, request):
         return Drips()
 
     def event_name(self, chunk):
         return chunk["is"]
 
-    def is_error(self, body):
-        return "woe" in body
+    def error_in(self, body):
+        return body if "woe" in body else None
 
     def error_body(self, status, code, message, param):
         return {"woe": code, "why": message}
@@ -84,7 +84,7 @@ class Oracle(ChatApi):
         return {"x-offering": key}
 
 
-class Drips:
+class Drips(StreamedReply):
     def __init__(self):
         self.saying, self.end = "", None
 

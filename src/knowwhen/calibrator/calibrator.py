@@ -12,7 +12,7 @@ from knowwhen.calibrator.documents import (
     warn_if_outdated,
 )
 from knowwhen.calibrator.envelope import ENVELOPE_FILE, Envelope
-from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee
+from knowwhen.calibrator.guarantee import Guarantee, LossGuarantee, PartGuarantee
 from knowwhen.calibrator.manifest import CALIBRATOR, HeldOut, Manifest
 from knowwhen.calibrator.pipeline import Case, Pipeline, in_batches
 from knowwhen.calibrator.refiner import REFINER_FILE, Refiner
@@ -75,6 +75,11 @@ class Calibrator:
     def part_guarantee(self) -> PartGuarantee | None:
         """The certified thresholds for trimming, or None without `max_part_risk`."""
         return self._manifest.part_guarantee
+
+    @property
+    def loss_guarantee(self) -> LossGuarantee | None:
+        """The certified thresholds for escalation, or None without `max_loss`."""
+        return self._manifest.loss_guarantee
 
     @property
     def held_out(self) -> HeldOut | None:

@@ -66,34 +66,57 @@ class Guarantee(BaseModel, frozen=True):
         return self.by_value.get(value, self).threshold
 
 
-class TrimmingTest(BaseModel, frozen=True):
-    """The threshold for the sentences of rows that lack some signals, and the test of it."""
+class ThresholdTest(BaseModel, frozen=True):
+    """The threshold for rows that lack some signals, and the size of its test."""
 
     missing: tuple[str, ...]
     reserved: int  # The independent questions or groups that served the test.
     threshold: float | None = None  # None: nothing could be certified.
+
+
+class TrimmingTest(ThresholdTest, frozen=True):
+    """A threshold for sentences, and what it did to the reserved answers."""
+
     still_wrong: Share | None = None  # Of the reserved answers, once they are trimmed.
     right_kept: Share | None = None  # Of their sentences that are known to be right.
 
 
-class PartGuarantee(BaseModel, frozen=True):
-    """Certified thresholds for sentences, with the tests that they passed.
+class EscalationTest(ThresholdTest, frozen=True):
+    """A threshold below which answers are escalated, and what it did to the reserved ones."""
 
-    With probability 1 - `delta`, at most `max_risk` of trimmed answers still hold a wrong sentence.
-    """
+    escalated: Share | None = None
+    accuracy: Share | None = None
+    fallback_accuracy: Share | None = None  # Of always asking the stronger model.
 
-    max_risk: Share
+
+class CertifiedThresholds(BaseModel, frozen=True):
+    """Thresholds that hold with probability 1 - `delta`, with the tests that they passed."""
+
     delta: Share
-    tests: tuple[TrimmingTest, ...] = ()  # For each pattern of signals, the commonest first.
+    tests: tuple[ThresholdTest, ...] = ()  # For each pattern of signals, the commonest first.
     judge: str | None = None  # These three are as in `Guarantee`.
     recent_only: str | None = None
     declined_because: str | None = None
 
     @property
     def is_certified(self) -> bool:
-        """Whether any row at all can be trimmed under the guarantee."""
+        """Whether any row at all has a threshold."""
         return any(test.threshold is not None for test in self.tests)
 
     def threshold_for(self, missing: Set[str]) -> float | None:
         """Return the threshold for rows that lack these signals, if one is certified."""
         return next((test.threshold for test in self.tests if set(test.missing) == missing), None)
+
+
+class PartGuarantee(CertifiedThresholds, frozen=True):
+    """The guarantee that at most `max_risk` of trimmed answers still hold a wrong sentence."""
+
+    max_risk: Share
+    tests: tuple[TrimmingTest, ...] = ()
+
+
+class LossGuarantee(CertifiedThresholds, frozen=True):
+    """The guarantee that accuracy is within `max_loss` of always asking the stronger model."""
+
+    max_loss: Share
+    tests: tuple[EscalationTest, ...] = ()

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee, Share
+from knowwhen.calibrator.guarantee import Guarantee, LossGuarantee, PartGuarantee, Share
 from knowwhen.calibrator.traffic import Traffic
 from knowwhen.methods.fine_tuned import FineTuned
 from knowwhen.models.onnx.small_model import EncoderIdentity
@@ -173,6 +173,7 @@ class Manifest(BaseModel, frozen=True):
     documents: DocumentsUsed | None = None
     parts: PartFigures | None = None
     part_guarantee: PartGuarantee | None = None
+    loss_guarantee: LossGuarantee | None = None  # It never stands beside `guarantee`.
     held_out: HeldOut | None  # None: it was fitted without labels.
 
     @property
@@ -181,9 +182,14 @@ class Manifest(BaseModel, frozen=True):
         return self.accuracy is not None
 
     @property
+    def decides(self) -> Guarantee | LossGuarantee | None:
+        """The guarantee by which rows get a decision, if there is one."""
+        return self.guarantee or self.loss_guarantee
+
+    @property
     def is_certified(self) -> bool:
         """Whether it has a guarantee under which any row can be answered."""
-        return bool(self.guarantee and self.guarantee.is_certified)
+        return bool(self.decides and self.decides.is_certified)
 
     @property
     def certifies_trimming(self) -> bool:
@@ -193,7 +199,7 @@ class Manifest(BaseModel, frozen=True):
     @property
     def judge(self) -> str | None:
         """The model that made labels on which a guarantee rests, if any did."""
-        guarantee = self.guarantee or self.part_guarantee
+        guarantee = self.decides or self.part_guarantee
         return guarantee.judge if guarantee else None
 
     @property

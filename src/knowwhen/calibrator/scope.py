@@ -7,6 +7,7 @@ from typing import Any
 
 from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.groups import value_of
+from knowwhen.calibrator.guarantee import LossGuarantee
 from knowwhen.calibrator.manifest import Manifest
 from knowwhen.calibrator.traffic import hashes_of
 from knowwhen.evidence.signals import describe, signals_of
@@ -57,7 +58,7 @@ class Scope:
         self, record: Record, standing: Standing, confidence: float, *, in_doubt: bool
     ) -> tuple[Decision | None, str | None]:
         """Return the decision, if there is a guarantee, and why that does not cover the row."""
-        if (guarantee := self.manifest.guarantee) is None:
+        if (guarantee := self.manifest.decides) is None:
             return None, None
         if not guarantee.is_certified:
             return "abstain", guarantee.declined_because or "no threshold could be certified"
@@ -66,9 +67,15 @@ class Scope:
         if standing.lacks_the_reader:
             return "abstain", READER_DOWN
         missing, column = standing.missing_signals, self.manifest.by_column
+        untested = f"no threshold is certified for rows {with_pattern(missing)}"
+        if isinstance(guarantee, LossGuarantee):
+            if (threshold := guarantee.threshold_for(missing)) is None:
+                return "abstain", untested
+            is_kept = confidence >= threshold
+            return "answer" if is_kept else "abstain", self._other_doubt(record, standing)
         pattern, value = guarantee.for_pattern(missing), value_of(record, column)
         if pattern is None or not pattern.has_threshold:
-            return "abstain", f"no threshold is certified for rows {with_pattern(missing)}"
+            return "abstain", untested
         if (threshold := pattern.threshold_for(value)) is None:
             return "abstain", f"no threshold is certified for this value of {column!r}"
         if in_doubt:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from knowwhen.calibrator.groups import FEWEST_ROWS_OF_A_VALUE, MOST_VALUES, shown
-from knowwhen.calibrator.guarantee import Guarantee, PartGuarantee
+from knowwhen.calibrator.guarantee import Guarantee, LossGuarantee, PartGuarantee
 from knowwhen.calibrator.manifest import (
     ByColumn,
     CascadeFigures,
@@ -59,6 +59,8 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
         yield wrap(state_guarantee(guarantee, manifest.by_column, manifest.certification))
         if guarantee.is_certified and guarantee.other_patterns:
             yield from _other_patterns(guarantee)
+    if manifest.loss_guarantee:
+        yield wrap(state_escalation(manifest.loss_guarantee))
     if manifest.parts:
         yield wrap(_parts(manifest.parts))
     if manifest.part_guarantee:
@@ -122,6 +124,32 @@ def state_trimming(guarantee: PartGuarantee) -> str:
     if guarantee.judge:
         said.append(judge_caveat(guarantee.judge))
     return " ".join(filter(None, [*said, guarantee.recent_only]))
+
+
+def state_escalation(guarantee: LossGuarantee) -> str:
+    """Say what is guaranteed of escalation, or why nothing is."""
+    points, everything = f"{100 * guarantee.max_loss:g}-point", "Every answer will be escalated."
+    if guarantee.declined_because:
+        return f"No guarantee is given, because {guarantee.declined_because}. {everything}"
+    usual = next((test for test in guarantee.tests if test.threshold is not None), None)
+    if usual is None:
+        return (
+            f"No threshold could be certified for a {points} loss of accuracy, on "
+            f"{count(guarantee.tests[0].reserved, 'reserved question')}. {everything} Add rows, or "
+            f"raise {setting('max_loss')}."
+        )
+    rows = f", in rows {with_pattern(usual.missing)}" if usual.missing else ""
+    said = [
+        f"Guarantee: escalating the answers below {usual.threshold:.3f}{rows} keeps accuracy "
+        f"within a {points} loss of always asking the stronger model. This holds with probability "
+        f"{_percent(1 - guarantee.delta)}, for new questions like these. Of "
+        f"{count(usual.reserved, 'reserved question')} it escalates {usual.escalated:.0%}, and "
+        f"gets {usual.accuracy:.1%} right where the stronger model gets "
+        f"{usual.fallback_accuracy:.1%}.",
+        guarantee.judge and judge_caveat(guarantee.judge),
+        guarantee.recent_only,
+    ]
+    return " ".join(filter(None, said))
 
 
 def state_guarantee(

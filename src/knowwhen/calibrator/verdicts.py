@@ -111,7 +111,7 @@ def cascade_fields(verdict: Verdict) -> Row:
 
 def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> str:
     """Write any number of scored rows, and return a summary of them."""
-    guarantee, trimming = manifest.guarantee, manifest.part_guarantee
+    guarantee, trimming = manifest.decides, manifest.part_guarantee
     totals, reasons = defaultdict[str, float](int), Counter[str]()
 
     def counted() -> Iterator[Row]:
@@ -142,7 +142,8 @@ def write_scored(scored: Iterable[Row], manifest: Manifest, output: Output) -> s
         sentences.append("All are marked abstain, as `fit` could certify no threshold.")
     elif guarantee:
         sentences.append(
-            f"Answer {answered:,} ({answered / rows:.0%}); abstain on {rows - answered:,}."
+            f"Answer {answered:,} ({answered / rows:.0%}); "
+            f"{'escalate' if manifest.loss_guarantee else 'abstain on'} {rows - answered:,}."
         )
     if manifest.documents:
         sentences.append(

@@ -124,7 +124,7 @@ class Watch:
             sentences.append("Without passages, an unfaithful answer can score high.")
         if guarantee and guarantee.missing is None and guarantee.is_certified:
             sentences.append("The guarantee does not cover them.")
-        elif guarantee and guarantee.is_certified:
+        elif self._manifest.is_certified:
             sentences.append(
                 "They are abstained on, unless a threshold is certified for such rows."
             )
@@ -141,7 +141,7 @@ class Watch:
         warn_of_doubt(manifest, self._in_doubt, self._rows)
         self.warn_of_missing_signals()
         if self._unfamiliar > RARE * self._rows:
-            fate = " and are abstained on" if manifest.guarantee else ""
+            fate = " and are abstained on" if manifest.decides else ""
             warn(
                 f"{self._first_unfamiliar}. Rows that are unlike any in training get a low "
                 f"confidence{fate}: {self._unfamiliar:,} of {self._rows:,}. If they are sound, "

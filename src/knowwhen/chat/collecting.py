@@ -22,6 +22,7 @@ from knowwhen.chat.apis.interface import (
 from knowwhen.chat.reading import fitted_setting
 from knowwhen.chat.scoring import Scoring
 from knowwhen.chat.upstream import Upstream
+from knowwhen.chat.usage import Usage
 from knowwhen.errors import count, setting, tell, warn
 from knowwhen.evidence.signals import COLUMN, FROM_TOP_LOGPROBS, NAMED_SIGNAL, describe, signals_of
 from knowwhen.generation import DEFAULT_SAMPLE_TEMPERATURE
@@ -70,9 +71,9 @@ def calls_needed(manifest: Manifest) -> dict[str, int]:
     if (guarantee := manifest.guarantee) and guarantee.missing is not None:
         patterns = (guarantee, *guarantee.other_patterns)
         certified = [pattern.missing or () for pattern in patterns if pattern.has_threshold]
-    if trimming := manifest.part_guarantee:
-        # Trimming passes with any signals, by keeping less. So it gets the usual ones.
-        certified = [test.missing for test in trimming.tests[:1] if test.threshold] or certified
+    if lenient := manifest.part_guarantee or manifest.loss_guarantee:
+        # These pass with any signals, by keeping less. So they get the usual ones.
+        certified = [test.missing for test in lenient.tests[:1] if test.threshold] or certified
     enough = ({name: n for name, n in calls.items() if name not in lacked} for lacked in certified)
     return min(enough, key=lambda needed: sum(needed.values()), default={})
 
@@ -81,7 +82,7 @@ def announce_calls(manifest: Manifest) -> None:
     """Say which further calls each chat takes, and warn of the signals that none supplies."""
     if needed := calls_needed(manifest):
         tell(
-            f"The {'guarantee' if manifest.guarantee else 'calibrator'} needs {describe(needed)}, "
+            f"The {'guarantee' if manifest.decides else 'calibrator'} needs {describe(needed)}, "
             f"so each chat takes {count(sum(needed.values()), 'more call')}, unless it gives that "
             f"in '{KNOWWHEN_FIELD}'."
         )
@@ -117,6 +118,7 @@ class Collector:
         self._upstream, self._scoring, self._read = upstream, scoring, read
         self._manifest = scoring.manifest
         self.calls = 0
+        self.usage: list[Usage] = []
 
     async def with_signals(self, records: list[Record]) -> list[Record]:
         """Add the signals that are needed and not given. The choices of a chat share samples."""
@@ -241,7 +243,9 @@ class Collector:
         return completion
 
     async def _first_choice(self, request: Json) -> ReplyChoice:
-        if not (choices := self._api.read_reply(await self._upstream.sample(request))):
+        reply = await self._upstream.sample(request)
+        self.usage.append(Usage.of("signal", request, reply))
+        if not (choices := self._api.read_reply(reply)):
             raise NoSignalError("the reply could not be read")
         return choices[0]
 

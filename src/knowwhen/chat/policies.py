@@ -32,6 +32,7 @@ RANK_PHRASES = {
 }
 POLICY_THRESHOLD = "the policy has a threshold of its own"
 ESCALATED = "the answer is the stronger model's, which is not scored"
+NOT_ESCALATED = "the answer is doubtful, and was not escalated"
 UNSCORED = "the answer was not scored"
 # Each policy, with the settings that only it uses.
 POLICIES = {
@@ -67,7 +68,7 @@ class Policy:
             "0.8 This is very likely right." `{percent}` is filled in. For a calibrator that has
             seen no label, the default phrases state no probability, and `{percent}` is refused.
             For "mark", they follow each sentence in place of the usual mark.
-        escalate_to: The stronger model, at the same endpoint.
+        escalate_to: The stronger model.
         on_failure: "pass" or "withhold" an answer that cannot be scored. By default, the policies
             that withhold doubtful answers withhold these too.
 
@@ -133,6 +134,12 @@ def check_fits(policy: Policy, calibrator: Calibrator) -> None:
         raise InputError(
             f"{setting('phrases')} has {{percent}}, but this calibrator's scores are not yet "
             "probabilities. Remove it, or run `knowwhen certify` first."
+        )
+    if manifest.loss_guarantee and policy.name == "abstain" and policy.threshold is None:
+        raise InputError(
+            f"The calibrator was fitted with {setting('max_loss')}, which bounds no error rate "
+            f"unless answers are escalated. Use {setting('policy', 'escalate')}, or fit with "
+            f"{setting('max_risk')}."
         )
     if policy.name not in WITHHOLDING:
         return

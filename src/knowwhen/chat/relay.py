@@ -4,9 +4,9 @@ The proxy and `wrap` both run this, each with its own way to call the model and 
 """
 
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cachetools import TTLCache
 
@@ -21,6 +21,7 @@ from knowwhen.chat.apis.interface import (
     Json,
     Outcome,
     ReplyChoice,
+    StreamedReply,
     Unscored,
 )
 from knowwhen.chat.collecting import SAMPLE_CALLS, Collector, announce_calls
@@ -28,6 +29,7 @@ from knowwhen.chat.editing import located_in, marked, trimmed
 from knowwhen.chat.policies import (
     ESCALATED,
     MESSAGE,
+    NOT_ESCALATED,
     UNSCORED,
     WITHHOLDING,
     Policy,
@@ -40,15 +42,25 @@ from knowwhen.chat.policies import (
 from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.scoring import Finished, Scoring
 from knowwhen.chat.upstream import Chunks, Upstream
+from knowwhen.chat.usage import ACTION, USAGE, Usage, fallback_answer
 from knowwhen.errors import InputError, setting, tell, warn
 from knowwhen.evidence.signals import FROM_TOP_LOGPROBS
 from knowwhen.records.completions import TOP_TOKENS
 from knowwhen.records.details import DETAIL_FIELDS
-from knowwhen.records.record import Record, Row
+from knowwhen.records.record import AUDIT, FALLBACK_ANSWER, FALLBACK_MODEL, Record, Row
+from knowwhen.records.service_logs import OF_THE_FALLBACK
 
 MOST_REFUSALS_REMEMBERED, SECONDS_REMEMBERED = 256, 600
 
 ReplyOrChunks = TypeVar("ReplyOrChunks", Json, Chunks)
+
+
+class _Judged(NamedTuple):
+    """A choice, its score, and the `knowwhen` object that says what becomes of it."""
+
+    choice: ReplyChoice
+    result: Finished | Unscored
+    note: Json
 
 
 class Relay:
@@ -103,9 +115,17 @@ class Exchange:
     """
 
     def __init__(
-        self, relay: Relay, api: ChatApi, request: Json, upstream: Upstream, scoring: Scoring
+        self,
+        relay: Relay,
+        api: ChatApi,
+        request: Json,
+        upstream: Upstream,
+        scoring: Scoring,
+        stronger: Upstream,
     ) -> None:
-        self._relay, self._api, self._upstream, self._scoring = relay, api, upstream, scoring
+        """`stronger` is the way to the model that takes escalated answers."""
+        self._relay, self._api, self._scoring = relay, api, scoring
+        self._upstream, self._stronger = upstream, stronger
         self._policy, self._manifest = relay.policy, scoring.manifest
         self._request = dict(request)
         given = self._request.pop(KNOWWHEN_FIELD, None) or {}
@@ -118,10 +138,16 @@ class Exchange:
     async def whole(self) -> Json:
         """Return the reply that the client gets."""
         reply = await self._call(self._upstream.complete)
-        outcomes = await self._judge(reply)
-        if stronger := self._escalation(outcomes):
-            return _annotated(await self._upstream.complete(stronger), outcomes)
-        return _annotated(self._api.rewrite(self._as_asked_for(reply), outcomes), outcomes)
+        judged = await self._judge(reply)
+        if not (request := self._escalation(judged)):
+            outcomes = await self._conclude(judged, reply)
+            return self._annotated(self._api.rewrite(self._as_asked_for(reply), outcomes), judged)
+        fallback: Json = {}
+        try:
+            fallback = await self._stronger.complete(request)
+        finally:  # The first answer is logged even if this call fails.
+            await self._conclude(judged, reply, fallback)
+        return self._annotated(fallback, judged)
 
     async def streamed(self) -> Chunks:
         """Yield the chunks that the client gets.
@@ -129,28 +155,32 @@ class Exchange:
         They pass as they come until a choice ends, and the rest wait for the score. If the policy
         may withhold an answer, all of them wait.
         """
-        stream, held, is_holding = self._api.new_stream(), [], may_withhold(self._policy)
-        async with aclosing(await self._call(self._upstream.stream)) as chunks:
-            async for chunk in chunks:
-                is_holding |= stream.add(chunk)
-                if is_holding:
+        stream, held = self._api.new_stream(self._request), []
+        is_holding, chunks = may_withhold(self._policy), await self._call(self._upstream.stream)
+        async with aclosing(_gathered(self._upstream, chunks, stream)) as arriving:
+            async for chunk, has_ended in arriving:
+                if is_holding or has_ended:
                     held.append(self._as_asked_for(chunk))
                 else:
                     yield self._as_asked_for(chunk)
-        if (reply := stream.whole()) is None:
-            raise self._upstream.cut_off()
-        outcomes = await self._judge(reply)
-        if not (stronger := self._escalation(outcomes)):
-            for chunk in stream.rewrite(held, outcomes):
-                yield _annotated(chunk, outcomes)
+        judged = await self._judge(reply := stream.whole() or {})
+        if not (request := self._escalation(judged)):
+            for chunk in stream.rewrite(held, await self._conclude(judged, reply)):
+                yield self._annotated(chunk, judged)
             return
-        stream = self._api.new_stream()
-        async with aclosing(await self._upstream.stream(stronger)) as chunks:
-            async for chunk in chunks:
-                stream.add(chunk)
-                yield _annotated(chunk, outcomes)
-        if stream.whole() is None:
-            raise self._upstream.cut_off()
+        stream, held = self._api.new_stream(request), []
+        try:
+            chunks = await self._stronger.stream(request)
+            async with aclosing(_gathered(self._stronger, chunks, stream)) as arriving:
+                async for chunk, has_ended in arriving:
+                    if has_ended:  # The last chunks wait for the log, and carry the row's id.
+                        held.append(chunk)
+                    else:
+                        yield self._annotated(chunk, judged)
+        finally:
+            await self._conclude(judged, reply, stream.whole() or {})
+        for chunk in held:
+            yield self._annotated(chunk, judged)
 
     async def _call(self, send: Callable[[Json], Awaitable[ReplyOrChunks]]) -> ReplyOrChunks:
         """Send the request, asking for log-probabilities if they are of use and can be had."""
@@ -175,14 +205,21 @@ class Exchange:
     def _as_asked_for(self, body: Json) -> Json:
         return self._api.without_logprobs(body) if self._has_added_logprobs else body
 
-    def _escalation(self, outcomes: Sequence[Outcome]) -> Json | None:
+    def _annotated(self, body: Json, judged: Sequence[_Judged]) -> Json:
+        """Add the first choice's `confidence` and `knowwhen` to a reply or a chunk."""
+        no_choice = {"confidence": None, "unscored": "the reply has no choice"}
+        note = dict(judged[0].note) if judged else no_choice
+        confidence = note["confidence"] if note.get("action") == "answered" else None
+        return self._api.annotated(body, {"confidence": confidence, KNOWWHEN_FIELD: note})
+
+    def _escalation(self, judged: Sequence[_Judged]) -> Json | None:
         """Return the request to the stronger model, if that is to answer."""
         model = self._policy.escalate_to
-        if model and any(outcome.note["action"] == "escalated" for outcome in outcomes):
+        if model and any(each.note["action"] == "escalated" for each in judged):
             return self._api.with_model(self._request, model)
         return None
 
-    async def _judge(self, reply: Json) -> list[Outcome]:
+    async def _judge(self, reply: Json) -> list[_Judged]:
         """Score each choice of a reply, and decide what becomes of it."""
         choices = self._api.read_reply(reply)
         readings = [self._read(choice) for choice in choices]
@@ -194,12 +231,54 @@ class Exchange:
         for note in notes:
             if is_mixed and note["action"] == "escalated":
                 note["action"] = "abstained"
-            if note["action"] == "escalated":
+            is_escalated, bounds_loss = note["action"] == "escalated", self._manifest.loss_guarantee
+            if is_escalated and not bounds_loss:
                 note |= _not_guaranteed(ESCALATED)
+            elif (
+                bounds_loss
+                and self._policy.escalate_to
+                and not is_escalated
+                and note.get("decision") == "abstain"
+            ):
+                note |= _not_guaranteed(NOT_ESCALATED)
             if note.get("guaranteed") and self._manifest.judge:
                 note["judge"] = self._manifest.judge
             self._scoring.count_action(note)
-        return list(map(self._outcome, notes, choices, results))
+        return list(map(_Judged, choices, results, notes))
+
+    async def _conclude(
+        self, judged: Sequence[_Judged], reply: Json, fallback: Json | None = None
+    ) -> list[Outcome]:
+        """Keep account of the chat, and return what the client gets for each choice."""
+        usage = [Usage.of("answer", self._request, reply), *self._collector.usage]
+        of_the_chat: Row = {}
+        if fallback:
+            model = self._policy.escalate_to
+            usage.append(Usage.of("fallback", {"model": model}, fallback))
+            of_the_chat = {
+                FALLBACK_MODEL: model,
+                FALLBACK_ANSWER: fallback_answer(self._api, fallback),
+            }
+        self._scoring.count_tokens(usage)
+        of_the_chat[USAGE] = [call.as_fields() for call in usage]
+        notes, answers = [], list[Finished]()
+        for _, result, note in judged:
+            if isinstance(result, Finished):  # The choices share the calls, so the first has them.
+                shared = {} if answers else of_the_chat
+                answers.append(result.with_fields({ACTION: note["action"]} | shared))
+                notes.append(note)
+        try:
+            receipts = await self._scoring.keep(answers)
+        except Exception as error:  # The client still gets the answer that it has paid for.
+            warn(f"An answer could not be logged ({type(error).__name__}: {str(error)[:200]}).")
+            receipts = []
+        # Feedback on any other text than the logged one would mislabel that.
+        for note, receipt in zip(notes, receipts, strict=False):
+            if note["action"] == "answered":
+                note |= receipt
+            elif fallback and AUDIT in receipt:
+                note |= receipt | {"id": f"{receipt['id']}{OF_THE_FALLBACK}"}
+        return [self._outcome(*each) for each in judged]
 
     def _read(self, choice: ReplyChoice) -> Record | Unscored:
         if isinstance(completion := choice.completion, Unscored):
@@ -212,7 +291,7 @@ class Exchange:
         except Exception as error:
             return Unscored.because_of(error)
 
-    async def _score(self, records: list[Record]) -> Sequence[tuple[Finished, Row] | Unscored]:
+    async def _score(self, records: list[Record]) -> Sequence[Finished | Unscored]:
         if not records:
             return []
         try:
@@ -221,8 +300,7 @@ class Exchange:
                 warn(f"A request: {remark}")
             if self._manifest.cascade:
                 await self._collector.run_cascade(cases)
-            answers = list(map(self._finished, cases))
-            return list(zip(answers, await self._scoring.keep(answers), strict=True))
+            return list(map(self._finished, cases))
         except Exception as error:
             return [Unscored.because_of(error)] * len(records)
 
@@ -230,17 +308,16 @@ class Exchange:
         record = self._collector.with_its_calls(case.record)
         return Finished(record, case.standing, under_policy(self._policy, case.verdict))
 
-    def _note(self, choice: ReplyChoice, result: tuple[Finished, Row] | Unscored) -> Json:
+    def _note(self, choice: ReplyChoice, answer: Finished | Unscored) -> Json:
         """Return a choice's `knowwhen` object, which has the action that the policy takes."""
         manifest, trims = self._manifest, self._policy.name == "trim"
-        has_promise = manifest.guarantee or (trims and manifest.part_guarantee)
-        if isinstance(result, Unscored):
-            if not result.is_answer and self._policy.name in WITHHOLDING:
+        has_promise = manifest.decides or (trims and manifest.part_guarantee)
+        if isinstance(answer, Unscored):
+            if not answer.is_answer and self._policy.name in WITHHOLDING:
                 self._relay.tell_of_unscored_calls()
-            action = action_for(self._policy, None) if result.is_answer else "answered"
-            unscored = {"confidence": None, "action": action, "unscored": result.reason}
+            action = action_for(self._policy, None) if answer.is_answer else "answered"
+            unscored = {"confidence": None, "action": action, "unscored": answer.reason}
             return unscored | _not_guaranteed(UNSCORED) if has_promise else unscored
-        answer, receipt = result
         verdict = answer.verdict
         action = action_for(self._policy, verdict)
         if trims and any(part.doubtful for part in verdict.parts or ()):
@@ -260,30 +337,24 @@ class Exchange:
         note |= {name: cell for name, cell in answer.reply_fields().items() if name not in left_out}
         if manifest.cascade or self._collector.calls:
             note[SAMPLE_CALLS] = self._collector.calls
-        # Feedback on what the client sees instead would mislabel the logged answer.
-        return note | receipt if action == "answered" else note
+        return note
 
     def _trimmed(self, answer: Finished) -> str:
         parts = answer.verdict.parts or ()
         return trimmed(answer.record.answer, parts, is_structured=self.prompt.is_structured)
 
-    def _outcome(
-        self, note: Json, choice: ReplyChoice, result: tuple[Finished, Row] | Unscored
-    ) -> Outcome:
+    def _outcome(self, choice: ReplyChoice, answer: Finished | Unscored, note: Json) -> Outcome:
         """Return what the client gets for one choice."""
         policy, is_structured = self._policy, self.prompt.is_structured
         if note["action"] in ("abstained", "escalated"):
             message = MESSAGE if policy.message is None else policy.message
             return Outcome(note, replacement=message, as_refusal=is_structured)
-        if isinstance(result, Unscored):
+        if isinstance(answer, Unscored):
             return Outcome(note)
-        answer, content = result[0], choice.content
-        text, parts = answer.record.answer, answer.verdict.parts or ()
+        content, text, parts = choice.content, answer.record.answer, answer.verdict.parts or ()
         is_structured |= any(part.path for part in parts)
-        if (
-            policy.name == "trim" and content and not is_structured
-        ):  # What was not scored is not passed on.
-            content = self._trimmed(answer)
+        if policy.name == "trim" and content and not is_structured:
+            content = self._trimmed(answer)  # What was not scored is not passed on.
             parts = tuple(part for part in parts if not part.doubtful)
         elif policy.name == "mark" and not is_structured:
             content = marked(policy, content, text, parts)
@@ -297,6 +368,21 @@ class Exchange:
             return Outcome(note)
         phrase = phrase_for(policy, note["confidence"], calibrated=self._manifest.calibrated)
         return Outcome(note, suffix=f"\n\n{phrase}" if phrase else "")
+
+
+async def _gathered(
+    upstream: Upstream, chunks: Chunks, stream: StreamedReply
+) -> AsyncGenerator[tuple[Json, bool]]:
+    """Add each chunk to the stream, and yield it with whether a choice has ended by then."""
+    has_ended = False
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            has_ended |= stream.add(chunk)
+            yield chunk, has_ended
+    for chunk in stream.missing_ends() if upstream.said_done else ():
+        yield chunk, stream.add(chunk)
+    if stream.whole() is None:
+        raise upstream.cut_off()
 
 
 def _wish_for_parts(given: object, manifest: Manifest) -> tuple[bool, object]:
@@ -313,11 +399,3 @@ def _wish_for_parts(given: object, manifest: Manifest) -> tuple[bool, object]:
 
 def _not_guaranteed(reason: str) -> Json:
     return {"guaranteed": False, "not_guaranteed_because": reason}
-
-
-def _annotated(body: Json, outcomes: Sequence[Outcome]) -> Json:
-    """Add the first choice's `confidence` and `knowwhen` to a reply or a chunk."""
-    no_choice = {"confidence": None, "unscored": "the reply has no choice"}
-    note = outcomes[0].note if outcomes else no_choice
-    confidence = note["confidence"] if note.get("action") == "answered" else None
-    return body | {"confidence": confidence, KNOWWHEN_FIELD: note}

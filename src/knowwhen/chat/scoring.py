@@ -12,6 +12,7 @@ from knowwhen.calibrator.scope import Standing
 from knowwhen.calibrator.verdicts import Verdict, score_fields
 from knowwhen.calibrator.watch import Watch
 from knowwhen.chat.apis.interface import Json
+from knowwhen.chat.usage import Usage
 from knowwhen.records.record import Record, Row
 
 Awaited = TypeVar("Awaited")
@@ -37,6 +38,10 @@ class Finished:
         if missing := self.standing.missing_signals:
             fields["missing_signals"] = sorted(missing)
         return fields
+
+    def with_fields(self, fields: Row) -> "Finished":
+        """Return the answer with more fields for the log."""
+        return replace(self, record=replace(self.record, row={**self.record.row, **fields}))
 
     def show_to(self, watch: Watch) -> None:
         request = replace(self.record, place="A request")
@@ -68,6 +73,9 @@ class Scoring:
 
     def count_action(self, note: Json) -> None:
         """Note what was done with an answer."""
+
+    def count_tokens(self, usage: Sequence[Usage]) -> None:
+        """Note what a chat's calls took."""
 
     def count_sample(self, is_drawn: bool) -> None:
         """Note a call for a sample or another signal."""

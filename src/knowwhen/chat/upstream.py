@@ -12,6 +12,8 @@ Chunks = AsyncGenerator[Json]
 class Upstream(Protocol):
     """The way to the model, for one client's request."""
 
+    said_done: bool  # Whether the last stream ended with its API's mark for that.
+
     async def complete(self, request: Json) -> Json:
         """Return the reply that the client may get."""
 

@@ -1,32 +1,38 @@
-"""`wrap`: the proxy's policies around an OpenAI client, with no server."""
+"""`wrap`: the proxy's policies around an OpenAI or Anthropic client, with no server."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
+from functools import partial
+from operator import attrgetter
 from typing import Any, Self, TypeVar, cast
-
-import openai
 
 from knowwhen.calibrator.calibrator import Calibrator, manifest_of
 from knowwhen.calibrator.pipeline import Case
 from knowwhen.calibrator.summary import NOT_PROBABILITIES
-from knowwhen.chat.apis.interface import ChatApi, Json, SdkMethod
+from knowwhen.chat.apis.interface import ChatApi, SdkMethod
 from knowwhen.chat.apis.registry import CHAT_APIS
 from knowwhen.chat.policies import Policy
 from knowwhen.chat.reading import ChatReader
 from knowwhen.chat.relay import Exchange, Relay
 from knowwhen.chat.scoring import Awaited, Scoring
-from knowwhen.chat.upstream import Chunks
+from knowwhen.chat.sdks import SdkStream, SdkUpstream, as_sdk_object, without_a_loop
 from knowwhen.errors import InputError, warn
-from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.record import Record
 from knowwhen.storage.files import StrPath
 
-Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
+Client = TypeVar("Client")
 
-# Arguments of the SDK that are not fields of the request.
-CALL_OPTIONS = ("extra_headers", "extra_query", "timeout")
+CLIENTS = {"openai": ("OpenAI", "AsyncOpenAI"), "anthropic": ("Anthropic", "AsyncAnthropic")}
+RAW = ("with_raw_response", "with_streaming_response")
+# Other ways to an answer. Those beside these `create`s are refused, and the rest warn.
+REFUSING = ("chat.completions", "messages")
+BESIDE_CREATE = ("parse", "stream", "retrieve", "connect", "batches", *RAW)
+WRITING_ROUTES = frozenset(
+    {"completions", "batches", "decisions", "realtime", "live", "evals", "post"}
+    | {"messages", "responses", "threads", "agents", "sessions", "chatkit"}  # Under `beta`.
+)
 
 
 def wrap(
@@ -36,28 +42,30 @@ def wrap(
     *,
     template: StrPath | None = None,
     whole_replies: bool = False,
+    escalate_with: Client | None = None,
 ) -> Client:
-    """Return a client whose `chat.completions.create` scores each answer and applies a policy.
+    """Return a client that scores each answer and applies a policy.
 
-    Its responses, whole or streamed, gain the fields `confidence` and `knowwhen`, as from the
-    proxy. The second says whether the decision is `guaranteed`, and names any `missing_signals`.
-    `parse`, `stream` and raw responses would bypass the policy, so they raise an error.
-    Other routes are the client's own.
+    That is done by `chat.completions.create` and `responses.create`, or by Anthropic's
+    `messages.create`. Their responses, whole or streamed, gain the fields `confidence` and
+    `knowwhen`, as from the proxy. Any other way to an answer would bypass the policy, so it raises
+    an error or gives a warning. The other routes are the client's own.
 
     Args:
-        client: An `OpenAI` or `AsyncOpenAI` client, which is left as it is.
+        client: An `OpenAI` or `Anthropic` client, or an async one. It is left as it is.
         calibrator: The calibrator that scores the answers.
         policy: What to do with an answer: a `Policy`, or the name of one.
         template: The form of the user's turn, as text or a file, if that holds more than the
             question. An example is "Passages: {context} Question: {question}".
         whole_replies: Score all of a reply, and not only the answer that `generate` would read
             from it. Use it if the calibrator was fitted on whole replies.
+        escalate_with: A client of the same class for the stronger model, if that is elsewhere.
 
     Returns:
         An object that is used in the client's place.
 
     Raises:
-        InputError: The client is not OpenAI's, the template is faulty, or the policy needs a
+        InputError: The client is of another kind, the template is faulty, or the policy needs a
             threshold that the calibrator lacks.
 
     Example:
@@ -68,50 +76,69 @@ def wrap(
         >>> response.choices[0].message.content, 0 < response.confidence < 1
         ('Paris', True)
     """
-    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
-        raise InputError(f"A {type(client).__name__} cannot be wrapped. Give an OpenAI client.")
+    package, is_async = _kind_of(client)
     chosen = policy if isinstance(policy, Policy) else Policy(policy)
+    if escalate_with and (not chosen.escalate_to or _kind_of(escalate_with) != (package, is_async)):
+        raise InputError(
+            "`escalate_with` takes a client of the same class, under the policy 'escalate'. Give "
+            "both, or leave it out."
+        )
     relay = Relay(chosen, ChatReader(template, whole_replies=whole_replies))
     relay.check(calibrator)
     if not manifest_of(calibrator).calibrated:
         warn(NOT_PROBABILITIES)
-    kind = _ThreadedScoring if isinstance(client, openai.AsyncOpenAI) else _BlockingScoring
-    return cast(Client, _wrapped(client, kind(calibrator), relay))
+    scoring = (_ThreadedScoring if is_async else _BlockingScoring)(calibrator)
+    return cast(Client, _wrapped(client, escalate_with, scoring, relay))
 
 
-def _wrapped(client: Any, scoring: Scoring, relay: Relay) -> "_Overlay":
-    """Lay each chat API's `create` over the client's, and close the ways round it."""
-    is_async = isinstance(client, openai.AsyncOpenAI)
+def _kind_of(client: object) -> tuple[str, bool]:
+    """Return the name of a client's SDK, and whether the client is async."""
+    for package, names in CLIENTS.items():
+        for name in names if package in sys.modules else ():
+            if isinstance(client, getattr(sys.modules[package], name)):
+                return package, name.startswith("Async")
+    raise InputError(
+        f"A {type(client).__name__} cannot be wrapped. Give an OpenAI or an Anthropic client."
+    )
+
+
+def _wrapped(client: Any, stronger: Any, scoring: Scoring, relay: Relay) -> "_Overlay":
+    """Lay each chat API's `create` over the client's, and watch the ways round it."""
+    package, is_async = _kind_of(client)
 
     async def create(api: ChatApi, sdk: SdkMethod, /, **arguments: Any) -> Any:
-        upstream = _SdkUpstream(client, sdk, arguments)
-        exchange = Exchange(relay, api, upstream.request, upstream, scoring)
+        upstream = SdkUpstream(client, sdk, arguments, is_async=is_async)
+        fallback = upstream.at(stronger) if stronger else upstream
+        exchange = Exchange(relay, api, upstream.request, upstream, scoring, fallback)
         if not exchange.prompt.is_streamed:
-            return sdk.reply.construct(**await exchange.whole())
+            return as_sdk_object(sdk, sdk.reply, await exchange.whole())
         chunks = exchange.streamed()
-        return _SdkStream(await anext(chunks), chunks, sdk, is_async=is_async)
+        return SdkStream(await anext(chunks), chunks, sdk, is_async=is_async)
 
     def create_blocking(api: ChatApi, sdk: SdkMethod, /, **arguments: Any) -> Any:
-        return _without_a_loop(create(api, sdk, **arguments))
+        return without_a_loop(create(api, sdk, **arguments))
 
     def refuse(sdk: SdkMethod, /, *_: object, **__: object) -> None:
-        raise InputError(f"This would bypass the policy. Call `{'.'.join(sdk.resource)}.create`.")
+        raise InputError(f"This would bypass the policy. Call `{sdk.resource}.create`.")
 
     def with_options(**options: Any) -> _Overlay:
-        return _wrapped(client.with_options(**options), scoring, relay)
+        return _wrapped(client.with_options(**options), stronger, scoring, relay)
 
     resources: dict[str, object] = {}
     for api in CHAT_APIS:
-        if sdk := api.sdk:
+        if (sdk := api.sdk) and sdk.package == package:
             scored = partial(create if is_async else create_blocking, api, sdk)
-            layer: dict[str, object] = dict.fromkeys(("parse", "stream"), partial(refuse, sdk))
-            layer["create"] = scored
-            for depth in range(len(sdk.resource), 0, -1):  # From the innermost attribute out.
-                path = sdk.resource[:depth]
-                layer = {path[-1]: _Overlay(reduce(getattr, path, client), **layer)}
-            resources |= layer
-    beta = _BetaOverlay(client, **resources)
-    return _Overlay(client, **resources, beta=beta, with_options=with_options, copy=with_options)
+            refused = ("parse", "stream") if sdk.resource in REFUSING else ()
+            methods = dict.fromkeys(refused, partial(refuse, sdk)) | {"create": scored}
+            outer, _, inner = sdk.resource.partition(".")
+            warned_of = [name for name in BESIDE_CREATE if not (refused and name in RAW)]
+            overlay = _Overlay(client, sdk.resource, methods, warned_of)
+            resources[outer] = _Overlay(client, outer, {inner: overlay}) if inner else overlay
+    # `beta` has had a `chat` too. It takes seconds to import, which an overlay puts off.
+    chat = {name: resources[name] for name in resources.keys() & {"chat"}}
+    resources |= dict.fromkeys(("with_options", "copy"), with_options)
+    resources["beta"] = _Overlay(client, "beta", chat, WRITING_ROUTES)
+    return _Overlay(client, "", resources, WRITING_ROUTES)
 
 
 class _ThreadedScoring(Scoring):
@@ -126,145 +153,41 @@ class _BlockingScoring(Scoring):
 
     async def gather(self, calls: Sequence[Awaitable[Awaited]]) -> list[Awaited]:
         with ThreadPoolExecutor(len(calls)) as threads:
-            return list(threads.map(_without_a_loop, calls))
+            return list(threads.map(without_a_loop, calls))
 
 
 class _Overlay:
-    """An object of the SDK with some of its attributes replaced."""
+    """An object of the SDK, at a `path` from its client, with some of its attributes replaced."""
 
-    def __init__(self, beneath: Any, **replacements: object) -> None:
-        vars(self).update(replacements, _beneath=beneath)
+    def __init__(
+        self,
+        client: Any,
+        path: str,
+        replacements: Mapping[str, object],
+        warned_of: Collection[str] = (),
+    ) -> None:
+        self._client, self._path, self._warned_of = client, path, warned_of
+        vars(self).update(replacements)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("with_raw_response", "with_streaming_response"):
+        path = f"{self._path}.{name}".lstrip(".")
+        found = attrgetter(path)(self._client)
+        if name in self._warned_of:
+            warn(f"Answers from `{path}` bypass the policy, and get no confidence. Call `create`.")
+        elif name in RAW:
             raise AttributeError(
                 f"`{name}` would bypass the policy. Use the client that was wrapped."
             )
-        return getattr(self._beneath, name)
+        return found
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._beneath.close()
+        self._client.close()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._beneath.close()
-
-
-class _BetaOverlay(_Overlay):
-    """The client's `beta`, which has `chat` too. The rest takes seconds to import, so it waits."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(_Overlay(self._beneath.beta), name)
-
-
-class _SdkUpstream:
-    """The calls to the SDK for one call of `create`, whose arguments it turns into a request.
-
-    With a blocking client these coroutines never suspend, so they need no event loop.
-    """
-
-    def __init__(self, client: Any, sdk: SdkMethod, arguments: Json) -> None:
-        self._create: Callable[..., Any] = reduce(getattr, sdk.resource, client).create
-        self._is_async = isinstance(client, openai.AsyncOpenAI)
-        left_out = openai.NotGiven | openai.Omit
-        given = {
-            name: value for name, value in arguments.items() if not isinstance(value, left_out)
-        }
-        self._options = {name: given.pop(name) for name in CALL_OPTIONS if name in given}
-        extra = given.pop("extra_body", None) or {}
-        self._argument_names = given.keys()
-        self.request = {name: _plain(value) for name, value in given.items()} | dict(extra)
-
-    async def complete(self, request: Json) -> Json:
-        return cast(Json, _plain(await self._send(request)))
-
-    sample = complete
-
-    async def stream(self, request: Json) -> Chunks:
-        return self._chunks(await self._send(request))
-
-    def api_error(self, error: Exception) -> ApiError | None:
-        if not isinstance(error, openai.APIStatusError):
-            return None
-        return ApiError.from_body(error.status_code, error.response.text)
-
-    def cut_off(self) -> Exception:
-        return openai.OpenAIError("The stream ended before the answer did.")
-
-    async def _send(self, request: Json) -> Any:
-        # The SDK may have no argument for a field that the relay added.
-        extra = dict(request)
-        named = {name: extra.pop(name) for name in self._argument_names if name in extra}
-        reply = self._create(**named, extra_body=extra, **self._options)
-        return await reply if self._is_async else reply
-
-    async def _chunks(self, stream: Any) -> Chunks:
-        if self._is_async:
-            async with stream:
-                async for chunk in stream:
-                    yield _plain(chunk)
-        else:
-            with stream:
-                for chunk in stream:
-                    yield _plain(chunk)
-
-
-class _SdkStream:
-    """A stand-in for the SDK's `Stream` or `AsyncStream`."""
-
-    def __init__(self, first: Json, rest: Chunks, sdk: SdkMethod, *, is_async: bool) -> None:
-        self._waiting, self._rest, self._sdk, self._is_async = [first], rest, sdk, is_async
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> openai.BaseModel:
-        chunk = self._waiting.pop() if self._waiting else await anext(self._rest)
-        return self._sdk.chunk.construct(**chunk)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> openai.BaseModel:
-        try:
-            return _without_a_loop(anext(self))
-        except StopAsyncIteration:
-            raise StopIteration from None
-
-    def close(self) -> Awaitable[None] | None:
-        return self._rest.aclose() if self._is_async else _without_a_loop(self._rest.aclose())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._rest.aclose()
-
-
-def _without_a_loop(work: Awaitable[Awaited]) -> Awaited:
-    """Run a coroutine that never suspends, and return its result."""
-    try:
-        work.__await__().send(None)
-    except StopIteration as done:
-        return cast(Awaited, done.value)
-    raise AssertionError("A blocking client has nothing to wait for.")
-
-
-def _plain(value: Any) -> Any:
-    """Turn the SDK's objects into dicts, and its iterables into lists that can be sent twice."""
-    if isinstance(value, openai.BaseModel):
-        return value.to_dict(warnings=False)
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
-        return [_plain(item) for item in value]
-    return value
+        await self._client.close()

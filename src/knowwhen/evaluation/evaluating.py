@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from knowwhen.calibrator.summary import NOT_PROBABILITIES
-from knowwhen.errors import InputError, count, warn
+from knowwhen.errors import InputError, count, setting, warn
+from knowwhen.evaluation.escalation import Escalation, checked_prices, measure_escalation
 from knowwhen.evaluation.glossary import ESTIMATE_WIDTH, GLOSSARY, OF_PROBABILITIES
 from knowwhen.evaluation.judged import JudgeCheck, check_judge
 from knowwhen.evaluation.matching import match_scorings
@@ -56,6 +57,10 @@ class Evaluation(MetricEstimates):
             `accuracy`, `auroc`, `average_precision`, `brier` and `ece` of those. After trimming,
             also the share of right parts that is `right_kept`, and of answers that are
             `still_wrong`.
+        escalation: Where rows have `fallback_correct`: the `fallback_accuracy`, the share of the
+            gap to it that escalating half wins (`gap_won`), and a `curve` of points with
+            `escalated`, `accuracy` and `cost`. Where rows have decisions, also the share that is
+            `escalated`, and their `loss` of accuracy.
         against: With `against`, the comparison. Its `changes` give each figure's `new` and `old`
             value, their `difference`, and its `direction`: "better", "worse" or "unclear".
 
@@ -76,6 +81,7 @@ class Evaluation(MetricEstimates):
     judge: JudgeCheck | None = None
     against: PairedScorings | None = None
     parts: PartMetrics | None = None
+    escalation: Escalation | None = None
 
     def summary(self) -> str:
         """Lay the figures out as a table.
@@ -98,6 +104,9 @@ class Evaluation(MetricEstimates):
             blocks += _describe_confidences(self)
         if self.parts:
             blocks.append(describe_part_metrics(self.parts))
+        if escalation := self.escalation:
+            blocks += [f"{escalation.title()}:", _table(escalation.figures()), escalation.drawn()]
+            blocks += filter(None, [wrap(escalation.saving())])
         if self.judge:
             blocks.append(describe_judge(self.judge))
         return "\n\n".join(blocks)
@@ -196,7 +205,11 @@ def _table(figures: Sequence[tuple[str, Estimate, str]]) -> str:
 
 
 def evaluate(
-    data: Source, *, group_by: str | None = None, against: Source | None = None
+    data: Source,
+    *,
+    group_by: str | None = None,
+    against: Source | None = None,
+    prices: Sequence[float] | None = None,
 ) -> Evaluation:
     """Measure the confidences of scored answers against their labels.
 
@@ -211,6 +224,7 @@ def evaluate(
             intervals. Repeats of a question always are.
         against: An older scoring of the same answers, in any order, to compare with. Rows that
             either calibrator was fitted on are left out of the comparison.
+        prices: What a call to the first model costs, and then one to the stronger, in any unit.
 
     Returns:
         The metrics, each with its 95% interval.
@@ -227,7 +241,7 @@ def evaluate(
         >>> round(knowwhen.evaluate(rows).brier.value, 3)
         0.05
     """
-    name, paired = source_name(data), None
+    name, paired, costs = source_name(data), None, checked_prices(prices)
     records = read_audited(data, [] if against is None else ["confidence"], group_by)
     judge = check_judge(records, name, group_by)
     if against is not None:
@@ -245,7 +259,12 @@ def evaluate(
     if scored.seen.all():
         warn(f"{name}: every row was seen in training, so its figures flatter the calibrator.")
     parts = measure_parts(graded, scored.groups)
-    return replace(evaluate_scored(scored), judge=judge, against=paired, parts=parts)
+    escalation = measure_escalation(graded, scored.groups, costs)
+    if costs and not escalation:
+        warn(f"{name} has no rows with 'fallback_correct', so {setting('prices')} has no effect.")
+    return replace(
+        evaluate_scored(scored), judge=judge, against=paired, parts=parts, escalation=escalation
+    )
 
 
 def _can_be_measured(record: Record) -> bool:

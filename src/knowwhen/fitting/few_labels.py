@@ -178,7 +178,12 @@ def _uncertified(calibrator: Calibrator) -> Calibrator:
     manifest = manifest_of(calibrator)
     accuracy = manifest.accuracy if manifest.held_out else None
     return revised(
-        calibrator, traffic_of(calibrator), guarantee=None, certification=None, accuracy=accuracy
+        calibrator,
+        traffic_of(calibrator),
+        guarantee=None,
+        loss_guarantee=None,
+        certification=None,
+        accuracy=accuracy,
     )
 
 

@@ -9,12 +9,13 @@ from knowwhen.calibrator.calibrator import Calibrator
 from knowwhen.calibrator.cascade import without_samples
 from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.groups import common_values, values_of
-from knowwhen.calibrator.guarantee import PartGuarantee
+from knowwhen.calibrator.guarantee import LossGuarantee, PartGuarantee
 from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS, Manifest
 from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
+from knowwhen.fitting.escalating import certify_escalation, check_fallback_labels
 from knowwhen.fitting.leaks import find_leak, leak_remedy
 from knowwhen.fitting.learning_curve import curve_of
 from knowwhen.fitting.outside import Outside
@@ -22,6 +23,7 @@ from knowwhen.fitting.parts import certify_trimming, describe_parts
 from knowwhen.fitting.patterns import likely_patterns
 from knowwhen.fitting.reading import read_dataset, with_validation
 from knowwhen.fitting.refining import cascade_depth, fit_refiner
+from knowwhen.fitting.reserved import ReservedRows
 from knowwhen.fitting.second_reading import fit_reader, needing_the_reader
 from knowwhen.fitting.settings import FitSettings, checked_features
 from knowwhen.fitting.split import split_dataset
@@ -44,6 +46,7 @@ def fit(
     max_risk: float | None = None,
     parts: bool = False,
     max_part_risk: float | None = None,
+    max_loss: float | None = None,
     delta: float = DEFAULT_DELTA,
     by: str | None = None,
     cascade: float | None = None,
@@ -77,6 +80,8 @@ def fit(
             rows have them, and else from `correct`.
         max_part_risk: Certify a threshold for sentences, such that at most this share of trimmed
             answers still holds a wrong one. It implies `parts`, and reserves a third too.
+        max_loss: Certify the fewest escalations that keep accuracy within this of always asking a
+            stronger model. Rows need `fallback_correct`, and a third is reserved.
         delta: The chance allowed that a guarantee fails.
         by: A column, or "model". Each of its values is calibrated and certified separately.
         cascade: Draw samples only while in doubt, and this many on average.
@@ -126,6 +131,7 @@ def fit(
             "method": method != DEFAULT_METHOD,
             "max_risk": max_risk is not None,
             "max_part_risk": max_part_risk is not None,
+            "max_loss": max_loss is not None,
             "by": by is not None,
             "cascade": cascade is not None,
             "start_from": start_from is not None,
@@ -151,6 +157,7 @@ def fit(
         max_risk=max_risk,
         parts=parts or max_part_risk is not None,
         max_part_risk=max_part_risk,
+        max_loss=max_loss,
         delta=delta,
         by=by,
         cascade=cascade,
@@ -163,6 +170,8 @@ def fit(
     start = StartingPoint.of(start_from)
     columns = [*settings.features, by]
     dataset = read_dataset(data, columns, group_by, with_open_audits=settings.reserves)
+    if max_loss:
+        check_fallback_labels(dataset)
     if validation is not None:
         dataset = with_validation(dataset, validation, columns, group_by)
     with needing_the_reader():
@@ -216,7 +225,7 @@ def _fit(
     if leak:
         warn(f"{dataset.name}: {leak}. {leak_remedy()}")
     patterns = likely_patterns(dataset, split.training, signals, features)
-    guarantee = trimming = None
+    guarantee = trimming = escalation = None
     if certifier and leak:
         guarantee = certifier.decline(leak)
     elif certifier:
@@ -228,10 +237,12 @@ def _fit(
     )
     if part_risk := settings.max_part_risk:
         trimming = PartGuarantee(max_risk=part_risk, delta=settings.delta, declined_because=leak)
-    if trimming and not leak:
-        trimming = certify_trimming(
-            dataset, split, pipeline, envelope, scores.confidence, patterns, trimming, rng
-        )
+    if max_loss := settings.max_loss:
+        escalation = LossGuarantee(max_loss=max_loss, delta=settings.delta, declined_because=leak)
+    if (trimming or escalation) and not leak:
+        tested = ReservedRows(dataset, split, pipeline, envelope, scores.confidence, rng)
+        trimming = trimming and certify_trimming(tested, patterns, trimming, rng)
+        escalation = escalation and certify_escalation(tested, patterns, escalation)
 
     # Describe it by the rows that have labels.
     cascade = describing.cascade_figures(refined, scores, split, budget) if budget else None
@@ -251,6 +262,7 @@ def _fit(
         reader=reading.figures if reading else None,
         parts=describe_parts(parts, scored_rows) if parts else None,
         part_guarantee=trimming,
+        loss_guarantee=escalation,
         held_out=describing.held_out_figures(dataset, split, confidence, curve),
     )
     traffic = describing.describe_traffic(dataset, split, confidence, start.questions, rng)

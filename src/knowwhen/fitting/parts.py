@@ -4,22 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knowwhen.calibrator.envelope import Envelope
 from knowwhen.calibrator.guarantee import PartGuarantee, TrimmingTest
 from knowwhen.calibrator.manifest import CONFIDENCE_DECIMALS, PartFigures
 from knowwhen.calibrator.parts import Part
-from knowwhen.calibrator.pipeline import Pipeline
-from knowwhen.evidence.signals import without_signals
-from knowwhen.fitting.certifying import judge_of
 from knowwhen.fitting.describing import figures_of
 from knowwhen.fitting.patterns import Pattern
-from knowwhen.fitting.recency import find_decline
-from knowwhen.fitting.split import Split
+from knowwhen.fitting.reserved import ReservedRows
 from knowwhen.methods.dataset import Dataset
 from knowwhen.methods.parts.table import fairly_marked, is_marked, wrong_paths
 from knowwhen.methods.parts.training import FittedParts
 from knowwhen.records.record import Record
-from knowwhen.stats.arrays import Bools, Floats
 from knowwhen.stats.risk_control import LOWEST_THRESHOLD, highest_risky_threshold
 from knowwhen.text.sentences import split_sentences
 
@@ -45,42 +39,22 @@ def describe_parts(fitted: FittedParts, data: Dataset) -> PartFigures:
 
 
 def certify_trimming(
-    dataset: Dataset,
-    split: Split,
-    pipeline: Pipeline,
-    envelope: Envelope,
-    confidence: Floats,
+    reserved: ReservedRows,
     patterns: Sequence[Pattern],
     plan: PartGuarantee,
     rng: np.random.Generator,
 ) -> PartGuarantee:
-    """Add to the `plan` a threshold for each pattern of signals, tested on the reserved rows."""
-    decline = find_decline(dataset, split.testable & dataset.labelled, confidence, rng)
-    decline = decline if decline and decline.is_likely_newest else None
-    counted = split.reserved & split.testable & (decline.rows if decline else True)
-    # The guarantee will not claim to cover an unfamiliar row.
-    counted[counted] = [not envelope.why_outside(row) for row in dataset.take(counted).records]
-    return plan.model_copy(
-        update={
-            "tests": tuple(_test(dataset, counted, pipeline, each, plan, rng) for each in patterns),
-            "judge": judge_of(dataset.take(counted).records),
-            "recent_only": decline.description if decline else None,
-        }
-    )
+    """Add to the `plan` a threshold for each pattern of signals."""
+    tests = tuple(_test(reserved, pattern, plan, rng) for pattern in patterns)
+    return plan.model_copy(update={"tests": tests, **reserved.caveats()})
 
 
 def _test(
-    dataset: Dataset,
-    counted: Bools,
-    pipeline: Pipeline,
-    pattern: Pattern,
-    plan: PartGuarantee,
-    rng: np.random.Generator,
+    reserved: ReservedRows, pattern: Pattern, plan: PartGuarantee, rng: np.random.Generator
 ) -> TrimmingTest:
-    """Find the lowest threshold that passes for one pattern, with other signals hidden."""
-    tested = dataset.take(counted & (pattern.natural if pattern.is_common else pattern.eligible))
-    shown = [without_signals(record, pattern.missing) for record in tested.records]
-    parts = [verdict.parts or () for verdict in pipeline.verdicts(shown, "reserved")]
+    """Find the lowest threshold that passes for one pattern."""
+    tested, verdicts = reserved.scored_as(pattern)
+    parts = [verdict.parts or () for verdict in verdicts]
     wrong_up_to = np.array(list(map(_wrong_up_to, tested.records, parts)))
     delta = plan.delta * pattern.share_of_delta
     risky = highest_risky_threshold(wrong_up_to, tested.groups, plan.max_risk, delta, rng)

@@ -23,6 +23,7 @@ class FitSettings:
     max_risk: float | None
     parts: bool
     max_part_risk: float | None
+    max_loss: float | None
     delta: float
     by: str | None
     cascade: float | None
@@ -35,6 +36,13 @@ class FitSettings:
     def __post_init__(self) -> None:
         check_share("max_risk", self.max_risk)
         check_share("max_part_risk", self.max_part_risk)
+        check_share("max_loss", self.max_loss)
+        for other in ("max_risk", "by", "cascade") if self.max_loss else ():
+            if getattr(self, other) is not None:
+                raise InputError(
+                    f"{setting('max_loss')} sets one threshold of its own, and cannot go with "
+                    f"{setting(other)}. Drop one."
+                )
         check_share("delta", self.delta)
         check_seed(self.seed)
         self._check_by()
@@ -59,7 +67,7 @@ class FitSettings:
     @property
     def reserves(self) -> bool:
         """Whether some rows must be kept back to test a guarantee."""
-        return bool(self.max_risk or self.max_part_risk)
+        return bool(self.max_risk or self.max_part_risk or self.max_loss)
 
     def _check_by(self) -> None:
         by, named = self.by, setting("by")

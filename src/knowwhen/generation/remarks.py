@@ -1,19 +1,23 @@
 """What a model turns out to lack or to do, each said once, as soon as it shows."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePath
 
-from knowwhen.errors import setting, warn
+from knowwhen.errors import setting, tell, warn
 from knowwhen.generation.journal import Call
 from knowwhen.generation.ledger import Ledger, PendingCall
 from knowwhen.generation.protocol import VERDICT
+from knowwhen.models.interface import DEFAULT_TOP_P, Request
 from knowwhen.records.completions import Completion
 
 NO_LOGPROBS = "logprobs"
+SMALLEST_CONTEXT = 256  # A lower count of tokens is a placeholder, or leaves out a cached prefix.
 AFTER_REJECTION = {
     NO_LOGPROBS: "Going on without log-probabilities.",
     "temperature": "Going on at the model's own temperature, so answers may vary between calls.",
     "max_tokens": "Going on with no limit on the length of a reply.",
+    DEFAULT_TOP_P: "It gets a top_p of 1 at a temperature of 0, which changes no answer.",
     "stop": "Replies are cut here instead.",
     "n": "Each sample takes a call of its own.",
 }
@@ -35,14 +39,22 @@ class Remarks:
         """Warn of whatever a finished call shows about the model or its endpoint."""
         reply, place = call.reply, due.task.record.place
         for name in AFTER_REJECTION.keys() & reply.rejected:
-            self.say(name, f"The endpoint rejects {name!r}. {AFTER_REJECTION[name]}")
+            remedy = f" To have one, lower {setting(name)}." if name == "max_tokens" else ""
+            self.say(name, f"The endpoint rejects {name!r}. {AFTER_REJECTION[name]}{remedy}")
+        if _seems_cut(due.request, reply.prompt_tokens):
+            self.say(
+                "cut",
+                f"{place}: the endpoint read only {reply.prompt_tokens:,} tokens, fewer than the "
+                "prompt has words, so it may have cut the prompt. Ollama does that in silence: "
+                "raise OLLAMA_CONTEXT_LENGTH, or shorten the prompts.",
+            )
         if len(reply.completions) < due.request.n:
             self.say("n", f"The endpoint ignores 'n'. {AFTER_REJECTION['n']}")
         usable = ledger.usable(call)
         has_none = due.request.logprobs and any(map(_lacks_logprobs, usable))
         # A kept answer has its own log-probabilities, whatever this endpoint gives.
         if has_none and (NO_LOGPROBS in self._said or not due.purpose.startswith(VERDICT)):
-            self.lacks_logprobs(place)
+            self._lacks_logprobs(place)
         elif has_none or (due.request.top_logprobs and any(map(_lacks_top_logprobs, usable))):
             self.say(
                 "top_logprobs",
@@ -63,7 +75,13 @@ class Remarks:
                 f"{self._model!r}. Make sure that this is the model you meant.",
             )
 
-    def lacks_logprobs(self, place: str) -> None:
+    def lack_logprobs(self, places: Sequence[str], rows: int) -> None:
+        """Say how many of a run's rows have no log-probabilities, if any have none."""
+        if places:
+            self._lacks_logprobs(places[0])
+            tell(f"Rows without log-probabilities: {len(places):,} of {rows:,}.")
+
+    def _lacks_logprobs(self, place: str) -> None:
         self.say(
             NO_LOGPROBS,
             f"{place}: the answer came with no log-probabilities, or only with zeros or other "
@@ -74,6 +92,11 @@ class Remarks:
 def _lacks_logprobs(completion: Completion) -> bool:
     is_answer = completion.text.strip() and not completion.is_withheld
     return bool(is_answer) and all(token.logprob is None for token in completion.tokens)
+
+
+def _seems_cut(request: Request, prompt_tokens: int) -> bool:
+    """Tell whether an endpoint read too few tokens for a prompt. A word takes at least one."""
+    return SMALLEST_CONTEXT <= prompt_tokens < 0.9 * len(request.as_text().split())
 
 
 def _lacks_top_logprobs(completion: Completion) -> bool:

@@ -12,6 +12,7 @@ from knowwhen.generation.prompts import CONFIDENCE_REQUESTS
 from knowwhen.generation.protocol import ANSWER, SAMPLES, VERDICT, AnswerProtocol
 from knowwhen.generation.remarks import Remarks
 from knowwhen.generation.token_signals import MARGINS, P_TRUE, margins, p_true
+from knowwhen.models.interface import DEFAULT_TOP_P
 from knowwhen.records.completions import Completion, answer_status, offset_fields
 from knowwhen.records.details import without_scores
 from knowwhen.records.fields import is_blank
@@ -27,6 +28,7 @@ from knowwhen.records.record import (
 )
 
 # These describe an earlier answer, and would be wrong beside a new one.
+RECORDED_REJECTIONS = frozenset({"temperature", "max_tokens", "stop", "logprobs", DEFAULT_TOP_P})
 OF_THE_ANSWER = (
     SCORE_FIELDS
     | SIGNAL_FIELDS
@@ -50,11 +52,13 @@ def rows_of(
     rows = [_row(protocol, settings, task, ledger) for task in tasks]
     # No real model is certain of every token of every answer.
     are_placeholders = not any(any(row.get("token_logprobs", ())) for row in rows)
+    lacking = []
     for task, row in zip(tasks, rows, strict=True):
         if are_placeholders:
             _drop_likelihoods(row)
         if "token_logprobs" not in row and row.get("answer_status") in (None, "truncated"):
-            remarks.lacks_logprobs(task.record.place)
+            lacking.append(task.record.place)
+    remarks.lack_logprobs(lacking, len(rows))
     return rows
 
 
@@ -126,9 +130,9 @@ def _as_carried_out(
     settings: Mapping[str, Any], task: PromptedRow, ledger: Ledger
 ) -> dict[str, Any]:
     """Return the settings as they really held. One that the endpoint rejected is null."""
-    actual, calls, rejected = dict(settings), ledger.calls(task), set()
+    actual, calls, rejected = dict(settings), ledger.calls(task), set[str]()
     for call in calls:
-        rejected |= {"temperature", "max_tokens", "stop", "logprobs"} & set(call.reply.rejected)
+        rejected |= RECORDED_REJECTIONS.intersection(call.reply.rejected)
         if "temperature" in call.reply.rejected and call.purpose in (ANSWER, SAMPLES):
             actual["sample_temperature" if call.purpose == SAMPLES else "temperature"] = None
     if "max_tokens" in rejected:

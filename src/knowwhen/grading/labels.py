@@ -7,8 +7,11 @@ from pathlib import Path
 from knowwhen.errors import InputError, count, look_up, setting, warn
 from knowwhen.grading.rules.registry import RULES
 from knowwhen.grading.rules.ruling import Ruling
+from knowwhen.records.actions import calls_in, shown
+from knowwhen.records.fields import is_blank
 from knowwhen.records.record import (
     DOUBTFUL,
+    FALLBACK_ANSWER,
     RULING_FIELDS,
     SCORE_FIELDS,
     SIGNAL_FIELDS,
@@ -221,3 +224,14 @@ def _without_unjudged(records: Iterable[Record]) -> Iterator[Record]:
         warn(
             f"{unjudged[0]}: the judge gave no verdict. Such rows are left out: {len(unjudged):,}."
         )
+
+
+def fallback_label(record: Record) -> bool | None:
+    """Tell whether the stronger model is right, by the row's label or else by its references."""
+    answer = record.row.get(FALLBACK_ANSWER)
+    if (label := record.fallback_correct) is not None or is_blank(answer) or not record.references:
+        return label
+    text = shown(answer)
+    calls = calls_in(text) if record.tools else None
+    theirs = replace(record, answer="" if calls else text, tool_calls=calls or (), reasoning="")
+    return RULES["auto"](theirs).correct

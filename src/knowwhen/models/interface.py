@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 from knowwhen.records.completions import Completion
 
+DEFAULT_TOP_P = "default top_p"  # Among what a reply says was `rejected`: it was set to 1.
+
 
 class Message(NamedTuple):
     """A turn of a chat."""

@@ -37,7 +37,12 @@ PlacedRows = Iterator[tuple[str, Row]]  # Each row comes after its place, such a
 RowsToWrite = Iterable[Mapping[str, Any]]
 Decision = Literal["answer", "abstain"]
 
-LABEL_FIELDS = frozenset({"correct", "references", "judge_correct", "wrong_spans"})
+# A stronger model's answer to the same question, and whether it is right.
+FALLBACK_MODEL, FALLBACK_ANSWER = "fallback_model", "fallback_answer"
+FALLBACK_CORRECT = "fallback_correct"
+LABEL_FIELDS = frozenset(
+    {"correct", "references", "judge_correct", "wrong_spans", FALLBACK_CORRECT}
+)
 SIGNAL_FIELDS = frozenset(
     {"token_logprobs", "token_offsets", "answer_probability", "signals", "samples"}
     | {"stated_confidence", "confidence_request", "confidence_reply"}
@@ -208,6 +213,15 @@ class Record:
         """A judge's verdict, which a person's may stand beside in `correct`. This is a label."""
         verdict = _as_flag(self._cell("judge_correct"))
         return self.given_label if verdict is None and self.grader == "judge" else verdict
+
+    @property
+    def fallback_correct(self) -> bool | None:
+        """Whether a stronger model's answer is right. This is a label."""
+        cell = self._cell(FALLBACK_CORRECT)
+        try:
+            return None if is_blank(cell) else parse_label(cell)
+        except ValueError as problem:
+            raise field_error(self.place, FALLBACK_CORRECT, cell, problem) from None
 
     @property
     def served_by(self) -> object:

@@ -3,7 +3,10 @@
 import re
 from pathlib import Path
 
-FIRST_LINE = re.compile(rb'\{"id": "(?:[^"\\]|\\.)*+", "correct": +\w+ ?, "audit": ')
+FIRST_LINE = re.compile(
+    rb'\{"id": "(?:[^"\\]|\\.)*+", (?:"(?:fallback_)?correct": +\w+ ?, )+"audit": '
+)
+OF_THE_FALLBACK = "/fallback"  # After a row's id, it names the stronger model's answer.
 LONGEST_OPENING = 2**20
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from knowwhen.errors import InputError, setting
+from knowwhen.evaluation.escalation import checked_prices
 from knowwhen.models.onnx import DEFAULT_ENCODER
 from knowwhen.records.sources import Source
 from knowwhen.report.analysis.analysing import ReportSettings, analyse_datasets
@@ -118,6 +119,7 @@ def analyse(
     group_by: str | None = None,
     skip_unaligned: bool = False,
     stem: bool = False,
+    prices: Sequence[float] | None = None,
     encoder: StrPath | None = DEFAULT_ENCODER,
 ) -> Report:
     """Find where systems fail, how they compare, and whether their confidences are honest.
@@ -144,6 +146,8 @@ def analyse(
         group_by: A column whose equal values mark rows that are resampled together.
         skip_unaligned: Leave out and count the examples that do not line up, instead of stopping.
         stem: Stem English words for ROUGE.
+        prices: For rows with `fallback_correct`: what a call to the first model costs, and then
+            one to the stronger.
         encoder: The sentence encoder that finds topics. With None they are found by shared words,
             which needs no download.
 
@@ -165,7 +169,7 @@ def analyse(
     """
     asked = submissions(data, names, datasets, gold, train)
     edges = {feature: _checked_cuts(feature, given) for feature, given in (cuts or {}).items()}
-    name = task_name(task, asked[0])
+    name, costs = task_name(task, asked[0]), checked_prices(prices)
     if stem and "reference" not in TASKS[name].labels:
         raise InputError(
             f"{setting('stem')} is for ROUGE, which the task {name} lacks. Leave it out."
@@ -176,7 +180,9 @@ def analyse(
         is_several = len(loaded) > 1
         loaded = [part for whole in loaded for part in split_dataset(whole, split_by, is_several)]
     embedder = Embedder(None if encoder is None else str(encoder))
-    settings = ReportSettings(TASKS[name], metric, as_list(by), edges, stem, group_by, embedder)
+    settings = ReportSettings(
+        TASKS[name], metric, as_list(by), edges, stem, group_by, embedder, costs
+    )
     return Report(**vars(analyse_datasets(name, loaded, settings)))
 
 

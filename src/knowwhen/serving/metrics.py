@@ -12,6 +12,7 @@ from prometheus_client import (
 )
 
 from knowwhen.calibrator.verdicts import Verdict
+from knowwhen.chat.usage import Usage
 from knowwhen.monitoring.monitor import Drift
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -43,6 +44,7 @@ class ServiceMetrics:
         self.missing = counter("missing_signals", "Rows that lack a signal in use.", "signal")
         self.actions = counter("actions", "What the proxy did with answers.", "action", "scored")
         self.sample_calls = counter("sample_calls", "The proxy's calls for signals.", "outcome")
+        self._tokens = counter("tokens", "Tokens of the proxy's calls.", "call", "direction")
         self._in_doubt = counter("rows_in_doubt", "Rows on which a cascade ran out of samples.")
         self.reloads = counter("reloads", "Tries to swap in a calibrator.", "outcome")
         self.unlogged = counter("unlogged_rows", "Rows that the log could not take.")
@@ -62,6 +64,11 @@ class ServiceMetrics:
             if verdict.guaranteed is False:
                 self._uncovered.labels(verdict.decision or "none").inc()
             self._in_doubt.inc(verdict.in_doubt)
+
+    def count_tokens(self, usage: Iterable[Usage]) -> None:
+        for each in usage:
+            self._tokens.labels(each.call, "input").inc(each.input_tokens or 0)
+            self._tokens.labels(each.call, "output").inc(each.output_tokens or 0)
 
     def text(self, drift: Drift, queued: int) -> bytes:
         """Set the gauges, and return all metrics in Prometheus's text format."""

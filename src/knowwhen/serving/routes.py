@@ -22,6 +22,7 @@ from knowwhen.errors import InputError
 from knowwhen.records.fields import parse_text
 from knowwhen.records.record import Record
 from knowwhen.report.html.rendering import asset
+from knowwhen.serving.connections import report_loop_error
 from knowwhen.serving.errors import HttpError, json_response
 from knowwhen.serving.middleware import Gate
 from knowwhen.serving.proxy import Proxy
@@ -40,6 +41,8 @@ from knowwhen.version import __version__
 ParsedBody = TypeVar("ParsedBody")
 
 LARGEST_BODY_ON_THE_LOOP = 2**16
+# These write no answer, and open nothing that is stored in the upstream's account.
+PASSED_ROUTES = ("/embeddings", "/moderations")
 PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:; frame-ancestors 'none'"
@@ -51,11 +54,12 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_exception_handler(report_loop_error)
         polling = asyncio.create_task(service.poll())
         yield
         polling.cancel()
         if proxy:
-            await proxy.upstream.client.aclose()
+            await proxy.close()
 
     app = FastAPI(title="knowwhen", version=__version__, lifespan=lifespan, redoc_url=None)
     app.add_middleware(Gate, key=key, limits=service.limits, metrics=service.metrics)
@@ -71,7 +75,7 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         path = request.url.path
-        proxied = ("/completions", "/models", *(api.route for api in CHAT_APIS))
+        proxied = ("/completions", "/models", *PASSED_ROUTES, *(api.route for api in CHAT_APIS))
         wants_proxy = not proxy and path.endswith(proxied)
         remedy = (
             "Start the service with --upstream." if wants_proxy else "See /docs for the routes."
@@ -91,6 +95,7 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
         return json_response(
             {"status": "ok", "version": __version__, "calibrator": manifest.id}
             | {"method": manifest.method, "signals": list(manifest.signals), "guarantee": guarantee}
+            | ({"max_loss": routing.max_loss} if (routing := manifest.loss_guarantee) else {})
             | {"by": manifest.by_column, "cascade": manifest.cascade and manifest.cascade.budget}
             | {"policy": proxy and proxy.policy.name, "needs_key": bool(key)}
             | {"calibrated": manifest.calibrated, "promise": service.promise()}
@@ -143,13 +148,14 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
         if service.log is None:
             raise HttpError(409, "no_log", "There is no log to mark. Start the service with --log.")
         try:
-            is_found = await asyncio.to_thread(service.label, parse_text(given.id), given.correct)
+            rows = await asyncio.to_thread(service.label, parse_text(given.id), given.correct)
         except (InputError, OSError):
             message = "The log cannot be changed. It may be read-only, or rewritten by hand."
             raise HttpError(503, "log_failed", message) from None
-        if not is_found:
+        if not rows:
             raise HttpError(404, "unknown_id", "No row of the log has this 'id'.", "id")
-        return json_response(given.model_dump())
+        shared = "Several rows of the log have this 'id', and only the newest is labelled."
+        return json_response(given.model_dump() | ({"warning": shared} if rows > 1 else {}))
 
     if proxy:
         for api in CHAT_APIS:
@@ -165,7 +171,12 @@ def build_app(service: Service, proxy: Proxy | None, key: str | None) -> FastAPI
         @app.get("/v1/models", dependencies=keyed)
         async def models(request: Request) -> Response:
             """The upstream's models."""
-            return await proxy.models(request)
+            return await proxy.pass_on("/models", request)
+
+        for route in PASSED_ROUTES:
+            app.post(f"/v1{route}", description="The upstream's own.", dependencies=keyed)(
+                _passed_route(route, proxy)
+            )
 
     return app
 
@@ -197,6 +208,13 @@ def _chat_route(
         return await proxy.chat(api, request, await _read(request, decoded), service)
 
     return chat
+
+
+def _passed_route(route: str, proxy: Proxy) -> Callable[[Request], Awaitable[Response]]:
+    async def passed_on(request: Request) -> Response:
+        return await proxy.pass_on(route, request, await _read(request, decoded))
+
+    return passed_on
 
 
 async def _read(request: Request, read: Callable[[bytes], ParsedBody]) -> ParsedBody:

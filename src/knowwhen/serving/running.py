@@ -15,14 +15,13 @@ import uvicorn
 from cachetools import TTLCache
 
 from knowwhen.errors import InputError, check_range, warn
+from knowwhen.serving.connections import IDLE_SECONDS, Connection, allow_open_files
 from knowwhen.serving.proxy import Proxy
 from knowwhen.serving.routes import build_app
 from knowwhen.serving.service import Service
 from knowwhen.terminal.wrapping import wrap
 
 QUIET_SECONDS, MOST_WARNINGS_REMEMBERED = 600, 1000
-# Longer than clients and load balancers keep theirs, so that none reuses one as it closes.
-IDLE_CONNECTION_SECONDS = 75
 SHUTDOWN_SECONDS = 600
 
 
@@ -43,12 +42,14 @@ def run(
             warn(f"Anyone who can reach port {port} may use the service. Give --api-key.")
         service.replay_log()
         longest_chat = 2 * proxy.upstream.timeout if proxy else 0  # One that is escalated.
+        Connection.most_open = allow_open_files() // 2  # A chat needs another, to the upstream.
         config = uvicorn.Config(
             build_app(service, proxy, key),
             log_level="warning",
             access_log=False,
             server_header=False,
-            timeout_keep_alive=IDLE_CONNECTION_SECONDS,
+            http=Connection,
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=math.ceil(max(SHUTDOWN_SECONDS, longest_chat)),
         )
         server = _Server(config)
@@ -61,6 +62,8 @@ def run(
         if proxy:
             policy = proxy.policy.name
             say(f"With {url}/v1 as the base URL, chats go to {proxy.upstream.address} ({policy}).")
+        if proxy and proxy.stronger is not proxy.upstream:
+            say(f"Escalated chats go to {proxy.stronger.address}.")
         say(wrap(service.promise()))
         server.run([listener])
     say("Stopped.")

@@ -1,12 +1,14 @@
 """The rows that a service scored, as JSON Lines that `fit` can read at any moment.
 
-Each line starts with its id and a label five bytes wide. So feedback finds a row without an index
-and changes it in place, and the file never holds a row twice.
+Each line starts with its id and a label five bytes wide, and that of an escalated chat has a
+second. So feedback finds a row without an index and changes it in place, and the file never holds
+a row twice.
 """
 
 import json
 import os
 import random
+import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,11 +17,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from knowwhen.chat.collecting import SAMPLE_CALLS
+from knowwhen.chat.usage import ACTION, USAGE
 from knowwhen.errors import InputError, check_range, warn
 from knowwhen.records.fields import is_blank, parse_answers, parse_label, parse_text
 from knowwhen.records.formats.extensions import LINES
 from knowwhen.records.limits import LONGEST_ROW, MEGABYTE
-from knowwhen.records.record import AUDIT, SCORE_FIELDS, Row
+from knowwhen.records.record import AUDIT, FALLBACK_CORRECT, SCORE_FIELDS, Row
 from knowwhen.records.service_logs import is_service_log
 from knowwhen.serving import DEFAULT_AUDIT_SHARE
 from knowwhen.storage.files import check_writable, is_stream
@@ -28,8 +31,12 @@ from knowwhen.storage.locks import is_live_log, log_lock
 
 OPENING, LABEL = b'{"id": ', b', "correct": '
 LABELS = {True: b"true ", False: b"false", None: b"null "}
+FALLBACK_LABEL = f', "{FALLBACK_CORRECT}": '.encode()
 LABEL_WIDTH = 5
-ALWAYS_LOGGED = SCORE_FIELDS | {SAMPLE_CALLS}
+# What follows the head of a line. Spaces may pad a label into the next sector.
+SLOTS = re.compile(rb" *(true |false|null )(?:%b *(true |false|null ))?," % FALLBACK_LABEL)
+NEW_ID = re.compile("kw-[0-9a-f]{20}")
+ALWAYS_LOGGED = SCORE_FIELDS | {SAMPLE_CALLS, ACTION, USAGE}
 UNLOGGED: Row = {"logged": False}
 SECTOR = 512  # A write within one is all or nothing.
 
@@ -72,32 +79,38 @@ class ScoreLog:
                     f"kw-{secrets.token_hex(10)}" if is_blank(given_id) else parse_text(given_id)
                 )
                 is_audited = random.random() < self._audit_share
-                head, label = _head(row_id), LABELS[label_of(row)]
+                start = size + len(lines)
+                head = _with_label(_head(row_id), label_of(row), start)
+                if row.get(ACTION) == "escalated":
+                    head = _with_label(head + FALLBACK_LABEL, None, start)
+                    row = {name: cell for name, cell in row.items() if name != FALLBACK_CORRECT}
                 tail = self._tail(row, {AUDIT: is_audited, "time": now, "calibrator": calibrator})
-                left_in_sector = -(size + len(lines) + len(head)) % SECTOR
-                if left_in_sector < LABEL_WIDTH:  # Pad the label into the next sector.
-                    label = b" " * left_in_sector + label
-                if len(head) + len(label) + len(tail) > LONGEST_ROW:
+                if len(head) + len(tail) > LONGEST_ROW:
                     warn(f"A row of over {LONGEST_ROW:,} characters is too long to be logged.")
                     receipts.append(UNLOGGED)
                 else:
-                    lines.extend(head + label + tail.encode(errors="backslashreplace"))
+                    lines.extend(head + tail.encode(errors="backslashreplace"))
                     receipts.append({"id": row_id, AUDIT: is_audited})
         return receipts
 
-    def label(self, row_id: str, correct: bool | None) -> bool:
-        """Label the newest row with that id, and tell whether there is one."""
+    def label(self, row_id: str, correct: bool | None, *, of_fallback: bool = False) -> int:
+        """Label the newest row with that id. Return 0, 1, or 2 if several have it."""
         with self._journal.open() as stream:
-            if (start := _last_line_with(stream, head := _head(row_id))) is None:
-                return False
+            head = _head(row_id)
+            if (start := _last_line_with(stream, head, stream.seek(0, os.SEEK_END))) is None:
+                return 0
             stream.seek(start + len(head))
-            padded = stream.read(2 * LABEL_WIDTH + 1).partition(b",")[0]
-            if padded[-LABEL_WIDTH:] not in LABELS.values():
+            if not (slots := SLOTS.match(stream.read(SECTOR))):
                 raise InputError(f"{self.path} has been rewritten, so it takes no feedback.")
-            stream.seek(start + len(head) + len(padded) - LABEL_WIDTH)
+            if (place := slots.start(1 + of_fallback)) < 0:
+                return 0
+            stream.seek(start + len(head) + place)
             stream.write(LABELS[correct])
+            stream.flush()
             os.fsync(stream.fileno())
-        return True
+            if NEW_ID.fullmatch(row_id):  # No other row has it, so the rest need not be read.
+                return 1
+            return 1 + (_last_line_with(stream, head, max(start - 1, 0)) is not None)
 
     def latest(self, most_bytes: int) -> Iterator[Row]:
         """Yield the whole rows among the log's last bytes, oldest first."""
@@ -137,9 +150,15 @@ def _head(row_id: str) -> bytes:
     return OPENING + json.dumps(row_id).encode() + LABEL
 
 
-def _last_line_with(stream: BinaryIO, head: bytes) -> int | None:
-    """Find the last line that starts with `head`, from the end, as most feedback is recent."""
-    wanted, end = b"\n" + head, stream.seek(0, os.SEEK_END)
+def _with_label(opening: bytes, label: bool | None, line_start: int) -> bytes:
+    """Add a label to the opening of a line, padded so that it lies within one sector."""
+    left_in_sector = -(line_start + len(opening)) % SECTOR
+    return opening + b" " * (left_in_sector if left_in_sector < LABEL_WIDTH else 0) + LABELS[label]
+
+
+def _last_line_with(stream: BinaryIO, head: bytes, end: int) -> int | None:
+    """Find the last line that starts with `head`, back from `end`, as most feedback is recent."""
+    wanted = b"\n" + head
     while end > 0:
         start = stream.seek(max(end - MEGABYTE, 0))
         block = stream.read(end - start + len(head))

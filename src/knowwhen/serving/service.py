@@ -10,17 +10,24 @@ from pathlib import Path
 from knowwhen.calibrator.calibrator import PREVIOUS, Calibrator, load, manifest_of, pipeline_of
 from knowwhen.calibrator.manifest import CALIBRATOR
 from knowwhen.calibrator.pipeline import Case
-from knowwhen.calibrator.summary import NOT_PROBABILITIES, state_guarantee, state_trimming
+from knowwhen.calibrator.summary import (
+    NOT_PROBABILITIES,
+    state_escalation,
+    state_guarantee,
+    state_trimming,
+)
 from knowwhen.calibrator.verdicts import scored_row
 from knowwhen.calibrator.watch import Watch
 from knowwhen.chat.apis.interface import Json
 from knowwhen.chat.policies import NoThresholdError
 from knowwhen.chat.scoring import Finished, Scoring
+from knowwhen.chat.usage import Usage
 from knowwhen.errors import InputError, tell, warn
 from knowwhen.models.onnx.runtime import leave_cores_to_the_models
 from knowwhen.monitoring.monitor import REMEDY, Drift, Monitor, with_verdict
 from knowwhen.records.limits import MEGABYTE
 from knowwhen.records.record import AUDIT, Record, Row
+from knowwhen.records.service_logs import OF_THE_FALLBACK
 from knowwhen.serving import Limits
 from knowwhen.serving.batching import Batcher
 from knowwhen.serving.errors import HttpError
@@ -30,6 +37,8 @@ from knowwhen.serving.score_log import UNLOGGED, ScoreLog, label_of
 POLL_SECONDS, POLLS_BETWEEN_RETRIES = 0.5, 60
 LOG_REPLAYED = 32 * MEGABYTE
 ROWS_BETWEEN_WARNINGS = 500
+# A batch then takes a few times as long as one row alone.
+CHARACTERS_IN_A_BATCH, CHARACTERS_OF_ANY_ROW = 2000, 50
 WHERE_IT_HOLDS = "It covers only the replies that are marked 'guaranteed'."
 WARM_UP = Record(question="What is two and two?", answer="Four")
 
@@ -64,13 +73,13 @@ class Service:
         self.log: ScoreLog | None = None
         self._stamp, self.served = self._folder_stamp(), self._load()
         # Between the two queues, a cascade may wait for its samples.
-        self.scoring, self.keeping = Batcher(_score), Batcher(self._keep)
+        self.scoring, self.keeping = Batcher(_score, _share_of_a_batch), Batcher(self._keep)
         self._monitor_lock = threading.Lock()
 
     @property
     def waiting(self) -> int:
         """The number of rows in the queues."""
-        return self.scoring.waiting + self.keeping.waiting
+        return sum(self.scoring.waiting + self.keeping.waiting)
 
     def promise(self) -> str:
         """Say what is guaranteed, with every condition, or why nothing is."""
@@ -78,6 +87,8 @@ class Service:
         said = []
         if guarantee := manifest.guarantee:
             said.append(state_guarantee(guarantee, manifest.by_column, manifest.certification))
+        if manifest.loss_guarantee:
+            said.append(state_escalation(manifest.loss_guarantee))
         if manifest.part_guarantee:
             said.append(state_trimming(manifest.part_guarantee))
         if manifest.is_certified or manifest.certifies_trimming:
@@ -86,8 +97,12 @@ class Service:
         return " ".join(said) or no_promise
 
     def check_queue(self, rows: int) -> None:
-        """Refuse rows that would overfill the queues. Empty ones take any request."""
-        if self.waiting and self.waiting + rows > self.limits.max_queue:
+        """Refuse rows that would overfill the queues.
+
+        The largest request does not count, so no single one can get others refused.
+        """
+        sizes = [*self.scoring.waiting, *self.keeping.waiting, rows]
+        if sum(sizes) - max(sizes) > self.limits.max_queue:
             message = "Too many rows wait to be scored. Try again shortly."
             raise HttpError(429, "queue_full", message)
 
@@ -132,13 +147,16 @@ class Service:
             place=_place(receipt["id"]) if AUDIT in receipt else f"row {served.rows}",
         )
 
-    def label(self, row_id: str, correct: bool | None) -> bool:
-        """Label the newest logged row with that id, and tell whether there is one."""
-        if self.log is None or not self.log.label(row_id, correct):
-            return False
-        with self._monitor_lock:
-            self.served.monitor.errors.label(_place(row_id), correct)
-        return True
+    def label(self, row_id: str, correct: bool | None) -> int:
+        """Label the newest logged row with that id. Return 0, 1, or 2 if several have it."""
+        if self.log is None:
+            return 0
+        if rows := self.log.label(row_id, correct):
+            with self._monitor_lock:
+                self.served.monitor.errors.label(_place(row_id), correct)
+        elif row_id.endswith(OF_THE_FALLBACK):
+            return self.log.label(row_id.removesuffix(OF_THE_FALLBACK), correct, of_fallback=True)
+        return rows
 
     def drift(self) -> Drift:
         """Return the state of the drift tests, and warn once of each alarm."""
@@ -231,6 +249,9 @@ class ServiceScoring(Scoring):
         scored = str(note["confidence"] is not None).lower()
         self._service.metrics.actions.labels(note["action"], scored).inc()
 
+    def count_tokens(self, usage: Sequence[Usage]) -> None:
+        self._service.metrics.count_tokens(usage)
+
     def count_sample(self, is_drawn: bool) -> None:
         self._service.metrics.sample_calls.labels("done" if is_drawn else "failed").inc()
 
@@ -238,6 +259,13 @@ class ServiceScoring(Scoring):
 def _score(key: tuple[Served, bool], records: Sequence[Record]) -> list[Case]:
     served, explain = key
     return pipeline_of(served.calibrator).score(records, explain=explain)
+
+
+def _share_of_a_batch(record: Record) -> float:
+    """Estimate the work of scoring a row by its text."""
+    actions = map(str, (*record.tools, *record.tool_calls, *record.steps))
+    texts = (record.question, record.answer, record.reasoning, *record.context, *record.samples)
+    return (CHARACTERS_OF_ANY_ROW + sum(map(len, (*texts, *actions)))) / CHARACTERS_IN_A_BATCH
 
 
 def _place(row_id: object) -> str:

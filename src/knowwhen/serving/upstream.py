@@ -1,7 +1,8 @@
-"""The proxy's one way out: HTTP to the upstream that it was started with."""
+"""The proxy's only way out: HTTP to an upstream that it was started with."""
 
 import asyncio
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +16,8 @@ from knowwhen.chat.apis.interface import ChatApi, Json
 from knowwhen.chat.upstream import Chunks
 from knowwhen.errors import InputError, check_range
 from knowwhen.models import DEFAULT_KEY_VARIABLE
-from knowwhen.models.remote.api_errors import ApiError
-from knowwhen.models.remote.transport import CONNECT_SECONDS, SHORTEST_SECRET
+from knowwhen.models.remote.api_errors import ApiError, redacted, status_in
+from knowwhen.models.remote.transport import CONNECT_SECONDS
 from knowwhen.models.specs import Endpoint, address_of, url_of
 from knowwhen.records.limits import MEGABYTE
 from knowwhen.serving import DEFAULT_TIMEOUT
@@ -27,7 +28,8 @@ LARGEST_REPLY = 256 * MEGABYTE
 # Prefixes of the headers that pass in each direction, beside the provider's own.
 PASSED_UP = ("x-client-request-id", "x-request-id", "traceparent", "user-agent")
 PASSED_DOWN = ("x-request-id", "retry-after", "x-ratelimit-", "x-should-retry")
-AZURE_KEY_HEADER = "api-key"
+OTHER_KEY_HEADERS = ("api-key", "authorization")  # Azure's, and that of Anthropic's tokens.
+FLAGS, SECOND_FLAGS = ("--upstream", "--api-key-env"), ("--escalate-upstream", "--escalate-key-env")
 
 
 class HttpUpstream:
@@ -39,19 +41,24 @@ class HttpUpstream:
         service_key: str | None,
         api_key_env: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        *,
+        is_second: bool = False,
     ) -> None:
+        """A second upstream, for the stronger model, gets no key but the one that is named."""
+        flag, key_flag = SECOND_FLAGS if is_second else FLAGS
         check_range("--timeout", timeout, 0.01, 86_400)
         try:
             endpoint = Endpoint("upstream", url or "-")
         except InputError:
             raise InputError(
-                "--upstream is not a web address. Write it like http://localhost:11434/v1."
+                f"{flag} is not a web address. Write it like http://localhost:11434/v1."
             ) from None
         self.address, self.timeout = address_of(endpoint), timeout
         self._url = urlsplit(url_of(endpoint))
         # With neither setting, clients bring their own keys, and none of ours is spent on them.
-        self._forwards_keys = not service_key and not api_key_env
-        self._key = "" if self._forwards_keys else _upstream_key(api_key_env, service_key)
+        self._forwards_keys = not (service_key or api_key_env or is_second)
+        has_key = api_key_env or (service_key and not is_second)
+        self._key = _upstream_key(api_key_env, service_key, key_flag) if has_key else ""
         self.client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
@@ -64,7 +71,7 @@ class HttpUpstream:
         """Return the headers to send: some of the client's, and its key or ours."""
         passed, key_headers = PASSED_UP + api.passed_headers, api.key_headers(self._key)
         if self._forwards_keys:
-            passed += (*key_headers, AZURE_KEY_HEADER)
+            passed += (*key_headers, *OTHER_KEY_HEADERS)
         headers = {name: value for name, value in from_client.items() if name.startswith(passed)}
         if self._key:
             headers |= key_headers
@@ -73,15 +80,14 @@ class HttpUpstream:
 
     def redacted(self, body: bytes) -> bytes:
         """Hide our key in an error, since some servers repeat the key that they refuse."""
-        is_secret = len(self._key) >= SHORTEST_SECRET
-        return body.replace(self._key.encode(), b"[hidden]") if is_secret else body
+        return redacted(body.decode("latin-1"), [self._key]).encode("latin-1")
 
 
-def _upstream_key(variable: str | None, service_key: str | None) -> str:
+def _upstream_key(variable: str | None, service_key: str | None, flag: str) -> str:
     key = os.environ.get(variable or DEFAULT_KEY_VARIABLE, "").strip()
     if variable and not key:
         raise InputError(
-            "--api-key-env names no environment variable that is set. Put the upstream's key in a "
+            f"{flag} names no environment variable that is set. Put the upstream's key in a "
             "variable, and give that variable's name."
         )
     if key and key == service_key:
@@ -97,6 +103,7 @@ class UpstreamCalls:
     def __init__(self, upstream: HttpUpstream, api: ChatApi, headers: Mapping[str, str]) -> None:
         self._upstream, self._api, self._headers = upstream, api, upstream.headers(api, headers)
         self.reply_headers: dict[str, str] = {}  # Those of the last reply that the client gets.
+        self.said_done = False
 
     async def complete(self, request: Json) -> Json:
         reply = await self.fetch(self._api.route, request)
@@ -130,6 +137,8 @@ class UpstreamCalls:
         method, content = ("GET", None) if request is None else ("POST", encoded(request))
         built = client.build_request(method, url, content=content, headers=self._headers)
         built.headers.pop("cookie", None)  # The jar is shared by all clients.
+        if request and request.get("stream"):  # llama.cpp hangs up after one, without a word.
+            built.headers["connection"] = "close"
         response = await client.send(built, stream=True, follow_redirects=False)
         passed = PASSED_DOWN + self._api.passed_headers
         self.reply_headers = {
@@ -147,7 +156,8 @@ class UpstreamCalls:
         said = ApiError.from_body(status, body.decode(errors="replace"))
         message = f"The upstream answered {said}"
         error = HttpError(502 if is_redirect else status, "upstream_error", message)
-        error.headers = self.reply_headers
+        asked_to_wait = {"retry-after": str(math.ceil(said.wait))} if said.wait else {}
+        error.headers = asked_to_wait | self.reply_headers
         if not is_redirect and _json_or_none(body) is not None:
             error.upstream_body = body
         return error
@@ -164,6 +174,7 @@ class UpstreamCalls:
                         while event and not event.data:
                             event = await anext(events, None)
                     if event is None or event.data.strip() == self._api.end_of_stream:
+                        self.said_done = event is not None
                         return
                     _check_size(size := size + len(event.data))
                     yield self._decoded(event.data.encode())
@@ -175,8 +186,8 @@ class UpstreamCalls:
         content = _json_or_none(body)
         if not isinstance(content, dict):
             raise self._wrong_kind()
-        if self._api.is_error(content):
-            raise self._passed_on(502, encoded(_json_or_none(self._upstream.redacted(body))))
+        if error := self._api.error_in(content):
+            raise self._passed_on(status_in(error) or 502, encoded(error))
         return content
 
     def _wrong_kind(self) -> HttpError:

@@ -21,11 +21,13 @@ from knowwhen.stats.splits import one_row_per_group
 GRID_STEPS = 100
 # However lenient the risk, an answer that is all but surely wrong is not worth giving.
 LOWEST_THRESHOLD = 0.05
+LOSS_THRESHOLDS = np.arange(1000, 0, -2) / 1000
 ROUND_RISKS = (0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
 TARGET_POWER = 0.8  # The chance of a certificate that advice on more rows aims for.
 LARGEST_USEFUL_SPLIT = 1_000_000
 ROWS_FOR_BETTING = 3  # In a group, on average. With fewer, the exact test of one row is stronger.
 STAKES = np.array([0.25, 0.5, 0.75, 0.9, 0.99])
+STAKES_ON_A_DIFFERENCE = np.array([0.15, 0.3, 0.6, 0.9])  # Its margin is small beside its spread.
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,14 +119,32 @@ def highest_risky_threshold(
     return -np.inf
 
 
-def betting_p_value(losses: Floats, max_risk: float) -> float:
-    """Test the null hypothesis that losses from 0 to 1 exceed `max_risk` on average.
+def lowest_threshold_within(
+    confidence: Floats, loss_if_kept: Floats, groups: Ints, max_loss: float, delta: float
+) -> float | None:
+    """Return the lowest threshold at which the mean loss is certified to be at most `max_loss`.
+
+    A row below the threshold loses nothing, and any other from -1 to 1. The thresholds are tested
+    in one fixed sequence from the strictest down, on the mean of each group.
+    """
+    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    passed = None
+    for threshold in LOSS_THRESHOLDS if len(groups) else ():
+        losses = np.bincount(group_of_row, loss_if_kept * (confidence >= threshold)) / sizes
+        if betting_p_value(losses, max_loss, STAKES_ON_A_DIFFERENCE) > delta:
+            break
+        passed = float(threshold)
+    return passed if passed is not None and (confidence >= passed).any() else None
+
+
+def betting_p_value(losses: Floats, max_risk: float, stakes: Floats = STAKES) -> float:
+    """Test the null hypothesis that losses of at most 1 exceed `max_risk` on average.
 
     Each of several gamblers stakes a fixed share of their wealth on every loss being lower. Under
     the null their mean wealth is expected not to grow, so its inverse is a p-value (Markov).
     """
-    growth = np.log1p(STAKES[:, None] * (max_risk - losses) / (1 - max_risk)).sum(axis=1)
-    return float(np.exp(min(np.log(len(STAKES)) - logsumexp(growth), 0)))
+    growth = np.log1p(stakes[:, None] * (max_risk - losses) / (1 - max_risk)).sum(axis=1)
+    return float(np.exp(min(np.log(len(stakes)) - logsumexp(growth), 0)))
 
 
 def lowest_certifiable(

@@ -3,8 +3,10 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from helpers import confidences, labels, record
+from onnx import helper, numpy_helper
 from sklearn.metrics import roc_auc_score
 from transformers import AutoModel, AutoTokenizer
 
@@ -172,3 +174,48 @@ def test_entailment_needs_a_model_for_it_and_rows_that_have_a_use_for_it(train):
         knowwhen.fit(train[:40], encoder=None, entailment=DEFAULT_ENTAILMENT)
     with pytest.raises(knowwhen.InputError, match="no quality named 'superb'"):
         knowwhen.fit(train[:40], quality="superb")
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "usage"),
+    [
+        ("bge-small", None, ("cls", "")),
+        ("e5-small-v2", None, ("mean", "query: ")),
+        ("other", '{"pooling_mode_lasttoken": true}', ("lasttoken", "")),
+    ],
+)
+def test_a_new_fit_uses_an_encoder_as_meant_and_an_old_one_as_before(
+    encoder, local_copy, name, config, usage
+):
+    folder = local_copy.rename(local_copy.with_name(name))
+    if config:
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling" / "config.json").write_text(config)
+    new, texts = Encoder(str(folder)), ["a doctor", "a much longer text than that"]
+    assert (new.identity.pooling, new.identity.prefix) == usage
+    ids = new.tokenizer.encode(usage[1] + texts[0]).ids
+    states = new.outputs([ids])[0][0]
+    pooled = {"cls": states[0], "lasttoken": states[-1], "mean": states.mean(0)}[usage[0]]
+    assert new.embed(texts)[0] == pytest.approx(pooled / np.linalg.norm(pooled), abs=1e-5)
+    old = Encoder.same_as(encoder.identity, moved_to=folder)
+    assert old.embed(texts) == pytest.approx(encoder.embed(texts), abs=1e-6)
+
+
+def test_positions_are_fed_and_weights_in_another_file_are_hashed(local_copy):
+    (local_copy / "model.onnx").unlink()
+    table = numpy_helper.from_array(np.eye(300, 8, dtype=np.float32), "table")
+    names = ("input_ids", "position_ids")
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "position_ids"], ["states"])],
+        "places",
+        [helper.make_tensor_value_info(name, onnx.TensorProto.INT64, ["b", "t"]) for name in names],
+        [helper.make_tensor_value_info("states", onnx.TensorProto.FLOAT, ["b", "t", 8])],
+        [table],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    onnx.save(model, local_copy / "model.onnx", save_as_external_data=True, location="w.bin")
+    fitted_with = Encoder(str(local_copy))
+    assert fitted_with.embed(["a doctor"])[0] == pytest.approx([0.5] * 4 + [0] * 4)
+    (local_copy / "w.bin").write_bytes(bytes(300 * 8 * 4))
+    with pytest.raises(knowwhen.InputError, match="differ from those"):
+        Encoder.same_as(fitted_with.identity)

@@ -1,5 +1,6 @@
 """One row's trouble never stops the rest, and trouble that every row would have stops at once."""
 
+import json
 import threading
 import time
 from email.utils import formatdate
@@ -193,3 +194,65 @@ def test_no_secret_is_stored(fake, out, monkeypatch):
     stored = [path.read_text() for path in out.parent.iterdir()]
     assert len(stored) == 3
     assert "secret-" not in " ".join([*stored, *messages, repr(model)])
+
+
+def test_a_providers_error_inside_a_gateways_is_adapted_to_and_shown(fake, out):
+    def wrapped(message):
+        raw = json.dumps({"error": {"message": message}})
+        return error(200, "Provider returned error", code=400, metadata={"raw": raw})
+
+    fake.script = lambda asked: (
+        ("stop" in asked.body and wrapped("'stop' is not supported"))
+        or (asked.item == 1 and wrapped("Odd image"))
+    )
+    with warned() as messages:
+        run = generate(questions(2), out, model=fake.model(), stop=["!"])
+    assert run.rows[0]["generation_settings"]["rejected"] == ["stop"]
+    assert "HTTP 400: Provider returned error: Odd image" in messages[-1]
+    assert len(fake.about(1)) == 1
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        error(402, "In-flight requests hold your credit", {"Retry-After": "0.3"}),
+        Raw('[{"error": {"code": 429, "details": [{"retryDelay": "0.3s"}]}}]', 429),
+    ],
+)
+def test_a_wait_is_kept_wherever_it_is_asked_for(fake, out, waiting):
+    fake.script = lambda asked: len(fake.asked) == 1 and waiting
+    assert len(generate(questions(1), out, model=fake.model()).rows) == 1
+    assert fake.asked[1].time - fake.asked[0].time >= 0.3
+
+
+def test_thinking_that_shows_only_in_the_total_gets_room(fake, out):
+    cut = reply(choice("thi", "length"), total_tokens=250)
+    fake.script = lambda asked: asked.body["max_tokens"] < 1000 and cut
+    with warned():
+        assert generate(questions(1), out, model=fake.model()).rows[0]["answer"] == "thing 0"
+
+
+def test_a_demand_for_top_p_and_a_cap_on_tokens_are_met_once(fake, out):
+    def strict(asked):
+        if asked.body.get("max_tokens", asked.body.get("max_completion_tokens", 0)) > 4096:
+            return error(400, "max_tokens is too large: 9000. This model supports at most 4096.")
+        return "top_p" not in asked.body and error(400, "top_p must be 1 with greedy sampling.")
+
+    fake.script = strict
+    with warned() as messages:
+        run = generate(questions(5), out, model=fake.model(), max_tokens=9000)
+    assert run.rows[4]["generation_settings"]["rejected"] == ["default top_p", "max_tokens"]
+    assert len(fake.asked) == 5 + 2
+    assert "lower `max_tokens`" in " ".join(messages)
+
+
+def test_a_prompt_that_was_cut_in_silence_and_rows_without_likelihoods_are_told(fake, out, caplog):
+    caplog.set_level("INFO", "knowwhen")
+    fake.script = lambda asked: (
+        asked.item == 1 and reply(choice("A", tokens=[]), prompt_tokens=2048)
+    )
+    rows = [row | {"context": "Some words. " * 2000} for row in questions(3)]
+    with warned() as messages:
+        generate(rows, out, model=fake.model())
+    assert "read only 2,048 tokens" in " ".join(messages)
+    assert "Rows without log-probabilities: 1 of 3." in caplog.text

@@ -111,12 +111,12 @@ def test_the_responses_and_completions_endpoints_are_read_too(tmp_path):
     assert column(rows, "token_logprobs") == [[-0.5], [-1.0, -2.0]]
 
 
-def test_a_refusal_is_an_answer_and_a_tool_call_is_none(tmp_path):
+def test_a_refusal_is_an_answer_and_a_nameless_call_is_none(tmp_path):
     refusal, call = completion(None), completion(None)
     refusal["choices"][0]["message"]["refusal"] = "I cannot."
     call["choices"][0]["message"]["tool_calls"] = [{"id": "1"}]
 
-    with pytest.warns(KnowwhenWarning, match="1 with no answer, or only a tool call"):
+    with pytest.warns(KnowwhenWarning, match="1 with no answer"):
         rows = read(save(tmp_path / "log.json", {"object": "list", "data": [refusal, call]}))
 
     assert column(rows, "answer") == ["I cannot."]

@@ -17,7 +17,7 @@ from records.importers.made_logs import (
     turn,
 )
 
-from knowwhen import KnowwhenWarning
+from knowwhen import InputError, KnowwhenWarning
 
 ASKED = [turn("user", "Capital of Peru?")]
 
@@ -196,3 +196,21 @@ def test_in_an_export_of_model_calls_each_one_that_worked_is_a_record(tmp_path):
 
     assert column(rows, "question") == ["Use this.", "Chad?"]
     assert column(rows, "answer") == ["Lima", "Abuja"]
+
+
+def test_pages_of_an_api_are_read_and_one_without_texts_says_how_to_get_them(tmp_path):
+    run = {"id": "r", "dotted_order": "1r", "inputs": {"question": "Q"}, "outputs": {"answer": "A"}}
+    bare = {"id": "o", "traceId": "t", "startTime": "2026", "type": "GENERATION"}
+    for name, pages in {
+        "smith": [{"items": [run], "next_cursor": "c"}, {"items": [], "next_cursor": None}],
+        "fuse": [
+            {"data": [bare | {"input": "Q", "output": "A"}], "meta": {}},
+            {"data": [], "meta": {}},
+        ],
+    }.items():
+        (tmp_path / name).mkdir()
+        for number, page in enumerate(pages):
+            save(tmp_path / name / f"{number}.json", page)
+        assert column(read(tmp_path / name), "answer") == ["A"]
+    with pytest.raises(InputError, match="`io` among the `fields`"):
+        read(save(tmp_path / "bare.json", {"data": [bare], "meta": {}}))

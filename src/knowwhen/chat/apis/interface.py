@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-import openai
-
 from knowwhen.errors import warn
 from knowwhen.models.remote.api_errors import ApiError
 from knowwhen.records.completions import Completion
@@ -64,11 +62,15 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class SdkMethod:
-    """Where the OpenAI SDK has an API's `create`, and the types that it returns."""
+    """Where a provider's SDK has an API's `create`, and the types that it returns."""
 
-    resource: tuple[str, ...]  # The attributes that lead from the client to `create`.
-    reply: type[openai.BaseModel]
-    chunk: type[openai.BaseModel]
+    resource: str  # The attributes that lead from the client to `create`, with dots between.
+    reply: str  # As "module:name", since the SDK need not be installed.
+    chunk: str
+
+    @property
+    def package(self) -> str:
+        return self.reply.partition(".")[0]
 
 
 class StreamedReply(Protocol):
@@ -79,6 +81,10 @@ class StreamedReply(Protocol):
 
     def whole(self) -> Json | None:
         """Return the reply as if it had not been streamed, or None if it is unfinished."""
+
+    def missing_ends(self) -> list[Json]:
+        """Return the chunks that a server left out before it said that the stream was done."""
+        return []
 
     def rewrite(self, held: list[Json], outcomes: Sequence[Outcome]) -> list[Json]:
         """Apply the outcomes to the chunks that were held back, as `ChatApi.rewrite` does."""
@@ -100,6 +106,7 @@ class ChatApi(Protocol):
 
     def with_model(self, request: Json, model: str) -> Json:
         """Return the same request for another model."""
+        return request | {"model": model}
 
     def with_messages(self, request: Json, messages: Sequence[Mapping[str, str]]) -> Json:
         """Return the request with other turns, for a reply in plain text and without tools."""
@@ -114,15 +121,19 @@ class ChatApi(Protocol):
 
     def with_logprobs(self, request: Json, top_tokens: int) -> Json | None:
         """Ask for log-probabilities, or return None if the client did or the API has none."""
+        return None
 
     def without_logprobs(self, body: Json) -> Json:
         """Return a reply or a chunk without the log-probabilities that `with_logprobs` added."""
+        return body
 
     def refuses_logprobs(self, error: ApiError) -> bool:
         """Tell whether an error is about the fields that `with_logprobs` added."""
+        return False
 
     def kind_of(self, request: Json) -> object:
         """Return the settings that may decide whether a request can have log-probabilities."""
+        return sorted(name for name, value in request.items() if value), request.get("model")
 
     def is_reply(self, body: Json) -> bool:
         """Tell whether a body has the shape of this API's replies."""
@@ -133,14 +144,19 @@ class ChatApi(Protocol):
     def rewrite(self, body: Json, outcomes: Sequence[Outcome]) -> Json:
         """Apply an outcome to each choice, leaving nothing that could quote a withheld answer."""
 
-    def new_stream(self) -> StreamedReply:
+    def annotated(self, body: Json, fields: Json) -> Json:
+        """Add `confidence` and `knowwhen` to a reply or a chunk, and where frameworks keep them."""
+        return body | fields
+
+    def new_stream(self, request: Json) -> StreamedReply:
         """Begin to put a streamed reply together."""
 
     def event_name(self, chunk: Json) -> str | None:
         """Return the name of the server-sent event that carries a chunk, if the API has names."""
 
-    def is_error(self, body: Json) -> bool:
-        """Tell whether a reply or a chunk that came with a successful status is an error."""
+    def error_in(self, body: Json) -> Json | None:
+        """Return the error that a reply or a chunk is, for all its successful status."""
+        return body if body.get("error") else None
 
     def error_body(self, status: int, code: str, message: str, param: str | None) -> Json:
         """Write an error as the provider does."""

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.cli.flags.common import GroupByFlag, JsonFlag, RecordsFile
+from knowwhen.cli.flags.common import GroupByFlag, JsonFlag, PricesFlag, RecordsFile, prices_in
 from knowwhen.cli.flags.declaring import given, option, require
 from knowwhen.cli.output import note, say, text_of
 from knowwhen.errors import check_range, flag_name
@@ -40,6 +40,7 @@ def evaluate(
         Path | None,
         typer.Option(metavar="OLD", help="An older scoring of the same answers, to compare with."),
     ] = None,
+    prices: PricesFlag = None,
     as_json: JsonFlag = False,
     group_by: GroupByFlag = None,
 ) -> None:
@@ -58,7 +59,7 @@ def evaluate(
     require("--against", against is not None, margin)
     for name, bound in (bounds | margin).items():
         check_range(flag_name(name), bound, 0, 1)
-    result = evaluating.evaluate(file, group_by=group_by, against=against)
+    result = evaluating.evaluate(file, group_by=group_by, against=against, prices=prices_in(prices))
     say(text_of(result, as_json))
     by_figure = {name.partition("_")[2]: bound for name, bound in bounds.items()}
     if missed := missed_bounds(result, by_figure, max_worsening):

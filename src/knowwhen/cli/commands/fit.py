@@ -24,6 +24,7 @@ BY_HELP = (
 )
 PARTS_HELP = "Also give each sentence a confidence, learned from `wrong_spans` or `correct`."
 TRIMMING_HELP = "Trim answers so that at most this share still holds a wrong sentence."
+LOSS_HELP = "Escalate so that accuracy is within this of a stronger model's, by `fallback_correct`."
 DOCUMENTS_HELP = "Check answers against this folder of documents, or these records with a `text`."
 INDEX_HELP = "Keep the documents' index, which holds their text, here and not with the calibrator."
 READER_HELP = "An open language model, whose own likelihood of each answer is evidence."
@@ -44,6 +45,7 @@ def fit(
     ] = None,
     parts: Annotated[bool, typer.Option("--parts", help=PARTS_HELP)] = False,
     max_part_risk: Annotated[float | None, typer.Option(metavar="R", help=TRIMMING_HELP)] = None,
+    max_loss: Annotated[float | None, typer.Option(metavar="X", help=LOSS_HELP)] = None,
     delta: DeltaFlag = DEFAULT_DELTA,
     only_if_certified: Annotated[
         bool,
@@ -82,7 +84,7 @@ def fit(
 
     Example: `knowwhen fit graded.jsonl -o calibrator --max-risk 0.1`
     """
-    if only_if_certified and max_risk is None and max_part_risk is None:
+    if only_if_certified and max_risk is None and max_part_risk is None and max_loss is None:
         raise InputError("--only-if-certified has nothing to certify. Add --max-risk.")
     check_writable(output, folder=True)
     from knowwhen.calibrator.documents import no_index_left_over
@@ -97,6 +99,7 @@ def fit(
             max_risk=max_risk,
             parts=parts,
             max_part_risk=max_part_risk,
+            max_loss=max_loss,
             delta=delta,
             by=by,
             cascade=cascade,
@@ -110,7 +113,7 @@ def fit(
             seed=seed,
             **fitting_flags.arguments(checkpoint_folder),
         )
-        asked_for = calibrator.guarantee, calibrator.part_guarantee
+        asked_for = calibrator.guarantee, calibrator.part_guarantee, calibrator.loss_guarantee
         is_certified = all(each is None or each.is_certified for each in asked_for)
         if is_saved := is_certified or not only_if_certified:
             calibrator.save(output)

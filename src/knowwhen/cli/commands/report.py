@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from knowwhen.cli.flags.common import EncoderFlag, GroupByFlag
+from knowwhen.cli.flags.common import EncoderFlag, GroupByFlag, PricesFlag, prices_in
 from knowwhen.cli.flags.declaring import option, switch
 from knowwhen.cli.output import say_beside
 from knowwhen.errors import InputError
@@ -83,6 +83,7 @@ def report(
         option(BUCKETS, "Where a feature's buckets start, as in `question_length=10,20`.", "F=N,N"),
     ] = None,
     stem: Annotated[bool, switch(BUCKETS, "--stem", "Stem English words for ROUGE.")] = False,
+    prices: PricesFlag = None,
     group_by: GroupByFlag = None,
     encoder: EncoderFlag = DEFAULT_ENCODER,
 ) -> None:
@@ -117,6 +118,7 @@ def report(
         group_by=group_by,
         skip_unaligned=skip_unaligned,
         stem=stem,
+        prices=prices_in(prices),
         encoder=encoder,
     )
     as_data = {json_path: json_of(results)} if json_path else {}

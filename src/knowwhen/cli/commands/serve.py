@@ -63,7 +63,9 @@ def serve(
         typer.Option(metavar="KEY", envvar="KNOWWHEN_API_KEY", help="What clients must send."),
     ] = None,
     encoder: MovedEncoderFlag = None,
-    upstream: Annotated[str | None, option(PROXY, "An OpenAI-compatible base URL.", "URL")] = None,
+    upstream: Annotated[
+        str | None, option(PROXY, "The base URL of your model's API.", "URL")
+    ] = None,
     api_key_env: Annotated[
         str | None, option(PROXY, "The variable with its key.", "NAME", DEFAULT_KEY_VARIABLE)
     ] = None,
@@ -86,6 +88,12 @@ def serve(
         ),
     ] = None,
     policy_flags: PolicyFlags,
+    escalate_upstream: Annotated[
+        str | None, option(POLICY, "The stronger model's base URL.", "URL", "--upstream")
+    ] = None,
+    escalate_key_env: Annotated[
+        str | None, option(POLICY, "The variable with the key for that.", "NAME")
+    ] = None,
     log: Annotated[Path | None, option(LOG, "Keep scored rows, and take feedback.", "FILE")] = None,
     log_fields: Annotated[str | None, option(LOG, "Which of a row's fields.", "A,B", "all")] = None,
     audit_share: Annotated[
@@ -102,6 +110,12 @@ def serve(
     proxying = given(template=template, whole_replies=whole_replies, policy=policy)
     log_settings = given(log_fields=log_fields, audit_share=audit_share)
     require("--upstream", upstream is not None, connection | proxying | given(policy_flags))
+    require(
+        "--escalate-to", bool(policy_flags.escalate_to), given(escalate_upstream=escalate_upstream)
+    )
+    require(
+        "--escalate-upstream", bool(escalate_upstream), given(escalate_key_env=escalate_key_env)
+    )
     require("--log", log is not None, log_settings)
     from knowwhen.chat.policies import Policy
     from knowwhen.chat.reading import ChatReader
@@ -114,7 +128,12 @@ def serve(
     chosen, proxy = Policy(policy or "annotate", **given(policy_flags)), None
     if upstream is not None:
         target = HttpUpstream(upstream, api_key, **connection)
-        proxy = Proxy(target, chosen, ChatReader(template, whole_replies=whole_replies))
+        stronger = None
+        if escalate_upstream:
+            stronger = HttpUpstream(
+                escalate_upstream, api_key, escalate_key_env, target.timeout, is_second=True
+            )
+        proxy = Proxy(target, chosen, ChatReader(template, whole_replies=whole_replies), stronger)
     limits = serving.Limits(**given(limit_flags))
     service = Service(folder, encoder, limits, proxy.check if proxy else lambda _: None)
     service.log = ScoreLog(log, **log_settings) if log else None

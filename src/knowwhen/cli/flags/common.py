@@ -37,3 +37,15 @@ SeedFlag = Annotated[int, typer.Option(metavar="N", help="Sets all that is drawn
 DryRunFlag = Annotated[
     bool, typer.Option("--dry-run", help="Show a prompt and count the calls. Ask nothing.")
 ]
+PricesFlag = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="What a call costs to the first model, and to the stronger."),
+]
+
+
+def prices_in(text: str | None) -> list[float] | None:
+    """Read `--prices`. What is no list of numbers becomes none, which the library refuses."""
+    try:
+        return None if text is None else [float(price) for price in text.split(",")]
+    except ValueError:
+        return []

@@ -83,7 +83,7 @@ class Stacked(Method):
         if self.start_from is None:
             return Priors()
         priors, earlier = self.start_from.as_priors(), self.start_from.extractor.encoder
-        if earlier and encoder and earlier.identity.sha256 == encoder.identity.sha256:
+        if earlier and encoder and earlier.embeds_like(encoder):
             return priors
         return replace(priors, meanings={})  # Another encoder's dimensions mean other things.
 

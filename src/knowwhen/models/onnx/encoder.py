@@ -50,7 +50,7 @@ class Encoder(SmallModel):
         with self._lock:
             known = {text: self._cache[text] for text in texts if text in self._cache}
         new = [text for text in dict.fromkeys(texts) if text and text not in known]
-        encodings = self.tokenizer.encode_batch(new)
+        encodings = self.tokenizer.encode_batch([self.identity.prefix + text for text in new])
         tokens = [both_ends(encoding.ids, WINDOW_TOKENS) for encoding in encodings]
         batches, pool = self.batches(tokens), thread_pool()
 
@@ -68,6 +68,12 @@ class Encoder(SmallModel):
             yield finished
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def embeds_like(self, other: "Encoder") -> bool:
+        deciding = {"sha256", "external_sha256", "pooling", "prefix"}
+        return self.identity.model_dump(include=deciding) == other.identity.model_dump(
+            include=deciding
+        )
 
     def token_ids(self, text: str) -> list[int]:
         """Return a text's tokens, without the special ones."""

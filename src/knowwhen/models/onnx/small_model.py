@@ -1,11 +1,12 @@
 """A small pretrained model: finding its files, running it, and telling it from any other."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,9 +17,11 @@ from knowwhen.errors import InputError, check_extra, setting, tell
 from knowwhen.models.batches import CPU_BATCH_TOKENS, Tokens, batches_by_length, padded
 from knowwhen.models.hub import CONFIG_FILE, WEIGHTS_FILE, Head, ask_hub, hub_file, local_folder
 from knowwhen.models.onnx import ENCODER_NAMES
+from knowwhen.models.onnx.pooling import Pooling, intended_usage
 from knowwhen.models.onnx.runtime import open_session, usable_cores
 from knowwhen.storage.cache import cache_folder
 from knowwhen.storage.files import StrPath
+from knowwhen.storage.fingerprints import fingerprint
 
 Vectors = NDArray[np.float32]
 
@@ -26,8 +29,10 @@ SMALLEST_BATCH_TOKENS = 64
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 INT8, INT8_FILES = ":int8", ("onnx/model_quantized.onnx", "model_quantized.onnx")
 TOKENIZER_FILE = "tokenizer.json"
-# A graph of fewer bytes than this has its weights in a second file.
-LARGEST_BARE_GRAPH = 5_000_000
+# Only a graph of fewer bytes than this may have its weights in other files.
+LARGEST_BARE_GRAPH = 20_000_000
+# How a graph names such a file: the key "location", then the length of its value.
+EXTERNAL_FILE = re.compile(rb"\n\x08location\x12([\x01-\x7f])")
 
 
 class EncoderUnavailableError(InputError):
@@ -131,11 +136,21 @@ def _model_and_tokenizer(
     if tokenizer := fetch(TOKENIZER_FILE):
         for file in wanted:
             if model := fetch(file):
-                if model.stat().st_size < LARGEST_BARE_GRAPH:
-                    fetch(f"{file}_data")
+                beside = (str(PurePosixPath(file).with_name(n)) for n in _external_files(model))
+                if not all(map(fetch, beside)):
+                    return None
                 needs_config = role.head == "labels" or file == WEIGHTS_FILE
                 return None if needs_config and not fetch(CONFIG_FILE) else (model, tokenizer)
     return None
+
+
+def _external_files(model: Path) -> list[str]:
+    """Name the files beside an ONNX graph that hold its weights."""
+    if model.suffix != ".onnx" or model.stat().st_size >= LARGEST_BARE_GRAPH:
+        return []
+    graph = model.read_bytes()
+    names = (graph[key.end() : key.end() + ord(key[1])] for key in EXTERNAL_FILE.finditer(graph))
+    return sorted({PurePosixPath(name.decode(errors="replace")).name for name in names} - {""})
 
 
 class EncoderIdentity(BaseModel, frozen=True):
@@ -146,6 +161,9 @@ class EncoderIdentity(BaseModel, frozen=True):
     sha256: str
     tokenizer_sha256: str
     is_onnx: bool = True  # False: the hash is that of weights which were converted.
+    external_sha256: str | None = None  # Of weights in other files. Format 2 did not hash those.
+    pooling: Pooling = "mean"  # This and the next are how a sentence encoder is to be used.
+    prefix: str = ""
 
 
 class SmallModel(ABC):
@@ -153,17 +171,29 @@ class SmallModel(ABC):
 
     role: ClassVar[Role]
 
-    def __init__(self, name: str, revision: str | None = None, as_onnx: bool | None = None) -> None:
+    def __init__(
+        self, name: str, revision: str | None = None, fitted_with: EncoderIdentity | None = None
+    ) -> None:
+        """`fitted_with` says how an earlier fit used the model, which must not change."""
         from tokenizers import Tokenizer
 
+        as_onnx = fitted_with.is_onnx if fitted_with else None
         self.files = find_encoder(name, revision, self.role, as_onnx=as_onnx)
+        external = list(map(self.files.model.with_name, _external_files(self.files.model)))
         self.identity = EncoderIdentity(
             name=self.files.name,
             revision=self.files.revision,
             sha256=_sha256(self.files.model),
             tokenizer_sha256=_sha256(self.files.tokenizer),
             is_onnx=self.files.is_onnx,
+            external_sha256=fingerprint(list(map(_sha256, external))) if external else None,
         )
+        if fitted_with:
+            usage = fitted_with.model_dump(include={"pooling", "prefix"})
+            self.identity = self.identity.model_copy(update=usage)
+        elif self.role is ENCODER:
+            usage = intended_usage(self.files.name.removesuffix(INT8), self.files.revision)
+            self.identity = self.identity.model_copy(update=usage)
         try:
             self.tokenizer = Tokenizer.from_file(str(self.files.tokenizer))
             self.tokenizer.no_padding()
@@ -185,9 +215,14 @@ class SmallModel(ABC):
         name, revision = (str(moved_to), None) if moved_to else (identity.name, identity.revision)
         if identity.name.endswith(INT8):  # A new place holds the same weights.
             name = f"{name.removesuffix(INT8)}{INT8}"
-        model = cls(name, revision, identity.is_onnx)
+        model = cls(name, revision, identity)
         found = model.identity
-        if (found.sha256, found.tokenizer_sha256) != (identity.sha256, identity.tokenizer_sha256):
+        hashes = {
+            "sha256",
+            "tokenizer_sha256",
+            *(["external_sha256"] if identity.external_sha256 else []),
+        }
+        if found.model_dump(include=hashes) != identity.model_dump(include=hashes):
             restore = cls.role.how_to_restore.format(setting(cls.role.argument))
             raise InputError(
                 f"The files of the {cls.role.noun} {found.name} differ from those that the "
@@ -208,9 +243,12 @@ class SmallModel(ABC):
         return list(batches_by_length(tokens, min(share, CPU_BATCH_TOKENS)))
 
     def run(self, tokens: Sequence[Tokens], types: Sequence[Tokens] = ()) -> Vectors:
-        """Return a row for each text: the model's first output, summed over tokens if need be."""
-        states = self.outputs(tokens, types)[0]
-        if states.ndim == 3:
+        """Return a row for each text: the model's first output, pooled over tokens if need be."""
+        states, pooling = self.outputs(tokens, types)[0], self.identity.pooling
+        if states.ndim == 3 and pooling != "mean":
+            places = [0 if pooling == "cls" else len(text) - 1 for text in tokens]
+            states = states[np.arange(len(tokens)), places]
+        elif states.ndim == 3:
             states = np.einsum("btd,bt->bd", states, padded(tokens)[1].astype(states.dtype))
         return np.asarray(states, dtype=np.float32)
 
@@ -219,6 +257,7 @@ class SmallModel(ABC):
         ids, mask = padded(tokens)
         kinds = padded(types)[0] if types else np.zeros_like(ids)
         known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": kinds}
+        known["position_ids"] = np.arange(ids.shape[1]) + np.zeros_like(ids)
         feed = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
         return list(self._session.run(None, feed))
 

@@ -4,12 +4,14 @@ import json
 import math
 import re
 import time
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Self
 
-LONGEST_MESSAGE = 300
+from knowwhen.records.logprobs import value_at
+
+LONGEST_MESSAGE, SHORTEST_SECRET = 300, 6
 TOO_LONG = re.compile(
     r"(?i)context[ _](?:length|size|window)|maximum model length|too many (?:input )?tokens"
     r"|(?:prompt|input|string|message)s? (?:is |was )?too long"
@@ -25,6 +27,12 @@ NO_SUCH_MODEL = re.compile(
     r"(?i)model_not_found|(?:invalid|unknown|no such) model|not a (?:valid|chat) model"
     r"|\bmodel\b.{0,120}?(?:not found|not exist)"
 )
+OVER_THE_CAP = re.compile(
+    r"(?is)(?=.*max_?(?:completion_|output_?|new_)?tokens)"
+    r".*(?:too (?:large|high|big)|at most|maximum|less than|exceed|range|<=)"
+)
+NEEDS_TOP_P = re.compile(r"(?i)top_p must be 1")  # Mistral says so at a temperature of 0.
+RETRY_DELAY = re.compile(r"retryDelay\W{1,8}(\d{1,9}(?:\.\d+)?)s")  # Gemini has no header for it.
 # Validation errors quote the whole request, which names every parameter.
 QUOTED_REQUEST = re.compile(r"""(?s)['"]input['"]: .*|input_value=.*""")
 # How an error message may refer to each parameter that knowwhen sends.
@@ -48,6 +56,7 @@ class ApiError:
     message: str
     code: str = ""
     parameter: str = ""
+    wait: float | None = None  # The seconds that the body asks us to wait.
 
     @classmethod
     def from_body(cls, status: int, text: str) -> Self:
@@ -64,7 +73,14 @@ class ApiError:
             return cls(status, _as_text(error))
         code = f"{error.get('code') or ''} {error.get('type') or ''}"
         message = _as_text(error.get("message") or error)
-        return cls(status, message, code, str(error.get("param") or ""))
+        found = cls(status, message, code, str(error.get("param") or ""))
+        if raw := value_at(error, "metadata", "raw"):  # OpenRouter keeps the provider's error here.
+            inner = cls.from_body(status, _as_text(raw))
+            found = replace(
+                inner, message=f"{message}: {inner.message}", code=f"{code} {inner.code}"
+            )
+        delay = RETRY_DELAY.search(text)
+        return replace(found, wait=float(delay[1]) if delay else None)
 
     def says(self, pattern: re.Pattern[str]) -> bool:
         """Tell whether the code or the message matches, leaving out any quoted request."""
@@ -86,6 +102,27 @@ class ApiError:
         message = " ".join(self.message.split())
         shown = f"{message[:LONGEST_MESSAGE]}..." if len(message) > LONGEST_MESSAGE else message
         return f"HTTP {self.status}: {shown}" if shown else f"HTTP {self.status}"
+
+
+def status_in(body: Any) -> int | None:
+    """Return the status that an error names in its body, as OpenRouter's does inside a 200."""
+    code = value_at(body, "error", "code")
+    return code if type(code) is int and 400 <= code < 600 else None
+
+
+def redacted(text: str, secrets: Iterable[str]) -> str:
+    """Hide secrets, which some servers repeat, however JSON, HTML or an address escapes them."""
+    for secret in secrets:
+        if len(secret) >= SHORTEST_SECRET:
+            text = re.sub("".join(map(_spellings, secret)), "[hidden]", text)
+    return text
+
+
+def _spellings(character: str) -> str:
+    code, plain = ord(character), re.escape(character)
+    escaped = rf"\\{{1,4}}u{code:04x}|%{code:02x}|&#x{code:x};|&#{code};"
+    slashes = "" if character.isalnum() else r"\\{0,7}"
+    return f"(?:{slashes}{plain}|(?i:{escaped}))"
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

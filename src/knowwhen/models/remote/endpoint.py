@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.models.interface import Failure, Reply, Request
 from knowwhen.models.remote import api_errors
-from knowwhen.models.remote.api_errors import ApiError, retry_after
+from knowwhen.models.remote.api_errors import ApiError, retry_after, status_in
 from knowwhen.models.remote.dialect import Dialect, Parameters
 from knowwhen.models.remote.pacing import Pacer
 from knowwhen.models.remote.responses import read_response
@@ -89,6 +89,8 @@ class EndpointBackend:
             self._successes += 1
             self._dialect.accept(sent, attempts.without)
             return replace(reply, rejected=self._dialect.left_out(request, sent))
+        if response.status < 300 and (status := status_in(response.json())):
+            response = replace(response, status=status)
         return self._after_error(response, request, sent, attempts)
 
     def _after_no_response(self, fault: NoResponse, attempts: _Attempts) -> Failure | None:
@@ -122,10 +124,14 @@ class EndpointBackend:
             # Servers count the limit against the context. Without one, they give what is left.
             attempts.unlimited = True
             return None
+        if status in BAD_REQUEST and self._dialect.adapt_values(sent, error):
+            return None
         # LiteLLM has reported an unsupported parameter as a server error.
         names_a_parameter = status in BAD_REQUEST or "support" in error.message
         if status != 401 and names_a_parameter and self._dialect.adapt(sent, error):
             return None
+        if status == 402 and retry_after(response.headers) is not None:  # Credit is only on hold.
+            return self._wait_out(response, error, attempts)
         self._stop_if_hopeless(response, error)
         if status in TEMPORARY or status >= 500:
             return self._wait_out(response, error, attempts)
@@ -140,6 +146,7 @@ class EndpointBackend:
     ) -> Failure | None:
         """Wait for a temporary error to pass, for as long as the server asks if it says."""
         asked = retry_after(response.headers)
+        asked = error.wait if asked is None else asked
         if asked is not None and asked > LONGEST_WAIT_SECONDS:
             raise InputError(
                 f"{self._address} asks for a wait of {asked / 60:,.0f} minutes ({error}). Run "

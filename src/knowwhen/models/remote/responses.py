@@ -9,21 +9,38 @@ from knowwhen.records.logprobs import as_list, as_string, read_pieces, value_at
 
 BROKEN_ENDINGS = frozenset({"error", "abort", "insufficient_system_resource"})
 
+# The names that other APIs have for `prompt_tokens` and `completion_tokens`.
+TOKENS_READ = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+TOKENS_WRITTEN = ("output_tokens",)
+
 
 def read_response(body: Any) -> Reply | None:
     """Return the reply in a decoded body, or None if it holds no completion."""
     usage = value_at(body, "usage")
-    hid_thinking = _count(value_at(usage, "completion_tokens_details", "reasoning_tokens")) > 0
+    prompt_tokens, completion_tokens = tokens_used(usage)
+    told = _count(value_at(usage, "completion_tokens_details", "reasoning_tokens"))
+    hid_thinking = told > 0 or 0 < _count(value_at(usage, "completion_tokens")) < completion_tokens
     choices = as_list(value_at(body, "choices"))
     completions = [_read_choice(choice, hid_thinking) for choice in choices]
     if not any(completions):
         return None
     return Reply(
         tuple(filter(None, completions)),
-        prompt_tokens=_count(value_at(usage, "prompt_tokens")),
-        completion_tokens=_count(value_at(usage, "completion_tokens")),
+        prompt_tokens=prompt_tokens,
+        completion_tokens=completion_tokens,
         served_model=as_string(value_at(body, "model")),
     )
+
+
+def tokens_used(usage: Any) -> tuple[int, int]:
+    """Return the tokens that a call read and wrote, or zeros. Gemini's total alone has thinking."""
+    read, written, total = (
+        sum(_count(value_at(usage, name)) for name in names)
+        for names in (TOKENS_READ, TOKENS_WRITTEN, ["total_tokens"])
+    )
+    read = _count(value_at(usage, "prompt_tokens")) or read
+    written = _count(value_at(usage, "completion_tokens")) or written
+    return read, max(written, total - read if read else 0)
 
 
 def _read_choice(choice: Any, hid_thinking: bool) -> Completion | None:

@@ -13,10 +13,10 @@ import openai
 from knowwhen.errors import InputError, setting
 from knowwhen.models import DEFAULT_KEY_VARIABLE
 from knowwhen.models.interface import Request
+from knowwhen.models.remote.api_errors import redacted
 from knowwhen.models.specs import OPENAI_URL, Endpoint, address_of, url_of
 
 CONNECT_SECONDS = 10.0
-SHORTEST_SECRET = 6
 # By name, as the SDK's releases use different HTTP libraries.
 NEVER_CONNECTED = frozenset({"ConnectError", "ConnectTimeout", "ProxyError"})
 
@@ -54,8 +54,7 @@ class Transport:
         key, url = _api_key(endpoint), urlsplit(url_of(endpoint))
         self.has_key = bool(key)
         query = dict(parse_qsl(url.query))
-        secrets = (key, url.password or "", *query.values())
-        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
+        self._secrets = (key, url.password or "", *query.values())
         self._client = openai.OpenAI(
             api_key=key or "none",  # The SDK insists on one, even for a server that has no keys.
             base_url=url._replace(query="", fragment="").geturl(),
@@ -80,9 +79,7 @@ class Transport:
 
     def redact(self, text: str) -> str:
         """Hide the key, which some servers repeat. Any body that is shown must pass here."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
-        return text
+        return redacted(text, self._secrets)
 
     def close(self) -> None:
         self._client.close()
@@ -101,7 +98,9 @@ class Transport:
                     if time.monotonic() > deadline and not part.strip():
                         return late
                     body += part
-                return HttpResponse(response.status_code, body.decode(errors="replace"))
+                return HttpResponse(
+                    response.status_code, body.decode(errors="replace"), response.headers
+                )
         except openai.APIStatusError as error:
             return HttpResponse(error.status_code, error.response.text, error.response.headers)
         except Exception as error:  # While a body is read, the HTTP library's errors come through.

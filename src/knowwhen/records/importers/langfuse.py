@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from knowwhen.errors import InputError
 from knowwhen.records.formats.detection import first_row, read_file
 from knowwhen.records.importers import traces
 from knowwhen.records.importers.log import Importer, ToolLog, files_in
@@ -29,7 +30,8 @@ NULL_CELL = "\\N"
 def recognises(first: Row) -> bool:
     listed = first.get("data") if "meta" in first else first.get("observations")
     inner = first.get("trace") or (listed[0] if isinstance(listed, list) and listed else None)
-    return any(_is_trace(row) or _is_observation(row) for row in (first, inner))
+    is_empty_page = first.keys() == {"data", "meta"} and listed == []
+    return is_empty_page or any(_is_trace(row) or _is_observation(row) for row in (first, inner))
 
 
 def _plain(row: Row) -> Row:
@@ -62,7 +64,10 @@ def _traces(log: ToolLog) -> Iterator[list[traces.TraceSpan]]:
     """Yield the spans of each trace, with their scores."""
     exported = _exported_scores(log)
     keyed = ((first_of(_plain(row), ["traceid", "id"]), row) for row in _flattened(log))
+    lacks_texts = None
     for rows in traces.grouped(log, keyed):
+        has_texts = any(_plain(row).keys() & {"input", "output"} for row in rows)
+        lacks_texts = not has_texts and lacks_texts is not False
         trace = first_of(_plain(rows[0]), ["traceid", "id"])
         listed = [score for row in rows for score in _listed_scores(row)] + exported.get(trace, [])
         # The same observation may come inside its trace, beside it, and again after an update.
@@ -71,6 +76,11 @@ def _traces(log: ToolLog) -> Iterator[list[traces.TraceSpan]]:
             yield [_span(row, trace, listed) for row in kept]
         else:
             log.skip("from evaluators")
+    if lacks_texts and log.path.suffix != ".parquet":  # That leaves out its empty cells.
+        raise InputError(
+            f"{log.name} is {log.title} without inputs and outputs. Export it again, with `io` "
+            "among the `fields`."
+        )
 
 
 def _without_judges(rows: list[Row]) -> list[Row]:

@@ -11,12 +11,16 @@ from knowwhen.records.importers.scores import labelled
 from knowwhen.records.record import Row
 
 KINDS = {"llm": traces.MODEL_CALL, "retriever": traces.RETRIEVAL}
-LISTS_OF_RUNS = ("post", "patch", "runs")
+LISTS_OF_RUNS = ("post", "patch", "runs", "items")
 
 
 def recognises(first: Row) -> bool:
     lists = [first[key] for key in LISTS_OF_RUNS if isinstance(first.get(key), list)]
-    return _is_run(first) or any(_is_run(runs[0]) for runs in lists if runs)
+    is_empty_page = lists == [[]] and first.keys() - {*LISTS_OF_RUNS} in (
+        {"next_cursor"},
+        {"cursors"},
+    )
+    return is_empty_page or _is_run(first) or any(_is_run(runs[0]) for runs in lists if runs)
 
 
 def _is_run(row: object) -> bool:

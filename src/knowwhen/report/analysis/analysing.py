@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from statistics import fmean
 
 import numpy as np
 
 from knowwhen.errors import InputError, look_up, setting, warn
+from knowwhen.evaluation.escalation import Escalation, Prices, measure_escalation
 from knowwhen.evaluation.judged import JudgeCheck, check_judge
 from knowwhen.evaluation.parts import PartMetrics, measure_parts
 from knowwhen.records.details import has_scored_parts
-from knowwhen.records.record import Record
+from knowwhen.records.record import FALLBACK_ANSWER, FALLBACK_CORRECT, Record
 from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
 from knowwhen.report.analysis.clusters import analyse_clusters
 from knowwhen.report.analysis.columns import COLUMN_PREFIX, column_features
@@ -58,6 +59,7 @@ class ReportSettings:
     stem: bool
     group_by: str | None
     embedder: Embedder
+    prices: Prices | None
 
 
 def analyse_datasets(
@@ -139,6 +141,7 @@ def _analyse_dataset(
             judge=_judge_of(system.outputs, settings) if settings.task.grade else None,
             documents=document_coverage(system.outputs.entries),
             parts=_part_metrics(system) if settings.task.grade else None,
+            escalation=_escalation(system, settings) if settings.task.grade else None,
         )
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
@@ -175,6 +178,18 @@ def _part_metrics(system: ScoredSystem) -> PartMetrics | None:
     if not any(has_scored_parts(entry.fields) for entry in entries):
         return None
     return measure_parts(list(map(record_of, entries)), system.scorer.groups)
+
+
+def _escalation(system: ScoredSystem, settings: ReportSettings) -> Escalation | None:
+    """Measure what escalating a system's answers would win, if a stronger model's are known."""
+    entries, right = system.outputs.entries, system.outcome.right
+    if right is None or not any(
+        {FALLBACK_CORRECT, FALLBACK_ANSWER} & e.fields.keys() for e in entries
+    ):
+        return None
+    pairs = zip(map(record_of, entries), right.tolist(), strict=True)
+    records = [replace(record, correct=is_right) for record, is_right in pairs]
+    return measure_escalation(records, system.scorer.groups, settings.prices)
 
 
 def _judge_of(system: AlignedSystem, settings: ReportSettings) -> JudgeCheck | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from knowwhen.evaluation.calibration import Calibration
+from knowwhen.evaluation.escalation import Escalation
 from knowwhen.evaluation.judged import JudgeCheck
 from knowwhen.evaluation.paired import PairedScorings
 from knowwhen.evaluation.parts import PartMetrics
@@ -114,6 +115,7 @@ class SystemResults:
     calibrated: bool  # False: its confidences only rank.
     judge: JudgeCheck | None
     parts: PartMetrics | None
+    escalation: Escalation | None
     documents: DocumentCoverage | None
 
 

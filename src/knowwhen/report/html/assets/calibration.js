@@ -69,6 +69,32 @@ async function drawCoverage(article, { cuts, threshold, evaluation }) {
   show(threshold ?? 0.5);
 }
 
+// Draws accuracy against the share escalated and, where prices were given, against the cost.
+function drawEscalation(article, { curve, decided, fallback_cost }) {
+  const charts = { escalated: axis("Share escalated"), cost: axis("Cost of a question", { tickformat: "", rangemode: "tozero" }) };
+  for (const [field, xaxis] of Object.entries(charts)) {
+    const element = article.querySelector(`.chart.${field}`);
+    if (!element) continue;
+    const trace = (points, look) => ({
+      x: points.map((point) => point[field]),
+      y: points.map((point) => point.accuracy),
+      text: points.map((point) => `${percent(point.escalated)} escalated, ${percent(point.accuracy, 1)} right`),
+      hoverinfo: "text",
+      ...look,
+    });
+    const traces = [
+      trace([curve[0], curve.at(-1)], { mode: "lines", line: { color: colour("muted"), dash: "dot", width: 1 } }),
+      trace(curve, { mode: "lines", line: { color: colour("right"), width: 2 } }),
+      trace(decided ? [decided] : [], { mode: "markers", marker: { size: 14, color: colour("wrong") } }),
+    ];
+    if (field === "cost") {
+      const alone = { ...curve.at(-1), cost: fallback_cost };
+      traces.push(trace([alone], { mode: "markers+text", text: "Stronger alone", textposition: "top left", marker: { size: 9, color: colour("muted") } }));
+    }
+    draw(element, traces, { xaxis, yaxis: axis("Share right") });
+  }
+}
+
 function drawCalibration(article, calibration) {
   const { calibrated } = calibration.evaluation;
   if (calibrated) drawReliability(article.querySelector(".reliability"), calibration.reliability);

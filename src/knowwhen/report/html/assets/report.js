@@ -21,6 +21,7 @@ function allExamples(dataset, system) {
 function drawSystem(article, dataset, number) {
   const system = systemsOn(dataset)[number];
   if (system.calibration) drawCalibration(article, system.calibration);
+  if (system.escalation) drawEscalation(article, system.escalation);
   const metric = article.querySelector(".metric");
   const drawBars = () => drawBuckets(article.querySelector(".features"), dataset, system, dataset.metrics[Math.max(metric.selectedIndex, 0)]);
   metric.addEventListener("change", drawBars);
