@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # Compiling modules as they are used is much faster than compiling all, if the result is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint browser demo-data
+.PHONY: demo test lint browser demo-data examples reference
 
 demo: $(VENV)/core-installed
 	$(BIN)/knowwhen demo
@@ -32,13 +32,20 @@ demo-data: $(VENV)/dev-installed
 		--stop '\n' --max-tokens 14 --batch-size 48
 	cp build/demo-answers.jsonl.gz src/knowwhen/demo/answers.jsonl.gz
 
+examples: $(VENV)/dev-installed
+	$(INSTALL) --editable ".[demo-data]"
+	$(BIN)/python scripts/example_data.py examples
+
+reference: $(VENV)/dev-installed
+	$(BIN)/python scripts/write_reference.py docs/reference
+
 $(VENV)/llama-server: | $(BIN)/python
 	sh scripts/install_llama_server.sh $@
 
 # One download after the other, since two would contend for conda's cache.
 $(VENV)/spacy-parser: | $(VENV)/llama-server
 	sh scripts/from_conda_forge.sh $(abspath $(VENV))/spacy --no-deps spacy-model-en_core_web_sm=3.8.0
-	ln -sfn "$$(dirname "$$(find $(abspath $(VENV))/spacy -name config.cfg)")" $@
+	test ! -d $(VENV)/spacy || ln -sfn "$$(dirname "$$(find $(abspath $(VENV))/spacy -name config.cfg)")" $@
 
 $(VENV)/smollm2.gguf: scripts/write_gguf.py | $(VENV)/dev-installed
 	$(BIN)/python scripts/write_gguf.py $@

@@ -1,11 +1,8 @@
 """Confidences of tool calls, SQL, whole runs and the fields of JSON.
 
-DIR has `actions`. The fields need no data: a small model extracts them from made-up letters.
+DIR has `actions`. The fields are those of `examples/bookings.jsonl.gz`.
 """
 
-import json
-import random
-import tempfile
 from pathlib import Path
 
 from common import data_parser, print_header, print_row, read
@@ -15,44 +12,7 @@ import knowwhen
 
 SHOWN = TEXT | {"tools", "tool_calls", "steps"}
 SETS = ("bfcl-calls", "spider-sql", "agentdojo-runs")
-EXTRACTOR, TRAINING_LETTERS, TEST_LETTERS = "HuggingFaceTB/SmolLM2-360M-Instruct", 140, 100
-NAMES = ("Ada", "Boris", "Chen", "Dalia", "Emeka", "Freya", "Goran", "Hana", "Ivo", "Jamal")
-CITIES = ("Oslo", "Lima", "Cairo", "Porto", "Osaka", "Leeds", "Quito", "Perth", "Turin", "Accra")
-WORDINGS = {
-    "guest": (
-        "Please book a room for {0}.",
-        "This is {1}, writing on behalf of {0}, who needs a room.",
-        "{1} cannot come, so the room is for {0}.",
-    ),
-    "city": (
-        "The hotel should be in {0}.",
-        "The trip goes from {1} to {0}.",
-        "We had planned on {1}, but it will be {0}.",
-    ),
-    "nights": (
-        "It is for {0} nights.",
-        "Last time it was {1} nights, and this time it is {0}.",
-        "We need {0} nights, starting in {1} weeks.",
-    ),
-    "price": (
-        "We can pay {0} euros.",
-        "The offer of {1} euros was too much, and we agreed on {0}.",
-        "The room costs {0} euros, and the flight {1}.",
-    ),
-}
-VALUES = {"guest": NAMES, "city": CITIES, "nights": range(2, 15), "price": range(60, 400)}
-SCHEMA = {
-    "type": "object",
-    "properties": {
-        name: {"type": "string" if name in ("guest", "city") else "integer"} for name in VALUES
-    },
-    "required": list(VALUES),
-}
-TEMPLATE = """{question}
-Letter: A room for Mia in Rome, for 3 nights at 90 euros.
-JSON: {{"guest": "Mia", "city": "Rome", "nights": 3, "price": 90}}
-Letter: {context}
-JSON:"""
+BOOKINGS, TRAINING_LETTERS = Path(__file__).parent.parent / "examples" / "bookings.jsonl.gz", 300
 
 
 def scored(fitted: knowwhen.Calibrator, rows: list[dict], fields: set[str]) -> list[dict]:
@@ -97,26 +57,8 @@ def wholes(data: Path) -> None:
     print_row(len(wrong) / len(rows), sum(wrong) / max(len(wrong), 1))
 
 
-def letter(rng: random.Random) -> dict:
-    """Make up a booking. Most values stand beside another that could be mistaken for them."""
-    pairs = {name: rng.sample(values, 2) for name, values in VALUES.items()}
-    sentences = [rng.choice(WORDINGS[name]).format(*pair) for name, pair in pairs.items()]
-    rng.shuffle(sentences)
-    return {
-        "question": "Extract the guest, city, nights and price of the booking as JSON.",
-        "context": " ".join(sentences),
-        "response_format": SCHEMA,
-        "references": [json.dumps({name: pair[0] for name, pair in pairs.items()})],
-    }
-
-
 def fields() -> None:
-    rng = random.Random(0)
-    letters = [letter(rng) for _ in range(TRAINING_LETTERS + TEST_LETTERS)]
-    with tempfile.TemporaryDirectory() as folder:
-        model, output = knowwhen.LocalModel(EXTRACTOR, chat=False), Path(folder) / "json.jsonl"
-        run = knowwhen.generate(letters, output, model=model, template=TEMPLATE, max_tokens=40)
-        rows = knowwhen.grade(run.rows)
+    rows = read(BOOKINGS)
     train, test = rows[:TRAINING_LETTERS], rows[TRAINING_LETTERS:]
     text = TEXT | {"response_format"}
     tracks = {"Text": text, "Log-probabilities too": text | {"token_logprobs", "token_offsets"}}

@@ -44,4 +44,5 @@ def print_header(*titles: str) -> None:
 def print_row(*cells: object) -> None:
     """Print a row of a Markdown table at once, so that a stopped run keeps what it measured."""
     texts = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    texts = ("-" if text == "nan" else text for text in texts)
     print(f"| {' | '.join(texts)} |", flush=True)

@@ -1,6 +1,7 @@
 """The tables of `peers.py`, from the confidences and costs that its runners kept."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from statistics import fmean
 
 import numpy as np
 from common import print_header, print_row
+from tracks import TRACKS
 
 import knowwhen
 from knowwhen.records.record import Row
@@ -16,7 +18,7 @@ from knowwhen.stats.estimates import estimate_auroc, estimate_brier
 from knowwhen.stats.intervals import Estimate, bootstrap
 from knowwhen.stats.metrics import answered_and_errors, auroc, brier, ece
 
-OURS = "knowwhen"
+OURS, NO_LABELS = "knowwhen", "no labels"
 RISKS = (0.1, 0.2)
 # The method that passes each signal through unchanged.
 RAW_SIGNALS = {
@@ -36,6 +38,11 @@ class Log:
     train: list[Row]
     test: list[Row]
     labels: list[bool]
+
+    @property
+    def has_labels(self) -> bool:
+        """Without labels, scores only rank, so they have no Brier score or ECE."""
+        return self.track != NO_LABELS
 
     @property
     def correct(self) -> Bools:
@@ -87,8 +94,8 @@ def summarise(results: list[Result]) -> Summary:
 
     return Summary(
         auroc=mean(auroc),
-        brier=mean(brier),
-        ece=mean(ece),
+        brier=mean(brier) if results[0].log.has_labels else math.nan,
+        ece=mean(ece) if results[0].log.has_labels else math.nan,
         coverages=[mean(coverage, risk) for risk in RISKS],
         extra_calls=fmean(result.extra_calls for result in results),
         rows_a_second=1 / fmean(result.row_seconds for result in results),
@@ -167,8 +174,8 @@ def print_leads(results: list[Result]) -> None:
         speed = "-"
         if cosine := peers.get("UQLM's cosine alone"):
             speed = f"{summarise(ours).rows_a_second / cosine.rows_a_second:.1f} times"
-        gains = difference(auroc, ours, tools[sharpest]), difference(brier, tools[closest], ours)
-        print_row(title, *gains, speed)
+        below = difference(brier, tools[closest], ours) if ours[0].log.has_labels else "-"
+        print_row(title, difference(auroc, ours, tools[sharpest]), below, speed)
 
 
 def difference(metric, first: list[Result], second: list[Result]) -> Estimate:
@@ -191,6 +198,7 @@ def questions(rows: list[Row]) -> Ints:
 
 def print_logs(results: list[Result]) -> None:
     """Print a table for each tool, with a row for each log."""
+    results = [result for result in results if result.log.track in TRACKS]
     for tool in dict.fromkeys(result.tool for result in results):
         print(f"{tool}:\n")
         titles = ["AUROC", "ECE", "Brier", "Constant's Brier", "Best raw signal's AUROC"]

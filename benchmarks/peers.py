@@ -16,7 +16,7 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from common import read
-from peer_tables import Log, Result, print_comparison, print_logs, read_results
+from peer_tables import NO_LABELS, Log, Result, print_comparison, print_logs, read_results
 from tracks import TRACKS, only
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -45,11 +45,16 @@ class Tool:
     cross_encoders: bool = False
 
 
+FEW_LABELS, REPEATED_DRAWS = "100 labels", "repeated draws"
+# These show a tool what the track `samples` does. The last takes the logs in a folder `repeats`.
+WITH_SAMPLES = ("samples", FEW_LABELS, NO_LABELS, REPEATED_DRAWS)
+CONTESTS = {name: TRACKS[name] for name in ("text", "signals")}
+CONTESTS |= dict.fromkeys(WITH_SAMPLES, TRACKS["samples"]) | {"passages": TRACKS["passages"]}
 # Neither peer has a scorer for text alone that makes no call to an LLM.
 TOOLS = {
-    "knowwhen": Tool("knowwhen", tuple(TRACKS)),
-    "uqlm": Tool("uqlm", ("signals", "samples", "passages")),
-    "lm-polygraph": Tool("lm-polygraph", ("signals", "samples", "passages")),
+    "knowwhen": Tool("knowwhen", tuple(CONTESTS)),
+    "uqlm": Tool("uqlm", ("signals", *WITH_SAMPLES, "passages")),
+    "lm-polygraph": Tool("lm-polygraph", ("signals", *WITH_SAMPLES, "passages")),
     "uqlm-nli": Tool("uqlm", ("samples",), cross_encoders=True),
     "lm-polygraph-nli": Tool("lm-polygraph", ("samples",), cross_encoders=True),
 }
@@ -62,7 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--work", type=Path, required=True, help="where environments and results are kept")
     quick = [name for name, tool in TOOLS.items() if not tool.cross_encoders]
     add("--tools", nargs="*", choices=TOOLS, default=quick, help="none: only print the table")
-    add("--tracks", nargs="+", choices=TRACKS, default=list(TRACKS))
+    add("--tracks", nargs="+", choices=CONTESTS, default=list(CONTESTS))
     add("--logs", nargs="+", metavar="NAME", help="default: all")
     add("--limit", type=int, help="rows a split, at most")
     add("--train-limit", type=int, help="training rows, at most; the test split stays whole")
@@ -82,7 +87,7 @@ def find_logs(args: argparse.Namespace) -> list[Log]:
     logs = [log for folder in chosen for log in tracks_of(folder, args)]
     if not logs:
         sys.exit("--data holds no log for these tracks. A log is a folder with train.jsonl.gz.")
-    return sorted(logs, key=lambda log: list(TRACKS).index(log.track))
+    return sorted(logs, key=lambda log: list(CONTESTS).index(log.track))
 
 
 def tracks_of(folder: Path, args: argparse.Namespace) -> Iterator[Log]:
@@ -92,10 +97,13 @@ def tracks_of(folder: Path, args: argparse.Namespace) -> Iterator[Log]:
     train, test = train[: args.limit][: args.train_limit], test[: args.limit]
     fields = {name for row in train for name in row}
     for track in args.tracks:
-        shown, needed = TRACKS[track]
+        shown, needed = CONTESTS[track]
+        if (track == REPEATED_DRAWS) != (folder.parent.name == "repeats"):
+            continue
         if needed & fields and (track == "passages") == ("context" in fields):
             kept = args.work / "results" / track / f"{folder.name}-{len(train)}-{len(test)}"
-            seen = only(shown | {"id", "correct"}, train), only(shown | {"id"}, test)
+            given = train[:100] if track == FEW_LABELS else train
+            seen = only(shown | {"id", "correct"}, given), only(shown | {"id"}, test)
             yield Log(track, folder.name, kept, *seen, [row["correct"] for row in test])
 
 
@@ -115,7 +123,7 @@ def run(command: list[object], log_file: Path) -> None:
     """Run a command on one thread. Its output is shown only if it fails."""
     log_file.parent.mkdir(parents=True, exist_ok=True)
     variables = os.environ | ONE_THREAD
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Installing compiles nothing, so imports must.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # An editable install compiles nothing.
     with log_file.open("w") as out:
         failed = subprocess.call(list(map(str, command)), stdout=out, stderr=out, env=variables)
     if failed:
@@ -133,9 +141,9 @@ def environment(package: str, work: Path) -> Path:
     print(f"Installing {package}", file=sys.stderr)
     output = folder.with_suffix(".log")
     run([sys.executable, "-m", "venv", folder], output)
-    run([python, "-m", "pip", "install", "--no-compile", *REQUIREMENTS[package]], output)
+    run([python, "-m", "pip", "install", *REQUIREMENTS[package]], output)
     files = [*folder.rglob("*"), *((REPOSITORY / "src").rglob("*") if ours else ())]
-    size = sum(path.lstat().st_size for path in files if path.suffix != ".pyc")
+    size = sum(path.lstat().st_size for path in files)
     note.write_text(json.dumps({"wanted": wanted, "megabytes": size / 2**20}))
     return python
 
@@ -156,6 +164,7 @@ def measure(name: str, logs: list[Log], args: argparse.Namespace) -> None:
     print(f"Running {name} on {track.name}: {', '.join(log.name for log in logs)}", file=sys.stderr)
     runner = RUNNERS / f"run_{tool.package.replace('-', '_')}.py"
     models = ["--nli", args.nli, "--sts", args.sts] if tool.cross_encoders else []
+    models += ["--no-labels"] if logs[0].track == NO_LABELS else []
     folders = [log.folder for log in logs]
     run([python, runner, name, tool.package, *folders, *models], track / f"{name}.log")
 

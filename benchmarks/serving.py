@@ -5,13 +5,16 @@ The clients and the stand-in for a model run on the same cores as the service.
 
 import asyncio
 import json
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 import warnings
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -20,6 +23,7 @@ from common import data_parser, print_header, print_row, read, repeated
 import knowwhen
 
 LOG, CLIENTS, REQUESTS, CALLS = "nq-llama70", 32, 20_000, 300
+LARGE_REQUEST, IDLE = 127, 2000
 SHOWN = ("question", "answer", "token_logprobs", "answer_probability", "correct")
 COMMAND = [sys.executable, "-m", "knowwhen"]
 
@@ -99,6 +103,44 @@ async def added_by_the_proxy(folder: Path, rows: list) -> list[float]:
     return added
 
 
+async def under_strain(port: int, rows: list) -> list[str]:
+    """Time one-row requests alone and beside large ones, and `/health` beside idle connections."""
+    passages = [
+        " ".join(f"{row['question']}? {row['answer']}." for row in rows[n : n + 150])
+        for n in range(5)
+    ]
+
+    async def slowest(some: list) -> tuple[float, float]:
+        bodies = ({"records": [row | {"context": row["answer"]}]} for row in some)
+        replies = [reply async for reply in posts(port, "/v1/score", bodies)]
+        assert all(reply for reply, _ in replies)
+        times = [1000 * seconds for _, seconds in replies]
+        return statistics.median(times), statistics.quantiles(times, n=100)[-1]
+
+    async def keep_busy() -> None:
+        long_rows = (row | {"context": passages} for row in repeated(rows, REQUESTS))
+        bodies = iter(lambda: {"records": list(islice(long_rows, LARGE_REQUEST))}, None)
+        async for reply, _ in posts(port, "/v1/score", bodies):
+            assert reply
+
+    alone, busy = await slowest(rows[:CALLS]), asyncio.create_task(keep_busy())
+    await asyncio.sleep(1)
+    beside = await slowest(rows[CALLS : 2 * CALLS])
+    assert not busy.done()
+    busy.cancel()
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (2 * IDLE, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
+    idle = [await asyncio.open_connection("127.0.0.1", port) for _ in range(IDLE)]
+    health = timed(urllib.request.urlopen, f"http://127.0.0.1:{port}/health")
+    for _, writer in idle:
+        writer.close()
+    return [
+        *(f"{median:.0f}, {slow:.0f} ms" for median, slow in (alone, beside)),
+        f"{1000 * health:.0f} ms",
+    ]
+
+
 def timed(work, *arguments, **settings) -> float:
     start = time.perf_counter()
     work(*arguments, **settings)
@@ -132,10 +174,14 @@ def main() -> None:
         print_row(f"{alone:.0f}", f"{rate:.0f}", f"{rate / alone:.2f}", *rest)
         one = 1000 * statistics.median(timed(second.score, **row) for row in test[:CALLS])
         added = asyncio.run(added_by_the_proxy(folder, test[:CALLS]))
+        print_header("Scoring one row", "The proxy adds", "With `--log`")
+        print_row(*(f"{milliseconds:.1f} ms" for milliseconds in (one, *added)))
+        knowwhen.fit([row | {"context": row["answer"]} for row in train[:200]]).save(folder)
         print_header(
-            "Scoring one row", "1.5 times that, plus 5 ms", "The proxy adds", "With `--log`"
+            "One row: median, 99th percentile", "Beside large requests", "`/health`, 2,000 idle"
         )
-        print_row(*(f"{milliseconds:.1f} ms" for milliseconds in (one, 1.5 * one + 5, *added)))
+        with service(folder) as (port, _):
+            print_row(*asyncio.run(under_strain(port, test)))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ SCORE_ROWS, TIMES_AS_MANY = 3000, 4
 # The encoder alone, on the questions and answers, in batches of the same size.
 BARE_ENCODER = """
 import json, sys
-from knowwhen.calibrators import DEFAULT_ENCODER
-from knowwhen.calibrators.encoder import Encoder
+from knowwhen.models.onnx import DEFAULT_ENCODER
+from knowwhen.models.onnx.encoder import Encoder
 encoder = Encoder(DEFAULT_ENCODER)
 rows = [json.loads(line) for line in open(sys.argv[1], encoding="utf-8")]
 for start in range(0, len(rows), 512):

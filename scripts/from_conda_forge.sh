@@ -11,5 +11,4 @@ for tool in micromamba mamba conda; do
     fi
 done
 
-echo "The tests need $* from conda-forge. Install micromamba, mamba or conda." >&2
-exit 1
+echo "Without micromamba, mamba or conda, the tests that need $* are skipped." >&2

@@ -10,4 +10,4 @@ fi
 
 prefix=$(cd "$(dirname "$link")" && pwd)/llama.cpp
 sh "$(dirname "$0")/from_conda_forge.sh" "$prefix" "llama.cpp=9222=cpu*"
-ln -sf "$prefix/bin/llama-server" "$link"
+if [ -d "$prefix" ]; then ln -sf "$prefix/bin/llama-server" "$link"; fi

@@ -8,11 +8,20 @@ import warnings
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 from knowwhen import KnowwhenWarning, analyse
 from knowwhen.cli.application import app
 from knowwhen.records.record import Record
+
+
+def needs_from_conda(path):
+    """Return a file that `make test` gets from conda. Without it, skip, or in CI fail."""
+    if not path.exists():
+        stop = pytest.fail if os.environ.get("KNOWWHEN_SKIP_NOTHING") else pytest.skip
+        stop(f"{path.name} is missing. Install micromamba, mamba or conda, and run `make test`.")
+    return path
 
 
 def write_jsonl(path, rows):

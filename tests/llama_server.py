@@ -8,6 +8,8 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from helpers import needs_from_conda
+
 PROGRAM, WEIGHTS = Path(sys.prefix) / "llama-server", Path(sys.prefix) / "smollm2.gguf"
 SAME_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAME, KEY, SLOTS, TOKENS_A_SLOT = "smollm2", "key-of-the-tests", 3, 512
@@ -20,7 +22,7 @@ def free_port():
 
 @contextmanager
 def serving(log):
-    assert PROGRAM.exists(), "Run `make test`, which installs llama-server."
+    needs_from_conda(PROGRAM)
     port = free_port()
     flags = f"--host 127.0.0.1 --port {port} --alias {NAME} --api-key {KEY} --parallel {SLOTS}"
     flags += " --threads 1"  # More would spin, waiting for a core that another test has.

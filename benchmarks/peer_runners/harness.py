@@ -114,6 +114,7 @@ def run(work: Callable[[Job], None]) -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--nli", help="the entailment model")
     parser.add_argument("--sts", help="the cross-encoder for similarity")
+    parser.add_argument("--no-labels", action="store_true", help="only rank the answers")
     args = parser.parse_args()
     for folder in args.folders:
         job = Job(folder, args)

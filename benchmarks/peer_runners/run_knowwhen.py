@@ -14,7 +14,9 @@ def command(*arguments: object) -> None:
 
 def work(job: Job) -> None:
     folder, scored = job.scratch / "calibrator", job.scratch / "scored.jsonl"
-    command("fit", job.files["train"], "-o", folder)
+    command(
+        "fit", job.files["train"], "-o", folder, *(["--no-labels"] if job.args.no_labels else [])
+    )
     command("score", folder, job.files["test"], "-o", scored)
     calibrator = knowwhen.load(folder)
 

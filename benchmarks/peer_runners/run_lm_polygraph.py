@@ -21,6 +21,7 @@ from lm_polygraph.stat_calculators.greedy_cross_encoder_similarity import (
     GreedyCrossEncoderSimilarityMatrixCalculator,
 )
 from lm_polygraph.stat_calculators.semantic_matrix import SemanticMatrixCalculator
+from scipy.special import expit
 from sentence_transformers import CrossEncoder
 from sklearn.metrics import roc_auc_score
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
@@ -175,6 +176,9 @@ def work(job: Job) -> None:
         for name, column in job.scores(scorer, "train").items()
     ]
     scorer, name, train = max(candidates, key=lambda each: roc_auc_score(job.correct, each[2]))
+    if job.args.no_labels:  # It has no default, so labels still pick its estimator, in its favour.
+        job.enter("LM-Polygraph", expit(job.scores(scorer, "test")[name]), [scorer], name)
+        return
     method, curve = best_curve(CALIBRATIONS, train, job.correct)
     tool = "LM-Polygraph with cross-encoders" if job.args.nli else "LM-Polygraph"
     job.enter(tool, curve(job.scores(scorer, "test")[name]), [scorer], f"{name}; {method}")

@@ -179,6 +179,9 @@ def enter(job: Job, tool: str, scorers: list[Scorer]) -> None:
         job.cost(scorer)  # First, so that the memory is not that of a shortcut.
         train |= job.scores(scorer, "train")
         test |= job.scores(scorer, "test")
+    if job.args.no_labels:  # As `UQEnsemble` is until it is tuned.
+        job.enter(tool, np.mean(list(test.values()), axis=0), scorers, "equal weights")
+        return
     choices = (False, True) if len(train) > 1 else (False,)
     calibrate_first = max(choices, key=partial(cross_validated_auroc, train, job.correct))
     combine = ensemble(train, job.correct, calibrate_first)
@@ -188,8 +191,8 @@ def enter(job: Job, tool: str, scorers: list[Scorer]) -> None:
 
 
 def work(job: Job) -> None:
-    # Logs share texts, so the shortcut keeps embeddings beside all of a track's logs.
-    with dbm.open(str(job.scratch.parent.with_name("uqlm-embeddings")), "c") as known:
+    # Logs share texts, so the shortcut keeps embeddings beside all the tracks.
+    with dbm.open(str(job.scratch.parents[1].with_name("uqlm-embeddings")), "c") as known:
         cosine_alone = Scorer("cosine", "samples", cosine, partial(cosine_in_batches, known))
         scorers = [
             Scorer("likelihood", "token_logprobs", likelihood),

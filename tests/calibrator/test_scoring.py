@@ -12,7 +12,9 @@ SURE = {"question": "What is the capital of France?", "token_logprobs": [-0.01]}
 
 
 def test_rows_keep_their_order_and_fields(scored, new):
-    assert without(scored, "confidence", "decision", "guaranteed", "not_guaranteed_because") == new
+    added = "confidence", "decision", "guaranteed", "not_guaranteed_because", "promised_risk"
+    assert without(scored, *added) == new
+    assert all(row.get("promised_risk") == (0.2 if row["guaranteed"] else None) for row in scored)
 
 
 def test_a_score_does_not_depend_on_the_other_rows(calibrator, scored, new):
@@ -46,7 +48,7 @@ def test_an_earlier_decision_does_not_outlive_a_new_score(train, scored):
     calibrator = knowwhen.fit(train[:60], encoder=None)
     with pytest.warns(knowwhen.KnowwhenWarning, match="already there is replaced"):
         (row,) = calibrator.score_rows([scored[0] | {"confidence": 7, "confidence_drivers": []}])
-    assert row.keys() == scored[0].keys() - {"decision", "guaranteed"}
+    assert row.keys() == scored[0].keys() - {"decision", "guaranteed", "promised_risk"}
     assert 0 < row["confidence"] < 1
 
 

@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 from helpers import confidences, invoke, labels, noise_rows, write_jsonl
+from made_up_actions import call_row, json_row, rows_of, run_row, sql_row
 from sklearn.metrics import roc_auc_score
 
 import knowwhen
 from knowwhen.calibrator.manifest import CurvePoint
 from knowwhen.calibrator.summary import draw_curve
+from knowwhen.documents.collection import read_documents
+from knowwhen.documents.index import DocumentIndex
 from knowwhen.evidence.extraction import Extractor
+from knowwhen.evidence.looking_up import with_look_up
 from knowwhen.evidence.registry import known_directions
 from knowwhen.evidence.source import SourceSettings
 from knowwhen.methods.stacked import kernel_ridge
@@ -43,14 +47,21 @@ def test_labels_overrule_a_known_direction():
     assert auroc(calibrator, with_signal("p_true", 300, 1, -2)) > 0.85
 
 
-def test_every_direction_that_needs_no_model_belongs_to_a_cue():
+def test_every_direction_that_needs_no_model_belongs_to_a_cue(tmp_path):
     row = {
         **{"question": "What is 3 times 4?", "answer": "12", "choices": ["12", "7"]},
         **{"reasoning": "We get 3 * 4 = 12.", "context": "It is 12.", "samples": ["12"]},
         **{"token_logprobs": [-0.1], "stated_confidence": 0.9},
         "signals": dict.fromkeys(("p_true", "margin_min", "margin_mean", "entropy_mean"), 0.5),
     }
-    _, evidence = Extractor.fit([Record.from_row(row)] * 10, SourceSettings())
+    makers = call_row, json_row, sql_row, run_row
+    actions = [each for make in makers for each in rows_of(make, 40, 0)]
+    sampled = (each | {"samples": [each["answer"]]} for each in actions if "answer" in each)
+    index = DocumentIndex.build(read_documents([{"text": "3 times 4 is 12."}]), tmp_path)
+    records = [
+        with_look_up(Record.from_row(each), index) for each in (*[row] * 10, *actions, *sampled)
+    ]
+    _, evidence = Extractor.fit(records, SourceSettings())
     assert {name for name, _ in known_directions().keys() - set(evidence.names)} == {
         *("answer_closeness", "context_closeness", "context_entailment", "sample_entailment")
     }

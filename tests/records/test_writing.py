@@ -113,3 +113,17 @@ def test_impossible_outputs_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             write_rows(path, [{"a": 1}])
+
+
+def test_excel_gets_its_accents_wrapped_text_and_a_paragraph_for_each_passage(tmp_path):
+    passages = ["Le café ouvre à neuf heures. " * 3, "Il ferme à midi."]
+    row = {"question": "When?", "answer": "At nine", "context": passages}
+    write_rows(tmp_path / "plain.csv", [row | {"context": "Nine"}])
+    assert (tmp_path / "plain.csv").read_bytes().startswith(b"question")
+    for name in ("accents.csv", "accents.xlsx"):
+        write_rows(tmp_path / name, [row])
+        assert [list(record.context) for record in read_records(tmp_path / name)] == [passages]
+    assert (tmp_path / "accents.csv").read_bytes().startswith(b"\xef\xbb\xbfquestion")
+    cell = openpyxl.load_workbook(tmp_path / "accents.xlsx").active["C2"]
+    assert cell.alignment.wrap_text
+    assert cell.value == f'["{passages[0]}",\n\n"{passages[1]}"]'

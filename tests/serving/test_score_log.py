@@ -25,7 +25,7 @@ def test_feedback_changes_one_label_whatever_the_ids_and_texts(out, monkeypatch)
             log.append([ROW | {"id": name, "answer": rng.choice(names) * rng.randrange(3)}], "c")
             labels.append((name, None))
         else:
-            assert log.label(name, label) == bool(known)
+            assert log.label(name, label) == min(len(known), 2)
             if known:
                 labels[known[-1]] = (name, label)
     assert [(row["id"], row["correct"]) for row in read_jsonl(out)] == labels
@@ -50,7 +50,11 @@ def test_half_a_row_from_a_crash_or_a_full_disk_never_stays(out, monkeypatch):
 
 def test_no_record_makes_the_log_unreadable_or_loses_its_label(out, monkeypatch):
     monkeypatch.setattr(logs, "LONGEST_ROW", 1000)
-    odd = [{"correct": 1}, {"correct": "no", "id": " "}, {"correct": "?", "references": {}}]
+    odd = [
+        {"correct": 1},
+        {"correct": "no", "id": " "},
+        {"correct": "?", "token_logprobs": {"a": 1}},
+    ]
     with warned() as messages:
         receipts = ScoreLog(out).append(
             [ROW | fields for fields in [{"answer": "a" * 999}, *odd]], "c"

@@ -140,6 +140,17 @@ def test_the_page_scores_an_answer_and_leaves_the_gauges_alone(served, browser, 
     expect(page.locator("#confidence")).to_have_text(f"{shown}% likely to be right")
     assert served.metric("confidence_count") == before
 
+    held = []
+    page.route("**/v1/score", lambda route: held.append(route))
+    with page.expect_request("**/v1/score"):
+        page.get_by_role("button").click()
+    with page.expect_event("requestfailed"):  # Its reply would belong to the earlier text.
+        page.get_by_label("Answer", exact=True).fill("Dickens")
+    expect(page.locator("#result")).to_be_hidden()
+    page.route("**/health", lambda route: route.abort())
+    page.get_by_role("button").click()
+    expect(page.locator("#problem")).to_contain_text("The service did not answer")
+
 
 def test_a_refit_is_swapped_in_a_damaged_one_is_not_and_shutdown_drops_nothing(
     tmp_path, calibrator, train, new
@@ -236,11 +247,16 @@ def test_a_bad_setting_stops_the_start(saved, flags, message):
         raise invoke("serve", saved, *flags).exception
 
 
-def test_a_port_in_use_or_a_cluster_that_is_down_is_one_clear_error(tmp_path, saved, served, out):
+def test_a_port_in_use_or_a_cluster_that_is_down_is_one_clear_error(
+    tmp_path, saved, served, out, monkeypatch
+):
     taken = invoke("serve", saved, "--port", served.http.base_url.port)
     assert "Give another --port" in str(taken.exception)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         flags = ["--engine", "ray", "--address", f"127.0.0.1:{closed.getsockname()[1]}"]
         down = invoke("score", saved, write_jsonl(tmp_path / "a.jsonl", [GOOD]), "-o", out, *flags)
+        monkeypatch.setenv("RAY_ADDRESS", flags[-1])
+        named = invoke("score", saved, tmp_path / "a.jsonl", "-o", out, *flags[:2])
     assert "No Ray cluster answers" in str(down.exception)
+    assert str(named.exception) == str(down.exception)

@@ -158,6 +158,7 @@ class Case:
             )
         parts, trimmed, trimming_not_covered = self._parts
         not_covered = not_covered or trimming_not_covered
+        guarantee = self._scope.manifest.guarantee if self._scope and not not_covered else None
         return Verdict(
             confidence,
             decision,
@@ -167,6 +168,7 @@ class Case:
             least_supported=self._least_supported,
             guaranteed=None if decision is None and trimmed is None else not_covered is None,
             not_guaranteed_because=not_covered,
+            promised_risk=guarantee.max_risk if guarantee else None,
             seen_in_training=standing.seen_in_training,
             calibrated=self._scope is None or self._scope.manifest.calibrated,
             parts=parts,

@@ -35,6 +35,7 @@ class Verdict:
         guaranteed: Whether the guarantee covers this row, or None if there is neither a decision
             nor a trimmed answer. With both, it is true only if both guarantees cover the row.
         not_guaranteed_because: Why it does not, if it does not.
+        promised_risk: If it does, the `max_risk` that the decision was certified for.
         seen_in_training: Whether the calibrator was fitted on this question, which flatters it.
         calibrated: False if the calibrator has seen no label. The confidence then only ranks
             answers, and is not yet a probability.
@@ -61,6 +62,7 @@ class Verdict:
     least_supported: LeastSupported | None = field(default=None, kw_only=True)
     guaranteed: bool | None = field(default=None, kw_only=True)
     not_guaranteed_because: str | None = field(default=None, kw_only=True)
+    promised_risk: float | None = field(default=None, kw_only=True)
     seen_in_training: bool = field(default=False, kw_only=True)
     calibrated: bool = field(default=True, kw_only=True)
     parts: tuple[Part, ...] | None = field(default=None, kw_only=True)
@@ -83,6 +85,8 @@ def score_fields(verdict: Verdict, *, explain: bool = False) -> Row:
         fields["decision"] = verdict.decision
     if verdict.decision or verdict.trimmed_answer is not None:
         fields["guaranteed"] = verdict.guaranteed
+    if verdict.promised_risk is not None:
+        fields["promised_risk"] = verdict.promised_risk
     if verdict.not_guaranteed_because:
         fields["not_guaranteed_because"] = verdict.not_guaranteed_because
     if verdict.seen_in_training:

@@ -171,7 +171,9 @@ def under_policy(policy: Policy, verdict: Verdict) -> Verdict:
     if policy.name in BY_SENTENCE:
         parts = (replace(p, doubtful=p.confidence < policy.threshold) for p in verdict.parts or ())
         verdict = replace(verdict, parts=tuple(parts), trimmed_answer=None)
-    return replace(verdict, guaranteed=False, not_guaranteed_because=POLICY_THRESHOLD)
+    return replace(
+        verdict, guaranteed=False, promised_risk=None, not_guaranteed_because=POLICY_THRESHOLD
+    )
 
 
 def action_for(policy: Policy, verdict: Verdict | None) -> Action:

@@ -333,7 +333,7 @@ class Exchange:
         }
         left_out = set(DETAIL_FIELDS)
         if not has_promise and self._policy.threshold is None:  # An untrimmed answer has none.
-            left_out |= {"guaranteed", "not_guaranteed_because"}
+            left_out |= {"guaranteed", "not_guaranteed_because", "promised_risk"}
         note |= {name: cell for name, cell in answer.reply_fields().items() if name not in left_out}
         if manifest.cascade or self._collector.calls:
             note[SAMPLE_CALLS] = self._collector.calls

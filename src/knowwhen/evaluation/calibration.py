@@ -11,7 +11,7 @@ from knowwhen.stats.intervals import Estimate, proportion
 from knowwhen.stats.metrics import BINS, answered_and_errors, bin_numbers
 
 HISTOGRAM_BINS = 20
-CURVE_STEPS = 100
+CURVE_STEPS, CURVE_RANKS = 100, 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,10 +114,10 @@ def _histogram(scored: ScoredAnswers) -> list[HistogramBin]:
 
 
 def _cuts(scored: ScoredAnswers, threshold: float | None) -> list[RiskCoveragePoint]:
-    """Cut at every hundredth, and at every percentile in case confidences crowd together."""
+    """Cut at every hundredth, and at a thousand ranks in case confidences crowd together."""
     steps = np.arange(CURVE_STEPS + 1) / CURVE_STEPS
-    percentiles = np.quantile(scored.confidence, steps, method="lower")
-    thresholds = np.unique([*steps, *percentiles, threshold or 0])
+    ranked = np.quantile(scored.confidence, np.linspace(0, 1, CURVE_RANKS + 1), method="nearest")
+    thresholds = np.unique([*steps, *ranked, threshold or 0])
     answered, errors = answered_and_errors(scored.confidence, scored.correct, thresholds)
     columns = thresholds.tolist(), answered.tolist(), errors.tolist()
     return [RiskCoveragePoint(*row) for row in zip(*columns, strict=True)]

@@ -47,6 +47,7 @@ class Evaluation(MetricEstimates):
         risk: The share of the answered rows that is wrong, or None likewise.
         guaranteed: The share of rows that the guarantee covers, or None if no row says.
         guaranteed_risk: The share that is wrong of the rows that are both answered and covered.
+        promised_risk: The most that those rows were promised, or None if they do not say.
         seen_in_training: The number of graded answers whose question the calibrator was fitted on.
         held_out: False if that is all of them. The figures then flatter the calibrator.
         calibrated: False if the scores only rank. Brier, ECE and smECE are then undefined.
@@ -82,6 +83,7 @@ class Evaluation(MetricEstimates):
     against: PairedScorings | None = None
     parts: PartMetrics | None = None
     escalation: Escalation | None = None
+    promised_risk: float | None = None
 
     def summary(self) -> str:
         """Lay the figures out as a table.
@@ -122,7 +124,8 @@ class Evaluation(MetricEstimates):
             ['high', 'low', 'value']
         """
         defaults = {field.name: field.default for field in fields(self)}
-        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+        figures = asdict(replace(self, promised_risk=None))  # That is a setting of the fit.
+        return {name: value for name, value in figures.items() if value != defaults[name]}
 
 
 def caveats(evaluation: Evaluation) -> list[str]:
@@ -174,6 +177,22 @@ def applicable(evaluation: Evaluation, name: str) -> Estimate | None:
     return None if name in OF_PROBABILITIES and not evaluation.calibrated else estimate
 
 
+def against_the_promise(evaluation: Evaluation) -> str:
+    """Set the observed risk beside the promised one, or say nothing if either is unknown."""
+    promised, risk = evaluation.promised_risk, evaluation.guaranteed_risk
+    if promised is None or risk is None or risk.value is None:
+        return ""
+    sentence = (
+        f"Of the answers given under the guarantee, {risk.value:.1%} are wrong, where at most "
+        f"{100 * promised:g}% was promised."
+    )
+    if risk.value <= promised:
+        return sentence
+    if risk.low is not None and risk.low > promised:
+        return f"{sentence} That is beyond chance: fit or certify again on rows like these."
+    return f"{sentence} The excess may be chance."
+
+
 def describe_guarantee(evaluation: Evaluation) -> str:
     """Say how many rows the guarantee covers and how those fare, or nothing if no row says."""
     share, risk = evaluation.guaranteed, evaluation.guaranteed_risk
@@ -181,7 +200,9 @@ def describe_guarantee(evaluation: Evaluation) -> str:
         return ""
     covered = round((share.value or 0) * evaluation.n)
     sentences = [f"The guarantee covers {covered:,} of {count(evaluation.n, 'row')}."]
-    if risk.value is not None:
+    if comparison := against_the_promise(evaluation):
+        sentences.append(comparison)
+    elif risk.value is not None:
         sentences.append(f"Of those that are also answered, {risk.value:.1%} are wrong.")
     if covered < evaluation.n:
         sentences.append("Where it does not hold, 'not_guaranteed_because' says why.")
@@ -311,5 +332,6 @@ def evaluate_scored(answers: ScoredAnswers) -> Evaluation:
         seen_in_training=int(answers.seen.sum()),
         held_out=not answers.seen.all(),
         calibrated=scored.calibrated,
+        promised_risk=scored.promised_risk,
         chosen_by_score=int(scored.chosen_by_score.sum()),
     )

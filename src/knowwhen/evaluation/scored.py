@@ -29,6 +29,7 @@ class ScoredAnswers:
     seen: Bools  # The calibrator was fitted on the row's question.
     chosen_by_score: Bools
     calibrated: bool  # False: the confidences only rank.
+    promised_risk: float | None  # The loosest that any row names.
 
     @classmethod
     def of(cls, records: Sequence[Record], correct: Bools, groups: Ints) -> Self:
@@ -38,6 +39,7 @@ class ScoredAnswers:
             return np.fromiter(map(bool, values), dtype=bool, count=len(records))
 
         guaranteed = [record.guaranteed for record in records]
+        promises = [record.promised_risk for record in records]
         return cls(
             confidence=np.array([record.confidence for record in records], dtype=np.float64),
             correct=correct,
@@ -48,6 +50,7 @@ class ScoredAnswers:
             seen=flags(record.seen_in_training for record in records),
             chosen_by_score=flags(record.row.get(LABEL_SAMPLE) == BY_SCORE for record in records),
             calibrated=all(record.calibrated for record in records),
+            promised_risk=max(filter(None, promises), default=None),
         )
 
     def take(self, rows: Bools) -> Self:

@@ -28,8 +28,8 @@ COVERING_SHARE, SUPPORTING_SHARE = 0.5, 0.4  # Of a question's terms, and of an 
 ANSWERING_SHARE = 0.6
 # Words with which people ask. Documents seldom have them, and are no less about the question.
 _ASKING = """
-    any anyone anything explain get hello help hi just know many me much my need our please possible
-    should someone tell thanks us want
+    any anyone anything explain get hello help hi just know long many me much my need often our
+    please possible should someone tell thanks us want
 """
 ASKING = frozenset(terms(_ASKING))
 

@@ -51,6 +51,7 @@ IN_DOCUMENTS = "in_documents"
 SCORE_FIELDS = frozenset(
     {"confidence", "decision", "confidence_drivers", "least_supported", "samples_used", "in_doubt"}
     | {"guaranteed", "not_guaranteed_because", "seen_in_training", "calibrated", IN_DOCUMENTS}
+    | {"promised_risk"}
 )
 # What the rules write beside a label. It is about that label, so it goes when the label does.
 DOUBTFUL = "grade_doubtful"
@@ -192,6 +193,15 @@ class Record:
     def guaranteed(self) -> bool | None:
         """Whether the guarantee covered the row when it was scored, if that is said."""
         return _as_flag(self._cell("guaranteed"))
+
+    @property
+    def promised_risk(self) -> float | None:
+        """The `max_risk` of the guarantee that covered the row, if that is said."""
+        try:
+            risk = float(str(self._cell("promised_risk")))
+        except ValueError:
+            return None
+        return risk if 0 < risk < 1 else None
 
     @property
     def seen_in_training(self) -> bool:

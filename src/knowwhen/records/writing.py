@@ -60,7 +60,9 @@ def _write_as_text(binary: Any, rows: RowsToWrite, path: Path) -> None:
         stream = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
         stack.callback(stream.detach)
         if kind in extensions.DELIMITERS:
-            write_delimited(stream, rows, extensions.DELIMITERS[kind])
+            write_delimited(
+                stream, rows, extensions.DELIMITERS[kind], for_excel=not is_gzipped(path)
+            )
         elif kind == extensions.JSON:
             write_json(stream, rows)
         else:

@@ -99,8 +99,9 @@ class Report(Analysis):
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and scripts apart from the notebook's.
         return (
-            f'<iframe title="knowwhen report" sandbox="allow-scripts" style="width: 100%; height: '
-            f'{NOTEBOOK_HEIGHT}px; border: 0" srcdoc="{html.escape(render_report(self))}"></iframe>'
+            f'<iframe title="knowwhen report" sandbox="allow-scripts allow-downloads" '
+            f'style="width: 100%; height: {NOTEBOOK_HEIGHT}px; border: 0" '
+            f'srcdoc="{html.escape(render_report(self))}"></iframe>'
         )
 
 

@@ -46,6 +46,7 @@ class ScoreResult(BaseModel):
         bool | None, Field(description="Beside `decision`: whether the guarantee covers this row.")
     ] = None
     not_guaranteed_because: Annotated[str | None, Field(description="If it does not.")] = None
+    promised_risk: Annotated[float | None, Field(description="If it does: its `max_risk`.")] = None
     missing_signals: Annotated[
         list[str] | None, Field(description="Those that the calibrator uses and the row lacks.")
     ] = None

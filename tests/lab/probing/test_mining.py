@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from fact_samples import facts
-from helpers import warned, write_lines
+from helpers import needs_from_conda, warned, write_lines
 
 import knowwhen
 from knowwhen import InputError
@@ -24,7 +24,7 @@ def test_mining_takes_middle_words_and_dependency_paths(out, tmp_path):
         "Japan was ruled for a very long time by one old family that lived in Tokyo.",
     ]
     corpus = write_lines(tmp_path / "text.txt", text)
-    found = knowwhen.mine_prompts(corpus, out, facts=facts(), parser=PARSER)
+    found = knowwhen.mine_prompts(corpus, out, facts=facts(), parser=needs_from_conda(PARSER))
     assert [(row["template"], row["source"], row["facts"]) for row in found.rows] == [
         ("capital of [X] is [Y] .", "dependency-path", 2),
         ("[Y], the seat of [X] .", "middle-words", 1),

@@ -51,7 +51,7 @@ def test_padding_does_not_change_a_vector(encoder):
 def test_no_long_text_pushes_the_answer_out(encoder):
     filler = "Let us think about this at length. " * 800
     rows = [
-        record(question=filler, context=filler, reasoning=filler, answer=answer)
+        record(question=filler, reasoning=filler, answer=answer)
         for answer in ("Paris", f"{filler} So it is Paris.", f"{filler} So it is a volcano.")
     ]
     evidence = Extractor.fit(rows * 4, SourceSettings(encoder=DEFAULT_ENCODER))[1]

@@ -51,6 +51,10 @@ def test_the_last_user_turn_is_the_question_even_after_a_tool_spoke_in_its_name(
         "context": [turn("user", "Chad?"), turn("assistant", "Abuja"), turn("tool", "Lima is.")],
         "answer": "Lima",
         "reasoning": "Hm.",
+        "steps": [
+            turn("assistant", "") | {"tool_calls": [{"name": "atlas", "arguments": {}}]},
+            turn("tool", "Lima is."),
+        ],
     }
 
 

@@ -126,7 +126,8 @@ def test_overconfidence_is_found_where_accuracy_is_as_usual():
     (finding,) = analysed(rows).findings
     assert (finding.kind, finding.sentence) == (
         "overconfident",
-        "Where the expected answer is a date (200 answers), it says 80% and is right "
+        "Where the expected answer is a date (200 answers), its mean confidence is 80%, but "
+        "it is right "
         f"{correct[:200].mean():.0%} of the time.",
     )
 

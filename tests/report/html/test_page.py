@@ -88,32 +88,130 @@ def test_it_opens_with_the_worst_slices_and_draws_every_chart(page, report, scor
     expect(page.locator(".figures")).to_contain_text(f"{knowwhen.evaluate(scored).auroc.value:.3f}")
     expect(page.locator(".reliability .point")).to_have_count(10)
     expect(page.locator(".coverage .point")).to_have_count(1)
-    drawn = page.locator(".histogram").evaluate(
-        "chart => chart.data.map(bars => [bars.name, bars.y.reduce((a, b) => a + b)])"
-    )
-    right = sum(row["correct"] for row in scored)
-    assert dict(drawn) == {"right": right, "wrong": len(scored) - right}
+    for outcome, label in (("right", True), ("wrong", False)):
+        tips = page.locator(f".histogram .{outcome} title").all_text_contents()
+        drawn = sum(int(tip.split()[-2].replace(",", "")) for tip in tips)
+        assert drawn == sum(row["correct"] is label for row in scored)
+    given = [row for row in scored if row["decision"] == "answer" and row["guaranteed"]]
+    risk = fmean(not row["correct"] for row in given)
+    expect(opening).to_contain_text(f"{risk:.1%} are wrong, where at most 20% was promised")
+    expect(page.locator(".figures")).to_contain_text(f"Guaranteed risk {risk:.1%}")
 
 
-def test_the_threshold_moves_by_slider_keyboard_and_click(page, scored, calibrator):
+def test_the_threshold_moves_by_keyboard_and_click_and_stays_in_the_address(
+    page, scored, calibrator
+):
     counts, slider = page.locator("output small"), page.get_by_role("slider")
     expect(counts).to_have_text(counts_at(scored, calibrator.guarantee.threshold))
     marker = page.locator(".coverage .point")
     before = marker.bounding_box()["x"]
-
-    slider.fill("0.9")
-    expect(counts).to_have_text(counts_at(scored, 0.9))
-    assert marker.bounding_box()["x"] < before
-    slider.press("ArrowLeft")
-    expect(counts).to_have_text(counts_at(scored, 0.89))
     slider.press("End")
-    expect(counts).to_have_text(counts_at(scored, 1))
+    expect(counts).to_have_text(counts_at(scored, max(row["confidence"] for row in scored)))
+    assert marker.bounding_box()["x"] < before
 
-    plot = page.locator(".coverage .nsewdrag")
-    plot.click(position={"x": 0.8 * plot.bounding_box()["width"], "y": 50}, force=True)
-    expect(page.locator(".answered")).to_have_text("80%")
+    plot = page.locator(".coverage > svg")
+    plot.click(position={"x": 0.8 * plot.evaluate("plot => plot.clientWidth"), "y": 50}, force=True)
+    page.reload()
+    expect(page.locator(".answered")).to_have_text(re.compile(r"^(79\.[6-9]|80\.[0-4])%"))
     page.get_by_role("button", name="Back to").click()
     expect(counts).to_have_text(counts_at(scored, calibrator.guarantee.threshold))
+
+
+def test_confidences_that_crowd_near_one_can_be_told_apart_and_a_risk_typed(open_report):
+    rows = [
+        {"question": f"Row {n}?", "confidence": 1 - n * 1e-7, "correct": n < 45 and n != 1}
+        for n in range(100)
+    ]
+    page, labels = open_report(rows), set()
+    for rank in range(0, 100, 9):
+        page.get_by_role("slider").fill(str(rank))
+        expect(page.locator(".answered")).to_have_text(f"{100 - rank}.0%")
+        labels.add(page.locator(".threshold").inner_text())
+    assert len(labels) == 12
+    page.get_by_role("spinbutton").fill("10")
+    expect(page.locator("output small")).to_have_text(["48 of 100", "4 of 48"])
+    page.get_by_role("spinbutton").fill("-1")
+    expect(page.locator(".out-of-reach")).to_contain_text("No threshold gets there")
+
+
+def test_a_view_survives_a_reload_and_back_closes_it(page):
+    page.get_by_role("searchbox").fill("capital")
+    page.get_by_role("button", name=re.compile("^Wrong")).click()
+    listed = page.locator("#examples li").all_inner_texts()
+    page.reload()
+    assert page.locator("#examples li").all_inner_texts() == listed != []
+    expect(page.locator(".outcomes [aria-pressed=true]")).to_contain_text("Wrong")
+    page.go_back()
+    expect(page.locator("#examples")).to_be_hidden()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+@pytest.mark.parametrize(
+    "view", ["bucket-99-x", "cell-0-0", "gap-0-0", "finding-length", "__proto__"]
+)
+def test_a_damaged_address_shows_the_usual_view(open_page, rivals, view):
+    page = open_page(rivals.save)
+    page.goto(
+        f"{page.url}#system=9&first=1&second=01&metric=x&threshold=x&outcome=7&examples={view}"
+    )
+    expect(page.locator("#examples li").first).to_be_visible()
+    expect(page.locator("article:visible .coverage .point")).to_have_count(1)
+
+
+def test_the_search_marks_words_in_long_texts_and_columns_but_not_the_pages_own(open_report):
+    filler = "and so on " * 300
+    rows = [{"question": f"Why {n}?", "answer": "So.", "correct": n > 0} for n in range(60)]
+    rows[3] |= {"answer": f"{filler}a Café in Zürich {filler}"}
+    rows[4] |= {"ticket": "From the cafe downstairs"}
+    page = open_report(rows)
+    search, panel = page.get_by_role("searchbox"), page.locator("#examples")
+    search.fill("why")
+    panel.evaluate("panel => panel.scrollTop = 500")
+    search.fill("wh")
+    assert panel.evaluate("panel => panel.scrollTop") == 0
+    search.fill(panel.locator("li > small").first.inner_text().split()[0])
+    expect(panel.locator("li")).to_have_count(0)
+    search.fill("CAFE")
+    expect(panel.locator("mark.match")).to_have_text(["Café", "cafe"])
+    assert len(panel.inner_text()) < len(filler)
+    for _ in range(2):
+        panel.get_by_role("button", name="Show the rest").first.click()
+    expect(panel).to_contain_text(rows[3]["answer"])
+
+
+def test_the_chosen_rows_download_as_a_spreadsheet_whose_text_stays_text(open_report, tmp_path):
+    rows = [
+        {"question": f'Où est "{n}",\nlà?', "answer": "=1+1", "correct": n >= 40, "team": "@a"}
+        for n in range(50)
+    ]
+    page = open_report(rows)
+    page.locator(".browse").click()
+    page.get_by_role("button", name=re.compile("^Wrong")).click()
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download").click()
+    saved.value.save_as(tmp_path / "rows.csv")
+    content = (tmp_path / "rows.csv").read_text(encoding="utf-8")
+    assert content.startswith("\ufeff")
+    assert content.count('"\'=1+1"') == 40
+    found = knowwhen.read(tmp_path / "rows.csv")
+    assert [{name: row[name] for name in rows[0]} for row in found] == rows[:40]
+
+
+def test_on_paper_the_panel_follows_the_report_and_in_the_dark_the_page_is_dark(page):
+    def lightness():
+        colour = page.locator(".opening").evaluate("card => getComputedStyle(card).backgroundColor")
+        return fmean(map(int, re.findall(r"\d+", colour)))
+
+    page.locator(".browse").click()
+    page.emulate_media(color_scheme="dark")
+    assert lightness() < 60
+    page.emulate_media(media="print")
+    assert lightness() == 255
+    last = page.locator("article").bounding_box()
+    assert page.locator("#examples").bounding_box()["y"] >= last["y"] + last["height"]
+    assert (
+        page.locator(".fill").first.evaluate("e => getComputedStyle(e).printColorAdjust") == "exact"
+    )
 
 
 def test_the_most_confident_mistake_comes_first(page, scored):
@@ -125,7 +223,7 @@ def test_a_bar_opens_its_examples_and_the_search_looks_among_them(page, scored):
     rows = [row for row in scored if row["kind"] == "capital"]
     wrong = sum(not row["correct"] for row in rows)
     bar = card(page.locator("article"), "kind").get_by_role("button", name=re.compile("^capital"))
-    expect(bar).to_contain_text(f"says {fmean(row['confidence'] for row in rows):.0%}")
+    expect(bar).to_contain_text(f"confidence {fmean(row['confidence'] for row in rows):.0%}")
     expect(bar).to_contain_text(f"{1 - wrong / len(rows):.1%}")
     bar.click()
     panel, chips = page.locator("#examples"), page.locator(".outcomes button")
@@ -148,6 +246,9 @@ def test_the_keyboard_opens_a_finding_comes_back_and_searches(page, report, scor
         page.keyboard.press(key)
     expect(page.locator("#examples")).to_be_focused()
     expect(page.locator(".outcomes button").first).to_have_text(f"All ({report.findings[0].n})")
+    for _ in range(12):
+        page.keyboard.press("Tab")
+        expect(page.locator("#examples :focus, #search:focus")).to_have_count(1)
     page.keyboard.press("Escape")
     expect(page.locator("#examples")).to_be_hidden()
     expect(page.locator(".findings button").first).to_be_focused()
@@ -180,6 +281,10 @@ def test_the_pair_of_systems_switches_and_a_gap_shows_where_they_differ(open_pag
     expect(page.locator("#examples li").first.locator(".facts")).to_have_class(
         ["facts right", "facts wrong"]
     )
+    expect(page.locator(".whose")).to_have_text("fair against poor")
+    page.get_by_label("First system").select_option("good")
+    expect(page.locator(".whose")).to_have_text("good against poor")
+    expect(page.locator(".opening")).to_contain_text("poor: Do not take these confidences")
     page.keyboard.press("Escape")
     page.get_by_role("button", name="shared errors").click()
     expect(page.locator(".outcomes button")).to_have_text(
@@ -205,7 +310,7 @@ def test_the_leaderboard_sorts_and_leads_to_a_system_with_its_own_controls(open_
         f"{rivals.systems[2].metrics['accuracy'].value:.1%}"
     )
     expect(shown.locator(".coverage .point")).to_have_count(1)
-    expect(shown.locator(".answered")).not_to_have_text("100%")
+    expect(shown.locator(".answered")).not_to_have_text("100.0%")
 
 
 def test_the_grid_leads_to_a_dataset_and_one_class_is_explained(open_report, scored):

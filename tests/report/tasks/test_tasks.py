@@ -184,6 +184,7 @@ def test_answers_are_bucketed_by_the_kind_that_is_expected():
     kinds |= {
         "Joan of Arc": "a name",
         "by boiling it": "a phrase",
+        "oxygen": "a single word",
         "a b c d e f g": "a longer text",
     }
     rows = [{"question": text, "references": text, "correct": True} for text in kinds]

@@ -226,8 +226,9 @@ class _StreamedCompletion(StreamedReply):
                 parts = (part for part in _choices(chunk) if index_of(part) == index_of(choice))
                 chunks += (_neutral(chunk) | {"choices": [part]} for part in parts)
         # Some servers send the usage unasked, but a client may not expect a chunk without choices.
-        has_usage = self._wants_usage and "usage" in head
-        return [*chunks, head | {"choices": []}] if has_usage else chunks
+        if self._wants_usage and "usage" in head:
+            return [*chunks, head | {"choices": []}]
+        return [*chunks[:-1], chunks[-1] | only(head, ("usage",))]
 
 
 def _joined_calls(deltas: list[Any], legacy_deltas: list[Any]) -> list[Json]:

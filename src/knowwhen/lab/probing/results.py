@@ -179,7 +179,7 @@ class Probed(ProbeAccuracy):
             >>> probed.write_page("probed.html")
         """
         content = {"results": self, "headline": _headline(self), "lead": _lead(self)}
-        page = render("probing", data=None, scripts=(), has_charts=False, **content)
+        page = render("probing", data=None, scripts=(), **content)
         write_whole(Path(path), page.encode(errors="replace"))
 
     def __repr__(self) -> str:

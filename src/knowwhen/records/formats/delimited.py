@@ -8,6 +8,8 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from json.encoder import encode_basestring
 from pathlib import Path
 from typing import TextIO
@@ -151,8 +153,12 @@ def _holds_rows(cells: list[str], delimiter: str) -> bool:
     return False
 
 
-def write_delimited(stream: TextIO, rows: RowsToWrite, delimiter: str) -> None:
-    """Write a table. Its header must name every row's columns, so rows wait on disk until then."""
+def write_delimited(stream: TextIO, rows: RowsToWrite, delimiter: str, *, for_excel: bool) -> None:
+    """Write a table. Its header must name every row's columns, so rows wait on disk until then.
+
+    Excel reads UTF-8 only after a byte order mark. Some programs stumble over one, so a table
+    that is `for_excel` gets it only if it is not all ASCII.
+    """
     columns: dict[str, None] = {}
     has_grown, order = False, list(columns)
     with tempfile.TemporaryFile("w+", 2**16, "utf-8", "", errors="backslashreplace") as waiting:
@@ -165,6 +171,10 @@ def write_delimited(stream: TextIO, rows: RowsToWrite, delimiter: str) -> None:
             columns.update(dict.fromkeys(row))
             order = list(columns)
             write(_write_cells(map(row.get, order)))
+        waiting.seek(0)
+        blocks = chain(order, iter(partial(waiting.read, 2**20), ""))
+        if for_excel and not all(map(str.isascii, blocks)):
+            stream.write("\ufeff")
         waiting.seek(0)
         writer = csv.writer(stream, delimiter=delimiter)
         writer.writerow(_write_cells(order))

@@ -19,7 +19,10 @@ from knowwhen.records.record import RowsToWrite
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20, 2**14, 2**15 - 1  # Excel's own limits.
 LARGEST_EXACT_NUMBER = 10**15
-PROSE = ("question", "answer", "context", "reasoning", "references")
+WIDTHS = dict.fromkeys(("question", "answer", "trimmed_answer", "references", "samples"), 45)
+WIDTHS |= dict.fromkeys(("context", "reasoning", "evidence", "parts", "steps", "tools"), 90)
+WRAPPED = {"text_wrap": True, "valign": "top"}
+SHORTEST_PARAGRAPH = 60
 # With these, a text such as "=1+1" or "007" stays text even once it is edited.
 AS_TEXT = {"num_format": "@", "quote_prefix": True}
 
@@ -161,19 +164,20 @@ def write_excel(stream: BinaryIO, columns: list[str], rows: RowsToWrite, name: s
     if len(columns) > MOST_COLUMNS:
         raise refuse(f"there are over {MOST_COLUMNS:,} columns")
     with _workbook(stream) as (book, sheet):
-        text, bold = book.add_format(AS_TEXT), book.add_format(AS_TEXT | {"bold": True})
+        text, bold = book.add_format(AS_TEXT | WRAPPED), book.add_format(AS_TEXT | {"bold": True})
+        figure = book.add_format({"valign": "top"})
         sheet.freeze_panes(1, 0)
         for position, column in enumerate(columns):
-            sheet.set_column(position, position, 45 if column in PROSE else 14)
+            sheet.set_column(position, position, WIDTHS.get(column, max(14, len(column) + 2)))
             _write_text(sheet, 0, position, _writable(column), bold)
         for number, row in enumerate(rows, start=1):
             if number >= MOST_ROWS:
                 raise refuse(f"there are over {MOST_ROWS - 1:,} rows")
             for position, value in enumerate(map(row.get, columns)):
                 if isinstance(value, bool):
-                    sheet.write_boolean(number, position, value)
+                    sheet.write_boolean(number, position, value, figure)
                 elif isinstance(value, int | float) and abs(value) < LARGEST_EXACT_NUMBER:
-                    sheet.write_number(number, position, value)
+                    sheet.write_number(number, position, value, figure)
                 elif value is not None:
                     if len(cell := _writable(value)) > LONGEST_CELL:
                         where = f"{columns[position]!r} in row {number + 1}"
@@ -207,4 +211,9 @@ def _write_text(sheet: Any, row: int, column: int, cell: str, style: Any) -> Non
 
 
 def _writable(value: object) -> str:
+    if isinstance(value, list) and len(value) > 1:
+        # Long items, such as passages, get a paragraph each. The cell is still JSON.
+        items = list(map(as_json, value))
+        if max(map(len, items)) >= SHORTEST_PARAGRAPH:
+            return without_surrogates("[" + ",\n\n".join(items) + "]")
     return without_surrogates(value if isinstance(value, str) else as_json(value))

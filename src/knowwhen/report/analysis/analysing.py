@@ -16,7 +16,7 @@ from knowwhen.records.details import has_scored_parts
 from knowwhen.records.record import FALLBACK_ANSWER, FALLBACK_CORRECT, Record
 from knowwhen.report.analysis.buckets import Bucketing, bucket, count_confusions
 from knowwhen.report.analysis.clusters import analyse_clusters
-from knowwhen.report.analysis.columns import COLUMN_PREFIX, column_features
+from knowwhen.report.analysis.columns import COLUMN_PREFIX, column_features, own_columns
 from knowwhen.report.analysis.coverage import document_coverage
 from knowwhen.report.analysis.datasets import (
     QUESTION_FIELDS,
@@ -44,7 +44,7 @@ from knowwhen.report.tasks.task import Feature, Measurement, Task, TaskData
 from knowwhen.stats.totals import Formula
 
 CHANCE_OF_A_FALSE_FINDING = 0.05  # In a whole report.
-EXAMPLE_BYTES = 3_500_000  # Likewise.
+EXAMPLE_BYTES = 6_000_000  # Likewise.
 TOPIC = "topic"
 
 
@@ -146,7 +146,8 @@ def _analyse_dataset(
         studied.append(StudiedSystem(results, system, in_buckets, cells))
 
     pairs = compare_pairs(systems, [system.in_buckets for system in studied])
-    chooser = ExampleChooser(studied, measurement, bucketings, data.gold)
+    columns = own_columns(data.systems[0].entries, task.parsers)
+    chooser = ExampleChooser(studied, measurement, bucketings, data.gold, columns)
     examples = chooser.most_telling(example_bytes)
     failed_in_all = np.all([system.failed for system in systems], axis=0)
     dataset = DatasetResults(

@@ -47,6 +47,11 @@ def check_column(entries: Sequence[FileEntry], column: str, argument: str, sourc
         )
 
 
+def as_texts(entry: FileEntry, columns: Sequence[str]) -> dict[str, str]:
+    """Return an entry's values in these columns as text, without the blank ones."""
+    return {name: text for name in columns if (text := as_name(_value(entry.fields, name)))}
+
+
 def _value(fields: Mapping[str, object], column: str) -> object:
     outer, _, inner = column.partition(".")
     if column not in fields and isinstance(nested := fields.get(outer), dict):
@@ -73,7 +78,7 @@ def column_features(
     """Return each system's features: the columns `asked` for, or else those that suit buckets."""
     everything = [entry for entries in systems for entry in entries]
     features = []
-    for column in asked or _unknown_columns(everything, known):
+    for column in asked or own_columns(everything, known):
         values = column_values(everything, column)
         numbers, names = _numbers(values), list(map(as_name, values))
         typed = numbers or names
@@ -92,7 +97,7 @@ def column_features(
     ]
 
 
-def _unknown_columns(entries: Sequence[FileEntry], known: Collection[str]) -> list[str]:
+def own_columns(entries: Sequence[FileEntry], known: Collection[str]) -> list[str]:
     """Return the names of the columns that neither the task nor knowwhen has a use for."""
     columns: dict[str, None] = {}
     for entry in entries:

@@ -10,6 +10,7 @@ import numpy as np
 
 from knowwhen.records.system_files import FileEntry
 from knowwhen.report.analysis.buckets import Bucketing
+from knowwhen.report.analysis.columns import as_texts
 from knowwhen.report.analysis.results import ShownExample, ShownOutput, SystemResults, as_json
 from knowwhen.report.analysis.scoring import ScoredSystem, SubsetScores
 from knowwhen.report.tasks.task import Excerpt, Measurement
@@ -17,7 +18,8 @@ from knowwhen.stats.arrays import Floats, Ints
 from knowwhen.text.refusals import is_refusal
 from knowwhen.text.words import without_middle
 
-LONGEST_SHOWN, LONGEST_SHADED, LONGEST_EVIDENCE = 900, 12_000, 300
+# The page folds a long text away by itself, and searches all that it holds.
+LONGEST_HELD, LONGEST_COLUMN, LONGEST_EVIDENCE = 12_000, 900, 300
 MOST_DOUBTFUL = 5
 ELLIPSIS = " […] "
 # For each example that a bucket gets, a finding gets this many, and a success counts this little.
@@ -43,9 +45,10 @@ class ExampleChooser:
         measurement: Measurement,
         bucketings: Sequence[Bucketing],
         gold: Sequence[FileEntry],
+        columns: Sequence[str],
     ) -> None:
         self._systems, self._measurement = systems, measurement
-        self._bucketings, self._gold = bucketings, gold
+        self._bucketings, self._gold, self._columns = bucketings, gold, columns
         self._uses_of_id = Counter(entry.fields.get("id") for entry in gold)
 
     def most_telling(self, most_bytes: int) -> list[ShownExample]:
@@ -75,13 +78,15 @@ class ExampleChooser:
         row_number = int(self._measurement.example_of[item])
         entry = self._gold[row_number]
         name = entry.fields.get("id")
-        if not name or self._uses_of_id[name] > 1:
-            name = entry.place.rpartition(", ")[2]
+        is_named = bool(name) and self._uses_of_id[name] == 1
+        columns = as_texts(self._systems[0].scored.outputs.entries[row_number], self._columns)
         return ShownExample(
-            id=_short(name),
+            id=_short(str(name), LONGEST_COLUMN) if is_named else entry.place.rpartition(", ")[2],
             passages=_trimmed(self._measurement.show_input(item)),
             outputs=[_output(system, item, row_number) for system in self._systems],
             buckets=[_bucket_of(item, bucketing) for bucketing in self._bucketings],
+            is_named=is_named,
+            columns={column: _short(text, LONGEST_COLUMN) for column, text in columns.items()},
         )
 
 
@@ -95,7 +100,8 @@ def _size(example: ShownExample) -> int:
     """Estimate an example's bytes as JSON from above. Writing it out would take much longer."""
     parts = [*example.passages, *(part for output in example.outputs for part in output.passages)]
     text = example.id + "".join(part.title + part.text + part.marked + part.after for part in parts)
-    syntax = sum(46 if part.marked else 23 for part in parts) + 105 * len(example.outputs) + 50
+    syntax = sum(46 if part.marked else 23 for part in parts) + 105 * len(example.outputs) + 80
+    syntax += len(as_json(example.columns).encode())
     syntax += sum(len(as_json(part.sentences).encode()) for part in parts if part.sentences)
     return len(as_json(text).encode()) + len(str(example.buckets)) + syntax
 
@@ -168,14 +174,14 @@ def _trimmed(excerpts: Iterable[Excerpt], *, keep_first: bool = False) -> list[E
     ]
 
 
-def _shortened(excerpt: Excerpt, longest: int = LONGEST_SHOWN) -> Excerpt:
+def _shortened(excerpt: Excerpt, longest: int = LONGEST_HELD) -> Excerpt:
     """Shorten an excerpt. What is marked stays in view, and its two sides share the length."""
-    if excerpt.sentences:  # Any of them may be the wrong one, so far more is shown.
-        text = excerpt.text[:LONGEST_SHADED] + ELLIPSIS * (len(excerpt.text) > LONGEST_SHADED)
+    if excerpt.sentences:  # Their offsets count from the start, so the end is cut.
+        text = excerpt.text[:LONGEST_HELD] + ELLIPSIS * (len(excerpt.text) > LONGEST_HELD)
         shown = tuple(
             replace(each, evidence=each.evidence and _shortened(each.evidence, LONGEST_EVIDENCE))
             for each in excerpt.sentences
-            if each.end <= LONGEST_SHADED
+            if each.end <= LONGEST_HELD
         )
         return Excerpt(excerpt.title, text, sentences=shown)
     longest = longest // 2 if excerpt.marked else longest
@@ -183,5 +189,5 @@ def _shortened(excerpt: Excerpt, longest: int = LONGEST_SHOWN) -> Excerpt:
     return Excerpt(excerpt.title, before, _short(excerpt.marked), after)
 
 
-def _short(text: str, longest: int = LONGEST_SHOWN) -> str:
+def _short(text: str, longest: int = LONGEST_HELD) -> str:
     return without_middle(text, longest, ELLIPSIS)

@@ -136,7 +136,8 @@ def find_weak_slices(
         phrases = " and ".join(condition.phrase for condition in conditions)
         if kind == "overconfident" and calibration:
             accuracy = calibration.accuracy.value
-            claim = f"it says {calibration.confidence:.0%} and is right {accuracy:.0%} of the time"
+            claim = f"its mean confidence is {calibration.confidence:.0%}, "
+            claim += f"but it is right {accuracy:.0%} of the time"
         else:
             claim = _describe_weakness(scorer.main, here, elsewhere, calibration)
         sentence = f"Where {phrases} ({count(size, item_noun)}), {claim}."
@@ -199,4 +200,4 @@ def _describe_weakness(
     if calibration is None:
         return claim
     conjunction = "yet" if _is_too_sure(calibration) else "and"
-    return f"{claim}, {conjunction} it says {calibration.confidence:.0%}"
+    return f"{claim}, {conjunction} its mean confidence is {calibration.confidence:.0%}"

@@ -199,6 +199,8 @@ class ShownExample:
     passages: list[Excerpt]
     outputs: list[ShownOutput]
     buckets: list[int | list[int]]  # By feature, and by system where it depends on the output.
+    is_named: bool  # False: `id` is only its place in the file.
+    columns: dict[str, str]  # The user's own, for the search and the download.
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,6 @@ def _page(comparison: Comparison) -> str:
         "comparison",
         data=[result.reliability for result in comparison.methods.values()],
         scripts=("elements", "charts", "comparison"),
-        has_charts=True,
         comparison=comparison,
         document=lay_out(comparison),
     )

@@ -20,14 +20,20 @@ from knowwhen.report.html.summary import (
     headline,
     no_finding,
     opening_caveats,
+    opening_verdicts,
     plain_verdict,
     whose,
 )
 from knowwhen.report.tasks.metrics import ACCURACY, Metric
 
-SCRIPTS = ("elements", "charts", "calibration", "examples", "bars", "report")
+SCRIPTS = (
+    *("elements", "address", "charts", "calibration", "search", "views"),
+    *("examples", "panel", "bars", "report"),
+)
+# The figures that are no shares. The page writes every share as a percentage.
+DECIMALS = dict.fromkeys(("Brier", "ECE", "smECE", "AUROC", "AURC", "Precision", "Gap won"), 3)
 OF_CONFIDENCES = [
-    Metric(name, gloss.title, gloss.meaning, digits=3, better=gloss.better)
+    Metric(name, gloss.title, gloss.meaning, digits=DECIMALS.get(gloss.title), better=gloss.better)
     for name, gloss in GLOSSARY.items()
     if name != "accuracy"
 ]
@@ -41,7 +47,7 @@ COMBINATIONS = {
     "oracle": "Oracle",
 }
 SMALLEST_GAP_AT_DEEPEST_COLOUR = 0.2  # As a share of the overall score.
-DEEPEST_COLOUR = 0.6  # Dark text stays readable on it.
+DEEPEST_COLOUR = 0.6  # Text stays readable on it.
 COMMONEST_CONFUSIONS = 5
 
 
@@ -62,14 +68,15 @@ def render_report(analysis: Analysis) -> str:
         "report",
         data=analysis,
         scripts=SCRIPTS,
-        has_charts=any(system.calibration for system in analysis.systems),
         analysis=analysis,
         headline=headline(analysis),
         no_finding=no_finding(analysis),
         has_labels=analysis.datasets[0].has_labels,
         what_doubt_means=WHAT_DOUBT_MEANS,
         opening_caveats=opening_caveats(analysis),
+        opening_verdicts=opening_verdicts(analysis),
         caveats_of=caveats_of,
+        metric_titled=lambda title: Metric(title, title, "", digits=DECIMALS.get(title)),
         share=ACCURACY,
         confidence_metrics=OF_CONFIDENCES,
         on_the_leaderboard=ON_THE_LEADERBOARD,
@@ -92,9 +99,9 @@ def _by_percentage(bins: Sequence[int]) -> dict[str, int]:
 
 
 def _tint(depth: float) -> str:
-    """Return a CSS colour: white at 0, deepening to orange at -1 and to blue at 1."""
+    """Return a CSS colour: the card's at 0, deepening to orange at -1 and to blue at 1."""
     colour, share = "wrong" if depth < 0 else "right", min(abs(depth), 1) * DEEPEST_COLOUR
-    return f"color-mix(in srgb, var(--{colour}) {share:.0%}, #fff)"
+    return f"color-mix(in srgb, var(--{colour}) {share:.0%}, var(--card))"
 
 
 def _tile_depths(buckets: Sequence[Bucket], metric: Metric, overall: float | None) -> list[float]:

@@ -9,13 +9,10 @@ from knowwhen.report.analysis.results import as_json
 from knowwhen.version import __version__
 
 
-def render(
-    template: str, *, data: object, scripts: Sequence[str], has_charts: bool, **content: object
-) -> str:
+def render(template: str, *, data: object, scripts: Sequence[str], **content: object) -> str:
     """Fill the template of that name with `content`, and embed all that the page needs.
 
-    `data` is embedded as JSON for the `scripts` to draw. The chart library is most of a page's
-    size, so it is included only if the page `has_charts`.
+    `data` is embedded as JSON for the `scripts` to draw.
     """
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(asset),
@@ -34,15 +31,8 @@ def render(
         data=as_json(data),
         style=asset("page.css") + asset("report.css"),
         script="\n".join(asset(f"{name}.js") for name in scripts),
-        plotly=_plotly() if has_charts else "",
         version=__version__,
     )
-
-
-def _plotly() -> str:
-    from plotly.offline import get_plotlyjs
-
-    return str(get_plotlyjs())
 
 
 def asset(name: str) -> str:

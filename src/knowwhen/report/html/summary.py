@@ -6,7 +6,12 @@ from typing import Literal
 from knowwhen.calibrator.summary import NOT_PROBABILITIES
 from knowwhen.errors import count
 from knowwhen.evaluation.calibration import Calibration
-from knowwhen.evaluation.evaluating import caveats, describe_guarantee, describe_judge
+from knowwhen.evaluation.evaluating import (
+    against_the_promise,
+    caveats,
+    describe_guarantee,
+    describe_judge,
+)
 from knowwhen.report.analysis.results import (
     Analysis,
     DatasetResults,
@@ -26,7 +31,7 @@ WHAT_DOUBT_MEANS = (
     "Doubtful means in the lowest quarter of the scores. It does not mean wrong: only labels can "
     "show that. To get a guarantee from about a hundred, run `knowwhen certify`."
 )
-MOST_CAVEATS = 4
+MOST_CAVEATS, MOST_VERDICTS = 4, 6
 LONGEST_IN_THE_TERMINAL = 76
 
 NEGLIGIBLE_GAP, TOLERABLE_GAP = 0.02, 0.05
@@ -126,6 +131,21 @@ def opening_caveats(analysis: Analysis) -> list[str]:
     if more := len(said[MOST_CAVEATS:]):
         said[MOST_CAVEATS:] = [f"The page has {more} more such notes, each with its system."]
     return said
+
+
+def opening_verdicts(analysis: Analysis) -> list[tuple[str, str]]:
+    """Return whose confidences the first screen judges, and the verdict with the promised risk."""
+    verdicts = [
+        (
+            _subject(analysis, system.name, system.dataset),
+            f"{plain_verdict(found).headline} {against_the_promise(found.evaluation)}".strip(),
+        )
+        for system in analysis.systems
+        if (found := system.calibration)
+    ]
+    if more := len(verdicts[MOST_VERDICTS:]):
+        verdicts[MOST_VERDICTS:] = [("", f"The page has {more} more, each with its system.")]
+    return verdicts
 
 
 def no_finding(analysis: Analysis) -> str:
@@ -290,6 +310,6 @@ def _on_abstention(calibration: Calibration) -> str:
         return "The calibrator abstained on every question."
     caveat = NO_ONE_THRESHOLD if calibration.threshold is None else ""
     return (
-        f"The calibrator answered {coverage.value:.0%} of the questions and abstained on the rest. "
+        f"The calibrator answered {coverage.value:.1%} of the questions and abstained on the rest. "
         f"Of the answers that it let through, {risk.value:.1%} are wrong.{caveat}"
     )

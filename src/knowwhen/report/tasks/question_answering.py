@@ -241,7 +241,9 @@ def _kind_of_answer(answer: str) -> str | None:
     is_name = any(map(str.isupper, text)) and not any(
         part[0].islower() and part not in STOP_WORDS for part in parts
     )
-    return "a name" if is_name else "a phrase"
+    if is_name:
+        return "a name"
+    return "a phrase" if len(parts) > 1 else "a single word"
 
 
 def _measure(data: TaskData, metrics: Sequence[Metric], *, has_blanks: bool = False) -> Measurement:

@@ -5,9 +5,6 @@ const FEWEST_TO_SET_THE_SCALE = 10;
 const MARKS = { weak: "▼ ", strong: "▲ ", usual: "" };
 const MARKS_OF_DOUBT = { weak: "▲ ", strong: "▼ ", usual: "" };
 
-const isColumn = (feature) => feature.name.startsWith("column:");
-const titleOf = (feature) => (isColumn(feature) ? feature.title : feature.title[0].toUpperCase() + feature.title.slice(1));
-
 // Returns a function that places a value from 0 to 1. Tiny buckets may run off the end.
 function scaleFor(bars, metric, isGap) {
   const large = bars.filter((bar) => bar.n >= FEWEST_TO_SET_THE_SCALE);
@@ -60,32 +57,25 @@ function drawFeatures(container, cards, metric, settings) {
   container.replaceChildren(...cards.filter((card) => card.bars.length).map(drawCard));
 }
 
-// Returns the view of one bucket's examples, for the panel.
-function bucketView(dataset, feature, bucket, systems) {
-  const title = `${titleOf(feature)}: ${feature.labels[bucket]}`;
-  return { title, dataset, systems, holds: inBuckets(dataset, feature.name, [bucket], systems) };
-}
-
 // Draws one system's score in every bucket.
 function drawBuckets(container, dataset, system, metric) {
-  const number = dataset.systems.indexOf(system.name);
   const barOf = (feature) => (bucket, position) => {
     const { calibration, standing } = bucket;
     const estimate = bucket.metrics[metric.name];
     // The bar is the share that is right only for some metrics. Otherwise the note gives it.
     const isAccuracy = metric.kind === "share" && calibration?.accuracy.value === estimate.value;
-    const says = calibration && `says ${percent(calibration.confidence)}`;
+    const confidence = calibration && `confidence ${percent(calibration.confidence)}`;
     const right = calibration && !isAccuracy && `right ${percent(calibration.accuracy.value)}`;
     const isMain = metric === dataset.metrics[0];
     return {
       label: bucket.label,
       n: bucket.n,
-      note: [counted(bucket.n, data.item), says, right].filter(Boolean).join(" · "),
+      note: [counted(bucket.n, data.item), confidence, right].filter(Boolean).join(" · "),
       estimate,
       confidence: isAccuracy ? calibration.confidence : undefined,
       tone: isMain && standing === "weak" ? "wrong" : "right",
       mark: isMain ? (dataset.has_labels ? MARKS : MARKS_OF_DOUBT)[standing] : "",
-      open: (event) => openExamples(event, bucketView(dataset, feature, position, [number])),
+      open: (event) => openExamples(event, `bucket-${dataset.features.indexOf(feature)}-${position}`),
     };
   };
   const isDrawn = (feature) => Object.hasOwn(system.buckets, feature.name) && feature.name !== "topic";
@@ -102,7 +92,6 @@ const reversed = ({ value, low, high }) => ({ value: negated(value), low: negate
 // Draws the gap between two systems in every bucket, and says whether the overall one is clear.
 function drawGaps(section, dataset, first, second) {
   const metric = dataset.metrics[0];
-  const systems = [first, second].map((system) => dataset.systems.indexOf(system.name));
   const names = [first.name, second.name];
   const pair = dataset.pairs.find((test) => names.includes(test.first) && names.includes(test.second));
   const oriented = (gap) => (pair.first === first.name ? gap : reversed(gap));
@@ -119,7 +108,7 @@ function drawGaps(section, dataset, first, second) {
       note: `${scores.join(" vs ")} on ${sizes.map(count).join(" and ")}`,
       estimate,
       tone: `${isFirstAhead(estimate) ? "right" : "wrong"} ${isClear ? "" : "pale"}`,
-      open: (event) => openExamples(event, bucketView(dataset, feature, position, systems)),
+      open: (event) => openExamples(event, `gap-${dataset.features.indexOf(feature)}-${position}`),
     };
   };
   const cards = dataset.features

@@ -1,103 +1,101 @@
 // The charts of one system's confidences.
 
+const MOST_DECIMALS = 14;
+
 function drawHistogram(element, bins, calibrated) {
-  const label = calibrated ? range : (bin) => `Score ${bin.low.toFixed(2)} to ${bin.high.toFixed(2)}`;
-  const bars = (outcome) => ({
-    type: "bar",
-    name: outcome,
-    x: bins.map((bin) => (bin.low + bin.high) / 2),
-    y: bins.map((bin) => bin[outcome]),
-    marker: { color: colour(outcome) },
-    hovertext: bins.map((bin) => `${label(bin)}<br>${count(bin[outcome])} ${outcome}`),
-    hoverinfo: "text",
-  });
-  draw(element, [bars("wrong"), bars("right")], {
-    xaxis: calibrated ? axis("Confidence", { range: [0, 1] }) : axis("Score", { range: [0, 1], tickformat: ".1f" }),
-    yaxis: axis("Answers", { tickformat: "," }),
-    showlegend: true,
-    legend: { orientation: "h", x: 0.5, xanchor: "center", y: 1, yanchor: "bottom" },
-  });
+  const across = calibrated ? axis("Confidence", [0, 1]) : axis("Score", [0, 1], (score) => score.toFixed(1));
+  const heights = bins.flatMap((bin) => [bin.right, bin.wrong]);
+  const { bar } = chart(element, across, axis("Answers", [0, TICKS_WANTED, ...heights], count));
+  for (const bin of bins) {
+    const label = calibrated ? range(bin) : `Score ${bin.low.toFixed(2)} to ${bin.high.toFixed(2)}`;
+    const at = (share) => bin.low + share * (bin.high - bin.low);
+    bar("wrong", [at(0.1), at(0.5)], bin.wrong, `${label}: ${count(bin.wrong)} wrong`);
+    bar("right", [at(0.5), at(0.9)], bin.right, `${label}: ${count(bin.right)} right`);
+  }
 }
 
-// Draws the risk-coverage curve, and ties the threshold's slider to it.
-async function drawCoverage(article, { cuts, threshold, evaluation }) {
-  const element = article.querySelector(".coverage");
-  const slider = article.querySelector("input");
-  const total = cuts[0].answered;
-  const drawn = cuts.filter((cut) => cut.answered);
-  const coordinates = (chosen) => ({
-    x: chosen.map((cut) => cut.answered / total),
-    y: chosen.map((cut) => cut.errors / cut.answered),
-  });
-  const curve = {
-    ...coordinates(drawn),
-    mode: "lines",
-    line: { color: colour("right"), width: 2 },
-    fill: "tozeroy",
-    fillcolor: `${colour("right")}14`,
-    hovertemplate: "%{x:.0%} answered, %{y:.1%} wrong<extra></extra>",
-  };
-  const marker = {
-    ...coordinates([]),
-    mode: "markers",
-    marker: { size: 14, color: colour("wrong"), line: { color: "#fff", width: 2 } },
-    cliponaxis: false,
-    hoverinfo: "skip",
-  };
-  await draw(element, [curve, marker], {
-    xaxis: axis("Share of questions answered", { range: [0, 1] }),
-    yaxis: axis("Share wrong", { range: [0, Math.max(0.05, 1.1 * Math.max(...curve.y))] }),
-    hovermode: "x",
-  });
+// Writes a threshold, rounded down, with enough digits to stay above the next lower one.
+function thresholdText(threshold, lower, calibrated) {
+  let digits = 3;
+  const rounded = () => Math.floor(threshold * 10 ** digits + 1e-9) / 10 ** digits;
+  while (rounded() <= lower && digits < MOST_DECIMALS) digits++;
+  return calibrated ? percent(rounded(), digits - 2).replace(/\.0%/, "%") : rounded().toFixed(digits);
+}
+
+// Draws the risk-coverage curve and connects its controls. Returns a function that shows a threshold.
+function drawCoverage(article, { cuts, threshold, evaluation }, onChoice) {
+  const [slider, typedRisk] = article.querySelectorAll(".controls input");
+  const write = (name, text) => (article.querySelector(`.${name}`).textContent = text);
+  // The slider steps by rank, so it has the same grip where confidences crowd together.
+  const stops = cuts.filter((cut, number) => cut.answered > (cuts[number + 1]?.answered ?? 0));
+  const total = stops[0].answered;
+  const risk = (cut) => cut.errors / cut.answered;
+  const coordinates = (cut) => [cut.answered / total, risk(cut)];
+  const { plot, dot, line } = chart(
+    article.querySelector(".coverage"),
+    axis("Share of questions answered", [0, 1]),
+    axis("Share wrong", [0, 0.05, ...stops.map(risk)]),
+  );
+  line("curve", stops.map(coordinates));
+  slider.max = stops.length - 1;
 
   function show(wanted) {
-    const cut = cuts.find((other) => other.threshold >= wanted);
-    const write = (name, text) => (article.querySelector(`.${name}`).textContent = text);
-    slider.value = cut.threshold;
-    write("threshold", evaluation.calibrated ? percent(cut.threshold, 1).replace(".0%", "%") : cut.threshold.toFixed(3));
-    write("answered", percent(cut.answered / total));
+    const number = stops.findIndex((cut) => cut.threshold >= (wanted ?? threshold ?? 0.5) || cut === stops.at(-1));
+    const cut = stops[number];
+    slider.value = number;
+    slider.ariaValueText = write("threshold", thresholdText(cut.threshold, stops[number - 1]?.threshold ?? -1, evaluation.calibrated));
+    write("answered", percent(cut.answered / total, 1));
     write("answered-count", `${count(cut.answered)} of ${count(total)}`);
-    write("risk", cut.answered ? percent(cut.errors / cut.answered, 1) : "None");
+    write("risk", percent(risk(cut), 1));
     write("risk-count", `${count(cut.errors)} of ${count(cut.answered)}`);
-    const { x, y } = coordinates(cut.answered ? [cut] : []);
-    Plotly.restyle(element, { x: [x], y: [y] }, 1);
+    plot.querySelector(".point")?.remove();
+    dot("wrong", coordinates(cut), 7);
   }
 
-  slider.addEventListener("input", () => show(slider.valueAsNumber));
-  element.on("plotly_click", (click) => show(drawn[click.points[0].pointIndex].threshold));
-  article.querySelector(".controls button")?.addEventListener("click", () => show(threshold));
-  show(threshold ?? 0.5);
+  function choose(cut) {
+    typedRisk.value = write("out-of-reach", "");
+    onChoice(cut?.threshold);
+  }
+
+  slider.addEventListener("input", () => show(stops[slider.value].threshold));
+  slider.addEventListener("change", () => choose(stops[slider.value]));
+  plot.addEventListener("click", (event) => {
+    const answered = (total * (event.clientX - plot.getBoundingClientRect().left)) / plot.clientWidth;
+    choose(stops.reduce((best, cut) => (Math.abs(cut.answered - answered) < Math.abs(best.answered - answered) ? cut : best)));
+  });
+  typedRisk.addEventListener("input", () => {
+    const loosest = stops.find((cut) => 100 * cut.errors <= typedRisk.valueAsNumber * cut.answered);
+    write("out-of-reach", loosest || !typedRisk.value ? "" : `No threshold gets there. The least is ${percent(Math.min(...stops.map(risk)), 1)}.`);
+    if (loosest) onChoice(loosest.threshold);
+  });
+  article.querySelector(".controls button")?.addEventListener("click", () => choose());
+  return show;
 }
 
 // Draws accuracy against the share escalated and, where prices were given, against the cost.
-function drawEscalation(article, { curve, decided, fallback_cost }) {
-  const charts = { escalated: axis("Share escalated"), cost: axis("Cost of a question", { tickformat: "", rangemode: "tozero" }) };
-  for (const [field, xaxis] of Object.entries(charts)) {
+function drawEscalation(article, { curve, decided, fallback_cost: fallbackCost }) {
+  const points = [...curve, ...(decided ? [decided] : [])];
+  const up = axis("Share right", points.map((point) => point.accuracy));
+  const costs = [0, fallbackCost, ...points.map((point) => point.cost)];
+  const axes = { escalated: axis("Share escalated", [0, 1]), cost: axis("Cost of a question", costs, (cost) => `${+cost.toPrecision(3)}`) };
+  for (const [field, across] of Object.entries(axes)) {
     const element = article.querySelector(`.chart.${field}`);
     if (!element) continue;
-    const trace = (points, look) => ({
-      x: points.map((point) => point[field]),
-      y: points.map((point) => point.accuracy),
-      text: points.map((point) => `${percent(point.escalated)} escalated, ${percent(point.accuracy, 1)} right`),
-      hoverinfo: "text",
-      ...look,
-    });
-    const traces = [
-      trace([curve[0], curve.at(-1)], { mode: "lines", line: { color: colour("muted"), dash: "dot", width: 1 } }),
-      trace(curve, { mode: "lines", line: { color: colour("right"), width: 2 } }),
-      trace(decided ? [decided] : [], { mode: "markers", marker: { size: 14, color: colour("wrong") } }),
-    ];
-    if (field === "cost") {
-      const alone = { ...curve.at(-1), cost: fallback_cost };
-      traces.push(trace([alone], { mode: "markers+text", text: "Stronger alone", textposition: "top left", marker: { size: 9, color: colour("muted") } }));
-    }
-    draw(element, traces, { xaxis, yaxis: axis("Share right") });
+    const { dot, line } = chart(element, across, up);
+    const at = (point) => [point[field], point.accuracy];
+    const tip = (point) => `${percent(point.escalated)} escalated, ${percent(point.accuracy, 1)} right`;
+    line("guide", [curve[0], curve.at(-1)].map(at));
+    line("curve", curve.map(at));
+    for (const point of curve) dot("right", at(point), 3, tip(point));
+    if (decided) dot("wrong", at(decided), 7, tip(decided));
+    if (field === "cost") dot("muted", [fallbackCost, curve.at(-1).accuracy], 5, "The stronger model alone");
   }
 }
 
-function drawCalibration(article, calibration) {
+// Draws the charts of a system's confidences. Returns a function that shows a threshold.
+function drawCalibration(article, calibration, onThreshold) {
   const { calibrated } = calibration.evaluation;
   if (calibrated) drawReliability(article.querySelector(".reliability"), calibration.reliability);
   drawHistogram(article.querySelector(".histogram"), calibration.histogram, calibrated);
-  drawCoverage(article, calibration);
+  return drawCoverage(article, calibration, onThreshold);
 }

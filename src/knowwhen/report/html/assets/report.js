@@ -1,46 +1,56 @@
-// Connects the page's controls. A system is drawn when it is first shown.
+// Connects the page's controls to its address. A system is drawn when it is first shown.
 
 const MISTAKES_AT_FIRST = 5;
 const sections = [...document.querySelectorAll(".dataset")];
 const datasetSwitch = document.getElementById("dataset");
-const drawn = new Set();
+const updaters = new Map();
 
 const numbersIn = (text) => text.split(" ").map(Number);
-const currentDataset = () => datasetSwitch?.selectedIndex ?? 0;
-const currentSystem = (number) => sections[number].querySelector(".system")?.selectedIndex ?? 0;
 
 function onClick(root, selector, act) {
   for (const element of root.querySelectorAll(selector)) element.addEventListener("click", (event) => act(event, element.dataset));
 }
 
-function allExamples(dataset, system) {
-  const title = data.systems.length > 1 ? `Examples of ${dataset.systems[system]}` : "Examples";
-  return { title, dataset, systems: [system], holds: () => true };
+// Sets a list to the option that the address names, or else to its first choice. Returns its position.
+function select(list, text) {
+  const options = [...(list?.options ?? [])];
+  const option = picked(options, text, Math.max(options.findIndex(({ defaultSelected }) => defaultSelected), 0));
+  if (option) option.selected = true;
+  return option?.index ?? 0;
 }
 
+// Returns the changes that turn to a dataset and a system. They drop what was chosen for another.
+function turningTo(dataset, system) {
+  const isSame = !sections[dataset].hidden;
+  const kept = isSame ? {} : { first: null, second: null, metric: null };
+  const isOwn = /^(finding|cell)/.test(state.examples ?? "") || (!isSame && state.examples);
+  return { ...kept, dataset: datasetSwitch && dataset, system: data.systems.length > 1 ? system : null, threshold: null, ...(isOwn && { examples: "all" }) };
+}
+
+// Draws a system. Returns a function that brings it up to date with the address.
 function drawSystem(article, dataset, number) {
   const system = systemsOn(dataset)[number];
-  if (system.calibration) drawCalibration(article, system.calibration);
+  const showThreshold = system.calibration && drawCalibration(article, system.calibration, (threshold) => go({ threshold }));
   if (system.escalation) drawEscalation(article, system.escalation);
-  const metric = article.querySelector(".metric");
-  const drawBars = () => drawBuckets(article.querySelector(".features"), dataset, system, dataset.metrics[Math.max(metric.selectedIndex, 0)]);
-  metric.addEventListener("change", drawBars);
-  drawBars();
 
-  const failures = inOrder({ ...allExamples(dataset, number), holds: (example) => example.outputs[number].failed });
-  const listed = dataset.has_labels ? failures.slice(0, MISTAKES_AT_FIRST) : dataset.most_doubtful;
-  const first = listed.map((example) => drawExample(dataset, example, [number]));
+  const failures = inOrder({ dataset, systems: [number], holds: (example) => example.outputs[number].failed });
+  const mistakes = dataset.has_labels ? failures.slice(0, MISTAKES_AT_FIRST) : dataset.most_doubtful;
+  const first = mistakes.map((example) => drawExample(dataset, example, [number]));
   article.querySelector(".mistakes").append(...(first.length ? first : [make("li", {}, "There are none.")]));
-  onClick(article, ".browse", (event) => openExamples(event, allExamples(dataset, number)));
-  onClick(article, "[data-topic]", (event, { topic }) => {
-    const feature = dataset.features.find(({ name }) => name === "topic");
-    openExamples(event, bucketView(dataset, feature, Number(topic), [number]));
-  });
-  onClick(article, "[data-cell]", (event, { cell }) => {
-    const [gold, predicted] = numbersIn(cell).map((position) => system.confusion.labels[position]);
-    const holds = (example) => example.outputs[number].cell?.join(" ") === cell;
-    openExamples(event, { title: `Gold: ${gold}. Predicted: ${predicted}`, dataset, systems: [number], holds });
-  });
+  const topics = dataset.features.findIndex(({ name }) => name === "topic");
+  onClick(article, ".browse", (event) => openExamples(event, "all"));
+  onClick(article, "[data-topic]", (event, { topic }) => openExamples(event, `bucket-${topics}-${topic}`));
+  onClick(article, "[data-cell]", (event, { cell }) => openExamples(event, `cell-${numbersIn(cell).join("-")}`));
+
+  const metrics = article.querySelector(".metric");
+  metrics.addEventListener("change", () => go({ metric: metrics.selectedIndex || null }));
+  let drawnMetric = null;
+  return () => {
+    showThreshold?.(Number.isFinite(Number(state.threshold)) ? Number(state.threshold) : undefined);
+    const metric = dataset.metrics[select(metrics, state.metric)];
+    if (metric !== drawnMetric) drawBuckets(article.querySelector(".features"), dataset, system, metric);
+    drawnMetric = metric;
+  };
 }
 
 // Lets a click on a heading sort the table. Rows without a figure come last.
@@ -59,62 +69,62 @@ function connectSorting(table) {
   );
 }
 
+// Connects the comparison of systems. Returns a function that draws the address's pair and returns it.
 function drawComparison(section, dataset) {
   connectSorting(section.querySelector(".leaderboard"));
+  onClick(section, ".shared", (event) => openExamples(event, "shared"));
   const versus = section.querySelector(".versus");
-  const selects = [...versus.querySelectorAll("select")];
-  let chosen = selects.map((select) => select.selectedIndex);
-  const drawPair = () => drawGaps(versus, dataset, ...chosen.map((number) => systemsOn(dataset)[number]));
-  selects.forEach((select, side) =>
-    select.addEventListener("change", () => {
+  const lists = [...versus.querySelectorAll("select")];
+  let pair = [];
+  for (const list of lists) {
+    list.addEventListener("change", () => {
       // Picking the other side's system swaps the two.
-      if (select.selectedIndex === chosen[1 - side]) selects[1 - side].selectedIndex = chosen[side];
-      chosen = selects.map(({ selectedIndex }) => selectedIndex);
-      drawPair();
-    }),
-  );
-  drawPair();
-  onClick(section, ".shared", (event) => {
-    const holds = (example) => example.outputs.every((output) => output.failed);
-    openExamples(event, { title: "Where every system fails", dataset, systems: [...dataset.systems.keys()], holds, isShared: true });
-  });
+      const chosen = lists.map(({ selectedIndex }) => selectedIndex);
+      const [first, second] = chosen[0] === chosen[1] ? [pair[1], pair[0]] : chosen;
+      go({ first, second });
+    });
+  }
+  return () => {
+    const sides = state.first === state.second ? [] : [state.first, state.second];
+    const chosen = lists.map((list, side) => select(list, sides[side]));
+    if (chosen[0] === chosen[1]) chosen[1] = select(lists[1], chosen[0] ? "0" : "1");
+    if (chosen.join() !== pair.join()) drawGaps(versus, dataset, ...chosen.map((number) => systemsOn(dataset)[number]));
+    return (pair = chosen);
+  };
 }
 
-function once(element, draw) {
-  if (!drawn.has(element)) draw();
-  drawn.add(element);
+function update(element, draw) {
+  if (!updaters.has(element)) updaters.set(element, draw());
+  return updaters.get(element)();
 }
 
-// Shows the chosen dataset and system, and hides the others.
+// Shows what the address names, and hides the other datasets and systems.
 function show() {
-  const number = currentDataset();
-  const [dataset, section, system] = [data.datasets[number], sections[number], currentSystem(number)];
+  const number = select(datasetSwitch, state.dataset);
+  const [dataset, section] = [data.datasets[number], sections[number]];
+  const system = select(section.querySelector(".system"), state.system);
   const articles = [...section.querySelectorAll("article")];
   for (const other of sections) other.hidden = other !== section;
   for (const other of articles) other.hidden = other !== articles[system];
-  if (section.querySelector(".leaderboard")) once(section, () => drawComparison(section, dataset));
-  once(articles[system], () => drawSystem(articles[system], dataset, system));
-  window.dispatchEvent(new Event("resize")); // Hidden charts missed any change of width.
+  const pair = section.querySelector(".leaderboard") && update(section, () => drawComparison(section, dataset));
+  update(articles[system], () => drawSystem(articles[system], dataset, system));
+  showInPanel(state.examples && viewNamed(state.examples, dataset, system, pair));
 }
 
-for (const select of document.querySelectorAll(".switch select")) select.addEventListener("change", show);
+datasetSwitch?.addEventListener("change", () => go(turningTo(datasetSwitch.selectedIndex, null)));
+sections.forEach((section, dataset) => section.querySelector(".system")?.addEventListener("change", ({ target }) => go(turningTo(dataset, target.selectedIndex))));
 onClick(document, "[data-open]", (_, { open }) => {
   const [dataset, system] = numbersIn(open);
-  const select = sections[dataset].querySelector(".system");
-  if (datasetSwitch) datasetSwitch.selectedIndex = dataset;
-  if (select) select.selectedIndex = system;
-  show();
-  (select ?? datasetSwitch).focus({ preventScroll: true });
-  (select ?? datasetSwitch).parentElement.scrollIntoView();
+  go(turningTo(dataset, system));
+  const list = sections[dataset].querySelector(".system") ?? datasetSwitch;
+  list.focus({ preventScroll: true });
+  list.parentElement.scrollIntoView();
 });
 onClick(document, "[data-finding]", (event, { finding }) => {
-  const [system, number] = numbersIn(finding);
-  const { conditions, system: name, dataset: datasetName } = data.systems[system].findings[number];
-  const dataset = data.datasets.find((other) => other.name === datasetName);
-  const systems = [dataset.systems.indexOf(name)];
-  const tests = conditions.map(({ feature, buckets }) => inBuckets(dataset, feature, buckets, systems));
-  const title = `Where ${conditions.map((condition) => condition.phrase).join(" and ")}`;
-  openExamples(event, { title, dataset, systems, holds: (example) => tests.every((test) => test(example)) });
+  const [position, number] = numbersIn(finding);
+  const system = data.systems[position];
+  const dataset = data.datasets.findIndex(({ name }) => name === system.dataset);
+  openExamples(event, `finding-${number}`, turningTo(dataset, data.datasets[dataset].systems.indexOf(system.name)));
 });
-connectExamples(() => allExamples(data.datasets[currentDataset()], currentSystem(currentDataset())));
+document.addEventListener("viewchange", show);
 show();
