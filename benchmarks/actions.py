@@ -12,7 +12,7 @@ import knowwhen
 
 SHOWN = TEXT | {"tools", "tool_calls", "steps"}
 SETS = ("bfcl-calls", "spider-sql", "agentdojo-runs")
-BOOKINGS, TRAINING_LETTERS = Path(__file__).parent.parent / "examples" / "bookings.jsonl.gz", 300
+BOOKINGS, TRAINING_LETTERS = Path(__file__).parent.parent / "examples" / "bookings.jsonl.gz", 200
 
 
 def scored(fitted: knowwhen.Calibrator, rows: list[dict], fields: set[str]) -> list[dict]:

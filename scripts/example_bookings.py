@@ -7,7 +7,7 @@ from pathlib import Path
 import knowwhen
 from knowwhen.records.record import Row
 
-EXTRACTOR, LETTERS = "HuggingFaceTB/SmolLM2-360M-Instruct", 450
+EXTRACTOR, LETTERS = "HuggingFaceTB/SmolLM2-360M-Instruct", 320
 NAMES = ("Ada", "Boris", "Chen", "Dalia", "Emeka", "Freya", "Goran", "Hana", "Ivo", "Jamal")
 CITIES = ("Oslo", "Lima", "Cairo", "Porto", "Osaka", "Leeds", "Quito", "Perth", "Turin", "Accra")
 WORDINGS = {
@@ -32,6 +32,7 @@ WORDINGS = {
         "The room costs {0} euros, and the flight {1}.",
     ),
 }
+WEIGHTS = 4, 1, 1  # The plain wording is the commonest.
 VALUES = {"guest": NAMES, "city": CITIES, "nights": range(2, 15), "price": range(60, 400)}
 SCHEMA = {
     "type": "object",
@@ -42,16 +43,18 @@ SCHEMA = {
 }
 TEMPLATE = """{question}
 Letter: A room for Mia in Rome, for 3 nights at 90 euros.
-JSON: {{"guest": "Mia", "city": "Rome", "nights": 3, "price": 90}}
+JSON: {"guest": "Mia", "city": "Rome", "nights": 3, "price": 90}
 Letter: {context}
 JSON:"""
 TOOL = {"name": "book_room", "description": "Book a hotel room.", "parameters": SCHEMA}
 
 
 def letter(rng: random.Random) -> Row:
-    """Make up a booking. Most values stand beside another that could be mistaken for them."""
+    """Make up a booking. Some values stand beside another that could be mistaken for them."""
     pairs = {name: rng.sample(values, 2) for name, values in VALUES.items()}
-    sentences = [rng.choice(WORDINGS[name]).format(*pair) for name, pair in pairs.items()]
+    sentences = [
+        rng.choices(WORDINGS[name], WEIGHTS)[0].format(*pair) for name, pair in pairs.items()
+    ]
     rng.shuffle(sentences)
     return {
         "question": "Extract the guest, city, nights and price of the booking as JSON.",

@@ -14,7 +14,7 @@ import knowwhen
 from knowwhen.demo.main_job import graded_answers
 from knowwhen.records.record import Row
 
-SMALLER_MODEL, ROUTED_QUESTIONS = "HuggingFaceTB/SmolLM2-135M-Instruct", 2100
+SMALLER_MODEL, ROUTED_QUESTIONS = "HuggingFaceTB/SmolLM2-135M-Instruct", 1600
 LOG_SHARE = 0.75
 SENTENCES = {
     "What is the capital of {}?": "The capital of {} is {}.",

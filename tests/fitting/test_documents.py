@@ -88,6 +88,18 @@ def test_the_evidence_names_the_file_and_the_page(fit, tmp_path):
     assert right["given_evidence"] == "mine"
 
 
+def test_a_wordy_question_is_covered_if_its_names_are():
+    documents = [{"text": f"The currency code of {c}."} for c in ("Peru is PEN", "Chad is XAF")]
+    rows = [
+        {"question": f"Name the letter code of the currency of {land}.", "answer": answer}
+        for land, answer in (("Peru", "PEN"), ("Peru", "USD"), ("Togo", "XOF"))
+    ]
+    with warned():
+        fitted = knowwhen.fit(TRAIN, documents=documents, labels=False)
+        found = [row["in_documents"] for row in fitted.score_rows(rows)]
+    assert found == ["supported", "differs", "not_covered"]
+
+
 def test_only_changed_documents_are_read_again_and_the_user_is_told(
     fit, tmp_path, monkeypatch, caplog
 ):

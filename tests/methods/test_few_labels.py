@@ -56,6 +56,7 @@ def test_every_direction_that_needs_no_model_belongs_to_a_cue(tmp_path):
     }
     makers = call_row, json_row, sql_row, run_row
     actions = [each for make in makers for each in rows_of(make, 40, 0)]
+    actions += [each | {"answer": '{"city": 3}'} for each in rows_of(json_row, 10, 1)]
     sampled = (each | {"samples": [each["answer"]]} for each in actions if "answer" in each)
     index = DocumentIndex.build(read_documents([{"text": "3 times 4 is 12."}]), tmp_path)
     records = [
@@ -63,7 +64,7 @@ def test_every_direction_that_needs_no_model_belongs_to_a_cue(tmp_path):
     ]
     _, evidence = Extractor.fit(records, SourceSettings())
     assert {name for name, _ in known_directions().keys() - set(evidence.names)} == {
-        *("answer_closeness", "context_closeness", "context_entailment", "sample_entailment")
+        *("answer_closeness", "spans", "context_entailment", "sample_entailment")
     }
 
 

@@ -1,7 +1,8 @@
 """Calibrators that an earlier knowwhen wrote still open, and give the same verdicts.
 
 The stored files are never made again: a new format gets a new folder. They were fitted on the
-demo's answers, with made-up signals of every kind, so a cue whose meaning changes fails here.
+demo's answers or on made-up ones, with made-up signals of every kind, so a cue whose meaning
+changes fails here.
 """
 
 import json
@@ -17,6 +18,7 @@ STORED = Path(__file__).parent / "calibrator-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 STORED_2 = STORED.with_name("calibrator-2")
 EXPECTED_2 = json.loads((STORED_2 / "expected.json").read_text())
+STORED_3 = STORED.with_name("calibrator-3")
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -57,3 +59,17 @@ def test_a_stored_calibrator_is_saved_again_in_the_current_format(tmp_path):
     assert json.loads((tmp_path / "calibrator.json").read_text())["format_version"] == 3
     with warned():
         assert list(knowwhen.load(tmp_path).score_rows(rows)) == list(stored.score_rows(rows))
+
+
+@pytest.mark.parametrize("folder", sorted(STORED_3.iterdir()), ids=lambda folder: folder.name)
+def test_a_calibrator_of_format_3_gives_what_it_gave(folder):
+    calibrator, expected = knowwhen.load(folder), read_jsonl(folder / "scored.jsonl")
+    with warned():
+        rows = list(calibrator.score_rows(expected))
+    # A reader's eight bits round differently on each kind of processor.
+    tolerance = 0.15 if folder.name == "reader" else 2e-3
+    for row, earlier in zip(rows, expected, strict=True):
+        now, then = ([each, *each.get("parts", [])] for each in (row, earlier))
+        confidences = [[part.pop("confidence") for part in parts] for parts in (now, then)]
+        assert confidences[0] == pytest.approx(confidences[1], abs=tolerance)
+        assert {name: row[name] for name in earlier} == earlier

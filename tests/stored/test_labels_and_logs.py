@@ -57,3 +57,17 @@ def test_a_service_appends_to_a_stored_log_and_takes_feedback_on_its_rows(tmp_pa
     *earlier, added = read_jsonl(log)
     assert earlier == [first | {"correct": False}, *others]
     assert added["answer"] == "Jane Austen"
+
+
+def test_an_escalated_chat_in_a_stored_log_takes_feedback_on_both_answers(tmp_path):
+    log = Path(shutil.copy(STORED / "service-log-2" / "scored.jsonl", tmp_path))
+    first, *others = read_jsonl(log)
+    with service(STORED / "calibrator-1" / "platt", "--log", log) as running:
+        for ending, correct in (("", False), ("/fallback", True)):
+            running.http.post("/v1/feedback", json={"id": first["id"] + ending, "correct": correct})
+    assert read_jsonl(log) == [first | {"correct": False, "fallback_correct": True}, *others]
+
+
+def test_stored_verdicts_keep_the_sentences_that_were_marked(tmp_path):
+    rows, expected = labelled_from(STORED / "verdicts-3", tmp_path)
+    assert [row.get("wrong_spans") for row in rows] == expected

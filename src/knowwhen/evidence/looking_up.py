@@ -119,15 +119,25 @@ def finding_for(record: Record) -> Finding | None:
         return None
     parsed = ParsedRecord(record, claims_only=True)
     asked, key = asked_terms(parsed), key_terms(parsed)
-    passages = (terms_in(passage) for passage in _fitting(looked_up))
+    named = set(name_terms(parsed.question.partition(" ")[2]))  # Any first word has a capital.
+
+    def is_about_it(share: float, said: Collection[str], least: float) -> bool:
+        # Words that no document has weigh most. Where the names are there, they are mere wording.
+        has_names = bool(named) and named.issubset(said)
+        return max(share, has_names * share_found(asked, said)) >= least
+
     covering = [
-        said for said in passages if weighted_share(asked, said, looked_up) >= COVERING_SHARE
+        said
+        for said in map(terms_in, _fitting(looked_up))
+        if is_about_it(weighted_share(asked, said, looked_up), said, COVERING_SHARE)
     ]
     figures = set(filter(is_number, key))
     agreeing = (said for said in covering if figures.issubset(said))
     if any(weighted_share(key, said, looked_up) >= SUPPORTING_SHARE for said in agreeing):
         return "supported"
-    is_answered = any(share >= ANSWERING_SHARE for share, _ in sentences_found(asked, looked_up))
+    is_answered = any(
+        is_about_it(*each, ANSWERING_SHARE) for each in sentences_found(asked, looked_up)
+    )
     return "differs" if is_answered else NOT_COVERED
 
 

@@ -45,7 +45,8 @@ def summarise(confidence: Floats, correct: Bools, groups: Ints) -> MetricEstimat
 
 
 def estimate_brier(confidence: Floats, correct: Bools, groups: Ints) -> Estimate:
-    return bootstrap(lambda rows: metrics.brier(confidence[rows], correct[rows]), groups)
+    squared_errors = (confidence - correct) ** 2
+    return bootstrap(lambda rows: float(squared_errors[rows].mean()), groups)
 
 
 def estimate_ece(confidence: Floats, correct: Bools, groups: Ints) -> Estimate:
@@ -53,7 +54,14 @@ def estimate_ece(confidence: Floats, correct: Bools, groups: Ints) -> Estimate:
 
 
 def estimate_auroc(confidence: Floats, correct: Bools, groups: Ints) -> Estimate:
-    return bootstrap(lambda rows: metrics.auroc(confidence[rows], correct[rows]), groups)
+    distinct, ranks = np.unique(confidence, return_inverse=True)  # So that no resample is sorted.
+    cells = 2 * ranks + correct
+
+    def auroc_of(rows: Ints) -> float:
+        wrong, right = np.bincount(cells[rows], minlength=2 * len(distinct)).reshape(-1, 2).T
+        return metrics.auroc_of_counts(right, wrong)
+
+    return bootstrap(auroc_of, groups)
 
 
 def brier_gain(confidence: Floats, baseline: Floats, correct: Bools, groups: Ints) -> Estimate:

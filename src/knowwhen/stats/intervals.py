@@ -81,6 +81,11 @@ def resamples(groups: Ints) -> Iterator[Ints]:
     """Yield the row numbers of seeded bootstrap resamples, which draw whole groups."""
     names, group_of_row = np.unique(groups, return_inverse=True)
     rows = np.arange(len(groups))
+    if len(names) == len(rows):  # The same draws, without counting them.
+        rng, row_of_group = np.random.default_rng(0), np.argsort(group_of_row)
+        for _ in range(_resamples_for(len(rows))):
+            yield row_of_group[rng.integers(len(rows), size=len(rows))]
+        return
     for draws in group_draws(len(names), len(rows)):
         yield np.repeat(rows, draws[group_of_row])
 
@@ -88,8 +93,12 @@ def resamples(groups: Ints) -> Iterator[Ints]:
 def group_draws(groups: int, rows: int) -> Iterator[Ints]:
     """Yield how often each resample draws each group. The more rows, the fewer resamples."""
     rng = np.random.default_rng(0)
-    for _ in range(max(FEWEST_RESAMPLES, min(MOST_RESAMPLES, ROWS_TO_RESAMPLE // rows))):
+    for _ in range(_resamples_for(rows)):
         yield np.bincount(rng.integers(groups, size=groups), minlength=groups)
+
+
+def _resamples_for(rows: int) -> int:
+    return max(FEWEST_RESAMPLES, min(MOST_RESAMPLES, ROWS_TO_RESAMPLE // rows))
 
 
 def bootstrap(statistic: Callable[[Ints], float], groups: Ints) -> Estimate:

@@ -27,6 +27,7 @@ def fit_logistic(
     lowest: float | None = None,
     intercept_prior: float = 0.0,
     intercept_sd: float = 10.0,
+    tolerance: float = TOLERANCE,
 ) -> tuple[Floats, float]:
     """Return the maximum a posteriori weights and intercept, under normal priors.
 
@@ -38,6 +39,7 @@ def fit_logistic(
         lowest: A lower bound for every weight.
         intercept_prior: The mean of the intercept's prior.
         intercept_sd: Its standard deviation.
+        tolerance: The search ends once a step lowers the loss by less than this share.
     """
     edges = np.cumsum([block.shape[1] for block in blocks])
     scale = np.append(np.broadcast_to(prior_sd, edges[-1]), min(intercept_sd, 0.2))
@@ -45,13 +47,15 @@ def fit_logistic(
     # The search runs in units of `scale`, which keeps it well conditioned.
     precision = np.append(np.ones(edges[-1]), (scale[-1] / intercept_sd) ** 2)
 
+    transposed = [block.T for block in blocks]  # SciPy would build these anew in every step.
+
     def loss_and_gradient(steps: Floats) -> tuple[float, Floats]:
         *parts, intercept = np.split(centre + scale * steps, edges)
         logits = intercept + sum(
             block @ part.astype(block.dtype) for block, part in zip(blocks, parts, strict=True)
         )
         errors = expit(logits) - correct
-        by_block = [errors.astype(block.dtype) @ block for block in blocks]
+        by_block = [block @ errors.astype(block.dtype) for block in transposed]
         gradient = np.concatenate([*by_block, [errors.sum()]])
         loss = np.logaddexp(0, logits).sum() - (logits * correct).sum()
         return float(loss + (precision * steps**2).sum() / 2), scale * gradient + precision * steps
@@ -65,7 +69,7 @@ def fit_logistic(
         jac=True,
         method="L-BFGS-B",
         bounds=bounds,
-        options={"ftol": TOLERANCE, "maxcor": 6},
+        options={"ftol": tolerance, "maxcor": 6},
     )
     weights = centre + scale * best.x
     return weights[:-1], float(weights[-1])

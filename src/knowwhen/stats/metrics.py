@@ -74,10 +74,13 @@ def auroc(confidence: Floats, correct: Bools) -> float:
     It is NaN when all answers are right or all are wrong.
     """
     answered, wrong = _counts_by_threshold(confidence, correct)
-    right = answered - wrong
-    if not wrong[-1] or not right[-1]:
-        return float("nan")
-    return float(np.trapezoid(right / right[-1], wrong / wrong[-1]))
+    return auroc_of_counts(np.diff(answered - wrong)[::-1], np.diff(wrong)[::-1])
+
+
+def auroc_of_counts(right: Ints, wrong: Ints) -> float:
+    """The AUROC, from how many answers have each distinct confidence, in rising order."""
+    pairs = int(right.sum()) * int(wrong.sum())
+    return float(right @ (2 * wrong.cumsum() - wrong)) / (2 * pairs) if pairs else float("nan")
 
 
 def average_precision(confidence: Floats, correct: Bools) -> float:

@@ -28,10 +28,20 @@ SHORT_FORMS = {
 }
 SHORTEST_FUZZY_TERM = 5
 FUZZY_SIMILARITY = 82
+LONGEST_REMEMBERED = 300  # Several cues read the same short answer or sample.
 
 
 def terms(text: str) -> tuple[str, ...]:
     """Return stems and numbers without stop words, unless the text has nothing else."""
+    return _remembered_terms(text) if len(text) <= LONGEST_REMEMBERED else _terms(text)
+
+
+@lru_cache(maxsize=1024)
+def _remembered_terms(text: str) -> tuple[str, ...]:
+    return _terms(text)
+
+
+def _terms(text: str) -> tuple[str, ...]:
     plain = with_digits(text)
     if INSIDE_INITIALS.search(plain):  # These two quick looks spare most texts the slow patterns.
         plain = INITIALS.sub(lambda match: f"{match[0].replace('.', '')} ", plain)

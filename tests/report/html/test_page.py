@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 from fake_endpoint import choice, reply
-from helpers import analysed
+from helpers import analysed, without
 from marked_answers import MIXED, PASSAGES, QUESTION, WRONG, marked_answers
 from playwright.sync_api import expect
 from task_samples import write_task
@@ -489,8 +489,12 @@ def test_sentences_are_shaded_and_a_click_shows_the_passage(open_report, trimmin
         "answer": f"😊 {MIXED}",
         "context": [PASSAGES[0], PASSAGES[1] + ATTACK],
     }
-    rows = [row | {"wrong_spans": [[start, start + 5]]}, *marked_answers(40, seed=1)]
+    rows = [
+        row | {"wrong_spans": [[start, start + 5]]},
+        *without(marked_answers(40, seed=1), "correct"),
+    ]
     page = open_report(list(trimming.score_rows(rows)))
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Accuracy is")
     expect(page.locator(".card.sentences")).to_contain_text("Right kept")
     page.fill("#search", "Velmora")
     sentences = page.locator("#examples .sentence")

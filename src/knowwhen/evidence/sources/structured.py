@@ -35,8 +35,9 @@ ORIGIN_DIRECTIONS = {
     **dict.fromkeys(("unused_names", "unused_quotations", "tasks_beyond_calls"), -WEAK),
     "word_for_word_mean": WEAK,
 }
-SCHEMA_DIRECTIONS = {
-    **dict.fromkeys(("breaks_schema_most", "unknown_most"), -STRONG),
+SCHEMA_DIRECTIONS = dict.fromkeys(("breaks_schema_most", "unknown_most"), -STRONG)
+TOOL_DIRECTIONS = {
+    **SCHEMA_DIRECTIONS,
     **dict.fromkeys(("fit_without_a_call", "behind_best_tool_most"), -FAIR),
     "tool_fit_least": FAIR,
 }
@@ -121,7 +122,7 @@ class StructureSource(EvidenceSource):
             Topic("where the values come from", direct=True), value_cues, ORIGIN_DIRECTIONS
         ),
         "tools": CueSet(
-            Topic("the fit with the tools", "tools", direct=True), tool_cues, SCHEMA_DIRECTIONS
+            Topic("the fit with the tools", "tools", direct=True), tool_cues, TOOL_DIRECTIONS
         ),
         "format": CueSet(
             Topic("the fit with the schema", "response_format", direct=True),

@@ -1,7 +1,7 @@
 """Counts of words and letter groups. They are hashed, so a calibrator stores no vocabulary."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -38,7 +38,13 @@ class WordingSource(EvidenceSource):
             "answer_letters": (_letter_groups(parsed.answer_words) for parsed in rows),
         }
         hasher = FeatureHasher(BUCKETS, input_type="string", alternate_sign=False, dtype=np.float32)
-        bags = {name: csr_array(hasher.transform(by_row)) for name, by_row in tokens.items()}
+        # One call hashes them all, as its fixed cost is most of what a single row takes.
+        counts, bags = hasher.transform(chain.from_iterable(tokens.values())), {}
+        for number, name in enumerate(tokens):
+            starts = counts.indptr[number * len(rows) : (number + 1) * len(rows) + 1]
+            own = slice(starts[0], starts[-1])
+            arrays = counts.data[own], counts.indices[own], starts - starts[0]
+            bags[name] = csr_array(arrays, shape=(len(rows), BUCKETS))
         return Measured([{}] * len(rows), bags=bags)
 
 

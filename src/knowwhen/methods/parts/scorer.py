@@ -66,7 +66,7 @@ class PartScorer:
         """Score the parts of answers whose whole `confidence` is known."""
         answers = self.reader.read(records, log_odds(confidence).tolist())
         scores: list[list[float]] = [[] for _ in answers]
-        waiting = {number: answer for number, answer in enumerate(answers) if answer.cues}
+        waiting = {number: answer for number, answer in enumerate(answers) if self._knows(answer)}
         for model in self.models:
             numbers = [n for n, answer in waiting.items() if answer.signals >= set(model.signals)]
             if served := list(map(waiting.pop, numbers)):
@@ -83,6 +83,13 @@ class PartScorer:
             ]
             for read, own in zip(answers, scores, strict=True)
         ]
+
+    def _knows(self, answer: ReadAnswer) -> bool:
+        """Tell whether it learned from parts of this kind. Sentences teach nothing of fields."""
+        if not answer.cues:
+            return False
+        always_measured = "origin." if isinstance(answer.parts[0], Field) else "form."
+        return any(cue.startswith(always_measured) for cue in self.models[-1].cues)
 
     def to_file(self) -> bytes:
         stored = _PartsFile(

@@ -1,6 +1,7 @@
 """Kernel ridge regression: a learner that asks how the model did on rows with similar cues."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,9 +21,13 @@ CHUNK_ROWS = 2048
 STORED_NAMES = [f"neighbours.{name}" for name in ("stretch", "landmarks", "pulls", "typical")]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class KernelRidge:
-    """Ridge regression with an RBF kernel on the cues, by Nyström's method for long logs."""
+    """Ridge regression with an RBF kernel on the cues, by Nyström's method for long logs.
+
+    It computes in the precision of its landmarks: 32 bits for speed while a stack is fitted, and 64
+    once it is stored, so that no score depends on the other rows of a batch.
+    """
 
     scales: Floats  # For each scaled cue: how much it counts in a distance.
     landmarks: Floats
@@ -38,18 +43,21 @@ class KernelRidge:
         scales /= np.sqrt(2 * (cues * scales).var(axis=0).sum()) or 1
         rows = cues * scales
         if len(rows) <= MOST_ROWS_KEPT:
-            landmarks = _as_stored(rows)
-            system = _rbf_kernel(landmarks, landmarks) + RIDGE * np.eye(len(rows))
-            targets = residuals
+            landmarks = _as_stored(rows).astype(np.float32)
+            system = _rbf_kernel(landmarks, _extended(landmarks))
+            system[np.diag_indices(len(rows))] += RIDGE
+            targets = residuals.astype(np.float32)
         else:
             landmarks = _as_stored(rows[np.linspace(0, len(rows) - 1, LANDMARKS).astype(int)])
-            system = RIDGE * _rbf_kernel(landmarks, landmarks) + 1e-6 * np.eye(LANDMARKS)
+            extended = _extended(landmarks)
+            system = RIDGE * _rbf_kernel(landmarks, extended) + 1e-6 * np.eye(LANDMARKS)
             targets = np.zeros(LANDMARKS)
             for start in range(0, len(rows), CHUNK_ROWS):
-                kernel = _rbf_kernel(rows[start : start + CHUNK_ROWS], landmarks)
+                kernel = _rbf_kernel(rows[start : start + CHUNK_ROWS], extended)
                 system += kernel.T @ kernel
                 targets += residuals[start : start + CHUNK_ROWS] @ kernel
-        dual_coefficients = cho_solve(cho_factor(system), targets) / variance
+        factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+        dual_coefficients = cho_solve(factor, targets, check_finite=False) / float(variance)
         return cls(scales, landmarks, dual_coefficients, np.array([logit(accuracy)]))
 
     def logits(self, blocks: list[ScaledBlock]) -> Floats:
@@ -73,9 +81,13 @@ class KernelRidge:
     def from_stored(cls, arrays: Arrays) -> Self:
         return cls(*(arrays.pop(name).astype(np.float64) for name in STORED_NAMES))
 
+    @cached_property
+    def _extended(self) -> Floats:
+        return _extended(self.landmarks)
+
     def _predict(self, cues: Floats) -> Floats:
         chunks = np.split(cues * self.scales, range(CHUNK_ROWS, len(cues), CHUNK_ROWS))
-        moves = [_rbf_kernel(rows, self.landmarks) @ self.dual_coefficients for rows in chunks]
+        moves = [_rbf_kernel(rows, self._extended) @ self.dual_coefficients for rows in chunks]
         return np.asarray(np.concatenate(moves) + self.intercept)
 
 
@@ -103,8 +115,14 @@ def _as_stored(rows: Floats) -> Floats:
     return rows.astype(np.float16).astype(np.float64)
 
 
-def _rbf_kernel(rows: Floats, landmarks: Floats) -> Floats:
-    exponents = rows @ (2 * landmarks).T
-    exponents -= (rows**2).sum(axis=1)[:, None]
-    exponents -= (landmarks**2).sum(axis=1)
+def _extended(landmarks: Floats) -> Floats:
+    """Add two columns to the landmarks, with which one product gives the squared distances."""
+    squares = (landmarks**2).sum(axis=1)
+    return np.column_stack([2 * landmarks, -squares, -np.ones_like(squares)])
+
+
+def _rbf_kernel(rows: Floats, extended: Floats) -> Floats:
+    """Return the kernel between rows and landmarks that are `_extended`."""
+    padded = np.column_stack([rows, np.ones(len(rows)), (rows**2).sum(axis=1)])
+    exponents = padded.astype(extended.dtype) @ extended.T
     return np.asarray(np.exp(exponents, out=exponents))

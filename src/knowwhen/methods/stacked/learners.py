@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import hstack, issparse
 
 from knowwhen.evidence.cues import CueName, Topic
 from knowwhen.evidence.evidence import Evidence
@@ -14,7 +17,7 @@ from knowwhen.evidence.registry import known_directions
 from knowwhen.methods.stacked.kernel_ridge import KernelRidge
 from knowwhen.methods.stacked.scaling import Arrays, BlockKind, ScaledBlock, Scaling
 from knowwhen.stats.arrays import Bools, Floats
-from knowwhen.stats.logistic import fit_logistic
+from knowwhen.stats.logistic import Block, fit_logistic
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -27,6 +30,7 @@ LINEAR: Mapping[str, Mapping[BlockKind, float]] = {
     "joint": {"cues": 0.07, "direct": 0.28, "words": 0.5, "letters": 0.35, "meaning": 0.42},
 }
 STORED_NAMES = ("weights", "block_means", "intercepts")
+LINEAR_TOLERANCE = 1e-4  # Closer fits take twice the steps, and move no held-out figure.
 TREE_ROUNDS = 200
 TREE_SETTINGS = {
     "objective": "binary",
@@ -132,6 +136,10 @@ class Learners:
             effects[topic] += blend[-1] * effect
         return effects
 
+    def as_stored(self) -> Self:
+        """Return the learners in the precision that they have once they are saved and loaded."""
+        return replace(self, kernel=KernelRidge.from_stored(self.kernel.to_stored()))
+
     def as_priors(self, example: Evidence) -> Priors:
         """Return the linear weights by name. Any row's evidence shows which weight is which."""
         blocks = self.scaling.apply(example)
@@ -173,10 +181,14 @@ def _fit_linear(
     """Return a weight for every column, with zeros for the blocks that this learner ignores."""
     widths = [block.values.shape[1] for block in blocks]
     column_stds = np.repeat([stds.get(block.kind, 0.0) for block in blocks], widths)
-    seen = [block.values for block in blocks if block.kind in stds]
+    seen: list[Block] = []
+    # Neighbouring blocks of one form are joined, as each product has a fixed cost.
+    for is_sparse, alike in groupby((b.values for b in blocks if b.kind in stds), issparse):
+        join = partial(hstack, format="csr") if is_sparse else np.hstack
+        seen.append(join(list(alike), dtype=np.float32))
     weights, free = np.zeros(len(column_stds)), column_stds > 0
     weights[free], intercept = fit_logistic(
-        seen, correct, prior_sd=column_stds[free], prior=prior[free]
+        seen, correct, prior_sd=column_stds[free], prior=prior[free], tolerance=LINEAR_TOLERANCE
     )
     return weights, intercept
 

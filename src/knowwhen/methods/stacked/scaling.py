@@ -95,7 +95,7 @@ class Scaling:
         """
         buckets = self.arrays[f"{name}.buckets"]
         columns = np.searchsorted(buckets, bag.indices)
-        known = np.append(buckets, -1)[columns] == bag.indices
+        known = buckets.take(columns, mode="clip") == bag.indices if len(buckets) else columns < 0
         starts, columns = np.append(0, np.cumsum(known))[bag.indptr], columns[known]
         values = (1 + np.log(bag.data[known])) * self.arrays[f"{name}.rarity"][columns]
         rows = np.repeat(np.arange(bag.shape[0]), np.diff(starts))

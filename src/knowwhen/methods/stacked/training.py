@@ -1,7 +1,7 @@
 """Fit the stack out of fold, and judge it by nested cross-validation."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -20,6 +20,7 @@ from knowwhen.methods.stacked.scorer import StackedScorer
 from knowwhen.methods.stacked.settings import ModelNames
 from knowwhen.methods.stacked.stack import Blend, Stack, first_usable
 from knowwhen.models.onnx.encoder import Encoder
+from knowwhen.models.onnx.runtime import run_on_all_cores
 from knowwhen.stats.arrays import Bools, Floats, Ints
 from knowwhen.stats.splits import Folds
 from knowwhen.terminal.progress import progress
@@ -27,6 +28,7 @@ from knowwhen.terminal.progress import progress
 ENOUGH_JUDGED_ROWS = 4000
 MOST_SIGNALS_TO_COMBINE = 4
 MOST_NATURAL_SETS = 16
+MOST_FITS_AT_ONCE = 4  # Each holds a copy of the evidence.
 
 LeftOut = frozenset[int]
 Signals = frozenset[str]
@@ -49,17 +51,27 @@ class Stacked(Method):
         signals, encoder = extractor.layout.signals, extractor.encoder
         numbers = np.unique(folds.numbers).tolist()
         judged = numbers[: int(np.ceil(len(numbers) * ENOUGH_JUDGED_ROWS / len(evidence)))]
-        pairs = sum(one in judged for one, _ in combinations(numbers, 2))
-        fits = 1 + len(numbers) + pairs  # Learners leave out no fold, each fold, and these pairs.
+        pairs = [pair for pair in combinations(numbers, 2) if pair[0] in judged]
+        left_out = [frozenset(some) for some in ((), *combinations(numbers, 1), *pairs)]
         held_out, priors = np.full(len(evidence), np.nan), self._priors(encoder)
         correct, kinds = data.correct, answer_kinds(data.records)
-        # Threads only slow products this small, and make sums depend on the number of cores.
-        with progress("Training", total=fits, unit="fits") as bar, threadpool_limits(1):
-            trainer = _Trainer(evidence, correct, kinds, folds.numbers, priors, seed, bar.update)
-            for fold in judged:
-                rows = np.flatnonzero(folds.numbers == fold)
-                stack = trainer.stack(frozenset([fold]), signals)
-                held_out[rows] = stack.confidence(evidence.take(rows), kinds[rows])
+        learners: dict[LeftOut, Learners] = {}
+        trainer = _Trainer(evidence, correct, kinds, folds.numbers, learners)
+
+        def fit_without(some: LeftOut) -> None:
+            rows = np.flatnonzero(~np.isin(folds.numbers, list(some)))
+            learners[some] = Learners.fit(evidence.take(rows), correct[rows], priors, seed)
+            bar.update()
+
+        def judge(fold: int) -> None:
+            rows = np.flatnonzero(folds.numbers == fold)
+            stack = trainer.stack(frozenset([fold]), signals)
+            held_out[rows] = stack.confidence(evidence.take(rows), kinds[rows])
+
+        # A fit to each core, and one thread in each, so that no sum depends on the number of cores.
+        with progress("Training", total=len(left_out), unit="fits") as bar, threadpool_limits(1):
+            run_on_all_cores(fit_without, left_out, MOST_FITS_AT_ONCE)
+            run_on_all_cores(judge, judged, MOST_FITS_AT_ONCE)
             stack = trainer.stack(frozenset(), signals)
         return Fitted(
             StackedScorer(extractor, stack),
@@ -96,16 +108,13 @@ class _Trainer:
     correct: Bools
     kinds: Ints  # As `answer_kinds` gives them.
     folds: Ints
-    priors: Priors
-    seed: int
-    on_fit: Callable[[], object]
-    _learners: dict[LeftOut, Learners] = field(default_factory=dict)
+    learners: Mapping[LeftOut, Learners]
 
     def stack(self, left_out: LeftOut, signals: Sequence[str]) -> Stack:
         """Fit a stack that has seen no label of the folds that are left out."""
         folds = self.folds
         by_fold = {f: np.flatnonzero(folds == f) for f in sorted(set(folds.tolist()) - left_out)}
-        parts = [(self._without(left_out | {f}), self.evidence.take(by_fold[f])) for f in by_fold]
+        parts = [(self.learners[left_out | {f}], self.evidence.take(by_fold[f])) for f in by_fold]
         rows = np.concatenate(list(by_fold.values()))
         correct, has = self.correct[rows], [self.evidence.signals[row] for row in rows]
 
@@ -124,17 +133,7 @@ class _Trainer:
         by_blend = np.array([Blend.confidence(*pair) for pair in zip(blends, logits, strict=True)])
         confidence = by_blend[[first_usable(blends, row) for row in has], np.arange(len(rows))]
         non_answers = NonAnswers.fit(self.kinds[rows], confidence, correct)
-        return Stack(self._without(left_out), blends, non_answers)
-
-    def _without(self, left_out: LeftOut) -> Learners:
-        """Return learners that were fitted on all the other folds."""
-        if left_out not in self._learners:
-            rows = np.flatnonzero(~np.isin(self.folds, list(left_out)))
-            self._learners[left_out] = Learners.fit(
-                self.evidence.take(rows), self.correct[rows], self.priors, self.seed
-            )
-            self.on_fit()
-        return self._learners[left_out]
+        return Stack(self.learners[left_out].as_stored(), blends, non_answers)
 
 
 def _signal_sets(known: Signals, rows: list[Signals], *, unseen_too: bool) -> list[Signals]:

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
+
+Job = TypeVar("Job")
 
 MOST_THREADS = 16
 
@@ -26,10 +28,12 @@ def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(usable_cores())
 
 
-def run_on_all_cores(run: Callable[[list[int]], None], batches: Iterable[list[int]]) -> None:
-    """Run every batch. After a failure or an interrupt, no further one is started."""
-    with thread_pool() as pool:
-        list(pool.map(run, batches))
+def run_on_all_cores(
+    run: Callable[[Job], None], jobs: Iterable[Job], most: int = MOST_THREADS
+) -> None:
+    """Run every job. After a failure or an interrupt, no further one is started."""
+    with ThreadPoolExecutor(min(usable_cores(), most)) as pool:
+        list(pool.map(run, jobs))
 
 
 def leave_cores_to_the_models() -> None:

@@ -25,7 +25,7 @@ from knowwhen.storage.fingerprints import fingerprint
 
 Vectors = NDArray[np.float32]
 
-SMALLEST_BATCH_TOKENS = 64
+SMALLEST_BATCH_TOKENS = 16
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 INT8, INT8_FILES = ":int8", ("onnx/model_quantized.onnx", "model_quantized.onnx")
 TOKENIZER_FILE = "tokenizer.json"

@@ -30,7 +30,7 @@ def lacks_labels(entries: Sequence[FileEntry], task: Task) -> bool:
     if task is not OPEN_QA and task is not MULTIPLE_CHOICE:
         return False
     return any("answer" in entry.fields for entry in entries) and not any(
-        entry.fields.keys() & {"correct", "answers.option_index"}
+        entry.fields.keys() & {"correct", "wrong_spans", "answers.option_index"}
         or any(entry.fields.get("references", ()))
         for entry in entries
     )
