@@ -2,7 +2,7 @@
 
 It collects plain and chain-of-thought answers with both kinds of stated confidence, on closed-book
 questions and on CoQA, then prints the paper's table and its ablation of inputs. Run it again to go
-on where it stopped. docs/apricot.md describes the files of questions.
+on where it stopped. docs/reference/apricot.md describes the files of questions.
 """
 
 import argparse

@@ -16,6 +16,7 @@ from knowwhen.cli.application import app
 
 PROMISED = Path(__file__).with_name("surface.txt")
 DOCS = Path(__file__).parent.parent / "docs"
+GENERATED = ("commands.md", "library.md")
 
 
 def commands():
@@ -77,7 +78,7 @@ def members(name, kind, inside=()):
 
 @cache
 def words_in_code_spans():
-    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    text = "".join(page.read_text() for page in DOCS.rglob("*.md") if page.name not in GENERATED)
     return set(re.findall(r"[\w-]+", " ".join(re.findall("`[^`\\n]+`", text))))
 
 

@@ -2,25 +2,24 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
-import openai
 import pytest
-from fact_samples import CAPITAL_OF, facts, quiz
 from fake_endpoint import choice, reply
 from helpers import invoke, warned, without, write_lines
-from made_up_actions import call_row, rows_of
-from marked_answers import marked_answers
 from sample_documents import write_help_centre
-from surface import DOCS, commands
+from surface import DOCS, GENERATED, commands
 
 import knowwhen
 
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+ROOT, REFERENCE = DOCS.parent, DOCS / "reference"
+PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(DOCS.rglob("*.md"))]
 STORED = Path(__file__).parent / "stored" / "models"
-TINY = {"google/flan-t5-base": STORED / "causal", "google-bert/bert-base-cased": STORED / "masked"}
+TINY = {"google/flan-t5-small": STORED / "causal", "google-bert/bert-base-cased": STORED / "masked"}
 # The tests of serving run these, with a real server, Ray and the keyboard.
-NOT_RUN_HERE = {"serve", "ray", "label", "--quality", "--entailment"}
+NOT_RUN_HERE = {"serve", "ray", "label", "--web", "--quality", "--entailment"}
 
 
 def shown(text):
@@ -35,7 +34,7 @@ def parse(words):
     commands()[" ".join(words[:size])].make_context("knowwhen", words[size:])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
     text = page.read_text()
     for words in shown(text):
@@ -48,16 +47,19 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
-def test_every_command_has_an_example_and_every_flag_a_place_in_the_manual():
-    mentioned = set(re.findall(r"--[\w-]+", "".join(page.read_text() for page in PAGES)))
+def test_the_generated_reference_is_up_to_date(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts" / "write_reference.py", tmp_path], check=True)
+    for name in GENERATED:
+        assert (tmp_path / name).read_text() == (REFERENCE / name).read_text(), "`make reference`"
+
+
+def test_every_command_has_an_example():
     for name, subcommand in commands().items():
         examples = re.findall(r"Example: `knowwhen ([^`]*)`", subcommand.help)
         assert examples, name
         for example in examples:
             assert example.startswith(name)
             parse(shlex.split(example))
-        flags = {flag.opts[0] for flag in subcommand.params if flag.param_type_name == "option"}
-        assert flags - {"--output"} - mentioned == set(), name
 
 
 @pytest.fixture
@@ -69,8 +71,9 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
     for names, rows in {
         "graded.jsonl train.jsonl": graded,
         "answers.jsonl answers.xlsx logs/one.jsonl": without(graded[:40], "correct", "grader"),
-        "calls.jsonl new-calls.jsonl": rows_of(call_row, 120, 0),
-        "marked.jsonl": marked_answers(60, seed=0),
+        "log.xlsx": without(graded[:40], "correct", "grader", "generation_settings"),
+        "knowwhen-demo/train.jsonl": train[:300],
+        "knowwhen-demo/new.jsonl": new[:100],
         "new.jsonl test.jsonl": new[:40],
         "scored.jsonl rescored.jsonl served.jsonl": scored[:1500],
         "checked.jsonl": [row | {"judge_correct": True, "grader": "person"} for row in graded],
@@ -85,78 +88,38 @@ def folder(tmp_path, monkeypatch, fake, train, new, scored, calibrator):
     for name in ("test", "en", "de"):
         write_lines(tmp_path / f"{name}.tsv", ["A fine film\tgood", "A dull film\tbad"])
     write_help_centre(tmp_path / "help-centre")
-    calibrator.save("calibrator")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for name in ("calibrator", "knowwhen-demo/calibrator"):
+        calibrator.save(name)
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "abstention",
-        "actions",
-        "calibrating",
-        "comparing",
-        "documents",
-        "evaluating",
-        "files",
-        "grading",
-        "importing",
-        "monitoring",
-        "passages",
-        "reporting",
-        "sentences",
-    ],
-)
-def test_a_pages_commands_run(name, folder):
-    quicker = {
-        **{command: ["--encoder=none"] for command in ("fit", "report")},
-        "compare": ["--encoder=none", "--methods=constant,platt"],
-    }
-    lines = [
-        line for line in shown((DOCS / f"{name}.md").read_text()) if not NOT_RUN_HERE & set(line)
-    ]
+RUN_HERE = [
+    "../README",
+    *(f"guides/{page.stem}" for page in sorted(DOCS.glob("guides/*.md"))),
+    *(f"reference/{name}" for name in ("abstention", "calibrating", "comparing", "documents")),
+    *(f"reference/{name}" for name in ("evaluating", "files", "grading", "importing", "reporting")),
+]
+QUICKER = {
+    **{command: ["--encoder=none"] for command in ("fit", "report")},
+    "compare": ["--encoder=none", "--methods=constant,platt"],
+    "prompts": ["--epochs=1"],
+}
+
+
+@pytest.mark.parametrize("name", RUN_HERE)
+def test_a_pages_commands_and_code_run(name, folder, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    text = (DOCS / f"{name}.md").read_text()
+    lines = [line for line in shown(text) if not NOT_RUN_HERE & set(line)]
     assert lines
     for words in lines:
         with warned():
-            result = invoke(*words, *quicker.get(words[0], []))
+            result = invoke(*(TINY.get(word, word) for word in words), *QUICKER.get(words[0], []))
         # So few rows certify nothing, which is what that flag is for.
         expected = 1 if "--only-if-certified" in words else 0
         assert result.exit_code == expected, (words, result.exception, result.output)
-
-
-def code_of(name):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (DOCS / f"{name}.md").read_text())
-    assert blocks
-    return blocks
-
-
-def test_the_librarys_code_runs(folder, fake):
-    knowwhen.write(
-        [
-            {"question": f"Is {n} even?", "references": ["No" if n % 2 else "Yes"]}
-            for n in range(40)
-        ],
-        "questions.jsonl",
-    )
-    (folder / "answers.jsonl").unlink()
-    for name, rows in {"train.jsonl": quiz(40), "test.jsonl": quiz(3)}.items():
-        knowwhen.write(rows, name)
-    for name in ("train.csv", "test.csv"):
-        knowwhen.write(facts(), name)
-    knowwhen.write([{"relation": "capital", "template": CAPITAL_OF}], "relations.csv")
-    names = {"knowwhen": knowwhen, "small_rows": list(knowwhen.read("gpt.jsonl"))}
-    for code in code_of("library"):
-        for given, local in (TINY | {"http://localhost:11434/v1": fake.url}).items():
-            code = code.replace(given, str(local))
-        with warned():
-            exec(code, names)
-    assert (len(names["run"].rows), len(names["rows"])) == (40, 3)
-    assert (folder / "report.html").is_file()
-
-
-def test_the_code_that_wraps_a_client_runs(folder, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    names = {"openai": openai}
-    with warned():
-        exec(code_of("serving")[-1], names)
-    assert 0 < names["response"].confidence < 1
+    for code in re.findall(r"(?s)```python\n(.*?)```", text):
+        if "import knowwhen" in code:  # The rest are fragments, or need a server.
+            with warned():
+                exec(code, {})

@@ -1,7 +1,5 @@
 """The package as users get it."""
 
-import re
-import shlex
 import subprocess
 import sys
 import venv
@@ -10,10 +8,9 @@ from pathlib import Path
 
 from backbones import learnable_rows
 from fake_endpoint import choice, reply
-from helpers import read_jsonl, run, warned, without, write_jsonl, write_lines
+from helpers import read_jsonl, write_jsonl, write_lines
 
 import knowwhen
-from knowwhen.records.writing import write_rows
 
 ROOT = Path(__file__).parent.parent
 
@@ -81,46 +78,6 @@ def test_the_demo_runs_from_a_wheel_with_the_core_dependencies_alone(tmp_path, f
     calibrator.save(tuned)
     call(programs / "knowwhen", "score", tuned, log, "-o", tmp_path / "scored.jsonl")
     assert read_jsonl(tmp_path / "scored.jsonl") == list(calibrator.score_rows(rows))
-
-
-def test_the_readmes_commands_and_code_run(tmp_path, monkeypatch, train, new):
-    readme = (ROOT / "README.md").read_text()
-    text_only = ("correct", "grader", "token_logprobs", "answer_probability")
-    write_jsonl(tmp_path / "answers.jsonl", without(train[:300], *text_only))
-    write_jsonl(tmp_path / "new.jsonl", without(new[:100], *text_only))
-    # The commands for a log with no labels need a model and a person. They have their own test.
-    with_labels = readme.partition("**With labels or references**")[2].partition("##")[0]
-    commands = re.findall(r"(?m)^knowwhen (.*)", with_labels)
-    assert len(commands) == 5
-    for command in commands:
-        assert run(*shlex.split(command, comments=True), cwd=tmp_path).returncode == 0
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    with warned():  # The demo asks nothing about books.
-        exec(re.search(r"(?s)```python\n(.*?)```", readme)[1], names)
-    assert 0 < names["verdict"].confidence < 1
-
-
-def test_the_walkthrough_runs_on_a_smaller_model_and_fewer_questions(tmp_path):
-    colours = ["red", "green", "blue", "yellow"]
-    rows = [
-        {
-            "question": f"What colour has thing {n}?",
-            "choices": colours,
-            "references": colours[n % 4],
-        }
-        for n in range(150)
-    ]
-    write_rows(tmp_path / "arc-easy-train.jsonl.gz", rows[:120])
-    write_rows(tmp_path / "arc-easy-test.jsonl.gz", rows[120:])
-    page = (ROOT / "docs" / "walkthrough.md").read_text().replace("t5-base", "t5-small")
-    commands = re.findall(r"(?m)^knowwhen (.*)", page)
-    assert {line.split()[0] for line in commands} >= {"generate", "grade", "fit", "report"}
-    for line in commands:
-        result = run(*shlex.split(line, comments=True), cwd=tmp_path)
-        assert result.returncode == 0, result.stderr
-    assert "flan-t5-small" in (tmp_path / "scored.jsonl").read_text()
-    assert (tmp_path / "report.html").is_file()
 
 
 def test_the_demo_has_many_kinds_of_question_each_with_both_outcomes(answers):

@@ -58,7 +58,7 @@ def files(tmp_path, monkeypatch):
 
 
 def page(name):
-    return (TESTS.parent / "docs" / f"{name}.md").read_text().replace("\\\n", "")
+    return (TESTS.parent / "docs" / "reference" / f"{name}.md").read_text().replace("\\\n", "")
 
 
 def shown(name):

@@ -105,7 +105,7 @@ def test_the_manuals_frameworks_get_the_confidence(proxy, monkeypatch, capsys):
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(name, llama_server.KEY)
-    page = (Path(__file__).parents[2] / "docs" / "frameworks.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "frameworks.md").read_text("utf-8")
     names = {}
     for code in re.findall(r"(?s)```python\n(.*?)```", page):
         exec(code.replace("500", "4").replace("http://127.0.0.1:8000", proxy.url), names)

@@ -107,7 +107,10 @@ def test_fields_pass_both_ways_and_the_services_key_stays_behind(proxy, upstream
 
 
 def test_the_examples_of_the_docs_run(proxy, upstream, saved, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text("utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    page = "".join(
+        (docs / f"{n}.md").read_text() for n in ("guides/production", "reference/serving")
+    )
     through_the_proxy, wrapped = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     upstream.script, names = lambda _: reply(choice("Jane Austen")), {}
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
