@@ -102,3 +102,16 @@ def test_a_label_under_another_name_never_reaches_a_score(calibrator, new):
     expected = [row["confidence"] for row in calibrator.score_rows(new[:50])]
     for label in (True, False, "nonsense"):
         assert [row["confidence"] for row in calibrator.score_rows(renamed(label))] == expected
+
+
+def test_calls_are_found_under_a_typed_header_and_a_users_own_steps_are_left_alone(tmp_path):
+    call = {"name": "f", "arguments": {"a": 1}}
+    row = {"Question": "Why?", "Tool Calls": [call], "Steps": "1. Ask", "offered": [{"name": "f"}]}
+    knowwhen.write([row], tmp_path / "calls.csv")
+    (found,) = knowwhen.read(tmp_path / "calls.csv", map={"tools": "offered"})
+    assert found == {
+        "question": "Why?",
+        "tool_calls": [call],
+        "Steps": "1. Ask",
+        "tools": [{"name": "f"}],
+    }

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, Self
 
 from knowwhen.errors import InputError, flag_name, setting, warn
+from knowwhen.records.actions import ACTION_FIELDS
 from knowwhen.records.fields import PARSERS, cell_reader, is_blank, parse_label, parses, unpack
 from knowwhen.records.importers.messages import from_messages, is_messages
 from knowwhen.records.names import (
@@ -68,6 +69,7 @@ class Columns:
         if by_name:
             free = [column for column in present if column not in taken | settled]
             sources |= _recognised(name, head, free, settled, kept)
+            sources |= _of_actions(head, free, {*settled, *present})
         _check_labels_apart(name, sources)
         moved = {field for field, steps in sources.items() if steps != (field,)}
         displaced = (settled | moved).intersection(present) - taken
@@ -168,6 +170,26 @@ def warning_of_renames(
                 if is_stray or len(known) < MOST_COLUMNS_REMEMBERED:
                     known.add(column)
         yield place, row
+
+
+def _of_actions(
+    head: Sequence[Row], columns: Sequence[str], taken: Collection[str]
+) -> dict[str, ColumnPath]:
+    """Map a column such as 'Tool Calls' or 'Steps', if it holds objects and not a user's words."""
+    fields = {key_of(field): field for field in ACTION_FIELDS if field not in taken}
+
+    def holds_objects(cell: object) -> bool:
+        value = unpack(cell, ("[", "{"))
+        return any(
+            isinstance(item, dict) for item in (value if isinstance(value, list) else [value])
+        )
+
+    return {
+        field: (column,)
+        for column in columns
+        if (field := fields.get(key_of(column)))
+        and any(holds_objects(row.get(column)) for row in head)
+    }
 
 
 def _check_labels_apart(name: str, sources: Mapping[str, ColumnPath]) -> None:

@@ -3,11 +3,12 @@
 import re
 from functools import lru_cache
 
+from knowwhen.records.actions import ACTION_FIELDS
 from knowwhen.records.fields import PARSERS
 
 MESSAGES = "messages"
 OF_FACTS = ("subject", "relation", "object", "text", "label", "sentence")
-MAPPABLE = (*PARSERS, MESSAGES, *OF_FACTS)
+MAPPABLE = (*PARSERS, *sorted(ACTION_FIELDS), MESSAGES, *OF_FACTS)
 
 _OTHER_NAMES = {
     "question": """prompt input query user_input user_query user_question user_message user_prompt

@@ -26,6 +26,7 @@ from knowwhen.records.fields import (
     parse_answers,
     parse_label,
     parse_passages,
+    parse_probability,
     unpack,
 )
 from knowwhen.records.limits import DEEPEST_NESTING, is_too_deep
@@ -198,7 +199,7 @@ class Record:
     def promised_risk(self) -> float | None:
         """The `max_risk` of the guarantee that covered the row, if that is said."""
         try:
-            risk = float(str(self._cell("promised_risk")))
+            risk = parse_probability(self._cell("promised_risk"))
         except ValueError:
             return None
         return risk if 0 < risk < 1 else None
