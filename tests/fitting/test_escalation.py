@@ -115,3 +115,15 @@ def test_a_policy_escalates_by_the_certified_threshold(router, fake):
         turns = [{"role": "user", "content": "Who rules Lemuria Minor?"}]
         note = client.chat.completions.create(model="small", messages=turns).knowwhen
         assert (note["action"], note["guaranteed"]) == (action, True)
+
+
+@pytest.mark.parametrize("stronger_fails_too", [True, False])
+def test_a_hard_end_of_the_log_matters_only_if_the_stronger_model_does_better_there(
+    stronger_fails_too,
+):
+    rows = two_models(900, 2)
+    for row in rows[-120:]:
+        row |= {"correct": False, "fallback_correct": not stronger_fails_too}
+    fitted = knowwhen.fit(rows, method="likelihood", max_loss=0.05)
+    assert (fitted.loss_guarantee.tests[0].reserved > 250) == stronger_fails_too
+    assert ("worse than the rest" in " ".join(fitted.summary().split())) != stronger_fails_too

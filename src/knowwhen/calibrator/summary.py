@@ -136,8 +136,8 @@ def state_escalation(guarantee: LossGuarantee) -> str:
         return (
             f"No threshold could be certified for a {points} loss of accuracy, on "
             f"{count(guarantee.tests[0].reserved, 'reserved question')}. {everything} Add rows, or "
-            f"raise {setting('max_loss')}."
-        )
+            f"raise {setting('max_loss')}. {guarantee.recent_only or ''}"
+        ).strip()
     rows = f", in rows {with_pattern(usual.missing)}" if usual.missing else ""
     said = [
         f"Guarantee: escalating the answers below {usual.threshold:.3f}{rows} keeps accuracy "

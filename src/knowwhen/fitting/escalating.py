@@ -10,6 +10,7 @@ from knowwhen.fitting.patterns import Pattern
 from knowwhen.fitting.reserved import ReservedRows
 from knowwhen.grading.labels import fallback_label
 from knowwhen.methods.dataset import Dataset
+from knowwhen.stats.arrays import Bools
 from knowwhen.stats.risk_control import lowest_threshold_within
 
 
@@ -28,6 +29,11 @@ def check_fallback_labels(dataset: Dataset) -> None:
         )
 
 
+def stronger_is_right(dataset: Dataset) -> Bools:
+    """Tell where the stronger model is right. Where that is unknown, it is taken to be."""
+    return np.array([fallback_label(record) is not False for record in dataset.records], dtype=bool)
+
+
 def certify_escalation(
     reserved: ReservedRows, patterns: Sequence[Pattern], plan: LossGuarantee
 ) -> LossGuarantee:
@@ -39,7 +45,7 @@ def certify_escalation(
 def _test(reserved: ReservedRows, pattern: Pattern, plan: LossGuarantee) -> EscalationTest:
     tested, verdicts = reserved.scored_as(pattern)
     confidence = np.array([verdict.confidence for verdict in verdicts])
-    fallback = np.array([fallback_label(record) is not False for record in tested.records])
+    fallback = stronger_is_right(tested)
     loss_if_kept = fallback.astype(np.float64) - tested.correct
     delta = plan.delta * pattern.share_of_delta
     threshold = lowest_threshold_within(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from knowwhen.calibrator.pipeline import Pipeline
 from knowwhen.errors import InputError, setting, warn
 from knowwhen.fitting import DEFAULT_DELTA, describing
 from knowwhen.fitting.certifying import Certifier, HonestScores
-from knowwhen.fitting.escalating import certify_escalation, check_fallback_labels
+from knowwhen.fitting.escalating import certify_escalation, check_fallback_labels, stronger_is_right
 from knowwhen.fitting.leaks import find_leak, leak_remedy
 from knowwhen.fitting.learning_curve import curve_of
 from knowwhen.fitting.outside import Outside
@@ -239,10 +240,14 @@ def _fit(
         trimming = PartGuarantee(max_risk=part_risk, delta=settings.delta, declined_because=leak)
     if max_loss := settings.max_loss:
         escalation = LossGuarantee(max_loss=max_loss, delta=settings.delta, declined_because=leak)
-    if (trimming or escalation) and not leak:
-        tested = ReservedRows(dataset, split, pipeline, envelope, scores.confidence, rng)
-        trimming = trimming and certify_trimming(tested, patterns, trimming, rng)
-        escalation = escalation and certify_escalation(tested, patterns, escalation)
+    reserved_rows = partial(
+        ReservedRows, dataset, split, pipeline, envelope, scores.confidence, rng
+    )
+    if trimming and not leak:
+        trimming = certify_trimming(reserved_rows(), patterns, trimming, rng)
+    if escalation and not leak:
+        tested = reserved_rows(mendable=stronger_is_right(dataset))
+        escalation = certify_escalation(tested, patterns, escalation)
 
     # Describe it by the rows that have labels.
     cascade = describing.cascade_figures(refined, scores, split, budget) if budget else None

@@ -26,23 +26,30 @@ class Decline:
 
 
 def find_decline(
-    dataset: Dataset, usable: Bools, confidence: Floats, rng: np.random.Generator
+    dataset: Dataset,
+    usable: Bools,
+    confidence: Floats,
+    rng: np.random.Generator,
+    mendable: Bools | None = None,
 ) -> Decline | None:
     """Test whether the newest `usable` rows are worse, in all or among the more confident half.
 
-    Without times, either end of the log may be the newest, and both are tested.
+    Without times, either end of the log may be the newest, and both are tested. For escalation,
+    only the errors that the stronger model would mend count: those of the `mendable` rows.
     """
     independent = np.isin(np.arange(len(dataset)), one_row_per_group(dataset.groups, usable, rng))
     confident = confidence >= np.nanmedian(confidence)
-    orders = _orders(dataset.records, rng)
+    orders, errors, are_wrong = _orders(dataset.records, rng), ~dataset.correct, "are wrong"
+    if mendable is not None:
+        errors, are_wrong = errors & mendable, "are wrong where the stronger model is right"
     for (part, remedy), order in orders.items():
         tested = order[independent[order]]
-        wrong, subsets = ~dataset.correct[tested], [independent[tested], confident[tested]]
+        wrong, subsets = errors[tested], [independent[tested], confident[tested]]
         if start := start_of_worse_tail(wrong, subsets, FALSE_ALARMS / len(orders)):
             rows = order[np.flatnonzero(order == tested[start])[0] :]
             description = (
                 f"The {part} {len(rows):,} rows are worse than the rest: "
-                f"{wrong[start:].mean():.0%} of them are wrong, against "
+                f"{wrong[start:].mean():.0%} of them {are_wrong}, against "
                 f"{wrong[:start].mean():.0%}. So only they were used to test thresholds. {remedy}"
             )
             return Decline(np.isin(np.arange(len(dataset)), rows), description, part != "first")

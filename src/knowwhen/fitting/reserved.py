@@ -11,7 +11,7 @@ from knowwhen.fitting.patterns import Pattern
 from knowwhen.fitting.recency import find_decline
 from knowwhen.fitting.split import Split
 from knowwhen.methods.dataset import Dataset
-from knowwhen.stats.arrays import Floats
+from knowwhen.stats.arrays import Bools, Floats
 
 
 class ReservedRows:
@@ -25,9 +25,12 @@ class ReservedRows:
         envelope: Envelope,
         confidence: Floats,
         rng: np.random.Generator,
+        mendable: Bools | None = None,
     ) -> None:
         self._dataset, self._pipeline = dataset, pipeline
-        decline = find_decline(dataset, split.testable & dataset.labelled, confidence, rng)
+        decline = find_decline(
+            dataset, split.testable & dataset.labelled, confidence, rng, mendable
+        )
         self._decline = decline if decline and decline.is_likely_newest else None
         counted = split.reserved & split.testable & (self._decline.rows if self._decline else True)
         # The guarantee will not claim to cover an unfamiliar row.
