@@ -8,7 +8,7 @@ import random
 import resource
 import tempfile
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -20,18 +20,19 @@ from tracks import TEXT, TRACKS, only
 
 import knowwhen
 from knowwhen.fitting import second_reading
+from knowwhen.models.torch.reading import LocalReader
 from knowwhen.stats.metrics import auroc
 
-LOGS = {"tq-llama2": 800, "tq-chatgpt": 800, "nq-llama70": 800, "gsm-175b": 300}
-RISKS = {"tq-llama2": 0.4, "tq-chatgpt": 0.15}
-TIMED_ROWS, COMPARED_ROWS, BATCH = 48, 300, 16
+LOGS = {"tq-llama2": 800, "tq-chatgpt": 800, "nq-llama70": 800, "gsm-175b": 200}
+RISKS, FEWER_ROWS = {"tq-llama2": 0.4}, 400
+TIMED_ROWS, COMPARED_ROWS, BATCH = 32, 100, 16
 
 
-def splits(data: Path, log: str) -> list[list[dict]]:
+def splits(data: Path, log: str, most: int | None = None) -> list[list[dict]]:
     sides = [read(data / "answers" / log / f"{side}.jsonl.gz") for side in ("train", "test")]
     for rows in sides:
         random.Random(0).shuffle(rows)
-    return [rows[: LOGS[log]] for rows in sides]
+    return [rows[: most or LOGS[log]] for rows in sides]
 
 
 def confidences(
@@ -40,9 +41,9 @@ def confidences(
     return np.array([row["confidence"] for row in fitted.score_rows(only(fields, rows))])
 
 
-def gains(data: Path, reader: str) -> None:
+def gains(data: Path, reader: str, logs: list[str]) -> None:
     print_header("Log", "Track", "AUROC without", "With the reader", "Added")
-    for log in LOGS:
+    for log in logs:
         train, test = splits(data, log)
         for track in ("text", "signals", "samples"):
             fields, needs = TRACKS[track]
@@ -61,7 +62,7 @@ def doubt(data: Path, reader: str) -> None:
     """Compare the share of test answers that pass at a risk, with the best threshold for each."""
     print_header("Log", "Risk", "Coverage without", "Reading all", "Reading in doubt", "Rows read")
     for log, risk in RISKS.items():
-        train, test = splits(data, log)
+        train, test = splits(data, log, FEWER_ROWS)
         rows, wrong = only(TEXT | {"correct"}, train), ~np.array([row["correct"] for row in test])
         fits = [knowwhen.fit(rows, max_risk=risk)]
         with mock.patch.object(second_reading, "_band_in_doubt", return_value=(0, 1)):
@@ -77,7 +78,7 @@ def doubt(data: Path, reader: str) -> None:
 
 
 def speed(data: Path, reader: str) -> None:
-    train, test = splits(data, "tq-llama2")
+    train, test = splits(data, "tq-llama2", FEWER_ROWS)
     labels = np.array([row["correct"] for row in test[:COMPARED_ROWS]])
     print_header("How", "Rows a second", "AUROC", "Peak memory so far, in GB")
     with tempfile.TemporaryDirectory() as folder:
@@ -104,14 +105,31 @@ def speed(data: Path, reader: str) -> None:
     print_row("A plain, batched 32-bit pass over question and answer", f"{rate:.1f}", "", "")
 
 
+def remembering(read):
+    """Wrap a reader's method so that it reads no text twice."""
+    known = {}
+
+    def read_once(reader, opening, continuations):
+        new = [each for each in dict.fromkeys(continuations) if (opening, each) not in known]
+        known.update(
+            zip(((opening, each) for each in new), read(reader, opening, new), strict=True)
+        )
+        return [known[opening, each] for each in continuations]
+
+    return read_once
+
+
 def main() -> None:
     parts = {"gains": gains, "doubt": doubt, "speed": speed}
     parser = data_parser(__doc__)
     parser.add_argument("--reader", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("part", choices=parts)
+    parser.add_argument("--logs", nargs="+", default=list(LOGS), help="for gains")
     args = parser.parse_args()
+    parts["gains"] = partial(gains, logs=args.logs)
     if args.part != "speed":  # Every fit then shares one copy of the model.
         second_reading.open_reader = cache(second_reading.open_reader)
+        LocalReader.read = remembering(LocalReader.read)
     parts[args.part](args.data, args.reader)
 
 

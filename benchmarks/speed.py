@@ -54,9 +54,11 @@ def measure(log: Path, scratch: Path) -> list[str]:
     fit_seconds, fit_memory = run("-m", "knowwhen", "fit", train, "-o", saved)
     _, few_memory = run("-m", "knowwhen", "score", saved, few, "-o", out)
     seconds, many_memory = run("-m", "knowwhen", "score", saved, many, "-o", out)
+    fast_seconds, _ = run("-m", "knowwhen", "fit", train, "-o", scratch / "fast", "--quality=fast")
     bare_seconds, _ = run("-c", BARE_ENCODER, many)
     return [
         f"{fit_seconds:.0f} s, {fit_memory:.0f} MB",
+        f"{fast_seconds:.1f} s",
         f"{TIMES_AS_MANY * SCORE_ROWS / seconds:.0f}",
         f"{bare_seconds / seconds:.2f}",
         f"{few_memory:.0f} MB",
@@ -71,6 +73,7 @@ def main() -> None:
     print_header(
         "Log",
         f"Fit {FIT_ROWS:,} rows",
+        "With `--quality fast`",
         "Rows scored a second",
         "Against the bare encoder",
         f"Memory, {SCORE_ROWS:,} rows",

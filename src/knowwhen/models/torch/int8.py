@@ -16,7 +16,7 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
-BLOCK, LARGEST, ROWS_AT_ONCE = 64, 127, 128
+BLOCK, LARGEST, ZERO_POINT, ROWS_AT_ONCE = 64, 127, 128, 128
 ROTATION = torch.tensor(scipy.linalg.hadamard(BLOCK) / BLOCK**0.5, dtype=torch.float32)
 
 
@@ -48,8 +48,10 @@ class Int8Linear(torch.nn.Module):
         rounded, scales = _rounded(states)
         weights = self._packed, self._scales, self._zeros
         no_scaling, no_activation = (1.0, 0), ("none", list[float](), "")
+        # Without VNNI, oneDNN takes twice as long over signed activations.
+        unsigned = rounded.view(torch.uint8).add_(ZERO_POINT)
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
-            rounded, *no_scaling, *weights, None, *no_scaling, torch.float32, *no_activation
+            unsigned, 1.0, ZERO_POINT, *weights, None, *no_scaling, torch.float32, *no_activation
         ).mul_(scales)
         shaped = product.view(*states.shape[:-1], -1)
         return shaped if self._bias is None else shaped.add_(self._bias)
