@@ -7,6 +7,7 @@ import pytest
 import torch
 from fake_endpoint import error
 from helpers import confidences, invoke, record, warned, write_jsonl
+from scipy.special import expit
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import knowwhen
@@ -121,7 +122,8 @@ def test_a_server_gives_what_the_model_gives_here(fake):
 
 
 @pytest.fixture
-def served(fake, tmp_path):
+def served(fake, tmp_path, monkeypatch):
+    monkeypatch.setattr(second_reading, "SHARE_OF_THE_GAIN", 0)  # Or else it would read every row.
     fake.script = as_a_quick_server
     log = write_jsonl(
         tmp_path / "log.jsonl",
@@ -206,3 +208,11 @@ def test_a_fit_stops_clearly_without_its_reader(fake, tiny_bert):
 )
 def test_the_reader_is_shown_what_an_answer_comes_down_to(question, answer, gist):
     assert gist_of(ParsedRecord(record(question=question, answer=answer))) == gist
+
+
+@pytest.mark.parametrize(("known_before", "least", "most"), [(3.0, 0.4, 0.5), (0.05, 0.75, 1)])
+def test_the_more_a_reader_adds_the_more_rows_it_reads(known_before, least, most):
+    own, added = np.random.default_rng(0).normal(size=(2, 4000))
+    before, after = expit(known_before * own / 1.3), expit(known_before * own + 1.5 * added)
+    low, high = second_reading._band_in_doubt(before, after, max_risk=0.25)
+    assert least <= np.mean((low <= before) & (before <= high)) <= most

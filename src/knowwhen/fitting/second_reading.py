@@ -34,7 +34,8 @@ from knowwhen.terminal.progress import progress
 
 FIRST_ROWS, ROWS_AT_ONCE = 16, 128
 FEWEST_ROWS = 20
-SHARE_READ, BANDS_TRIED = 0.45, 12
+SHARES_READ, BANDS_TRIED, SHARE_OF_THE_GAIN = (0.45, 0.6, 0.8), 12, 0.9
+NO_ROWS, ALL_ROWS = (1.0, 0.0), (0.0, 1.0)
 CAUTION = 0.8  # A certified threshold stops short of the risk that it allows.
 WEIGHT_BESIDE_A_RANK = 2  # The log-odds of a rank spread wider than a cue's direction assumes.
 
@@ -90,7 +91,7 @@ def fit_reader(
     stage, logits = cross_fit(inputs, correct, np.ones_like(correct), folds, [])
     with_reader = confidence.copy()
     with_reader[rows] = expit(logits)
-    band = _band_in_doubt(confidence, with_reader, max_risk) if max_risk else (0.0, 1.0)
+    band = _band_in_doubt(confidence, with_reader, max_risk) if max_risk else ALL_ROWS
     reader.weights = reader.weights.model_copy(update={"stage": stage, "band": band})
     is_read = reader.wanted(data.records, confidence)
     as_it_runs, labels = np.where(is_read, with_reader, confidence), data.correct
@@ -143,15 +144,20 @@ def _read(reader: SecondReader, data: Dataset, confidence: Floats) -> tuple[Bool
 
 
 def _band_in_doubt(before: Floats, after: Floats, max_risk: float) -> tuple[float, float]:
-    """Find the range of confidences in which reading would let most answers through."""
+    """Find the narrowest range of confidences to read in that keeps most of the added coverage."""
 
     def coverage(band: tuple[float, float]) -> int:
         ranked = np.sort(np.where((band[0] <= before) & (before <= band[1]), after, before))[::-1]
         risks = (1 - ranked).cumsum() / np.arange(1, len(ranked) + 1)
         return int((risks <= CAUTION * max_risk).sum())
 
-    # Where all are equal, the first wins: the highest, whose answers are the likeliest to pass.
-    lowest = np.linspace(1 - SHARE_READ, 0, BANDS_TRIED)
-    ends = np.quantile(before, np.column_stack([lowest, lowest + SHARE_READ]).clip(0, 1))
-    ends[0, 1], ends[-1, 0] = 1, 0
-    return max(((float(low), float(high)) for low, high in ends), key=coverage)
+    def best_band(share: float) -> tuple[float, float]:
+        # Where all are equal, the first wins: the highest, whose answers are likeliest to pass.
+        lowest = np.linspace(1 - share, 0, BANDS_TRIED)
+        ends = np.quantile(before, np.column_stack([lowest, lowest + share]).clip(0, 1))
+        ends[0, 1], ends[-1, 0] = 1, 0
+        return max(((float(low), float(high)) for low, high in ends), key=coverage)
+
+    without, in_full = coverage(NO_ROWS), coverage(ALL_ROWS)
+    enough = min(without + SHARE_OF_THE_GAIN * (in_full - without), in_full)
+    return next((b for b in map(best_band, SHARES_READ) if coverage(b) >= enough), ALL_ROWS)
