@@ -202,7 +202,7 @@ class Record:
             risk = parse_probability(self._cell("promised_risk"))
         except ValueError:
             return None
-        return risk if 0 < risk < 1 else None
+        return risk or None
 
     @property
     def seen_in_training(self) -> bool:

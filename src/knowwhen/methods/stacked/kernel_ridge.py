@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import logit
 
@@ -43,7 +44,7 @@ class KernelRidge:
         scales /= np.sqrt(2 * (cues * scales).var(axis=0).sum()) or 1
         rows = cues * scales
         if len(rows) <= MOST_ROWS_KEPT:
-            landmarks = _as_stored(rows).astype(np.float32)
+            landmarks: NDArray[Any] = _as_stored(rows).astype(np.float32)
             system = _rbf_kernel(landmarks, _extended(landmarks))
             system[np.diag_indices(len(rows))] += RIDGE
             targets = residuals.astype(np.float32)
