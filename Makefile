@@ -5,13 +5,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # Compiling modules as they are used is much faster than compiling all, if the result is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint browser demo-data examples reference
+.PHONY: demo test pytest lint browser demo-data examples reference
 
 demo: $(VENV)/core-installed
 	$(BIN)/knowwhen demo
 
 test:
-	$(MAKE) --jobs 2 lint browser $(VENV)/llama-server $(VENV)/smollm2.gguf $(VENV)/spacy-parser
+	$(MAKE) --jobs 2 lint pytest
+
+pytest: browser $(VENV)/llama-server $(VENV)/smollm2.gguf $(VENV)/spacy-parser
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/dev-installed

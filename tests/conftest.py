@@ -1,3 +1,4 @@
+import gc
 import shutil
 from functools import cache
 
@@ -13,6 +14,7 @@ import knowwhen
 from knowwhen.demo.main_job import graded_answers
 from knowwhen.models.remote import endpoint, pacing
 
+gc.set_threshold(50_000)  # With PyTorch and its like imported, each full collection is slow.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -22,6 +24,15 @@ def _no_real_account(monkeypatch, tmp_path):
     monkeypatch.setenv("KNOWWHEN_CACHE", str(tmp_path / "cache"))
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def shared_conversions(tmp_path, tmp_path_factory):
+    """Share models that are converted to ONNX with the other tests that ask for this."""
+    shared = tmp_path_factory.getbasetemp().parent / "onnx"
+    shared.mkdir(exist_ok=True)
+    (tmp_path / "cache").mkdir(exist_ok=True)
+    (tmp_path / "cache" / "onnx").symlink_to(shared)
 
 
 @pytest.fixture

@@ -85,6 +85,7 @@ def test_a_folder_that_names_an_unknown_source_says_so(fitted, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["stacked", "with-models"])
+@pytest.mark.usefixtures("shared_conversions")
 def test_a_calibrator_of_format_1_scores_the_same_once_saved_again(name, tmp_path):
     stored = Path(__file__).parents[1] / "stored" / "calibrator-1"
     old, rows = knowwhen.load(stored / name), read_jsonl(stored / "rows.jsonl")[:5]

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from fake_endpoint import choice, reply
-from helpers import analysed, confidences, invoke, read_jsonl, run, warned, without, write_jsonl
+from helpers import analysed, confidences, invoke, read_jsonl, warned, without, write_jsonl
 from marked_answers import marked_answers, name
 from playwright.sync_api import expect
 from sample_documents import write_help_centre
@@ -218,14 +218,6 @@ def test_the_report_lists_what_the_documents_do_not_cover(checking, browser, tmp
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".card.documents")).to_contain_text("Is the <b>tram</b> of X free?")
     expect(page.locator(".mistakes").first).to_contain_text("Its painter was")
-
-
-def test_ray_gives_the_same_parts_and_evidence(tmp_path):
-    knowwhen.fit(TRAIN, documents=DOCUMENTS, parts=True, encoder=None).save(tmp_path / "c")
-    write_jsonl(tmp_path / "new.jsonl", NEW)
-    run("score", "c", "new.jsonl", "-o", "out.jsonl", "--explain", "--engine", "ray", cwd=tmp_path)
-    here = knowwhen.load(tmp_path / "c").score_rows(NEW, explain=True)
-    assert read_jsonl(tmp_path / "out.jsonl") == list(here)
 
 
 def test_settings_that_would_do_nothing_are_refused():

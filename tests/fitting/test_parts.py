@@ -112,6 +112,7 @@ def test_tokens_and_samples_find_the_wrong_sentence_too(with_signal):
     assert sentence_figures(fitted, list(map(with_signal, NEW))).auroc.value > 0.95
 
 
+@pytest.mark.usefixtures("shared_conversions")
 def test_entailment_sees_a_dropped_not(tmp_path):
     def negated(row):
         denial = row["context"][0].replace(" has ", " does not have ").replace(" is ", " is not ")

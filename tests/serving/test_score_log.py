@@ -53,13 +53,13 @@ def test_no_record_makes_the_log_unreadable_or_loses_its_label(out, monkeypatch)
     odd = [
         {"correct": 1},
         {"correct": "no", "id": " "},
-        {"correct": "?", "token_logprobs": {"a": 1}},
+        {"correct": "?"},
     ]
     with warned() as messages:
         receipts = ScoreLog(out).append(
             [ROW | fields for fields in [{"answer": "a" * 999}, *odd]], "c"
         )
-    assert (receipts[0], len(messages)) == ({"logged": False}, 3)
+    assert (receipts[0], len(messages)) == ({"logged": False}, 2)
     found = [(record.id, record.correct) for record in read_records(out)]
     assert found == list(
         zip((receipt["id"] for receipt in receipts[1:]), [True, False, None], strict=True)

@@ -28,7 +28,9 @@ def served(saved):
 
 
 def test_library_command_service_and_ray_give_the_same_scores(tmp_path, out, train, new):
-    calibrator, rows = knowwhen.fit(train[:150], max_risk=0.5), without(new[:300], "correct")
+    documents = [{"text": f"{row['question']} {row['references'][0]}"} for row in new[:300:3]]
+    calibrator = knowwhen.fit(train[:150], max_risk=0.5, documents=documents)
+    rows = without(new[:300], "correct")
     rows[100:130] = without(rows[100:130], "token_logprobs", "answer_probability")
     rows[285:295] = [row | {"answer": "y" * 5000} for row in rows[285:295]]
     calibrator.save(folder := tmp_path / "calibrator")
@@ -54,7 +56,7 @@ def test_library_command_service_and_ray_give_the_same_scores(tmp_path, out, tra
         expected = pytest.approx(confidences(calibrator, rows), abs=1e-4)
     for found in (local, ray, results):
         assert [row["confidence"] for row in found] == expected
-    for field in ("decision", "guaranteed", "not_guaranteed_because"):
+    for field in ("decision", "in_documents", "guaranteed", "not_guaranteed_because"):
         assert [row.get(field) for row in results] == [row.get(field) for row in local]
 
 

@@ -22,6 +22,7 @@ STORED_3 = STORED.with_name("calibrator-3")
 
 
 @pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.usefixtures("shared_conversions")
 def test_a_stored_calibrator_gives_what_it_gave(name):
     calibrator = knowwhen.load(STORED / name)
     with warned():

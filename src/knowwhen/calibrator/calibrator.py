@@ -48,6 +48,7 @@ class Calibrator:
 
     Attributes:
         guarantee: The certified threshold, or None if it was fitted without `max_risk`.
+        loss_guarantee: What `max_loss` certified, or None without it.
         part_guarantee: The certified thresholds for trimming, or None if it was fitted without
             `max_part_risk`.
         held_out: How it did on rows that it was not fitted on, beside a constant and raw signals.

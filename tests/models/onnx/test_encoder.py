@@ -148,6 +148,7 @@ def test_an_encoder_without_onnx_is_converted_once_and_agrees_with_pytorch(tiny_
     assert (Encoder(str(tiny_bert)).embed(texts) == converted).all()
 
 
+@pytest.mark.usefixtures("shared_conversions")
 def test_entailment_tells_what_follows_where_the_words_are_the_same(tmp_path):
     def rows(names):
         return [
